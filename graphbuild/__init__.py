@@ -1,0 +1,48 @@
+"""Every pair of embeddings whose cosine similarity reaches a threshold."""
+
+from importlib import import_module
+from pkgutil import extend_path
+from typing import TYPE_CHECKING, Any
+
+# Run from a checkout, the source folder hides the installed package and its compiled modules.
+__path__ = extend_path(__path__, __name__)
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from graphbuild.build import build_graph_from_config, plan
+    from graphbuild.config import GraphBuilderConfig
+    from graphbuild.errors import GraphBuildError, InputError
+    from graphbuild.graph.reader import Graph, open_graph
+    from graphbuild.planning.forecast import Forecast
+
+# Imported on first use, so that `graphbuild --help` loads neither NumPy nor Arrow.
+_HOMES = {
+    "Forecast": "planning.forecast",
+    "Graph": "graph.reader",
+    "GraphBuildError": "errors",
+    "GraphBuilderConfig": "config",
+    "InputError": "errors",
+    "build_graph_from_config": "build",
+    "open_graph": "graph.reader",
+    "plan": "build",
+}
+__all__ = [
+    "Forecast",
+    "Graph",
+    "GraphBuildError",
+    "GraphBuilderConfig",
+    "InputError",
+    "build_graph_from_config",
+    "open_graph",
+    "plan",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'graphbuild' has no attribute {name!r}")
+    return getattr(import_module(f"graphbuild.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,1 @@
+"""The CPU and CUDA back ends, behind `protocol.Backend`."""

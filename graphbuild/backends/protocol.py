@@ -1,0 +1,121 @@
+"""What a back end is asked to do: hash rows, sort them into buckets, and join tiles."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from graphbuild.edges import Edges
+from graphbuild.vectors.table import Table
+
+TIE = 1e-12  # A pair is an edge if its float64 cosine is at least threshold - TIE.
+GROUP_ROWS = 2048  # No group is larger.
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """The rows, and an int8 code for each that keeps near rows near (docs/exactness.md)."""
+
+    rows: Table  # float32 or float64, as given: of any length, so squares may overflow.
+    codes: Table  # int8; the width is a multiple of 16.
+    scale: float
+    error: float
+
+    def limit(self, threshold: float) -> int:
+        """No edge has a squared distance between its codes above this."""
+        radius = math.sqrt(max(0.0, 2 - 2 * (threshold - TIE)))
+        return int(min((self.scale * radius + 2 * self.error) ** 2, 2**19))
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """Lists of nodes: group g is `nodes[starts[g]:starts[g + 1]]`, ascending and not empty."""
+
+    nodes: np.ndarray  # int64; never a zero row.
+    starts: np.ndarray  # int64
+    cells: np.ndarray | None = None  # int32, the cell of each group; needed by a CellRule.
+    # Optional copies whose row p belongs to nodes[p], so that a group is one sequential read.
+    codes: Table | None = None
+    rows: Table | None = None
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+
+@dataclass(frozen=True, eq=False)
+class CellRule:
+    """Owns a pair by its gap: how far apart its codes are along the line between their cells.
+
+    With codes a and b in cells whose centroids are A and B, let t = max(0, (a - b).(A - B)) and
+    n = max(1, |A - B|^2). The pair is owned if `low * n < t^2 <= high * n`, in exact integers.
+    The gap never exceeds the distance, so low = -1 and high >= Space.limit() own every edge:
+    such a rule only helps a back end to skip work.
+    """
+
+    centroids: np.ndarray  # int8, as wide as the codes.
+    low: int
+    high: int
+
+
+@dataclass(frozen=True, eq=False)
+class KeyRule:
+    """Owns a pair unless its keys were equal in a round before `round`."""
+
+    keys: Table  # uint32; a row holds `words` values for each round in turn.
+    words: int
+    round: int
+
+
+@dataclass(frozen=True, eq=False)
+class Tiles:
+    """Left group g meets the right groups `range(first[g], last[g], step)`.
+
+    Undirected, two groups that meet are disjoint or the same group; each pair comes out once, as
+    src < dst. Directed, src is the left node, and only a node's pair with itself is left out.
+    """
+
+    left: Groups
+    right: Groups
+    first: np.ndarray  # int64
+    last: np.ndarray  # int64
+    threshold: float
+    rule: CellRule | KeyRule | None = None
+    step: int = 1
+    directed: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Planes:
+    """Bit s of round r is `row . normals[r, s] > |row| * offsets[r, s]`, as float64 decides it."""
+
+    normals: np.ndarray  # float64 (rounds, splits, dim)
+    offsets: np.ndarray  # float64 (rounds, splits)
+
+    @property
+    def words(self) -> int:
+        return -(-self.normals.shape[1] // 32)
+
+
+class Backend(Protocol):
+    """Every method may be called from many threads at once."""
+
+    kind: str  # "cpu" or "cuda"
+    name: str  # The instruction set or the GPU's model.
+
+    def hash_rows(self, rows: np.ndarray, planes: Planes) -> np.ndarray:
+        """uint32 keys (rows, rounds, words); bit s is bit s % 32 of word s // 32."""
+
+    def bucket(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Stably sorts uint32 keys (rows, words), word 0 most significant.
+
+        Returns the order and where each run of equal keys starts in it, with the end; both int64.
+        """
+
+    def join(self, space: Space, tiles: Tiles, seconds: dict[str, float]) -> Iterator[Edges]:
+        """The owned pairs that reach the threshold, in batches of at most 2^21 edges.
+
+        Weights are within 1e-6 of float64 and inside [-1, 1]. A batch is the caller's to keep.
+        Calls `execute.pulse.pulse` a few times a second, and adds each kernel's time to `seconds`.
+        """

@@ -1,0 +1,1 @@
+"""Which rows meet which: each method turns vectors into tasks."""

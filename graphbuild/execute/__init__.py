@@ -1,0 +1,1 @@
+"""Runs tasks on local threads or on Dask. Knows nothing of cosine."""

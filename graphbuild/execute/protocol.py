@@ -1,0 +1,27 @@
+"""What every executor offers."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol, TypeVar
+
+from graphbuild.progress import Progress
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+class Executor(Protocol):
+    slots: int  # How many tasks run at once, over all workers.
+
+    def map(
+        self,
+        run: Callable[[Task], Result],
+        tasks: Sequence[Task],
+        progress: Progress | None = None,
+        costs: Sequence[float] | None = None,
+    ) -> list[Result]:
+        """Starts the tasks in order and returns their results in order.
+
+        `run`, the tasks and the results are picklable and small, and a task can run twice without
+        harm. `run` reaches each worker once. A task advances `progress` by its cost, 1 by default.
+        The first error, or Ctrl-C, stops the other tasks and is raised as it is.
+        """

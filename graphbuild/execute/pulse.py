@@ -1,0 +1,30 @@
+"""How a running task shows life, and learns that it should stop."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+Listener = Callable[[float | None, int], None]
+_local = threading.local()
+
+
+class Cancelled(BaseException):
+    """Raised inside a task whose executor has given up."""
+
+
+def pulse(done: float | None = None, edges: int = 0) -> None:
+    """Reports the share of this task that is done and its new edges. May raise `Cancelled`."""
+    listener = getattr(_local, "listener", None)
+    if listener:
+        listener(done, edges)
+
+
+@contextmanager
+def listening(listener: Listener | None) -> Iterator[None]:
+    """Sends this thread's pulses to `listener`."""
+    previous = getattr(_local, "listener", None)
+    _local.listener = listener
+    try:
+        yield
+    finally:
+        _local.listener = previous

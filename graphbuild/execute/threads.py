@@ -1,0 +1,51 @@
+"""Runs tasks on the threads of this process."""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+
+from graphbuild.execute.protocol import Result, Task
+from graphbuild.execute.pulse import Cancelled, listening
+from graphbuild.progress import Progress
+
+
+class Threads:
+    def __init__(self, slots: int) -> None:
+        self.slots = slots
+
+    def map(
+        self,
+        run: Callable[[Task], Result],
+        tasks: Sequence[Task],
+        progress: Progress | None = None,
+        costs: Sequence[float] | None = None,
+    ) -> list[Result]:
+        stop = threading.Event()
+
+        def watched(task: Task, cost: float) -> Result:
+            reported = 0.0
+
+            def listen(done: float | None, edges: int) -> None:
+                nonlocal reported
+                if stop.is_set():
+                    raise Cancelled
+                gain = 0.0 if done is None else max(0.0, done - reported)
+                reported += gain
+                if progress:
+                    progress.advance(gain * cost, edges)
+
+            with listening(listen):
+                result = run(task)
+            listen(1.0, 0)
+            return result
+
+        pool = ThreadPoolExecutor(self.slots, "graphbuild")
+        try:
+            shares = [1.0] * len(tasks) if costs is None else costs
+            futures = [pool.submit(watched, *pair) for pair in zip(tasks, shares, strict=True)]
+            for future in as_completed(futures):
+                future.result()
+            return [future.result() for future in futures]
+        finally:
+            stop.set()
+            pool.shutdown(cancel_futures=True)

@@ -1,0 +1,1 @@
+"""Sampling, the choice of method, the forecast and the recall audit."""

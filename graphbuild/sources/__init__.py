@@ -1,0 +1,1 @@
+"""Readers: one file per format, each yielding batches of IDs and vectors."""

@@ -1,0 +1,97 @@
+"""A matrix in a headerless file, which a process maps only if its budget has room."""
+
+import mmap
+import os
+import weakref
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphbuild.errors import GraphBuildError
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Rows of `width` values. Pickles as its description, so workers share it through storage."""
+
+    path: Path
+    dtype: np.dtype
+    count: int
+    width: int
+    resident: bool = False  # Mapped pages count against the budget; positional reads do not.
+
+    @classmethod
+    def create(cls, path: Path, dtype: Any, count: int, width: int) -> "Table":
+        """An all-zero table, which any thread or worker may fill through `write`."""
+        table = cls(path, np.dtype(dtype), count, width)
+        path.unlink(missing_ok=True)
+        with open(path, "wb") as file:
+            file.truncate(table.nbytes)
+        return table
+
+    @property
+    def row_bytes(self) -> int:
+        return self.width * self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.count * self.row_bytes
+
+    def held(self, resident: bool = True) -> "Table":
+        return replace(self, resident=resident and self.nbytes > 0)
+
+    def write(self, start: int, rows: np.ndarray) -> None:
+        with open(self.path, "r+b") as file:
+            file.seek(start * self.row_bytes)
+            file.write(np.ascontiguousarray(rows, self.dtype).reshape(-1).data)
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        """Consecutive rows, not to be written to."""
+        stop = min(stop, self.count)
+        if self.resident:
+            return self._mapped[start:stop]
+        rows = np.empty((stop - start, self.width), self.dtype)
+        rest, offset = rows.reshape(-1).view(np.uint8), start * self.row_bytes
+        while rest.size:
+            got = os.preadv(self._descriptor, [rest.data], offset)
+            if not got:
+                raise GraphBuildError(f"{self.path}: the scratch file was cut short. Run again.")
+            rest, offset = rest[got:], offset + got
+        return rows
+
+    def take(self, indices: np.ndarray) -> np.ndarray:
+        """Any rows. Ascending indices are read in sequence, with neighbours in one call."""
+        rows = np.empty((len(indices), self.width), self.dtype)
+        self.native.take(np.ascontiguousarray(indices, np.int64), rows.view(np.uint8))
+        return rows
+
+    def spans(self, block_bytes: int = 4 << 20) -> Iterator[tuple[int, int]]:
+        step = max(1, block_bytes // max(1, self.row_bytes))
+        return ((start, min(start + step, self.count)) for start in range(0, self.count, step))
+
+    @cached_property
+    def native(self) -> Any:
+        """The same rows for the kernels in `graphbuild._cpu`; valid while this table lives."""
+        from graphbuild import _cpu
+
+        address = self._mapped.ctypes.data if self.resident else 0
+        return _cpu.Table(address, self._descriptor, self.count, self.width, self.dtype.itemsize)
+
+    @cached_property
+    def _descriptor(self) -> int:
+        descriptor = os.open(self.path, os.O_RDONLY)
+        weakref.finalize(self, os.close, descriptor)
+        return descriptor
+
+    @cached_property
+    def _mapped(self) -> np.ndarray:
+        flags = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)
+        pages = mmap.mmap(self._descriptor, self.nbytes, flags, mmap.PROT_READ)
+        return np.frombuffer(pages, self.dtype).reshape(self.count, self.width)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Table, (self.path, self.dtype, self.count, self.width, self.resident)
