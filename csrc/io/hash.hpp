@@ -1,0 +1,63 @@
+// 64-bit hashes of IDs and rows. They make the input digest, so changing them ends every resume.
+#pragma once
+
+#include "io/bytes.hpp"
+
+namespace graphbuild::io {
+
+inline uint64_t fold(uint64_t a, uint64_t b) {
+  const auto product = __extension__ static_cast<unsigned __int128>(a) * b;
+  return uint64_t(product) ^ uint64_t(product >> 64);
+}
+
+inline uint64_t hash_bytes(Bytes bytes) {
+  constexpr uint64_t kOdd = 0x9E3779B97F4A7C15;
+  // Four lanes, since each step waits for its multiplication. The rest is padded with zeros.
+  uint64_t lanes[4] = {0x243F6A8885A308D3, 0x13198A2E03707344, 0xA4093822299F31D0,
+                       0x082EFA98EC4E6C89};
+  auto absorb = [&](const char* at) {
+    for (int i = 0; i < 4; ++i) lanes[i] = fold(lanes[i] ^ load<uint64_t>(at + 8 * i), kOdd);
+  };
+  uint64_t hash = fold(bytes.size() + 1, kOdd);
+  for (; bytes.size() >= 32; bytes.remove_prefix(32)) absorb(bytes.data());
+  if (!bytes.empty()) {
+    char padded[32] = {};
+    bytes.copy(padded, bytes.size());
+    absorb(padded);
+  }
+  for (uint64_t lane : lanes) hash = fold(hash ^ lane, kOdd);
+  return hash;
+}
+
+// Two row hashes are reserved, so that one pass also finds these rows.
+constexpr uint64_t kZeroRow = 0, kNotFiniteRow = 1;
+
+template <class Word, int kFractionBits>
+uint64_t hash_floats(const void* row, size_t count) {
+  constexpr Word kSign = Word(1) << (8 * sizeof(Word) - 1);
+  const char* at = static_cast<const char*>(row);
+  Word any = 0, carries = 0;  // Adding 1 to an exponent of all ones carries into the sign bit.
+  for (size_t i = 0; i < count; ++i) {
+    const Word size = load<Word>(at + i * sizeof(Word)) & ~kSign;
+    any |= size;
+    carries |= size + (Word(1) << kFractionBits);
+  }
+  if (carries & kSign) return kNotFiniteRow;
+  if (!any) return kZeroRow;
+  const uint64_t hash = hash_bytes(Bytes(at, count * sizeof(Word)));
+  return hash > kNotFiniteRow ? hash : hash + 2;
+}
+
+inline uint64_t hash_row(const float* row, size_t count, std::vector<float>&) {
+  return hash_floats<uint32_t, 23>(row, count);
+}
+
+// A row that float32 holds is hashed as float32, so the type of its batch makes no difference.
+inline uint64_t hash_row(const double* row, size_t count, std::vector<float>& narrow) {
+  narrow.resize(count);
+  for (size_t i = 0; i < count; ++i)
+    if ((narrow[i] = float(row[i])) != row[i]) return hash_floats<uint64_t, 52>(row, count);
+  return hash_floats<uint32_t, 23>(narrow.data(), count);
+}
+
+}  // namespace graphbuild::io
