@@ -1,0 +1,201 @@
+"""Keeps a second build out of an output: by a file lock, or else by a lease."""
+
+import fcntl
+import os
+import secrets
+import socket
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from graphbuild.errors import GraphBuildError
+from graphbuild.execute.pulse import Cancelled, listening
+from graphbuild.graph.manifest import WORK, from_json, to_json
+from graphbuild.progress import log
+from graphbuild.storage import Folder
+from graphbuild.storage.folder import LocalFolder
+
+LOCK = "graphbuild.lock"
+LEASE = "graphbuild.lease"
+RENEW_SECONDS = 3.0
+EXPIRY_SECONDS = 15.0
+SETTLE_SECONDS = 0.2
+
+
+class Lock:
+    """Held from construction to `release`. Also finds out whether the folder is a plain disk.
+
+    A killed build's file lock is free at once. Object stores have no locks, and those of mounted
+    stores reach one machine at most, so there the holder rewrites a lease every few seconds.
+    """
+
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+        self._descriptor: int | None = None
+        self._lease: _Lease | None = None
+        self.plain = False  # Files can be changed in place, and folders renamed.
+        try:
+            if isinstance(folder, LocalFolder):
+                self._descriptor = _lock_file(folder)
+                if self._descriptor is None:
+                    self._lease = _Lease(folder)
+                self.plain = _is_plain(folder)
+            if not self.plain:
+                self._lease = self._lease or _Lease(folder)
+                self._close()
+        except BaseException:
+            self.release(remove=False)
+            raise
+
+    def check(self) -> None:
+        """Raises if another build has taken the output over."""
+        if self._lease and not self._lease.is_held():
+            raise GraphBuildError(
+                f"{self._folder}: another build took this output over. Let that one finish."
+            )
+
+    def release(self, remove: bool) -> None:
+        """With `remove`, also deletes the work folder, which must hold nothing else."""
+        try:
+            if self._lease:
+                self._lease.stop()
+                if self._lease.is_held():
+                    self._folder.remove(f"{WORK}/{LEASE}")
+            if remove:
+                self._folder.remove(f"{WORK}/{LOCK}")
+        finally:
+            self._close()
+        if remove and isinstance(self._folder, LocalFolder):
+            with suppress(OSError):  # The next build may have moved in already.
+                (self._folder.path / WORK).rmdir()
+        elif remove and not self._folder.names(WORK):
+            self._folder.remove(WORK)
+
+    def _close(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+
+
+def _busy(folder: Folder, holder: str = "") -> GraphBuildError:
+    return GraphBuildError(
+        f"{folder}: another build{holder} is writing to this output. "
+        "Wait for it, stop it, or choose another output."
+    )
+
+
+def _lock_file(folder: LocalFolder) -> int | None:
+    """The descriptor that holds the lock, or None where files cannot be locked."""
+    path = folder.path / WORK / LOCK
+    while True:
+        folder.make(WORK)
+        descriptor = None
+        try:
+            descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # The last holder may have deleted the file that we have just locked.
+            if os.path.samestat(os.fstat(descriptor), path.stat()):
+                return os.dup(descriptor)
+        except BlockingIOError:
+            raise _busy(folder) from None
+        except FileNotFoundError:
+            continue
+        except OSError:
+            return None
+        finally:
+            if descriptor is not None:
+                os.close(descriptor)
+
+
+def _is_plain(folder: LocalFolder) -> bool:
+    name = f"{WORK}/probe"
+    folder.remove(name)
+    folder.make(f"{name}/before")
+    folder.write(f"{name}/before/file", b"ab")
+    probe: Path = folder.path / name
+    try:
+        with open(probe / "before/file", "r+b") as file:
+            file.write(b"c")
+        os.rename(probe / "before", probe / "after")
+        return (probe / "after/file").read_bytes() == b"cb"
+    except OSError:
+        return False
+    finally:
+        folder.remove(name)
+
+
+class _Lease:
+    def __init__(self, folder: Folder) -> None:
+        self._folder, self._token = folder, secrets.token_hex(8)
+        self._stopped = threading.Event()
+        self._wait_for_holder()
+        folder.make(WORK)
+        self._write()
+        time.sleep(SETTLE_SECONDS)  # Of two builds that start together, the last to write stays.
+        if not self.is_held():
+            raise _busy(folder)
+        self._thread = threading.Thread(target=self._renew, name="graphbuild-lease", daemon=True)
+        self._thread.start()
+
+    def is_held(self) -> bool:
+        for _ in range(3):  # On a mounted store, a renewal may be half written.
+            if lease := self._read():
+                return lease.get("token") == self._token
+            time.sleep(SETTLE_SECONDS)
+        return False
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self._thread.join()
+
+    def _read(self) -> dict[str, Any] | None:
+        return from_json(self._folder.read(f"{WORK}/{LEASE}"))
+
+    def _write(self) -> None:
+        lease = {"token": self._token, "host": _host(), "pid": os.getpid(), "at": time.time()}
+        self._folder.write(f"{WORK}/{LEASE}", to_json(lease))
+
+    def _wait_for_holder(self) -> None:
+        """Watches for a renewal, so the clocks of two machines need not agree."""
+        lease = self._read()
+        if lease is None or (lease.get("host") == _host() and _is_dead(lease.get("pid"))):
+            return
+        holder = f" (process {lease.get('pid')} on {str(lease.get('host')).partition(' ')[0]})"
+        log.info("Waiting up to %.0f s to see if another build%s is alive.", EXPIRY_SECONDS, holder)
+        expiry = time.monotonic() + EXPIRY_SECONDS
+        while time.monotonic() < expiry:
+            time.sleep(RENEW_SECONDS / 6)
+            if self._read() not in (lease, None):
+                raise _busy(self._folder, holder)
+
+    def _renew(self) -> None:
+        def listen(done: float | None, edges: int) -> None:
+            if self._stopped.is_set():
+                raise Cancelled
+
+        with listening(listen), suppress(Cancelled):
+            while not self._stopped.wait(RENEW_SECONDS):
+                with suppress(OSError, GraphBuildError):
+                    if not self.is_held():
+                        return
+                    self._write()
+
+
+def _host() -> str:
+    """Equal for processes that number their processes alike."""
+    try:
+        return f"{socket.gethostname()} {os.readlink('/proc/self/ns/pid')}"
+    except OSError:
+        return socket.gethostname()
+
+
+def _is_dead(pid: Any) -> bool:
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return True
+    except (OSError, TypeError):
+        pass
+    return False

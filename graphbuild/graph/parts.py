@@ -1,0 +1,178 @@
+"""The files that tasks write, and the records that say which tasks are done.
+
+Each attempt at a task writes under a name of its own, and its record last. So nothing is renamed
+or written twice, attempts cannot collide, and one that was cut short has no record.
+"""
+
+import secrets
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from graphbuild.edges import Edges
+from graphbuild.execute.pulse import pulse
+from graphbuild.graph.decoding import read_edges
+from graphbuild.graph.encoding import ROW_GROUP_EDGES, Encoder
+from graphbuild.graph.manifest import Part, checksum, from_json, to_json
+from graphbuild.progress import Progress, log
+from graphbuild.storage import Folder
+
+PART_BYTES = 256 << 20  # A task starts another file after this much.
+_SMALL_BATCH = ROW_GROUP_EDGES // 4
+
+
+@dataclass(frozen=True)
+class Done:
+    task: str
+    files: tuple[Part, ...]
+    seconds: dict[str, float]
+
+    @property
+    def edges(self) -> int:
+        return sum(file.edges for file in self.files)
+
+    @property
+    def bytes(self) -> int:
+        return sum(file.bytes for file in self.files)
+
+
+@dataclass(frozen=True)
+class Parts:
+    folder: Folder
+    name: str  # The subfolder that holds the files and the records.
+    dtype: np.dtype  # Of `src` and `dst`.
+    scratch: Path
+
+    def write(self, task: str, batches: Iterable[Edges], seconds: dict[str, float]) -> Done:
+        attempt = secrets.token_hex(8)
+        files: list[Part] = []
+        groups = self._row_groups(batches)
+        try:
+            for group in groups:
+                name = f"{attempt}-{len(files)}.parquet"
+                rest = chain(iter([group]), groups)
+                del group
+                files.append(self.write_file(name, rest, seconds))
+        except BaseException:
+            for file in files:
+                self.folder.remove(f"{self.name}/{file.name}")
+            raise
+        record = {"task": task, "files": files, "seconds": seconds}
+        self.folder.write(f"{self.name}/{attempt}.json", to_json(record))
+        return Done(task, tuple(files), dict(seconds))
+
+    def write_file(self, name: str, groups: Iterator[Edges], seconds: dict[str, float]) -> Part:
+        """Takes row groups until the file is full or there are no more."""
+        from graphbuild._io import crc32c
+
+        edges = size = crc = 0
+        busy = writing = 0.0
+
+        def store(data: bytes | memoryview) -> None:
+            nonlocal size, crc, writing
+            size, crc = size + len(data), crc32c(data, crc)
+            start = time.perf_counter()
+            write(data)
+            writing += time.perf_counter() - start
+
+        with self.folder.create(f"{self.name}/{name}", self.scratch) as write:
+            encoder = Encoder(store, self.dtype)
+            for group in groups:
+                start = time.perf_counter()
+                encoder.add(group)
+                busy += time.perf_counter() - start
+                edges += len(group.src)
+                del group  # The back end is about to make the next one.
+                if size >= PART_BYTES:
+                    break
+            start = time.perf_counter()
+            encoder.finish()
+            closing = time.perf_counter()
+        seconds["encode"] = seconds.get("encode", 0.0) + max(0.0, busy + closing - start - writing)
+        seconds["write"] = seconds.get("write", 0.0) + writing + time.perf_counter() - closing
+        return Part(name, edges, size, crc)
+
+    def _row_groups(self, batches: Iterable[Edges]) -> Iterator[Edges]:
+        """Large batches pass as they are; small ones are copied together."""
+        types = (self.dtype, self.dtype, np.dtype(np.float32))
+        held: list[Edges] = []
+        count = 0
+
+        def merged() -> Edges:
+            columns = zip(zip(*held, strict=True), types, strict=True)
+            group = Edges(*(_join(pieces, dtype) for pieces, dtype in columns))
+            held.clear()
+            return group
+
+        for batch in batches:
+            size = len(batch.src)
+            pulse(edges=size)
+            if held and size >= _SMALL_BATCH:
+                count = 0
+                yield merged()
+            if size:
+                # A small view may keep a large buffer alive.
+                held.append(batch if size >= _SMALL_BATCH else Edges(*map(np.array, batch)))
+                count += size
+            del batch
+            if count >= _SMALL_BATCH:
+                count = 0
+                yield merged()
+        if held:
+            yield merged()
+
+    def finished(self) -> dict[str, Done]:
+        """By task, in order of name. A task counts only if its files are there at full size."""
+        return dict(sorted({done.task: done for done in self._records().values()}.items()))
+
+    def _records(self) -> dict[str, Done]:
+        sizes = self.folder.sizes(self.name)
+        names = sorted(name for name in sizes if name.endswith(".json"))
+        texts = self.folder.read_all([f"{self.name}/{name}" for name in names])
+        records = {}
+        for name, record in zip(names, map(from_json, texts), strict=True):
+            try:
+                files = tuple(Part(*file) for file in (record or {})["files"])
+                if record and all(sizes.get(file.name) == file.bytes for file in files):
+                    records[name] = Done(record["task"], files, record["seconds"])
+            except (KeyError, TypeError):
+                continue
+        return records
+
+    def read(self, done: Done, weights: bool = True) -> Iterator[Edges]:
+        for file in done.files:
+            yield from read_edges(self.folder, f"{self.name}/{file.name}", file.bytes, weights)
+
+    def clear(self) -> None:
+        self.folder.remove(self.name)
+        self.folder.make(self.name)
+
+    def tidy(self, checksums: bool) -> None:
+        """Removes all that a stopped build left but one sound attempt at each task.
+
+        Tasks do not wait for the disk, so after a power cut only checksums tell what reached it.
+        """
+        kept: dict[str, list[str]] = {}
+        records = self._records()
+        total = sum(done.bytes for done in records.values())
+        with Progress("Checking earlier work", total, "bytes") as progress:
+            for name, done in records.items():
+                if checksums and not all(map(self._is_sound, done.files)):
+                    log.warning("The stored edges of task %s are damaged; redoing it.", done.task)
+                else:
+                    kept[done.task] = [name, *(file.name for file in done.files)]
+                progress.advance(done.bytes)
+        for name in set(self.folder.names(self.name)).difference(*kept.values()):
+            self.folder.remove(f"{self.name}/{name}")
+
+    def _is_sound(self, part: Part) -> bool:
+        with self.folder.open(f"{self.name}/{part.name}") as file:
+            return checksum(file) == part.crc32c
+
+
+def _join(pieces: tuple[np.ndarray, ...], dtype: np.dtype) -> np.ndarray:
+    return np.ascontiguousarray(pieces[0] if len(pieces) == 1 else np.concatenate(pieces), dtype)

@@ -1,0 +1,178 @@
+"""A finished graph."""
+
+import html
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from graphbuild.edges import Edges
+from graphbuild.errors import GraphBuildError, InputError
+from graphbuild.graph.decoding import BATCH_EDGES, read_batches, read_edges
+from graphbuild.graph.manifest import (
+    EDGES,
+    MANIFEST,
+    NODES,
+    WORK,
+    Part,
+    check_manifest,
+    read_manifest,
+)
+from graphbuild.storage import Folder, Location, open_folder
+from graphbuild.storage.folder import LocalFolder
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+class Graph:
+    """A stored graph, from `open_graph` or a build. Edges are read only when asked for."""
+
+    def __init__(self, folder: Folder, manifest: dict[str, Any]) -> None:
+        self._folder = folder
+        self.manifest = manifest
+        self.path: Path | str = folder.path if isinstance(folder, LocalFolder) else str(folder)
+        self.num_nodes: int = manifest["nodes"]
+        self.num_edges: int = manifest["edges"]
+        self.method: str = manifest.get("method", "exact")
+        self.recall: float = manifest.get("recall", 1.0)
+        self.recall_low: float = manifest.get("recall_low", self.recall)
+        self.recall_high: float = manifest.get("recall_high", self.recall)
+
+    def edges(
+        self, *, ids: bool = False, batch_size: int = BATCH_EDGES
+    ) -> Iterator["pa.RecordBatch"]:
+        """Each edge once, in batches of at most `batch_size` rows of `src`, `dst` and `weight`.
+
+        `src` and `dst` are node numbers, or with `ids` the original IDs, which are then all held
+        in memory.
+        """
+        if batch_size < 1:
+            raise InputError(f"batch_size must be at least 1, not {batch_size}.")
+        batches = (
+            batch
+            for part in self._parts.values()
+            if part.edges
+            for batch in read_batches(self._folder, f"{EDGES}/{part.name}", part.bytes, batch_size)
+        )
+        return _with_ids(batches, self) if ids else batches
+
+    def nodes(self) -> "pa.Table":
+        """Row n holds `node` n and its original `id`."""
+        import pyarrow as pa
+
+        return pa.Table.from_batches(node_batches(self))
+
+    def to_scipy(self, *, normalize: bool = False) -> Any:
+        """The symmetric matrix of weights, as a `scipy.sparse.csr_array` in memory.
+
+        With `normalize` it is a GCN's D^-1/2 (A + I) D^-1/2 instead.
+        """
+        from graphbuild.export.memory import to_scipy
+
+        return to_scipy(self, normalize=normalize)
+
+    def to_pyg(self, *, features: Any = None, normalize: bool = False, device: Any = "cpu") -> Any:
+        """A `torch_geometric.data.Data` on `device`, with every edge in both directions.
+
+        `features`, an array with a row for each node or the build's inputs, becomes its `x`.
+        """
+        from graphbuild.export.memory import to_pyg
+
+        return to_pyg(self, features=features, normalize=normalize, device=device)
+
+    @cached_property
+    def _parts(self) -> dict[str, Part]:
+        parts = (Part(*(entry[key] for key in Part._fields)) for entry in self.manifest["parts"])
+        return {part.name: part for part in parts}
+
+    def __repr__(self) -> str:
+        return (
+            f"<Graph {str(self.path)!r}: {self.num_nodes:,} nodes, {self.num_edges:,} edges, "
+            f"{self.method}, recall {self._recall_text()}>"
+        )
+
+    def _repr_html_(self) -> str:
+        size = sum(part.bytes for part in self._parts.values())
+        settings = self.manifest.get("settings", {})
+        facts = {
+            "Nodes": f"{self.num_nodes:,}",
+            "Edges": f"{self.num_edges:,}",
+            "Mean degree": f"{2 * self.num_edges / max(1, self.num_nodes):,.1f}",
+            "Threshold": settings.get("similarity_threshold"),
+            "Centred": "yes" if settings.get("center") else None,
+            "Method": self.method,
+            "Recall": self._recall_text(),
+            "Edges on disk": f"{size / 1e6:,.1f} MB" if size >= 1e5 else f"{size:,} bytes",
+        }
+        notes = [("Note", note.get("finding")) for note in self.manifest.get("diagnostics") or ()]
+        left = 'style="text-align: left"'
+        rows = "".join(
+            f"<tr><th {left}>{name}</th><td {left}>{html.escape(str(value))}</td></tr>"
+            for name, value in (*facts.items(), *notes)
+            if value is not None
+        )
+        caption = f"<caption {left}>Graph <code>{html.escape(str(self.path))}</code></caption>"
+        return f"<table>{caption}{rows}</table>"
+
+    def _recall_text(self) -> str:
+        if None in (self.recall, self.recall_low, self.recall_high):
+            return "unknown"
+        if self.recall_low == self.recall_high:
+            return f"{self.recall:.4g}"
+        return f"{self.recall:.4g} ({self.recall_low:.4g} to {self.recall_high:.4g})"
+
+
+def open_graph(path: Location) -> Graph:
+    """The graph in a folder or at a URL. Reads only its manifest."""
+    folder = open_folder(path)
+    try:
+        manifest = read_manifest(folder)
+        if manifest is None:
+            raise _why_no_graph(folder)
+    except OSError as error:
+        raise InputError(f"{folder} cannot be read: {error.strerror}.") from error
+    check_manifest(folder, manifest)
+    return Graph(folder, manifest)
+
+
+def part_names(graph: Graph) -> list[str]:
+    return list(graph._parts)
+
+
+def read_part(graph: Graph, name: str, weights: bool = True) -> Iterator[Edges]:
+    return read_edges(graph._folder, f"{EDGES}/{name}", graph._parts[name].bytes, weights)
+
+
+def node_batches(graph: Graph, batch_size: int = 1 << 16) -> Iterator["pa.RecordBatch"]:
+    """At least one batch, even if there is no node."""
+    return read_batches(graph._folder, NODES, graph.manifest["nodes_file"]["bytes"], batch_size)
+
+
+def _with_ids(batches: Iterator["pa.RecordBatch"], graph: Graph) -> Iterator["pa.RecordBatch"]:
+    import pyarrow as pa
+
+    column = graph.nodes()["id"]
+    if column.nbytes >= 2**31 and column.type != pa.int64():
+        column = column.cast(pa.large_string() if column.type == pa.string() else pa.large_binary())
+    ids = column.combine_chunks()
+    del column
+    for batch in batches:
+        src, dst, weight = batch.columns
+        yield pa.record_batch([ids.take(src), ids.take(dst), weight], names=batch.schema.names)
+
+
+def _why_no_graph(folder: Folder) -> GraphBuildError:
+    names = folder.names()
+    if WORK in names:
+        return InputError(
+            f"{folder} holds an unfinished build and no graph yet. "
+            "If the build has stopped, run the same command again to finish it."
+        )
+    if {MANIFEST, NODES, EDGES} <= set(names):
+        return GraphBuildError(f"{folder}/{MANIFEST} is damaged, or is not a graph's manifest.")
+    if folder.is_file():
+        return InputError(f"{folder} is a file. Give the graph's folder, which holds {MANIFEST}.")
+    if names:
+        return InputError(f"{folder} is not a graph: it has no {MANIFEST} from graphbuild.")
+    return InputError(f"{folder}: there is no graph here; the folder is empty or does not exist.")

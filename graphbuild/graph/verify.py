@@ -1,0 +1,109 @@
+"""Checks a stored graph against its manifest and against what every graph promises."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from graphbuild.edges import Edges
+from graphbuild.errors import GraphBuildError
+from graphbuild.execute.protocol import Executor
+from graphbuild.execute.pulse import pulse
+from graphbuild.graph.manifest import EDGES, MANIFEST, NODES, checksum, read_manifest, seal
+from graphbuild.graph.reader import Graph, node_batches, read_part
+from graphbuild.graph.repeats import find_repeat
+from graphbuild.progress import Progress
+
+WEIGHT_ERROR = 1e-6
+_LISTED = 20
+
+
+def verify_stored(graph: Graph, executor: Executor) -> None:
+    """Raises GraphBuildError with a list of the damage. `executor` runs in this process."""
+    parts = graph._parts
+    faults = [*_manifest_faults(graph), *_node_faults(graph)]
+    sizes = [part.bytes for part in parts.values()]
+    with Progress("Verifying", sum(sizes), "bytes") as progress:
+        found = executor.map(partial(_part_fault, graph), list(parts), progress, sizes)
+    faults += filter(None, found)
+    # DuckDB's glob takes every *.parquet, and pyarrow.dataset every name but hidden ones.
+    strays = (name for name in graph._folder.names(EDGES) if name not in parts)
+    faults += [
+        f"{EDGES}/{name} is not in the manifest, but other readers would take it for edges"
+        for name in strays
+        if name.endswith(".parquet") or not name.startswith((".", "_"))
+    ]
+    if not faults and (pair := find_repeat(graph, executor)):
+        faults.append(f"the pair {pair} is stored more than once")
+    if faults:
+        lines = [f"  {fault}" for fault in faults[:_LISTED]]
+        lines += [f"  and {len(faults) - _LISTED:,} more"] * (len(faults) > _LISTED)
+        remedy = "Restore it from a copy, or build it again with --overwrite."
+        raise GraphBuildError("\n".join([f"{graph.path} is damaged:", *lines, remedy]))
+
+
+def _manifest_faults(graph: Graph) -> Iterator[str]:
+    stored = read_manifest(graph._folder)
+    if stored is None or stored != seal(stored):
+        yield f"{MANIFEST} does not match its own checksum"
+    total = sum(part.edges for part in graph._parts.values())
+    if total != graph.num_edges:
+        yield f"{MANIFEST} counts {graph.num_edges:,} edges, but its parts add up to {total:,}"
+
+
+def _file_fault(graph: Graph, name: str, size: int, crc32c: int) -> str | None:
+    try:
+        with graph._folder.open(name) as file:
+            found, length = checksum(file), file.tell()
+    except FileNotFoundError:
+        return f"{name} is missing"
+    except OSError as error:
+        return f"{name} cannot be read: {error.strerror}"
+    if length != size:
+        return f"{name} has {length:,} bytes, not {size:,}"
+    return None if found == crc32c else f"{name} does not match its checksum"
+
+
+def _node_faults(graph: Graph) -> Iterator[str]:
+    entry = graph.manifest["nodes_file"]
+    if fault := _file_fault(graph, NODES, entry["bytes"], entry["crc32c"]):
+        yield fault
+        return
+    count = 0
+    for batch in node_batches(graph):
+        numbers = np.asarray(batch.column("node"))
+        if not np.array_equal(numbers, np.arange(count, count + len(batch))):
+            yield f"{NODES} does not number its nodes from 0 in order"
+            return
+        count += len(batch)
+    if count != graph.num_nodes:
+        yield f"{NODES} has {count:,} nodes, not {graph.num_nodes:,}"
+
+
+def _part_fault(graph: Graph, name: str) -> str | None:
+    part, count = graph._parts[name], 0
+    if fault := _file_fault(graph, f"{EDGES}/{name}", part.bytes, part.crc32c):
+        return fault
+    for edges in read_part(graph, name):
+        for promise, kept in _promises(graph, edges):
+            if not kept.all():
+                src, dst, weight = (column[kept.argmin()] for column in edges)
+                return f"{EDGES}/{name}: the edge ({src}, {dst}, {weight:.7g}) breaks {promise}"
+        count += len(edges.src)
+        pulse(count / max(count, part.edges))
+    return (
+        None if count == part.edges else f"{EDGES}/{name} has {count:,} edges, not {part.edges:,}"
+    )
+
+
+def _promises(graph: Graph, edges: Edges) -> Iterator[tuple[str, np.ndarray]]:
+    src, dst, weight = edges
+    last = graph.num_nodes - 1
+    yield f"0 <= src < dst <= {last}", (src >= 0) & (src < dst) & (dst <= last)
+    yield "-1 <= weight <= 1", np.abs(weight) <= 1
+    settings = graph.manifest.get("settings", {})
+    threshold = settings.get("similarity_threshold")
+    if threshold is not None and not settings.get("min_neighbors"):
+        yield f"weight >= {threshold}", weight >= np.float32(threshold - WEIGHT_ERROR)
+    if (side := graph.manifest.get("side_start")) is not None:
+        yield f"src < {side} <= dst", (src <= side - 1) & (dst > side - 1)

@@ -1,0 +1,47 @@
+"""Files and folders, on a disk or behind an fsspec URL. fsspec is imported only for URLs."""
+
+import os
+from typing import BinaryIO
+
+from graphbuild.storage.folder import Folder, LocalFolder
+from graphbuild.storage.remote import RemoteFolder, Store
+from graphbuild.storage.urls import Location, is_url, local_path, redact
+
+__all__ = [
+    "Folder",
+    "Location",
+    "expand",
+    "is_url",
+    "local_path",
+    "open_folder",
+    "open_read",
+    "redact",
+    "size",
+]
+
+
+def open_folder(path: Location) -> Folder:
+    return RemoteFolder(str(path)) if is_url(path) else LocalFolder(local_path(path).absolute())
+
+
+def open_read(path: Location) -> BinaryIO:
+    """A seekable file. Each read from a URL is tried again after a transient error."""
+    if is_url(path):
+        store = Store(str(path))
+        return store.open(store.path)
+    return open(local_path(path), "rb")
+
+
+def size(path: Location) -> int:
+    if is_url(path):
+        store = Store(str(path))
+        return store.size(store.path)
+    return os.path.getsize(local_path(path))
+
+
+def expand(pattern: str) -> list[str]:
+    """The URLs of the files that a URL names, sorted: itself, a glob's, or all below a folder.
+
+    They keep the pattern's credentials, so only `redact(url)` may be shown.
+    """
+    return Store(pattern).expand()

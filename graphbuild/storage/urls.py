@@ -1,0 +1,67 @@
+"""Tells URLs from paths, and the secrets in a URL from the rest of it."""
+
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote, unquote
+
+Location = str | os.PathLike[str]
+
+_SCHEME = re.compile(r"(?:[a-z][\w+.-]*::)*[a-z][\w+.-]+://", re.IGNORECASE)
+# A password may hold a slash, as AWS's keys do. After "host:port/" an @ is part of the path.
+_LOGIN = re.compile(r"[^/]*@|[^/:@]+:(?!\d{1,5}/)[^@]*@")
+# A question mark that no "name=" follows is a glob's.
+_QUERY = re.compile(r"\?[\w.%-]+=.*", re.DOTALL)
+_AZURE = ("abfs://", "abfss://", "az://")
+
+
+class Url(NamedTuple):
+    """The pieces of a URL, which join to give it back."""
+
+    scheme: str  # "s3://"
+    login: str  # "user:password@", or empty.
+    place: str
+    query: str  # "?signature=...", or empty.
+
+    @classmethod
+    def split(cls, url: str) -> "Url":
+        match = _SCHEME.match(url)
+        scheme = match[0] if match else ""
+        rest = url[len(scheme) :]
+        query = match[0] if (match := _QUERY.search(rest)) else ""
+        rest = rest.removesuffix(query)
+        login = match[0] if (match := _LOGIN.match(rest)) else ""
+        if scheme in _AZURE and ":" not in login:
+            login = ""  # container@account
+        return cls(scheme, login, rest[len(login) :], query)
+
+
+def is_url(path: object) -> bool:
+    return isinstance(path, str) and bool(_SCHEME.match(path)) and not path.startswith("file://")
+
+
+def local_path(path: Location) -> Path:
+    return Path(os.path.expanduser(os.fspath(path).removeprefix("file://")))
+
+
+def redact(path: Location) -> str:
+    """The path as it may be shown: a URL loses its login and its query."""
+    if not is_url(path):
+        return os.fspath(path)
+    links = map(Url.split, str(path).split("::"))
+    return "::".join(link.scheme + link.place for link in links)
+
+
+def scrub(text: str, url: str) -> str:
+    """Another library's message, without any secret of `url`."""
+    secrets = set()
+    for link in map(Url.split, url.split("::")):
+        login, query = link.login[:-1], link.query[1:]
+        values = [pair.partition("=")[2] for pair in query.split("&")]
+        pieces = [*re.split("[:/]", login), *values]
+        for secret in (login, query, *(piece for piece in pieces if len(piece) > 3)):
+            secrets |= {secret, unquote(secret), quote(unquote(secret), safe="")}
+    for secret in sorted(filter(None, secrets), key=len, reverse=True):
+        text = text.replace(secret, "***")
+    return text
