@@ -1,0 +1,127 @@
+"""`build` and `plan`, which take the same options."""
+
+import argparse
+import time
+
+from graphbuild.cli import options
+from graphbuild.cli.command import Command, Outcome
+from graphbuild.cli.inspecting import describe
+from graphbuild.cli.options import number, whole
+from graphbuild.config import MAX_LSH_SPLITS, METHODS, GraphBuilderConfig
+from graphbuild.progress import log
+from graphbuild.units import human_seconds
+
+
+def _add_arguments(parser: argparse.ArgumentParser, writes: bool = True) -> None:
+    parser.add_argument(
+        "inputs", nargs="+", type=options.path, metavar="INPUT", help=options.INPUT_HELP
+    )
+    written = "the graph's folder or URL; a name ending in .tsv gets NSL's TSV"
+    options.add_output(parser, "OUT", written if writes else "ignored here", required=writes)
+
+    group = parser.add_argument_group("which edges")
+    group.add_argument(
+        "--threshold",
+        dest="similarity_threshold",
+        type=number,
+        metavar="T",
+        required=True,
+        help="the least cosine similarity of an edge, from -1 to 1",
+    )
+    group.add_argument(
+        "--center", action="store_true", help="subtract the mean vector first: a different graph"
+    )
+    group.add_argument(
+        "--max-neighbors",
+        type=whole,
+        metavar="K",
+        help="keep an edge only if it is among the K best of either end",
+    )
+    group.add_argument(
+        "--min-neighbors",
+        type=whole,
+        metavar="K",
+        help="also keep each node's K best, even below the threshold",
+    )
+    options.add_inputs(group, "--against", "a second set: keep only the pairs between the two")
+
+    group = parser.add_argument_group("how they are found")
+    group.add_argument(
+        "--recall",
+        type=number,
+        metavar="R",
+        help="the least share of the edges to find, such as 0.99 (default: 1, all)",
+    )
+    group.add_argument("--method", metavar="|".join(METHODS), help="default: auto, the cheapest")
+    group.add_argument(
+        "--lsh-splits",
+        type=whole,
+        metavar="S",
+        help=f"LSH set by hand, as in NSL: bits in each hash, up to {MAX_LSH_SPLITS}",
+    )
+    group.add_argument("--lsh-rounds", type=whole, metavar="R", help="hashes (default: 1)")
+    group.add_argument(
+        "--seed", dest="random_seed", type=whole, metavar="N", help="default: a fixed one"
+    )
+
+    options.add_reading(parser)
+    group = options.add_resources(parser, "device", "threads", "memory", "scratch")
+    group.add_argument(
+        "--no-disk-check",
+        dest="check_disk",
+        action="store_false",
+        help="start even if the forecast says that the graph will not fit",
+    )
+    group.add_argument(
+        "--scheduler", metavar="local|ADDRESS", help="run on Dask: start a cluster, or join one"
+    )
+    group.add_argument("--workers", type=whole, metavar="N", help="the number of Dask workers")
+
+
+def _config(args: argparse.Namespace) -> GraphBuilderConfig:
+    config = options.config_from(args)
+    if args.lsh_rounds is not None and args.lsh_splits is None:
+        log.warning("--lsh-rounds does nothing without --lsh-splits.")
+    return config
+
+
+def _build(args: argparse.Namespace) -> Outcome:
+    started, config = time.monotonic(), _config(args)
+    from graphbuild.build import build_graph_from_config
+
+    graph = build_graph_from_config(args.inputs, args.output, config)
+    seconds = time.monotonic() - started
+    outcome = describe(graph, args.output, f"Built {{}} in {human_seconds(seconds)}")
+    return outcome._replace(data={**outcome.data, "seconds": seconds})
+
+
+def _plan(args: argparse.Namespace) -> Outcome:
+    config = _config(args)
+    from graphbuild.build import plan
+
+    forecast = plan(args.inputs, config)
+    return Outcome(forecast.as_dict(), str(forecast))
+
+
+BUILD = Command(
+    "build",
+    "build a graph, or carry on with one that was stopped",
+    "INPUT... -o OUT --threshold T [OPTIONS]",
+    """\
+  graphbuild build shards/ -o graph/ --threshold 0.95
+  graphbuild build 'shards/*.tfrecord' -o graph/ --threshold 0.9 --recall 0.99 --memory 4GB
+  graphbuild build vectors.npy -o knn/ --threshold -1 --max-neighbors 10
+  graphbuild build test.parquet --against train.parquet -o leaks/ --threshold 0.98""",
+    _add_arguments,
+    _build,
+)
+PLAN = Command(
+    "plan",
+    "forecast a build's edges, disk, memory and time, at several thresholds",
+    "INPUT... --threshold T [OPTIONS]",
+    """\
+  graphbuild plan shards/ --threshold 0.95
+  graphbuild plan vectors.npy --threshold 0.8 --recall 0.99 --json""",
+    lambda parser: _add_arguments(parser, writes=False),
+    _plan,
+)

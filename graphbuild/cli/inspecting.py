@@ -1,0 +1,112 @@
+"""`info`, `verify` and `report`, which look at a stored graph."""
+
+import argparse
+from typing import Any
+
+from graphbuild.cli import options
+from graphbuild.cli.command import Command, Outcome, aligned
+from graphbuild.errors import GraphBuildError, InputError
+from graphbuild.progress import log
+from graphbuild.report.facts import facts, recall_text, stored_bytes
+
+
+def describe(graph: Any, path: str, title: str = "{}") -> Outcome:
+    """A graph's manifest, less its list of files, and the main facts in it as text."""
+    from graphbuild.storage import redact
+
+    manifest = {key: value for key, value in graph.manifest.items() if key != "parts"}
+    data = {**manifest, "path": redact(path), "bytes": stored_bytes(graph.manifest)}
+    return Outcome(data, f"{title.format(redact(path))}\n{aligned(facts(graph.manifest))}")
+
+
+def _info(args: argparse.Namespace) -> Outcome:
+    from graphbuild.graph.reader import open_graph
+
+    graph = open_graph(args.graph)
+    outcome = describe(graph, args.graph)
+    notes = [f"{d['finding']} {d['remedy']}" for d in graph.manifest.get("diagnostics", [])]
+    return outcome._replace(text="\n".join([outcome.text, *notes]))
+
+
+def _add_verify_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_graph(parser)
+    options.add_inputs(parser, "--inputs", "the build's inputs: measure the recall again")
+    options.add_inputs(parser, "--against", "the build's second set, if it had one")
+    parser.add_argument(
+        "--seed", dest="random_seed", type=options.whole, metavar="N", help="picks the sample"
+    )
+    options.add_reading(parser)
+    options.add_resources(parser, "device", "threads", "memory", "scratch")
+
+
+def _verify(args: argparse.Namespace) -> Outcome:
+    config = options.config_from(args)
+    if args.against and not args.inputs:
+        raise InputError("--against names the second set, so it needs --inputs for the first.")
+    from graphbuild.budget import default_threads
+    from graphbuild.execute.threads import Threads
+    from graphbuild.graph.reader import open_graph
+    from graphbuild.graph.verify import verify_stored
+
+    graph = open_graph(args.graph)
+    verify_stored(graph, Threads(config.threads or default_threads()))
+    data = {"ok": True, "nodes": graph.num_nodes, "edges": graph.num_edges}
+    text = (
+        f"The graph is whole: {graph.num_nodes:,} nodes and {graph.num_edges:,} edges "
+        "pass their checksums and invariants."
+    )
+    if not args.inputs:
+        return Outcome(data, text)
+    from graphbuild.planning.audit import audit_stored
+
+    audit = audit_stored(graph, args.inputs, config)
+    if audit["recall_high"] < graph.recall_low:
+        finding = (
+            f"The recall measures {recall_text(audit)}, "
+            f"but the manifest says {recall_text(graph.manifest)}."
+        )
+        if graph.recall_low == 1:
+            raise GraphBuildError(f"{finding} Edges are missing: build the graph again.")
+        log.warning("%s Both are estimates; try another --seed.", finding)
+    return Outcome({**data, **audit}, f"{text}\nRecall, measured again: {recall_text(audit)}.")
+
+
+def _add_report_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_graph(parser)
+    options.add_output(parser, "FILE", "the page to write (default: report.html)", required=False)
+
+
+def _report(args: argparse.Namespace) -> Outcome:
+    from graphbuild.graph.reader import open_graph
+    from graphbuild.report.page import write_report
+    from graphbuild.storage import redact
+
+    output = args.output or "report.html"
+    write_report(open_graph(args.graph), output, overwrite=args.overwrite)
+    return Outcome({"path": redact(output)}, f"Wrote {redact(output)}; open it in a browser.")
+
+
+INFO = Command(
+    "info",
+    "show a graph's size, settings and recall",
+    "GRAPH [--json]",
+    "  graphbuild info graph/\n  graphbuild info s3://bucket/graph --json",
+    options.add_graph,
+    _info,
+)
+VERIFY = Command(
+    "verify",
+    "check a graph's checksums and invariants, and on request its recall",
+    "GRAPH [--inputs INPUT...] [OPTIONS]",
+    "  graphbuild verify graph/\n  graphbuild verify graph/ --inputs shards/",
+    _add_verify_arguments,
+    _verify,
+)
+REPORT = Command(
+    "report",
+    "write one HTML page about a graph and its build",
+    "GRAPH [-o FILE]",
+    "  graphbuild report graph/ -o report.html",
+    _add_report_arguments,
+    _report,
+)

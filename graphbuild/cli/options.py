@@ -1,0 +1,99 @@
+"""The options that several commands share. Each is stored under its config field's name.
+
+Options only turn words into values; `config.checked` holds the rules, for Python and the CLI alike.
+"""
+
+import argparse
+from dataclasses import fields
+from typing import Any
+
+from graphbuild.config import ON_BAD_RECORD, ON_DUPLICATE_ID, GraphBuilderConfig, checked
+
+INPUT_HELP = "a TFRecord, Parquet or .npy file, a folder of them, a glob or a URL"
+
+
+def number(word: str) -> float:
+    try:
+        return float(word)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{word!r} is not a number, such as 0.95") from None
+
+
+def whole(word: str) -> int:
+    try:
+        return int(word)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{word!r} is not a whole number") from None
+
+
+def path(word: str) -> str:
+    """An empty word, as an unset shell variable gives, would mean the current folder."""
+    if not word:
+        raise argparse.ArgumentTypeError("the path is empty")
+    return word
+
+
+def add_inputs(group: Any, flag: str, help: str) -> None:
+    group.add_argument(flag, nargs="+", action="extend", type=path, metavar="INPUT", help=help)
+
+
+def add_graph(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("graph", type=path, metavar="GRAPH", help="the folder that `build` wrote")
+
+
+def add_output(group: Any, metavar: str, help: str, required: bool = True) -> None:
+    group.add_argument("-o", "--output", type=path, metavar=metavar, required=required, help=help)
+    group.add_argument("--overwrite", action="store_true", help="replace an earlier output")
+
+
+def add_id_feature(group: Any) -> None:
+    group.add_argument(
+        "--id-feature",
+        dest="id_feature_name",
+        metavar="NAME",
+        help="the feature or column that holds the ID (default: id)",
+    )
+
+
+def add_reading(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("reading the inputs")
+    add_id_feature(group)
+    group.add_argument(
+        "--embedding-feature",
+        dest="embedding_feature_name",
+        metavar="NAME",
+        help="the one that holds the vector (default: embedding)",
+    )
+    group.add_argument(
+        "--on-duplicate-id",
+        metavar="|".join(ON_DUPLICATE_ID),
+        help="stop (the default), or keep the first or the last record of an ID",
+    )
+    group.add_argument(
+        "--on-bad-record",
+        metavar="|".join(ON_BAD_RECORD),
+        choices=ON_BAD_RECORD,
+        help="stop (the default), or leave the record out and count it",
+    )
+
+
+def add_resources(parser: argparse.ArgumentParser, *names: str) -> Any:
+    """Adds the named ones of device, threads, memory and scratch, and returns their group."""
+    known: dict[str, tuple[Any, str, str]] = {
+        "device": (str, "auto|cpu|cuda[:N]", "default: auto, a GPU if one works"),
+        "threads": (whole, "N", "default: the cores that this process may use"),
+        "memory": (str, "SIZE", "the most memory to use, such as 4GB or 512MiB"),
+        "scratch": (path, "DIR", "where temporary files go (default: with the output)"),
+    }
+    group = parser.add_argument_group("resources")
+    for name in names:
+        kind, metavar, help = known[name]
+        group.add_argument(f"--{name}", type=kind, metavar=metavar, help=help)
+    return group
+
+
+def config_from(args: argparse.Namespace, **defaults: Any) -> GraphBuilderConfig:
+    """The checked config of the options that were given, over `defaults`, over the config's own."""
+    names = {field.name for field in fields(GraphBuilderConfig)}
+    given = {key: value for key, value in vars(args).items() if key in names and value is not None}
+    return checked(GraphBuilderConfig(**{**defaults, **given}))

@@ -1,0 +1,214 @@
+"""One self-contained HTML page about a graph: no script, and nothing fetched."""
+
+from importlib.resources import files
+from itertools import accumulate
+from typing import Any
+
+from graphbuild import __version__
+from graphbuild.export.output import Output
+from graphbuild.graph.reader import Graph
+from graphbuild.report import charts
+from graphbuild.report.facts import Manifest, facts, rule_text, share_text, stored_bytes
+from graphbuild.report.markup import Markup, table, tag
+from graphbuild.report.measures import Measures, measure
+from graphbuild.storage import Location, is_url, local_path
+from graphbuild.units import human_bytes, human_count, human_seconds
+
+_HEAD = """<!DOCTYPE html>
+<html lang="en"><head><meta charset="utf-8"><meta name="generator" content="graphbuild">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+"""
+
+
+def write_report(graph: Graph, output: Location, overwrite: bool = False) -> None:
+    """Replaces an earlier report unasked, and any other file only with `overwrite`."""
+    overwrite = overwrite or _is_report(output)
+    with Output(output, overwrite=overwrite, scratch=None, sources=[graph.path]) as out:
+        page = render(str(graph.path), graph.manifest, measure(graph))
+        out.draft.write_text(page, encoding="utf-8", errors="backslashreplace")
+        out.publish()
+
+
+def _is_report(path: Location) -> bool:
+    if is_url(path) or not local_path(path).is_file():
+        return False
+    with open(local_path(path), "rb") as file:
+        return b'name="generator" content="graphbuild"' in file.read(len(_HEAD))
+
+
+def render(name: str, manifest: Manifest, measures: Measures) -> str:
+    sections = (
+        _diagnostics(manifest),
+        _section("The graph", "", table((), facts(manifest), kind="words")),
+        _against_forecast(manifest),
+        *_weights(manifest, measures),
+        *_degrees(manifest, measures),
+        _thresholds(manifest),
+        _buckets(manifest),
+        _times("Time per stage", "By the clock.", manifest.get("stage_seconds")),
+        _times(
+            "Time per kernel",
+            "Summed over all threads. Orange is time spent on input and output.",
+            manifest.get("kernel_seconds"),
+        ),
+    )
+    style = Markup(files(__package__).joinpath("style.css").read_text(encoding="utf-8"))
+    body = tag(
+        "body",
+        tag("header", tag("h1", "Similarity graph"), tag("p", f"{name} · {rule_text(manifest)}")),
+        _tiles(manifest, measures),
+        tag("main", *sections),
+        tag("footer", f"Made by graphbuild {__version__}. Point at a bar for its count."),
+    )
+    title = tag("title", f"Similarity graph {name}")
+    return f"{_HEAD}{title}{tag('style', style)}</head>{body}</html>\n"
+
+
+def _section(title: str, note: str, *content: object, kind: str = "") -> Markup:
+    lead = tag("p", note, class_="note") if note else ""
+    return tag("section", tag("h2", title), lead, *content, class_=kind)
+
+
+def _percent(share: float) -> str:
+    if 0 < share < 0.001 or 0.999 < share < 1:
+        return "<0.1%" if share < 0.5 else ">99.9%"
+    return f"{share * 100:.1f}%".replace(".0%", "%")
+
+
+def _tiles(manifest: Manifest, measures: Measures) -> Markup:
+    isolated = sum(measures.degree_counts[:1])
+    seconds = sum(manifest.get("stage_seconds", {}).values())
+    complete = manifest["recall_low"] >= 1
+    tiles = (
+        (human_count(manifest["nodes"]), "nodes"),
+        (human_count(manifest["edges"]), "edges"),
+        (_percent(isolated / max(1, manifest["nodes"])), "of nodes have no edge"),
+        (share_text(manifest["recall"]), f"recall, {'complete' if complete else 'measured'}"),
+        (human_bytes(stored_bytes(manifest)), "of edges on disk"),
+        (
+            human_seconds(seconds),
+            "in the last run" if manifest.get("tasks_resumed") else "to build",
+        ),
+    )
+    cells = (
+        tag("div", tag("b", value), tag("span", label, class_="note")) for value, label in tiles
+    )
+    return tag("div", *cells, class_="tiles")
+
+
+def _diagnostics(manifest: Manifest) -> Markup:
+    found = [
+        tag("p", tag("b", entry["finding"]), entry["remedy"], class_="finding")
+        for entry in manifest.get("diagnostics", [])
+    ]
+    note = "" if found else "Nothing unusual was found in the input."
+    return _section("Diagnostics", note, *found, kind="wide")
+
+
+def _against_forecast(manifest: Manifest) -> Markup:
+    forecast = manifest.get("forecast")
+    if not forecast:
+        return Markup()
+    span = f"{human_count(forecast['edges_low'])} to {human_count(forecast['edges_high'])}"
+    spent = sum(manifest.get("stage_seconds", {}).values())
+    rows = (
+        ("Edges", human_count(forecast["edges"]), human_count(manifest["edges"])),
+        ("Edges, 95% interval", span, ""),
+        ("Recall", share_text(forecast["recall"]), share_text(manifest["recall"])),
+        ("Disk", human_bytes(forecast["disk_bytes"]), human_bytes(stored_bytes(manifest))),
+        ("Time", human_seconds(forecast["seconds"]), human_seconds(spent)),
+        ("Memory, at most", human_bytes(forecast["memory_bytes"]), ""),
+    )
+    note = "What the build expected from a sample, before it started."
+    return _section("Forecast and outcome", note, table(("", "Forecast", "Outcome"), rows))
+
+
+def _weights(manifest: Manifest, measures: Measures) -> list[Markup]:
+    bounds, counts = measures.weight_bounds, measures.weight_counts
+    at_least = reversed(list(accumulate(reversed(counts))))
+    counted = [(bound, float(n)) for bound, n in zip(bounds, at_least, strict=False) if n]
+    rows = manifest.get("forecast", {}).get("thresholds", [])
+    expected = sorted((row["threshold"], row["edges"]) for row in rows if row["edges"] >= 1)
+
+    if counts:
+        chart = charts.histogram(bounds, counts, "cosine similarity", "edges")
+        sections = [_section("Similarity", "The weights of all edges.", chart)]
+    else:
+        note = "The graph has no edges: no pair reaches the threshold."
+        sections = [_section("Similarity", note)]
+    if counted or expected:
+        notes = ["Blue: this graph's edges at or above each threshold."] if counted else []
+        notes += ["Orange: the forecast."] if expected else []
+        chart = charts.curves(counted, expected, "threshold", "edges")
+        sections.append(_section("Edges against threshold", " ".join(notes), chart))
+    return sections
+
+
+def _powers_of_two(counts: list[int]) -> list[tuple[str, str, int]]:
+    """Classes for counts of sizes 1, 2-3, 4-7 and so on."""
+    return [
+        (
+            str(2**i) if i < 10 else f"{2 ** (i % 10)}{' kMGT'[i // 10]}",
+            f"{2**i:,} to {2 ** (i + 1) - 1:,}" if i else "1",
+            count,
+        )
+        for i, count in enumerate(counts)
+    ]
+
+
+def _degrees(manifest: Manifest, measures: Measures) -> list[Markup]:
+    if not manifest["edges"]:
+        return []
+    isolated, *linked = measures.degree_counts
+    chart = charts.columns([("0", "0", isolated), *_powers_of_two(linked)], "degree", "nodes")
+    note = f"Each column runs up to the next. Nodes with no edge: {isolated:,}."
+    hubs = [(name, f"{node:,}", f"{degree:,}") for node, name, degree in measures.hubs]
+    return [
+        _section("Degree distribution", note, chart),
+        _section("Best-linked nodes", "", table(("ID", "Node", "Degree"), hubs, kind="ids")),
+    ]
+
+
+def _thresholds(manifest: Manifest) -> Markup:
+    entries = manifest.get("forecast", {}).get("thresholds")
+    if not entries:
+        return Markup()
+    rows = [
+        (
+            f"{entry['threshold']:.6g}",
+            human_count(entry["edges"]),
+            f"{entry['mean_degree']:,.1f}",
+            _percent(entry["isolated_share"]),
+            human_bytes(entry["disk_bytes"]),
+        )
+        for entry in entries
+    ]
+    thresholds = [entry["threshold"] for entry in entries]
+    chosen = manifest["settings"]["similarity_threshold"]
+    marked = thresholds.index(chosen) if chosen in thresholds else None
+    head = ("Threshold", "Edges", "Mean degree", "No edge", "Disk")
+    return _section("Other thresholds", "Forecast from a sample.", table(head, rows, marked))
+
+
+def _buckets(manifest: Manifest) -> Markup:
+    buckets = manifest.get("buckets") or {}
+    if not any(buckets.get("histogram", ())):
+        return _section("Bucket sizes", "This build did not split its rows into buckets.")
+    note = (
+        f"Hash buckets or cells: {buckets['count']:,}. Rows in the largest: {buckets['largest']:,}."
+    )
+    chart = charts.columns(_powers_of_two(buckets["histogram"]), "rows in a bucket", "buckets")
+    return _section("Bucket sizes", note, chart)
+
+
+def _times(title: str, note: str, seconds: dict[str, Any] | None) -> Markup:
+    if not seconds or not (total := sum(seconds.values())):
+        return Markup()
+    rows = []
+    for name, spent in seconds.items():
+        waits = any(word in name for word in ("read", "write", "wait", "upload", "download"))
+        width = f"width: {100 * spent / max(seconds.values()):.1f}%"
+        meter = tag("div", class_="meter wait" if waits else "meter", style=width)
+        rows.append((name.replace("_", " "), meter, human_seconds(spent), _percent(spent / total)))
+    return _section(title, note, table((), rows, kind="times"))
