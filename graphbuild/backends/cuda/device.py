@@ -1,0 +1,147 @@
+"""Allocate, copy and launch: the only code that talks to the GPU, through CuPy's thin bindings."""
+
+import contextlib
+import ctypes
+import itertools
+import struct
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from graphbuild.backends.cuda.compiler import kernel_image
+from graphbuild.errors import GraphBuildError
+
+BLOCK_THREADS = 128  # The kernels' __launch_bounds__.
+_OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
+
+
+class GpuFullError(GraphBuildError):
+    """An allocation failed."""
+
+
+class Handle:
+    """Memory or a stream, which is given back when the last reference to it goes."""
+
+    def __init__(self, value: int, release: Callable[[int], None]) -> None:
+        self.value = value
+        weakref.finalize(self, release, value).atexit = False
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """Bytes on the device, or pinned on the host."""
+
+    address: int
+    nbytes: int
+    owner: Handle
+
+    def part(self, offset: int, nbytes: int) -> "Buffer":
+        assert 0 <= offset <= offset + nbytes <= self.nbytes
+        return Buffer(self.address + offset, nbytes, self.owner)
+
+    def on_host(self) -> np.ndarray:
+        """Pinned memory as an array, which must not outlive this buffer."""
+        return np.asarray((ctypes.c_uint8 * self.nbytes).from_address(self.address))
+
+
+# A kernel's argument: a pointer (None is null), an int64, a float64, or a struct of those.
+Argument = Buffer | None | int | float | tuple[Any, ...]
+
+
+class Gpu:
+    """One GPU with the kernels loaded. `cuda` is the module `cupy.cuda`."""
+
+    def __init__(self, cuda: Any, index: int) -> None:
+        self._runtime, self._driver = runtime, driver = cuda.runtime, cuda.driver
+        properties = runtime.getDeviceProperties(index)
+        self.name: str = properties["name"].decode()
+        image = kernel_image(cuda.nvrtc, 10 * properties["major"] + properties["minor"])
+        previous = driver.ctxGetCurrent()
+        try:
+            runtime.setDevice(index)  # Since CUDA 12 this makes its primary context current.
+            self.free_bytes: int = runtime.memGetInfo()[0]
+            self._context = driver.ctxGetCurrent()
+            self._module = driver.moduleLoadData(image)
+        finally:
+            if previous:
+                driver.ctxSetCurrent(previous)
+        self._kernels: dict[str, int] = {}
+
+    def allocate(self, nbytes: int) -> Buffer:
+        address = self._call(self._runtime.malloc, max(1, nbytes))
+        return Buffer(address, nbytes, self._handle(address, self._runtime.free))
+
+    def pin(self, nbytes: int) -> Buffer:
+        address = self._call(self._runtime.hostAlloc, nbytes, self._runtime.hostAllocDefault)
+        return Buffer(address, nbytes, self._handle(address, self._runtime.freeHost))
+
+    def stream(self) -> Handle:
+        stream = self._call(self._runtime.streamCreateWithFlags, self._runtime.streamNonBlocking)
+        return self._handle(stream, self._runtime.streamDestroy)
+
+    def copy(self, stream: Handle, to: Buffer, source: Buffer) -> None:
+        assert to.nbytes == source.nbytes
+        copy, either_way = self._runtime.memcpyAsync, self._runtime.memcpyDefault
+        self._call(copy, to.address, source.address, to.nbytes, either_way, stream.value)
+
+    def launch(self, stream: Handle, name: str, threads: int, args: Sequence[Argument]) -> None:
+        if name not in self._kernels:
+            self._kernels[name] = self._call(self._driver.moduleGetFunction, self._module, name)
+        packed = [pack(arg) for arg in args]
+        values = ctypes.create_string_buffer(b"".join(packed))
+        starts = itertools.accumulate(map(len, packed), initial=ctypes.addressof(values))
+        pointers = (ctypes.c_void_p * (len(packed) + 1))(*starts)
+        grid, block = (-(-threads // BLOCK_THREADS), 1, 1), (BLOCK_THREADS, 1, 1)
+        launch, kernel = self._driver.launchKernel, self._kernels[name]
+        self._call(launch, kernel, *grid, *block, 0, stream.value, ctypes.addressof(pointers), 0)
+
+    def wait(self, stream: Handle) -> None:
+        self._call(self._runtime.streamSynchronize, stream.value)
+
+    def _handle(self, value: int, release: Callable[[int], None]) -> Handle:
+        def quietly(value: int) -> None:
+            with contextlib.suppress(GraphBuildError):  # A failed GPU has been reported already.
+                self._call(release, value)
+
+        return Handle(value, quietly)
+
+    def _call(self, function: Callable[..., Any], *args: int | str) -> Any:
+        """Calls with this GPU current, and leaves a thread that was on another GPU there."""
+        try:
+            previous = self._driver.ctxGetCurrent()
+            if previous == self._context:
+                return function(*args)
+            self._driver.ctxSetCurrent(self._context)
+            try:
+                return function(*args)
+            finally:
+                if previous:
+                    self._driver.ctxSetCurrent(previous)
+        except RuntimeError as error:
+            if getattr(error, "status", None) == _OUT_OF_MEMORY:
+                raise GpuFullError(
+                    f"the GPU ({self.name}) ran out of memory. Stop what else is using it, or "
+                    "use fewer --threads or --device cpu."
+                ) from error
+            raise GraphBuildError(
+                f"the GPU ({self.name}) failed: {error}. Run again, or use --device cpu."
+            ) from error
+
+
+def pack(argument: Argument) -> bytes:
+    if isinstance(argument, tuple):
+        return b"".join(map(pack, argument))
+    if isinstance(argument, Buffer):
+        return struct.pack("=Q", argument.address)
+    if isinstance(argument, float):
+        return struct.pack("=d", argument)
+    return struct.pack("=q", argument or 0)
+
+
+def open_gpu(index: int) -> Gpu:
+    import cupy.cuda
+
+    return Gpu(cupy.cuda, index)

@@ -1,0 +1,94 @@
+"""Brings candidates' rows and keys to the GPU: the whole table if it fits, else just theirs."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from graphbuild.backends.cuda.candidates import Candidates, Sides
+from graphbuild.backends.cuda.device import Buffer
+from graphbuild.backends.cuda.lane import WARP, Allocate, Lane
+from graphbuild.backends.cuda.rows import Read
+from graphbuild.backends.cuda.shelf import Shelf
+from graphbuild.vectors.table import Table
+
+Upload = TypeVar("Upload")
+
+
+class Run(NamedTuple):
+    """Candidates from `start`, a multiple of the warp size, and their slots (see block.cuh)."""
+
+    start: int
+    size: int
+    pairs: Buffer
+    slots: Buffer | None
+
+
+class Fetcher(Generic[Upload]):
+    """`upload(allocate, count, read)` puts `count` rows of the table on the GPU."""
+
+    def __init__(
+        self,
+        lane: Lane,
+        shelf: Shelf,
+        table: Table,
+        row_bytes: int,
+        upload: Callable[[Allocate, int, Read], Upload],
+        copies: tuple[Table | None, Table | None] = (None, None),
+    ) -> None:
+        self._lane, self._table, self._upload, self._copies = lane, table, upload, copies
+        self._most_rows = lane.nbytes // 8 // row_bytes
+        nbytes = table.count * row_bytes
+        self.whole = shelf.get(
+            lane, table, None, nbytes, lambda allocate: upload(allocate, table.count, table.read)
+        )
+
+    def runs(self, candidates: Candidates) -> Iterator[tuple[Run, Upload | None]]:
+        """Covers the candidates with runs, each with its rows; None if all of it was dropped."""
+        if self.whole is not None:
+            yield Run(0, candidates.size, candidates.pairs, None), self.whole
+            return
+        pairs = self._lane.download(candidates.pairs, np.int32, 2 * candidates.size)
+        yield from self._fetch(candidates, 0, pairs.reshape(-1, 2))
+
+    def _fetch(
+        self, candidates: Candidates, start: int, pairs: np.ndarray
+    ) -> Iterator[tuple[Run, Upload | None]]:
+        live = pairs[pairs[:, 0] >= 0]
+        left, right = _distinct(live[:, 0]), _distinct(live[:, 1])
+        count = len(left) + len(right)
+        if count > self._most_rows and len(pairs) > WARP:
+            half = -(-len(pairs) // (2 * WARP)) * WARP
+            yield from self._fetch(candidates, start, pairs[:half])
+            yield from self._fetch(candidates, start + half, pairs[half:])
+            return
+        run = Run(start, len(pairs), candidates.pairs.part(8 * start, 8 * len(pairs)), None)
+        if not count:
+            yield run, None
+            return
+        slots = np.empty_like(pairs)
+        slots[:, 0] = np.searchsorted(left, pairs[:, 0])
+        slots[:, 1] = np.searchsorted(right, pairs[:, 1]) + len(left)
+        with self._lane.scope():
+            read = partial(self._read, candidates.sides, left, right)
+            rows = self._upload(self._lane.scratch, count, read)
+            yield run._replace(slots=self._lane.upload(slots)), rows
+
+    def _read(
+        self, sides: Sides, left: np.ndarray, right: np.ndarray, start: int, stop: int
+    ) -> np.ndarray:
+        """The left positions' rows come first, then the right ones'."""
+        later = right[max(0, start - len(left)) : max(0, stop - len(left))]
+        return np.concatenate(
+            [
+                sides.left.take(self._table, self._copies[0], left[start:stop]),
+                sides.right.take(self._table, self._copies[1], later),
+            ]
+        )
+
+
+def _distinct(values: np.ndarray) -> np.ndarray:
+    """Several times faster than `np.unique` in the NumPy releases where that hashes."""
+    values = np.sort(values)
+    return values[np.diff(values, prepend=-1) > 0]

@@ -1,0 +1,230 @@
+"""A stand-in for `cupy.cuda` that runs the kernels on the CPU (emulator.cpp).
+
+It is as strict as a GPU where mistakes would otherwise hide: streams do nothing until they are
+waited for, new memory holds garbage, and every call needs the right context to be current.
+"""
+
+import ctypes
+import functools
+import hashlib
+import itertools
+import os
+import re
+import subprocess
+import tempfile
+import threading
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+from graphbuild.backends.cuda import device
+from graphbuild.backends.cuda.backend import CudaBackend
+from graphbuild.backends.cuda.compiler import source_folder
+
+HERE = Path(__file__).parent
+CXX = os.environ.get("CXX", "g++")
+FLAGS = ["-std=c++17", "-O2", "-shared", "-fPIC", "-fno-strict-aliasing", "-U_FORTIFY_SOURCE"]
+SANITIZE = ["-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+SANITIZE += ["--param=asan-stack=0"]  # AddressSanitizer does not know the fibers' stacks.
+FREE_BYTES = 640 << 20
+
+
+def emulated_backend(memory=None, *, arch=80, threads=16):
+    """The CUDA back end on a new emulated GPU of compute capability 7.5 or 8.0."""
+    return CudaBackend(emulated_gpu(EmulatedCuda(arch)), memory, threads)
+
+
+def emulated_gpu(cuda, index=0):
+    with mock.patch.object(device, "kernel_image", return_value=b"emulated"):
+        return EmulatedGpu(cuda, index)
+
+
+def build_library(arch, sanitize=False, folder=None):
+    """Compiles the kernels in `folder` for the CPU, unless that has been done before."""
+    folder = folder or source_folder()
+    text = "".join(p.read_text() for p in [*sorted(folder.glob("*.cu*")), HERE / "emulator.cpp"])
+    flags = [*FLAGS, *(SANITIZE if sanitize else []), f"-D__CUDA_ARCH__={arch}0"]
+    cache = Path(tempfile.gettempdir()) / f"graphbuild-emulator-{os.getuid()}"
+    cache.mkdir(mode=0o700, exist_ok=True)
+    library = cache / f"{hashlib.sha256(repr((text, CXX, flags)).encode()).hexdigest()[:20]}.so"
+    if not library.exists():
+        with tempfile.TemporaryDirectory(dir=cache) as work:
+            names = " ".join(f"X({name})" for name in re.findall(r"^KERNEL (\w+)", text, re.M))
+            source, built = Path(work, "source.h"), Path(work, "built.so")
+            source.write_text(f'#include "kernels.cu"\n#define KERNELS(X) {names}\n')
+            files = [f'-DSOURCE="{source}"', f"-I{folder}", HERE / "emulator.cpp", "-o", built]
+            subprocess.run([CXX, *flags, *files], check=True)
+            built.replace(library)
+    return library
+
+
+@functools.cache
+def load_library(arch, folder=None):
+    sanitize = hasattr(ctypes.CDLL(None), "__asan_init")
+    library = ctypes.CDLL(str(build_library(arch, sanitize, folder)))
+    library.fence.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_bool
+    library.sanitized = sanitize
+    return library
+
+
+class CudaError(RuntimeError):
+    def __init__(self, status, message):
+        super().__init__(message)
+        self.status = status
+
+
+class EmulatedCuda:
+    """The part of `cupy.cuda.runtime` and `cupy.cuda.driver` that `device.Gpu` uses."""
+
+    hostAllocDefault, streamNonBlocking, memcpyDefault = 0, 1, 4
+
+    def __init__(self, arch=80, free_bytes=FREE_BYTES, folder=None):
+        self.runtime = self.driver = self.nvrtc = self
+        self.library = load_library(arch, folder)
+        self.arch, self.free_bytes = arch, free_bytes
+        self.used = self.peak = self.copied = 0
+        self.launches = []
+        self._memory, self._pinned, self._streams, self._kernels = {}, {}, {}, {}
+        self._contexts = {}  # Of each stream and allocation.
+        self._handles = itertools.count(1)
+        self._current = {}
+        self._lock = threading.RLock()
+
+    def getDeviceProperties(self, index):
+        major, minor = divmod(self.arch, 10)
+        return {"name": f"emulated sm_{self.arch}".encode(), "major": major, "minor": minor}
+
+    def setDevice(self, index):
+        self.ctxSetCurrent(1000 + index)
+
+    def ctxGetCurrent(self):
+        return self._current.get(threading.get_ident(), 0)
+
+    def ctxSetCurrent(self, context):
+        self._current[threading.get_ident()] = context
+
+    def memGetInfo(self):
+        return self.free_bytes - self.used, self.free_bytes
+
+    def malloc(self, nbytes):
+        with self._lock:
+            if self.used + nbytes > self.free_bytes:
+                raise CudaError(2, "cudaErrorMemoryAllocation: out of memory")
+            self.used += nbytes
+            self.peak = max(self.peak, self.used)
+        block = np.full(nbytes + 256, 0xA5, np.uint8)
+        self.library.fence(block.ctypes.data, block.nbytes, True)
+        address = -(-block.ctypes.data // 256) * 256
+        self._memory[address] = block
+        return self._mine(address)
+
+    def free(self, address):
+        self._check(address)
+        block = self._memory.pop(address)
+        self.library.fence(block.ctypes.data, block.nbytes, False)
+        block[:] = 0x5A
+        with self._lock:
+            self.used -= block.nbytes - 256
+
+    def hostAlloc(self, nbytes, flags):
+        block = np.empty(nbytes, np.uint8)
+        self._pinned[block.ctypes.data] = block
+        return block.ctypes.data
+
+    def freeHost(self, address):
+        del self._pinned[address]
+
+    def streamCreateWithFlags(self, flags):
+        stream = next(self._handles)
+        self._streams[stream] = []
+        return self._mine(stream)
+
+    def streamDestroy(self, stream):
+        assert not self._streams.pop(stream), "a stream was dropped with work queued"
+
+    def streamSynchronize(self, stream):
+        self._check(stream)
+        queued, self._streams[stream] = self._streams[stream], []
+        for work in queued:
+            work()
+
+    def enqueue(self, stream, work):
+        self._check(stream)
+        self._streams[stream].append(work)
+
+    def memcpyAsync(self, to, source, nbytes, kind, stream):
+        self.copied += nbytes
+        self.enqueue(stream, lambda: ctypes.memmove(to, source, nbytes))
+
+    def moduleLoadData(self, image):
+        return self._mine(next(self._handles))
+
+    def moduleGetFunction(self, module, name):
+        self._check(module)
+        sizes = (ctypes.c_int * 32)()
+        count = self.library[f"sizes_{name}"](sizes)
+        kernel = next(self._handles)
+        self._kernels[kernel] = name, self.library[f"run_{name}"], sizes[:count]
+        return kernel
+
+    def launchKernel(
+        self, kernel, blocks, gy, gz, threads, by, bz, shared, stream, pointers, extra
+    ):
+        assert 0 < blocks < 2**31 and (gy, gz, threads, by, bz) == (1, 1, 128, 1, 1)
+        name, run, sizes = self._kernels[kernel]
+        self.launches.append(name)
+        addresses = (ctypes.c_void_p * len(sizes)).from_address(pointers)
+        values = [
+            ctypes.create_string_buffer(ctypes.string_at(address, size))
+            for address, size in zip(addresses, sizes, strict=True)
+        ]
+
+        def work():
+            parameters = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
+            if not run(parameters, blocks, threads) & 0xFF:
+                raise CudaError(719, f"the lanes of a warp of {name} went separate ways")
+
+        self.enqueue(stream, work)
+
+    def parameter_sizes(self, kernel):
+        return self._kernels[kernel][2]
+
+    def _mine(self, handle):
+        assert self.ctxGetCurrent(), "no context is current"
+        self._contexts[handle] = self.ctxGetCurrent()
+        return handle
+
+    def _check(self, handle):
+        assert self._contexts[handle] == self.ctxGetCurrent(), "another context is current"
+
+
+class EmulatedGpu(device.Gpu):
+    """Checks arguments against each kernel's signature. Under AddressSanitizer, and from one
+    thread, a kernel or a copy can touch only the buffers that it was given."""
+
+    def __init__(self, cuda, index):
+        super().__init__(cuda, index)
+        self.cuda = cuda
+
+    def copy(self, stream, to, source):
+        on_device = [b for b in (to, source) if b.owner.value not in self.cuda._pinned]
+        assert len(on_device) == 1, "a copy is asynchronous only to or from pinned memory"
+        self._fence(stream, on_device, False)
+        super().copy(stream, to, source)
+        self._fence(stream, on_device, True)
+
+    def launch(self, stream, name, threads, args):
+        self._fence(stream, args, False)
+        super().launch(stream, name, threads, args)
+        self._fence(stream, args, True)
+        sizes = [len(device.pack(arg)) for arg in args]
+        assert sizes == self.cuda.parameter_sizes(self._kernels[name]), name
+
+    def _fence(self, stream, args, closed):
+        for arg in args if self.cuda.library.sanitized else ():
+            if isinstance(arg, tuple):
+                self._fence(stream, arg, closed)
+            elif isinstance(arg, device.Buffer):
+                work = functools.partial(self.cuda.library.fence, arg.address, arg.nbytes, closed)
+                self._call(self.cuda.enqueue, stream.value, work)
