@@ -1,1 +1,1 @@
-"""Readers: one file per format, each yielding batches of IDs and vectors."""
+"""Reads inputs, one file per format, as batches of IDs and vectors. `rules` judges them all."""

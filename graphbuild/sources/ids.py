@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 
 INTEGER, TEXT, BINARY = pa.int64(), pa.large_string(), pa.large_binary()
-MAX_ID_BYTES = 65536
 
 
 def to_arrow(numbers: np.ndarray) -> pa.Array:

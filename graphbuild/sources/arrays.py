@@ -1,0 +1,72 @@
+"""A matrix in the caller's memory as a source, with or without IDs."""
+
+import mmap
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from graphbuild.errors import InputError
+from graphbuild.sources.batch import BATCH_VALUES, Batch, Batches, Span, check_matrix
+from graphbuild.sources.faults import Fault
+from graphbuild.sources.ids import from_python, nulls
+from graphbuild.sources.options import ReadOptions
+
+MAX_BATCH_ROWS = 16384
+
+
+class Array:
+    def __init__(self, name: str, vectors: Any, ids: Any = None) -> None:
+        self.name = name
+        try:
+            self.rows = np.asarray(vectors)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise InputError(f"{name}: NumPy cannot read it ({error}).") from None
+        check_matrix(name, self.rows.shape, self.rows.dtype)
+        if ids is not None and len(ids) != len(self.rows):
+            raise InputError(
+                f"{name}: there are {len(ids):,} IDs for {len(self.rows):,} rows. "
+                "Give one ID for each row."
+            )
+        self.ids = ids
+        masked = isinstance(vectors, np.ndarray) and np.ndim(getattr(vectors, "mask", 0)) == 2
+        self._mask: Any = vectors.mask if masked else None
+        self._pages = _read_only_mapping(self.rows)
+
+    def spans(self, options: ReadOptions) -> list[Span]:
+        return [Span(self.rows.nbytes, len(self.rows))]
+
+    def read(self, span: Span, options: ReadOptions) -> Batches:
+        step = min(MAX_BATCH_ROWS, BATCH_VALUES // max(1, self.rows.shape[-1]))
+        for start in range(0, len(self.rows), step):
+            rows = slice(start, start + step)
+            ids = None if self.ids is None else self._ids(rows)
+            batch = Batch.of_matrix(start, ids, self.rows[rows])
+            if ids is not None:
+                batch.mark(nulls(ids), Fault.NULL_ID)
+            if self._mask is not None:
+                batch.mark(self._mask[rows].any(axis=1), Fault.NULL_VALUE)
+            batch.progress = (start + len(batch)) / len(self.rows)
+            yield batch
+            if self._pages:  # Mapped pages would count against the memory budget.
+                self._pages.madvise(mmap.MADV_DONTNEED)
+
+    def peek(self, options: ReadOptions) -> Batches:
+        return self.read(Span(0), options)
+
+    def _ids(self, rows: slice) -> pa.Array:
+        try:
+            return from_python(getattr(self.ids, "iloc", self.ids)[rows])
+        except ValueError as error:
+            raise InputError(
+                f"{self.name}: {error}. Give IDs as strings, as bytes or as integers."
+            ) from None
+
+
+def _read_only_mapping(array: Any) -> mmap.mmap | None:
+    """A copy-on-write mapping does not count: releasing its pages would undo the changes."""
+    while isinstance(array, np.ndarray):
+        if isinstance(array.base, mmap.mmap) and getattr(array, "mode", "") == "r":
+            return array.base
+        array = array.base
+    return None

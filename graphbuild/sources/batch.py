@@ -1,0 +1,109 @@
+"""What every source offers: spans to share out, and batches of records not yet judged."""
+
+from collections.abc import Generator
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from graphbuild._io import MAX_DIMENSION
+from graphbuild.errors import InputError
+from graphbuild.sources.faults import Fault
+from graphbuild.sources.options import ReadOptions
+
+BATCH_VALUES = 1 << 18  # A batch stays in the CPU's cache from decoding to writing.
+SPAN_BYTES = 32 << 20
+
+
+class Span(NamedTuple):
+    """A stretch of a source that can be read alone. Its format decides what `start` counts."""
+
+    size: int  # In bytes, to share out work.
+    records: int | None = None  # A forecast; a wrong one only costs a copy.
+    start: int = 0
+    stop: int | None = None
+    first: int = 0  # The number of its first record.
+
+
+@dataclass
+class Batch:
+    """Consecutive records of one source."""
+
+    first: int  # The number of the first, from 0.
+    ids: pa.Array | None  # None if a row's number is its ID.
+    values: np.ndarray  # All the vectors end to end, float32 or float64.
+    lengths: np.ndarray
+    faults: np.ndarray  # uint8: a Fault, or 0.
+    details: dict[int, list[str]] = field(default_factory=dict)  # Of each fault's first record.
+    progress: float = 0.0  # The share of the span that has been read.
+
+    @classmethod
+    def of(
+        cls, first: int, ids: pa.Array | None, values: np.ndarray, lengths: np.ndarray
+    ) -> "Batch":
+        return cls(first, ids, as_floats(values), lengths, np.zeros(len(lengths), np.uint8))
+
+    @classmethod
+    def of_matrix(cls, first: int, ids: pa.Array | None, rows: np.ndarray) -> "Batch":
+        return cls.of(first, ids, rows, np.full(len(rows), rows.shape[1]))
+
+    @classmethod
+    def of_fault(cls, first: int, fault: Fault, detail: str = "", count: int = 1) -> "Batch":
+        batch = cls.of_matrix(first, pa.nulls(count, pa.int64()), np.empty((count, 0), np.float32))
+        batch.mark(np.ones(count, bool), fault, detail)
+        return batch
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def mark(self, where: np.ndarray, fault: Fault, detail: str = "") -> None:
+        """A record keeps the first fault that was found in it."""
+        self.faults[where & (self.faults == 0)] = fault
+        self.details.setdefault(fault, [detail])
+
+
+Batches: TypeAlias = Generator[Batch, None, None]
+
+
+class Source(Protocol):
+    @property
+    def name(self) -> str:
+        """For messages; it holds no secret."""
+
+    def spans(self, options: ReadOptions) -> list[Span]:
+        """Covers the source, in order. A fault is left for `read` to report."""
+
+    def read(self, span: Span, options: ReadOptions) -> Batches: ...
+
+    def peek(self, options: ReadOptions) -> Batches:
+        """The first batches, as many as the caller takes. `read` gives them again."""
+
+
+def as_floats(values: np.ndarray) -> np.ndarray:
+    """Flat, and float32 where that loses nothing: by type for floats, by value for integers."""
+    if values.dtype.itemsize <= (2 if values.dtype.kind in "iu" else 4):
+        return np.require(values, np.float32, ["C", "A"]).reshape(-1)
+    with np.errstate(over="ignore"):
+        wide = np.require(values, np.float64, ["C", "A"]).reshape(-1)
+    if values.dtype.kind in "iu" and ((narrow := wide.astype(np.float32)) == wide).all():
+        return narrow
+    return wide
+
+
+def check_matrix(name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
+    """Refuses an array that is not rows of real numbers."""
+    if dtype.kind not in "fiub" and dtype.name != "bfloat16":
+        raise InputError(
+            f"{name}: its type is {dtype}, and embeddings are real numbers. "
+            "Use a plain 2-D array of floats or integers."
+        )
+    if len(shape) != 2 and shape != (0,):
+        raise InputError(
+            f"{name}: its shape is {shape}, and it must be (rows, dimension). Reshape it."
+        )
+    if shape[-1] > MAX_DIMENSION:
+        raise InputError(
+            f"{name}: its rows have {shape[-1]:,} values, and the limit is {MAX_DIMENSION:,}. "
+            "Transpose it, or reduce the dimension."
+        )

@@ -1,0 +1,58 @@
+"""A local file or a URL as a source. Its first bytes decide its format; its name does not."""
+
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import BinaryIO
+
+from graphbuild import _io, storage
+from graphbuild.errors import GraphBuildError, InputError
+from graphbuild.sources import npy, parquet, tfrecord
+from graphbuild.sources.batch import SPAN_BYTES, Batches, Span
+from graphbuild.sources.inflate import HEAD_BYTES
+from graphbuild.sources.options import ReadOptions
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    path: str = field(repr=False)  # Absolute, for workers; or a URL, which may hold a secret.
+    size: int
+    remote: bool = False
+
+    def open(self) -> BinaryIO:
+        return storage.open_read(self.path) if self.remote else open(self.path, "rb", buffering=0)
+
+    def spans(self, options: ReadOptions) -> list[Span]:
+        if self.remote and self.size <= SPAN_BYTES:  # Not worth a second request.
+            return [Span(self.size)]
+        try:
+            with self.open() as stream:
+                return _format(stream).spans(self.name, stream, self.size, options)
+        except (OSError, InputError):
+            return [Span(self.size)]
+
+    def read(self, span: Span, options: ReadOptions) -> Batches:
+        try:
+            with self.open() as stream:
+                yield from _format(stream).read(self.name, stream, span, options)
+        except OSError as error:
+            raise unreadable(self.name, error) from None
+
+    def peek(self, options: ReadOptions) -> Batches:
+        return self.read(Span(self.size), options)
+
+
+def unreadable(name: str, error: OSError) -> GraphBuildError:
+    reason = storage.redact(str(error.strerror or error or type(error).__name__))
+    if isinstance(error, FileNotFoundError | PermissionError | NotADirectoryError):
+        return InputError(f"{name}: cannot be read ({reason}). Check the path and its permissions.")
+    return GraphBuildError(f"{name}: reading failed ({reason}). Check the storage and run again.")
+
+
+def _format(stream: BinaryIO) -> ModuleType:
+    head = stream.read(HEAD_BYTES)
+    if not _io.is_header(head):
+        for module in (npy, parquet):
+            if head.startswith(module.MAGIC):
+                return module
+    return tfrecord

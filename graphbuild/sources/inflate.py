@@ -1,0 +1,68 @@
+"""The bytes of a TFRecord file in bounded chunks, with gzip or zlib undone.
+
+Python's zlib releases the GIL, and using it spares the extension a build dependency.
+"""
+
+import zlib
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+from graphbuild import _io
+
+CHUNK_BYTES = 1 << 19
+HEAD_BYTES = 12
+
+
+class DamagedStream(Exception):
+    """The message completes "the compressed data is ..."."""
+
+
+def is_compressed(head: bytes) -> bool:
+    """A record's length can look like either magic number, so its checksum is tried first."""
+    if len(head) < 2 or _io.is_header(head):
+        return False
+    is_zlib = head[0] & 0x8F == 8 and int.from_bytes(head[:2], "big") % 31 == 0
+    return is_zlib or head.startswith(b"\x1f\x8b")
+
+
+def chunks(stream: BinaryIO) -> Iterator[bytes]:
+    """Raises DamagedStream after the last bytes that could be read."""
+    data = stream.read(CHUNK_BYTES)
+    if is_compressed(data[:HEAD_BYTES]):
+        yield from _inflate(data, stream)
+        return
+    while data:
+        yield data
+        data = stream.read(CHUNK_BYTES)
+
+
+def _inflate(data: bytes, stream: BinaryIO) -> Iterator[bytes]:
+    member = None
+    while data or (data := stream.read(CHUNK_BYTES // 4)) or member:
+        if member is None:
+            if not (data := data.lstrip(b"\0")):  # Padding may follow a member.
+                continue
+            member = zlib.decompressobj(32 + zlib.MAX_WBITS)
+        before = member.copy()
+        try:
+            chunk = member.decompress(data, CHUNK_BYTES)
+        except zlib.error as error:
+            yield _salvage(before, data)
+            raise DamagedStream(f"corrupt ({str(error).rpartition(': ')[2]})") from None
+        if not (chunk or data or member.eof):
+            raise DamagedStream("truncated")
+        yield chunk
+        data, member = (
+            (member.unused_data, None) if member.eof else (member.unconsumed_tail, member)
+        )
+
+
+def _salvage(member: Any, data: bytes) -> bytes:
+    """What precedes the damage. zlib discards the output of a call that fails."""
+    sound = bytearray()
+    for index in range(len(data)):
+        try:
+            sound += member.decompress(data[index : index + 1])
+        except zlib.error:
+            break
+    return bytes(sound)

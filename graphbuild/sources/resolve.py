@@ -1,0 +1,77 @@
+"""Turns what the user gave as inputs into sources. It lists files, and opens none."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from graphbuild.errors import InputError
+from graphbuild.sources.arrays import Array
+from graphbuild.sources.batch import Source
+from graphbuild.sources.dataset import Dataset, is_dataset
+from graphbuild.sources.file import File
+from graphbuild.sources.listing import Listing
+
+_PATHS = (str, bytes, os.PathLike)
+_FORMS = (
+    "Give a path, a glob, a URL, a 2-D array, a pair (ids, array), a tf.data.Dataset, "
+    "or a list of these."
+)
+
+
+def resolve(inputs: Any) -> list[Source]:
+    """The sources in input order."""
+    items = [inputs] if _is_single(inputs) else list(inputs)
+    listing = Listing()
+    sources: list[Source] = []
+    for index, item in enumerate(items):
+        which = f" at position {index}" * (len(items) > 1)
+        sources += _sources(item, which, listing)
+    if not sources:
+        raise InputError(f"There are no inputs. {_FORMS}")
+    return sources
+
+
+def resolve_files(paths: Any) -> list[File]:
+    """The same, for callers that read the bytes themselves."""
+    sources = resolve(paths)
+    files = [source for source in sources if isinstance(source, File)]
+    if len(files) < len(sources):
+        raise InputError("Only files can be read here. Give a path, a folder, a glob or a URL.")
+    return files
+
+
+def _sources(item: Any, which: str, listing: Listing) -> Iterator[Source]:
+    if isinstance(item, _PATHS):
+        yield from listing.files(os.fsdecode(item))
+    elif isinstance(item, File | Array | Dataset):
+        yield item
+    elif is_dataset(item):
+        yield Dataset(f"the dataset{which}", item)
+    elif _is_pair(item):
+        yield Array(f"the array{which}", item[1], item[0])
+    elif _is_array(item):
+        yield Array(f"the array{which}", item)
+    else:
+        raise InputError(f"The input{which} is of type {type(item).__name__}. {_FORMS}")
+
+
+def _is_single(inputs: Any) -> bool:
+    if hasattr(inputs, "shape"):  # Paths may come in an array too, as from np.sort.
+        return len(inputs.shape) != 1 or not isinstance(next(iter(inputs), None), _PATHS)
+    if isinstance(inputs, (*_PATHS, Mapping)) or not isinstance(inputs, Iterable):
+        return True
+    return is_dataset(inputs) or _is_pair(inputs)
+
+
+def _is_array(item: Any) -> bool:
+    return hasattr(item, "__array__")
+
+
+def _is_pair(item: Any) -> bool:
+    """Two matrices, or a path and a matrix, are two inputs."""
+    if not isinstance(item, tuple | list) or len(item) != 2 or not _is_array(item[1]):
+        return False
+    ids = item[0]
+    if isinstance(ids, list | tuple | range):
+        return not _is_pair(ids)
+    return _is_array(ids) and len(getattr(ids, "shape", (0,))) == 1

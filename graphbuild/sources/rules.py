@@ -1,0 +1,160 @@
+"""The rules that every record must meet, whatever its format."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from graphbuild import _io
+from graphbuild.errors import InputError
+from graphbuild.sources.batch import Batch, Source
+from graphbuild.sources.faults import LOSSES, MAX_ID_BYTES, Fault, describe, tolerated
+from graphbuild.sources.ids import INTEGER, as_strings, select, to_arrow
+from graphbuild.sources.options import ReadOptions
+
+VOTERS = 100
+_KINDS = {True: "an integer", False: "a string"}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the records of one side share, and the record that each was taken from."""
+
+    dim: int = 0
+    dim_origin: str = ""
+    integer_ids: bool = False
+    id_origin: str = ""
+    wide: bool = False  # Whether the first values are float64.
+
+
+class Rows(NamedTuple):
+    """The sound records of a batch."""
+
+    records: np.ndarray
+    ids: pa.Array
+    values: np.ndarray
+    hashes: np.ndarray
+
+
+@dataclass
+class Skipped:
+    """The records that were dropped."""
+
+    counts: Counter[Fault] = field(default_factory=Counter)
+    examples: dict[Fault, str] = field(default_factory=dict)  # The first with each fault.
+    losses: dict[str, str] = field(default_factory=dict)  # For each damaged file, its first.
+
+    def add(self, other: "Skipped") -> None:
+        self.counts += other.counts
+        for fault, example in other.examples.items():
+            self.examples.setdefault(fault, example)
+        for name, loss in other.losses.items():
+            self.losses.setdefault(name, loss)
+
+
+def find_layout(sources: Sequence[Source], options: ReadOptions) -> Layout:
+    """That of the first record.
+
+    Under `skip` it is the commonest among the first few, or one odd record at the start would
+    have all the others dropped.
+    """
+    wanted = VOTERS if options.on_bad_record == "skip" else 1
+    votes: list[tuple[int, bool]] = []
+    layouts: dict[tuple[int, bool], Layout] = {}
+    for source in sources:
+        with closing(source.peek(options)) as batches:
+            for batch in batches:
+                _mark_unusable(batch)
+                voters = np.flatnonzero(batch.faults == 0)[: wanted - len(votes)]
+                _raise_first(source.name, batch, options, voters[0] if len(voters) else None)
+                for index in voters:
+                    vote = dim, integer_ids = int(batch.lengths[index]), _has_integers(batch)
+                    origin, wide = _place(source.name, batch, index), batch.values.itemsize == 8
+                    layouts.setdefault(vote, Layout(dim, origin, integer_ids, origin, wide))
+                    votes.append(vote)
+                if len(votes) == wanted:
+                    break
+        if len(votes) == wanted:
+            break
+    return layouts[Counter(votes).most_common(1)[0][0]] if votes else Layout()
+
+
+def screen(name: str, batch: Batch, layout: Layout, options: ReadOptions, skipped: Skipped) -> Rows:
+    """Raises InputError for the first bad record, unless the options say to drop it."""
+    records = np.arange(batch.first, batch.first + len(batch), dtype=np.int64)
+    ids = to_arrow(records) if batch.ids is None else batch.ids
+    _mark_unusable(batch)
+    if _has_integers(batch) != layout.integer_ids:
+        this, that = _KINDS[not layout.integer_ids], _KINDS[layout.integer_ids]
+        detail = f"{this}, but that of {layout.id_origin} is {that}"
+        batch.mark(batch.faults == 0, Fault.OTHER_ID_KIND, detail)
+
+    sized = batch.lengths == layout.dim
+    count = np.count_nonzero(sized)
+    values = batch.values
+    if count < len(batch):
+        values = values[np.repeat(sized, batch.lengths)]
+        if len(odd := batch.lengths[~sized & (batch.faults == 0)]):
+            detail = f"{odd[0]} values, but that of {layout.dim_origin} has {layout.dim}"
+            batch.mark(~sized, Fault.OTHER_DIMENSION, detail)
+    values = values.reshape(count, layout.dim)
+    hashes = _io.hash_rows(values)
+    if np.count_nonzero(not_finite := hashes == _io.NOT_FINITE_ROW):
+        where = sized.copy()
+        where[sized] = not_finite
+        batch.mark(where, Fault.NOT_FINITE)
+
+    if not np.count_nonzero(batch.faults):
+        return Rows(records, ids, values, hashes)
+    _raise_first(name, batch, options)
+    skipped.add(_tally(name, batch, options))
+    sound = batch.faults == 0
+    return Rows(records[sound], select(ids, sound), values[sound[sized]], hashes[sound[sized]])
+
+
+def _has_integers(batch: Batch) -> bool:
+    return batch.ids is None or batch.ids.type == INTEGER
+
+
+def _mark_unusable(batch: Batch) -> None:
+    """The faults that need no layout to be seen."""
+    if np.count_nonzero(batch.lengths) < len(batch):
+        batch.mark(batch.lengths == 0, Fault.EMPTY)
+    if len(batch.values) > _io.MAX_DIMENSION and batch.lengths.max() > _io.MAX_DIMENSION:
+        long = batch.lengths > _io.MAX_DIMENSION
+        batch.mark(long, Fault.TOO_MANY_VALUES, str(batch.lengths[long][0]))
+    ids = batch.ids
+    if ids is not None and ids.type != INTEGER and ids.get_total_buffer_size() > MAX_ID_BYTES:
+        batch.mark(np.diff(as_strings(ids)[0]) > MAX_ID_BYTES, Fault.LONG_ID)
+
+
+def _place(name: str, batch: Batch, index: int) -> str:
+    return f"{name}, record {batch.first + index}"
+
+
+def _raise_first(name: str, batch: Batch, options: ReadOptions, stop: int | None = None) -> None:
+    refused = np.flatnonzero(~np.isin(batch.faults[:stop], [0, *tolerated(options)]))
+    if len(refused):
+        fault = Fault(batch.faults[refused[0]])
+        cause, remedy = describe(fault, batch.details[fault], options)
+        if options.on_bad_record == "error":
+            remedy += ", or drop bad records with --on-bad-record skip"
+        raise InputError(f"{_place(name, batch, refused[0])}: {cause}. {remedy}.")
+
+
+def _tally(name: str, batch: Batch, options: ReadOptions) -> Skipped:
+    skipped = Skipped()
+    codes, firsts, counts = np.unique(batch.faults, return_index=True, return_counts=True)
+    for index, code, count in sorted(zip(firsts, codes, counts, strict=True)):
+        if code:
+            fault = Fault(code)
+            cause, _ = describe(fault, batch.details[fault], options)
+            skipped.counts[fault] = int(count)
+            skipped.examples[fault] = example = f"{_place(name, batch, index)}: {cause}."
+            if fault in LOSSES:
+                skipped.losses.setdefault(name, f"{example} {LOSSES[fault]}")
+    return skipped

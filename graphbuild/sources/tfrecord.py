@@ -1,0 +1,109 @@
+"""TFRecord files of tf.train.Example, decoded by csrc/io."""
+
+import io
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from graphbuild import _io
+from graphbuild.errors import InputError
+from graphbuild.sources import inflate
+from graphbuild.sources.batch import SPAN_BYTES, Batch, Batches, Span
+from graphbuild.sources.faults import Fault
+from graphbuild.sources.ids import from_strings, to_arrow
+from graphbuild.sources.options import ReadOptions
+
+_LOOKALIKES = {
+    b"PK\x03\x04": "a zip or .npz archive. Unpack it",
+    b"\x93NUMPY": "a compressed .npy file. Decompress it",
+    b"PAR1": "a compressed Parquet file. Decompress it",
+    b"\x28\xb5\x2f\xfd": "zstd data. Decompress it",
+    b"\xfd7zXZ": "xz data. Decompress it",
+    b"BZh": "bzip2 data. Decompress it",
+    b"ARROW1": "an Arrow file. Save it as Parquet",
+    b"\x89HDF": "an HDF5 file. Save the vectors as .npy or Parquet",
+    b"version http": "a Git LFS pointer. Fetch the real file",
+}
+
+
+def spans(name: str, stream: BinaryIO, size: int, options: ReadOptions) -> list[Span]:
+    """Only an uncompressed local file can be counted and cut at little cost."""
+    found: list[Span] = []
+    start = first = 0
+    while isinstance(stream, io.FileIO) and start < size:
+        stop, records = _io.survey(stream.fileno(), start, size, SPAN_BYTES)
+        if not records:
+            break
+        found.append(Span(stop - start, records, start, stop, first))
+        start, first = stop, first + records
+    if start < size or not size:  # From a damaged header on, the rest is one span.
+        found.append(Span(size - start, None if size else 0, start, size if start else None, first))
+    return found
+
+
+def read(name: str, stream: BinaryIO, span: Span, options: ReadOptions) -> Batches:
+    decoder = new_decoder(options)
+    first, head, held = span.first, b"", None
+    try:
+        for chunk, progress in _chunks(stream, span):
+            head = head or chunk[:64]
+            for decoded in decoder.feed(chunk) if chunk else decoder.finish():
+                batch = as_batch(first, decoded)
+                first, batch.progress = first + len(batch), progress
+                # With no sound header at the start, only a later record shows it is a TFRecord.
+                if first == 1 and _is_foreign(batch, head):
+                    held = batch
+                    continue
+                if held:
+                    yield held
+                    held = None
+                yield batch
+            if held and options.on_bad_record != "skip":
+                break
+    except inflate.DamagedStream as damage:
+        if not held:
+            yield Batch.of_fault(first, Fault.BAD_COMPRESSION, str(damage))
+    if held:
+        raise InputError(f"{name}: not a TFRecord, Parquet or .npy file{_guess(head)}.")
+
+
+def new_decoder(options: ReadOptions) -> _io.Decoder:
+    return _io.Decoder(options.id_feature, options.embedding_feature)
+
+
+def as_batch(first: int, decoded: "_io.Decoded") -> Batch:
+    numbers, data, values, lengths, faults, notes = decoded
+    ids = to_arrow(numbers) if data is None else from_strings(numbers, data)
+    details = {f: [text.decode(errors="replace") for text in texts] for f, texts in notes.items()}
+    return Batch(first, ids, values, lengths, faults, details)
+
+
+def _chunks(stream: BinaryIO, span: Span) -> Iterator[tuple[bytes, float]]:
+    """Each with the share read so far. An empty one comes last."""
+    stream.seek(span.start)
+    if span.stop is None:
+        for chunk in filter(None, inflate.chunks(stream)):
+            yield chunk, min(1.0, stream.tell() / max(1, span.size))
+    else:
+        rest = span.stop - span.start
+        while rest and (chunk := stream.read(min(rest, inflate.CHUNK_BYTES))):
+            rest -= len(chunk)
+            yield chunk, 1 - rest / span.size
+        if rest:
+            raise OSError("the file shrank while it was being read")
+    yield b"", 1.0
+
+
+def _is_foreign(batch: Batch, head: bytes) -> bool:
+    """A file cut inside its first header still starts with a small length."""
+    if batch.faults[0] == Fault.CUT_SHORT and len(head) < inflate.HEAD_BYTES:
+        return len(head) < 8 or any(head[4:8])
+    return bool(batch.faults[0] == Fault.BAD_HEADER)
+
+
+def _guess(head: bytes) -> str:
+    for magic, advice in _LOOKALIKES.items():
+        if head.startswith(magic):
+            return f"; it looks like {advice}"
+    if not head.translate(None, b"\t\n\r" + bytes(range(32, 256))):
+        return "; it looks like text. Convert it, or leave it out with a narrower glob"
+    return ", or its start is corrupt. Leave it out with a narrower glob, or copy it again"

@@ -1,0 +1,197 @@
+"""Staging: the inputs become one matrix on disk and nodes.parquet, in input order."""
+
+import errno
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from graphbuild.errors import GraphBuildError, InputError
+from graphbuild.execute.protocol import Executor
+from graphbuild.execute.pulse import listening
+from graphbuild.progress import Progress, log
+from graphbuild.sources.batch import Source
+from graphbuild.sources.file import File
+from graphbuild.sources.ids import BINARY, INTEGER, TEXT
+from graphbuild.sources.options import ReadOptions
+from graphbuild.sources.rules import Layout, Skipped, find_layout
+from graphbuild.units import human_bytes
+from graphbuild.vectors.assemble import assemble
+from graphbuild.vectors.center import center_rows
+from graphbuild.vectors.duplicates import find_dropped
+from graphbuild.vectors.lanes import Lanes
+from graphbuild.vectors.ledger import Ledger
+from graphbuild.vectors.nodes import Side, write_nodes
+from graphbuild.vectors.pieces import Piece, Reader, Reading
+from graphbuild.vectors.schedule import plan_readings, survey
+from graphbuild.vectors.staged import Vectors
+from graphbuild.vectors.table import Table
+
+MAX_LOSSES_SHOWN = 20
+
+
+def stage(
+    sources: Sequence[Source],
+    against: Sequence[Source] | None,
+    options: ReadOptions,
+    folder: Path,
+    executor: Executor,
+    *,
+    center: bool,
+    memory: int,
+) -> Vectors:
+    """Leaves two files in `folder`, which workers must see too. `memory` is what it may use."""
+    inputs = [sources] if against is None else [sources, against]
+    work = folder.absolute() / "staging"
+    try:
+        shutil.rmtree(work, ignore_errors=True)
+        work.mkdir(parents=True)
+        return _stage(inputs, options, work, Lanes(executor, memory), center, memory)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise _disk_full(folder, "filled up while the vectors were staged") from None
+        raise GraphBuildError(
+            f"{folder}: staging the vectors failed ({error}). Choose another --scratch folder."
+        ) from error
+    finally:
+        shutil.rmtree(work, ignore_errors=True)
+
+
+def _stage(
+    inputs: list[Sequence[Source]],
+    options: ReadOptions,
+    work: Path,
+    executor: Executor,
+    center: bool,
+    memory: int,
+) -> Vectors:
+    layouts = _layouts(inputs, options)
+    pieces = _read(inputs, Reader(work, layouts, options), executor)
+    dropped = _report_skipped(pieces, options)
+
+    sides = []
+    for side_inputs, side_pieces, layout in zip(inputs, pieces, layouts, strict=True):
+        ledger = _ledger(side_inputs, side_pieces, layout)
+        sides.append(Side(ledger, find_dropped(ledger, options.on_duplicate_id, work, memory)))
+    count, dim = sum(side.count for side in sides), layouts[0].dim
+    dropped["duplicate_ids"] = sum(side.ledger.count for side in sides) - count
+    if dropped["duplicate_ids"]:
+        message = "Dropped %s with a duplicate ID, keeping the %s of each."
+        log.warning(message, _records(dropped["duplicate_ids"]), options.on_duplicate_id)
+    nodes_path = work.parent / "nodes.parquet"
+    zero, digest = write_nodes(nodes_path, sides, dim)
+
+    wide = any(piece.wide for side in pieces for piece in side)
+    path = work.parent / "vectors"
+    rows = Table(work / "raw" if center else path, _dtype(wide), count, dim)
+    segments = [[segment for piece in side for segment in piece.segments] for side in pieces]
+    assemble([(s, side.dropped) for s, side in zip(segments, sides, strict=True)], rows, executor)
+    if center:
+        for stale in {segment.path for side in segments for segment in side}:
+            stale.unlink(missing_ok=True)
+        rows, zero = center_rows(rows, count - len(zero), path, executor)
+    side_start = sides[0].count if len(sides) > 1 else None
+    return Vectors(rows, nodes_path, zero, side_start, dropped, digest)
+
+
+def _layouts(inputs: list[Sequence[Source]], options: ReadOptions) -> list[Layout]:
+    """The sides share a dimension, but each has its own kind of ID."""
+    layouts = [find_layout(side, options) for side in inputs]
+    first = next((layout for layout in layouts if layout.dim), layouts[0])
+    if layouts[-1].dim not in (0, first.dim):
+        raise InputError(
+            f"{layouts[-1].dim_origin}: the embedding has {layouts[-1].dim} values, but that of "
+            f"{first.dim_origin} has {first.dim}. Both sides of --against need one dimension."
+        )
+    return [replace(layout, dim=first.dim, dim_origin=first.dim_origin) for layout in layouts]
+
+
+def _read(inputs: list[Sequence[Source]], reader: Reader, executor: Executor) -> list[list[Piece]]:
+    """Each side's pieces, in order."""
+    matrix, dtype = reader.folder / "rows", _dtype(any(layout.wide for layout in reader.layouts))
+    tasks = plan_readings(survey(inputs, reader.options, executor), matrix, dtype, executor.slots)
+    foreseen = sum(task.place.rows for task in tasks if task.place)
+    _create(Table(matrix, dtype, foreseen, reader.layouts[0].dim))
+    reader.failures.mkdir()
+
+    shared = [task for task in tasks if isinstance(task.spans[0][1], File)]
+    with Progress("Reading", sum(task.size for task in tasks) or None, "bytes") as progress:
+        results = executor.map(reader, shared, progress, [task.size for task in shared])
+        done = {task.number: piece for task, piece in zip(shared, results, strict=True)}
+        pieces: list[list[Piece]] = [[] for _ in inputs]
+        for task in tasks:
+            piece = done.get(task.number) or _read_here(reader, task, progress)
+            if piece.error:
+                raise piece.error
+            pieces[task.side].append(piece)
+    return pieces
+
+
+def _read_here(reader: Reader, task: Reading, progress: Progress) -> Piece:
+    size, before = task.size, progress.done
+
+    def listen(done: float | None, edges: int) -> None:
+        progress.advance(max(0.0, before + (done or 0) * size - progress.done))
+
+    with listening(listen):
+        return reader(task)
+
+
+def _create(matrix: Table) -> None:
+    if matrix.nbytes > (free := shutil.disk_usage(matrix.path.parent).free):
+        needs = f"has {human_bytes(free)} free, and the vectors need {human_bytes(matrix.nbytes)}"
+        raise _disk_full(matrix.path.parent.parent, needs)
+    Table.create(matrix.path, matrix.dtype, matrix.count, matrix.width)
+
+
+def _ledger(sources: Sequence[Source], pieces: list[Piece], layout: Layout) -> Ledger:
+    numbered = np.zeros(len(sources), np.int64)
+    for piece in pieces:
+        numbered[list(piece.numbered)] = list(piece.numbered.values())
+    strings = BINARY if any(piece.binary_ids for piece in pieces) else TEXT
+    return Ledger(
+        [piece.ledger for piece in pieces],
+        sum(piece.count for piece in pieces),
+        INTEGER if layout.integer_ids else strings,
+        [source.name for source in sources],
+        np.where(numbered > 0, np.cumsum(numbered) - numbered, 0),
+    )
+
+
+def _report_skipped(pieces: list[list[Piece]], options: ReadOptions) -> dict[str, int]:
+    skipped = Skipped()
+    for side in pieces:
+        here = Skipped()
+        for piece in side:
+            here.add(piece.skipped)
+        if here.counts and options.on_bad_record == "skip" and not any(p.count for p in side):
+            raise InputError(
+                f"{next(iter(here.examples.values()))} Every record is bad, so skipping them "
+                "leaves nothing. Check the inputs, --embedding-feature and --id-feature."
+            )
+        skipped.add(here)
+    for fault, example in skipped.examples.items():
+        log.warning("Skipped %s like this one: %s", _records(skipped.counts[fault]), example)
+    for loss in list(skipped.losses.values())[:MAX_LOSSES_SHOWN]:
+        log.warning("Damaged file: %s", loss)
+    if (more := len(skipped.losses) - MAX_LOSSES_SHOWN) > 0:
+        log.warning("Damaged files: %s more.", f"{more:,}")
+    damaged = {"damaged_files": len(skipped.losses)} if skipped.losses else {}
+    return {"duplicate_ids": 0, "bad_records": skipped.counts.total(), **damaged}
+
+
+def _records(count: int) -> str:
+    return f"{count:,} record" + "s" * (count != 1)
+
+
+def _dtype(wide: bool) -> np.dtype:
+    return np.dtype(np.float64 if wide else np.float32)
+
+
+def _disk_full(folder: Path, finding: str) -> GraphBuildError:
+    return GraphBuildError(
+        f"{folder}: no space left: the scratch disk {finding}. "
+        "Free some space, or choose a larger disk with --scratch."
+    )

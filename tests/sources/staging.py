@@ -1,0 +1,63 @@
+"""Stages inputs and reads the result back with no help from the code under test."""
+
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from graphbuild.execute.threads import Threads
+from graphbuild.sources.options import ReadOptions
+from graphbuild.sources.resolve import resolve
+from graphbuild.vectors.stage import stage
+from graphbuild.vectors.staged import Vectors
+
+
+class Staged(NamedTuple):
+    ids: list
+    rows: np.ndarray
+    nodes: pa.Table
+    vectors: Vectors
+
+    @property
+    def dropped(self):
+        return self.vectors.dropped
+
+
+def staged(inputs, against=None, *, threads=2, memory=1 << 30, center=False, **options):
+    executor = options.pop("executor", Threads(threads))
+    sources, others = resolve(inputs), None if against is None else resolve(against)
+    with tempfile.TemporaryDirectory() as folder:
+        vectors = stage(
+            sources,
+            others,
+            ReadOptions(**options),
+            Path(folder),
+            executor,
+            center=center,
+            memory=memory,
+        )
+        assert sorted(Path(folder).iterdir()) == [vectors.nodes_path, vectors.rows.path]
+        rows = np.fromfile(vectors.rows.path, vectors.rows.dtype)
+        nodes = pq.ParquetFile(vectors.nodes_path).read()
+    assert nodes["node"].to_pylist() == list(range(vectors.count))
+    rows = rows.reshape(vectors.count, vectors.dim)
+    assert vectors.zero.dtype == np.int64
+    assert vectors.zero.tolist() == np.flatnonzero(~rows.any(axis=1)).tolist()
+    return Staged(nodes["id"].to_pylist(), rows, nodes, vectors)
+
+
+def normal(count, dim, seed=0, dtype=np.float32):
+    return np.random.default_rng(seed).standard_normal((count, dim)).astype(dtype)
+
+
+def names(count, start=0):
+    return [f"row-{index}" for index in range(start, start + count)]
+
+
+def write(path, data):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(data)
+    return path
