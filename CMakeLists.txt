@@ -8,7 +8,7 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
 # Each folder builds one private extension module, graphbuild._<folder>.
-set(GRAPHBUILD_MODULES io cpu export CACHE STRING "Extension modules to build")
+set(GRAPHBUILD_MODULES io cpu graph export CACHE STRING "Extension modules to build")
 foreach(module IN LISTS GRAPHBUILD_MODULES)
   add_subdirectory(csrc/${module})
   target_include_directories(_${module} PRIVATE csrc)
