@@ -49,6 +49,11 @@ class Table:
             file.seek(start * self.row_bytes)
             file.write(np.ascontiguousarray(rows, self.dtype).reshape(-1).data)
 
+    def put(self, indices: np.ndarray, rows: np.ndarray) -> None:
+        """Writes any rows; neighbouring indices go in one call."""
+        with open(self.path, "r+b") as file:
+            self.native.put(file.fileno(), indices, np.ascontiguousarray(rows).view(np.uint8))
+
     def read(self, start: int, stop: int) -> np.ndarray:
         """Consecutive rows, not to be written to."""
         stop = min(stop, self.count)

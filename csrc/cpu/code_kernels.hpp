@@ -1,0 +1,221 @@
+// The integer kernels, written once over an instruction set's few primitives:
+//
+//   Int             a vector of int32, one lane to a column
+//   ROWS, VECTORS   the shape of the register tile
+//   UNSIGNED        whether the multiply wants its columns unsigned, and so shifted by 128
+//   HALVES          whether a lane is two 16-bit sums; codes.hpp keeps those exact
+//   dot(sum, columns, row), total(sum), signs(vector)
+//
+// Include it inside an unnamed namespace, so that no code for one processor is shared with another.
+
+constexpr int LANES = sizeof(Int) / 4;
+constexpr int PANEL = LANES * VECTORS;
+constexpr uint32_t ALL_LANES = (1u << LANES) - 1;
+
+template <class T>
+inline T load(const void* from) {
+  T value;
+  __builtin_memcpy(&value, from, sizeof value);
+  return value;
+}
+
+inline Int splat(int32_t value) { return Int{} + value; }
+
+void pack(const int8_t* codes, const uint16_t* pick, int n, int width, int8_t* panels) {
+  constexpr uint32_t shift = UNSIGNED ? 0x80808080u : 0;
+  for (int i = 0; i < (n + PANEL - 1) / PANEL * PANEL; ++i) {
+    const int row = i < n ? i : n - 1;  // Any real code will do in an unused column.
+    const int8_t* code = codes + size_t(pick ? pick[row] : row) * width;
+    int8_t* column = panels + size_t(i / PANEL) * PANEL * width + i % PANEL * 4;
+    for (int at = 0; at < width; at += 16)
+      for (int quad = at; quad < at + 16; quad += 4) {
+        const uint32_t bytes = load<uint32_t>(code + quad) ^ shift;
+        __builtin_memcpy(column + quad * PANEL, &bytes, 4);
+      }
+  }
+}
+
+typedef int16_t Pairs __attribute__((vector_size(16)));
+typedef uint16_t PairSums __attribute__((vector_size(16)));
+typedef uint32_t Quads __attribute__((vector_size(16)));
+
+inline Pairs low_bytes(Pairs bytes) { return Pairs(PairSums(bytes) << 8) >> 8; }
+
+void squares(const int8_t* codes, int n, int width, int32_t* out) {
+  for (int i = 0; i < n; ++i, codes += width) {
+    PairSums sums = {};  // A lane is part of one half's square, which is below 2^15.
+    for (int at = 0; at < width; at += 16) {
+      const Pairs bytes = load<Pairs>(codes + at), low = low_bytes(bytes), high = bytes >> 8;
+      sums += PairSums(low * low + high * high);
+    }
+    const Quads quads = Quads(sums);
+    const uint32_t halves = quads[0] + quads[1] + quads[2] + quads[3];
+    out[i] = (halves & 0xFFFF) + (halves >> 16);
+  }
+}
+
+// What a sum starts from, so that the columns' shift by 128 cancels.
+void starts(const int8_t* codes, int n, int width, int32_t* out) {
+  for (int i = 0; i < n; ++i, codes += width) {
+    Pairs sums = {};
+    for (int at = 0; UNSIGNED && at < width; at += 16) {
+      const Pairs bytes = load<Pairs>(codes + at);
+      sums += low_bytes(bytes) + (bytes >> 8);
+    }
+    const int32_t low = -128 * (sums[0] + sums[2] + sums[4] + sums[6]);
+    const int32_t high = -128 * (sums[1] + sums[3] + sums[5] + sums[7]);
+    out[i] = HALVES ? int32_t(uint16_t(low) | uint32_t(high) << 16) : low + high;
+  }
+}
+
+// The dot products of ROWS codes with one panel, added to `from`.
+__attribute__((always_inline)) inline void tile(const int8_t* const (&codes)[ROWS],
+                                                const int32_t (&from)[ROWS], const int8_t* panel,
+                                                int width, Int (&sums)[ROWS][VECTORS]) {
+  for (int r = 0; r < ROWS; ++r)
+    for (int v = 0; v < VECTORS; ++v) sums[r][v] = splat(from[r]);
+  int64_t at = 0;
+  do {
+#pragma GCC unroll 4
+    for (int quad = 0; quad < 16; quad += 4) {
+      Int columns[VECTORS];
+      for (int v = 0; v < VECTORS; ++v)
+        columns[v] = load<Int>(panel + (at + quad) * PANEL + v * sizeof(Int));
+#pragma GCC unroll 8
+      for (int r = 0; r < ROWS; ++r) {
+        const Int row = splat(load<int32_t>(codes[r] + at + quad));
+        for (int v = 0; v < VECTORS; ++v) sums[r][v] = dot(sums[r][v], columns[v], row);
+      }
+    }
+  } while ((at += 16) < width);
+}
+
+size_t filter(const FilterRow* rows, int n, const int8_t* panels, const int32_t* biases, int width,
+              Hit* hits) {
+  Hit* next = hits;
+  for (int first = 0; first < n; first += ROWS) {
+    const int8_t* codes[ROWS];
+    int32_t from[ROWS], bias[ROWS];
+    for (int r = 0; r < ROWS; ++r) {
+      const FilterRow& row = rows[first + r < n ? first + r : first];
+      codes[r] = row.code;
+      bias[r] = first + r < n ? row.bias : FAR;
+      from[r] = HALVES ? row.start : row.start - bias[r];
+    }
+    const int end = rows[first].end;
+    for (int column = rows[first].begin / PANEL * PANEL; column < end; column += PANEL) {
+      Int slack[ROWS][VECTORS], all = splat(-1);
+      tile(codes, from, panels + size_t(column) * width, width, slack);
+#pragma GCC unroll 8
+      for (int r = 0; r < ROWS; ++r)
+        for (int v = 0; v < VECTORS; ++v) {
+          slack[r][v] = total(slack[r][v]) - load<Int>(biases + column + v * LANES);
+          if (HALVES) slack[r][v] -= bias[r];
+          all &= slack[r][v];
+        }
+      if (__builtin_expect(signs(all) == ALL_LANES, 1)) continue;
+#pragma GCC unroll 8
+      for (int r = 0; r < ROWS; ++r) {
+        uint32_t mask = 0;
+        for (int v = 0; v < VECTORS; ++v) mask |= (signs(slack[r][v]) ^ ALL_LANES) << v * LANES;
+        *next = {uint16_t(first + r), uint16_t(column), mask};
+        next += mask != 0;
+      }
+    }
+  }
+  return next - hits;
+}
+
+int32_t gaps(const int8_t* panels, int n, int width, const int8_t* code, int32_t start,
+             const int32_t* from, int32_t* out) {
+  Int least = splat(FAR);
+  for (int column = 0; column < n; column += PANEL, panels += PANEL * width) {
+    Int sums[VECTORS];
+    for (int v = 0; v < VECTORS; ++v) sums[v] = splat(start);
+    for (int at = 0; at < width; at += 16)
+      for (int quad = at; quad < at + 16; quad += 4) {
+        const Int row = splat(load<int32_t>(code + quad));
+        for (int v = 0; v < VECTORS; ++v)
+          sums[v] = dot(sums[v], load<Int>(panels + quad * PANEL + v * sizeof(Int)), row);
+      }
+    for (int v = 0; v < VECTORS; ++v) {
+      const Int gap = load<Int>(from + column + v * LANES) - total(sums[v]);
+      __builtin_memcpy(out + column + v * LANES, &gap, sizeof gap);
+      least = gap < least ? gap : least;
+    }
+  }
+  int32_t result = FAR;
+  for (int lane = 0; lane < LANES; ++lane) result = least[lane] < result ? least[lane] : result;
+  return result;
+}
+
+int at_most(const int32_t* values, int n, int32_t bound, uint16_t* picked) {
+  int count = 0;
+  for (int first = 0; first < n; first += 64) {
+    uint64_t mask = 0;
+    for (int i = 0; i < 64 && first + i < n; i += LANES)
+      mask |= uint64_t(signs(load<Int>(values + first + i) - (bound + 1))) << i;
+    for (; mask; mask &= mask - 1) picked[count++] = uint16_t(first + __builtin_ctzll(mask));
+  }
+  return count;
+}
+
+void nearest(const int8_t* all_codes, const int32_t* starts, int n, const int8_t* panels,
+             const int32_t* squares, int columns, int width, int32_t* out) {
+  // |c|^2 - 2 row.c lies within 2^18 of zero, which leaves 12 bits for the vector's number.
+  constexpr int BITS = 12;
+  for (int first = 0; first < n; first += ROWS) {
+    const int8_t* codes[ROWS];
+    int32_t from[ROWS];
+    Int best[ROWS];
+    for (int r = 0; r < ROWS; ++r) {
+      const int row = first + r < n ? first + r : first;
+      codes[r] = all_codes + size_t(row) * width, from[r] = starts[row], best[r] = splat(INT32_MAX);
+    }
+    for (int column = 0; column < columns; column += PANEL) {
+      Int sums[ROWS][VECTORS];
+      tile(codes, from, panels + size_t(column) * width, width, sums);
+      for (int v = 0; v < VECTORS; ++v) {
+        const Int base = load<Int>(squares + column + v * LANES) * (1 << BITS) + (column / LANES + v);
+#pragma GCC unroll 8
+        for (int r = 0; r < ROWS; ++r) {
+          const Int key = base - total(sums[r][v]) * (2 << BITS);
+          best[r] = key < best[r] ? key : best[r];
+        }
+      }
+    }
+    for (int r = 0; r < ROWS && first + r < n; ++r) {
+      int winner = 0;
+      for (int lane = 1; lane < LANES; ++lane) winner = best[r][lane] < best[r][winner] ? lane : winner;
+      out[first + r] = (best[r][winner] & ((1 << BITS) - 1)) * LANES + winner;
+    }
+  }
+}
+
+inline bool collided(const uint32_t* a, const uint32_t* b, int rounds, int words) {
+  int round = 0;
+  if (words == 1 && rounds >= LANES) {
+    Int equal = load<Int>(a + rounds - LANES) == load<Int>(b + rounds - LANES);
+    for (; round + LANES < rounds; round += LANES) equal |= load<Int>(a + round) == load<Int>(b + round);
+    return signs(equal);
+  }
+  bool any = false;
+  for (; round < rounds; ++round, a += words, b += words) {
+    uint32_t difference = a[0] ^ b[0];
+    for (int word = 1; word < words; ++word) difference |= a[word] ^ b[word];
+    any |= !difference;
+  }
+  return any;
+}
+
+void disown(uint64_t* mask, int mask_words, const uint32_t* keys, const uint32_t* const* column_keys,
+            int rounds, int key_words) {
+  for (int word = 0; word < mask_words; ++word) {
+    uint64_t lost = 0;
+    for (uint64_t bits = mask[word]; bits; bits &= bits - 1) {
+      const int bit = __builtin_ctzll(bits);
+      lost |= uint64_t(collided(keys, column_keys[word * 64 + bit], rounds, key_words)) << bit;
+    }
+    mask[word] ^= lost;
+  }
+}

@@ -1,0 +1,186 @@
+#include "filter.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <stdexcept>
+
+namespace graphbuild {
+namespace {
+
+int32_t floor_sqrt(int64_t n) {
+  int64_t root = int64_t(std::sqrt(double(n)));
+  while (root * root > n) --root;
+  while ((root + 1) * (root + 1) <= n) ++root;
+  return int32_t(root);
+}
+
+// |a - b|^2 <= limit is a.b >= (|a|^2 - limit) / 2 + |b|^2 / 2. Both halves round down.
+FilterRow filter_row(const Tiles& tiles, const CodeBlock& a, int row, int begin, int end) {
+  return {a.codes + row * tiles.codes.width, a.starts[row], (a.squares[row] - tiles.limit) >> 1,
+          uint16_t(begin), uint16_t(end)};
+}
+
+}  // namespace
+
+void CodeBlock::load(const Kernels& kernels, const Tiles& tiles, const Groups& groups, int64_t group,
+                     bool as_rows) {
+  const int width = int(tiles.codes.width);
+  const int64_t position = groups.starts[group];
+  nodes = groups.nodes + position, size = groups.size(group);
+  if (size < 1 || size > GROUP_ROWS) throw std::invalid_argument("a group is empty or too large");
+  const size_t padded = round_up(size, PANEL_PAD);
+
+  uint8_t* spare = reinterpret_cast<uint8_t*>(gathered.hold(padded * width));
+  codes = gathered.data();
+  if (groups.codes) {
+    codes = reinterpret_cast<const int8_t*>(groups.codes.rows(position, size, spare));
+  } else {
+    tiles.codes.take(nodes, size, spare);
+    // Tiny buckets would each wait for memory, so ask for the next rows now.
+    const int64_t ahead = std::min(position + size + 16, groups.starts[groups.count]);
+    for (int64_t p = std::max(position + size, ahead - size); p < ahead; ++p)
+      tiles.codes.prefetch(groups.nodes[p], 128);
+  }
+  kernels.squares(codes, size, width, squares.hold(padded));
+  if (as_rows) kernels.starts(codes, size, width, starts.hold(padded));
+  if (!as_rows || tiles.centroids) kernels.pack(codes, nullptr, size, width, panels.hold(padded * width));
+  if (!tiles.centroids) return;
+
+  cell = groups.cells[group];
+  const int8_t* centroid = tiles.centroids + size_t(cell) * width;
+  kernels.starts(centroid, 1, width, &centroid_start);
+  int32_t* toward = toward_centroid.hold(padded);
+  std::fill_n(toward, padded, 0);
+  kernels.gaps(panels.data(), size, width, centroid, centroid_start, toward, toward);
+  for (int i = 0; i < size; ++i) toward[i] = -toward[i];
+  std::fill(toward + size, toward + padded, FAR);
+}
+
+void Filter::Side::sort(const Kernels& kernels, int size, int32_t span, int shift) {
+  uint16_t picked[GROUP_ROWS + PANEL_PAD];
+  uint8_t levels[GROUP_ROWS];
+  count = kernels.at_most(gaps, size, least + span, picked);
+  uint16_t sizes[LEVELS] = {};
+  for (int i = 0; i < count; ++i) ++sizes[levels[i] = uint8_t((gaps[picked[i]] - least) >> shift)];
+  for (int level = 0, before = 0; level < LEVELS; before += sizes[level++]) through[level] = before;
+  for (int i = 0; i < count; ++i) order[through[levels[i]]++] = picked[i];
+}
+
+size_t Filter::test(const Tiles& tiles, int rows, int columns, const int8_t* panels) {
+  std::fill(biases_ + columns, biases_ + round_up(columns, PANEL_PAD), FAR);
+  for (int r = 0; r < rows; ++r) pairs += rows_[r].end - rows_[r].begin;
+  // A panel is at least 16 wide, and the kernel writes one hit past the last.
+  Hit* hits = hits_.hold(GROUP_ROWS * GROUP_ROWS / 16 + 1);
+  return kernels_.filter(rows_, rows, panels, biases_, int(tiles.codes.width), hits);
+}
+
+size_t Filter::rectangle(const Tiles& tiles, const CodeBlock& a, const CodeBlock& b, bool triangle) {
+  for (int r = 0; r < a.size; ++r) rows_[r] = filter_row(tiles, a, r, triangle ? r + 1 : 0, b.size);
+  for (int c = 0; c < b.size; ++c) biases_[c] = b.squares[c] >> 1;
+  return test(tiles, a.size - triangle, b.size, b.panels.data());
+}
+
+// A pair's gap is the sum of a term for each row, so with both sides sorted by their terms the
+// pairs within `reach` form a staircase.
+size_t Filter::staircase(const Tiles& tiles, const CodeBlock& a, const CodeBlock& b, int32_t reach) {
+  const int width = int(tiles.codes.width);
+  const auto measure = [&](Side& side, const CodeBlock& own, const CodeBlock& other) {
+    side.least = kernels_.gaps(own.panels.data(), own.size, width,
+                               tiles.centroids + size_t(other.cell) * width, other.centroid_start,
+                               own.toward_centroid.data(), side.gaps);
+  };
+  measure(near_b_, b, a);
+  measure(near_a_, a, b);
+  const int32_t span = reach - near_a_.least - near_b_.least;
+  if (span < 0) return 0;
+
+  int shift = 0;
+  while (span >> shift >= Side::LEVELS) ++shift;
+  near_a_.sort(kernels_, a.size, span, shift);
+  near_b_.sort(kernels_, b.size, span, shift);
+  for (int r = 0; r < near_a_.count; ++r) {
+    const int row = near_a_.order[r];
+    const int32_t rest = span - (near_a_.gaps[row] - near_a_.least);
+    // The row's whole level gets the reach of its nearest member, so that ends never rise.
+    const int32_t level_rest = rest + ((span - rest) & ((1 << shift) - 1));
+    rows_[r] = filter_row(tiles, a, row, 0, near_b_.through[level_rest >> shift]);
+  }
+  for (int c = 0; c < near_b_.count; ++c) biases_[c] = b.squares[near_b_.order[c]] >> 1;
+  int8_t* panels = panels_.hold(round_up(b.size, PANEL_PAD) * width);
+  kernels_.pack(b.codes, near_b_.order, near_b_.count, width, panels);
+  return test(tiles, near_a_.count, near_b_.count, panels);
+}
+
+bool Filter::run(const Tiles& tiles, const CodeBlock& a, const CodeBlock& b, Candidates& out) {
+  out.words = (b.size + 63) / 64;
+  const auto row_of = [&](int row) {
+    out.rows[row / 64] |= uint64_t(1) << row % 64;
+    return out.row(row);
+  };
+  size_t hits;
+  if (tiles.centroids && a.cell != b.cell) {
+    const int width = int(tiles.codes.width);
+    const int8_t *from = tiles.centroids + size_t(a.cell) * width, *to = tiles.centroids + size_t(b.cell) * width;
+    int32_t apart = 0;
+    for (int at = 0; at < width; ++at) apart += (from[at] - to[at]) * (from[at] - to[at]);
+    apart = std::max(apart, 1);
+    const int32_t reach = floor_sqrt(std::min<int64_t>(tiles.high, tiles.limit) * apart);
+    const int32_t past = tiles.low < 0 ? -FAR : floor_sqrt(tiles.low * apart);
+    const bool owns_all = tiles.low < 0 && tiles.high >= tiles.limit;
+    hits = staircase(tiles, a, b, reach);
+    for (size_t h = 0; h < hits; ++h) {
+      const int row = near_a_.order[hits_[h].row];
+      const uint16_t* columns = near_b_.order + hits_[h].column;
+      uint64_t* bits = row_of(row);
+      for (uint32_t mask = hits_[h].mask; mask; mask &= mask - 1) {
+        const int column = columns[__builtin_ctz(mask)];
+        const int32_t gap = owns_all ? reach : near_a_.gaps[row] + near_b_.gaps[column];
+        bits[column / 64] |= uint64_t((gap > past) & (gap <= reach)) << column % 64;
+      }
+    }
+  } else {
+    if (tiles.centroids && tiles.low >= 0) return false;  // Inside a cell every gap is zero.
+    const bool triangle = !tiles.directed && a.nodes[0] == b.nodes[0];
+    hits = rectangle(tiles, a, b, triangle);
+    for (size_t h = 0; h < hits; ++h) {
+      const Hit hit = hits_[h];
+      const int below = triangle ? std::clamp(hit.row + 1 - hit.column, 0, 32) : 0;
+      row_of(hit.row)[hit.column / 64] |= uint64_t(hit.mask) >> below << below << hit.column % 64;
+    }
+  }
+  if (hits && tiles.round) disown(tiles, a, b, out);
+  return hits;
+}
+
+void Filter::disown(const Tiles& tiles, const CodeBlock& a, const CodeBlock& b, Candidates& out) {
+  const int row_words = (a.size + 63) / 64;
+  uint64_t columns[Candidates::WORDS] = {};
+  each_bit(out.rows, row_words, [&](int row) {
+    uint64_t any = 0;
+    for (int word = 0; word < out.words; ++word) columns[word] |= out.row(row)[word], any |= out.row(row)[word];
+    if (any) tiles.keys.prefetch(a.nodes[row], tiles.round * tiles.key_words * 4);
+    else out.rows[row / 64] ^= uint64_t(1) << row % 64;
+  });
+  const size_t size = tiles.keys.row_bytes();
+  uint8_t* spare = keys_.hold(tiles.keys.mapped ? 0 : (b.size + 1) * size);
+  const auto keys = [&](int64_t node, int slot) {
+    uint8_t* into = tiles.keys.mapped ? nullptr : spare + slot * size;
+    return reinterpret_cast<const uint32_t*>(tiles.keys.rows(node, 1, into));
+  };
+  each_bit(columns, out.words, [&](int column) {
+    tiles.keys.prefetch(b.nodes[column], tiles.round * tiles.key_words * 4);
+    column_keys_[column] = keys(b.nodes[column], column);
+  });
+  each_bit(out.rows, row_words, [&](int row) {
+    kernels_.disown(out.row(row), out.words, keys(a.nodes[row], b.size), column_keys_, tiles.round,
+                    tiles.key_words);
+  });
+}
+
+void Filter::crowding(const Tiles& tiles, const CodeBlock& a, const CodeBlock& b, int32_t* counts) {
+  std::fill_n(counts, a.size, a.nodes[0] == b.nodes[0] ? -1 : 0);  // A row passes with itself.
+  const size_t hits = rectangle(tiles, a, b, false);
+  for (size_t h = 0; h < hits; ++h) counts[hits_[h].row] += __builtin_popcount(hits_[h].mask);
+}
+
+}  // namespace graphbuild

@@ -1,0 +1,58 @@
+// The first half of a tile: from two groups' codes to the candidates that the tile owns.
+#pragma once
+
+#include "buffer.hpp"
+#include "tiles.hpp"
+
+namespace graphbuild {
+
+// One group's codes, laid out for the kernels.
+struct CodeBlock {
+  const int64_t* nodes;
+  int size, cell;
+  const int8_t* codes;
+  int32_t centroid_start;
+  Buffer<int8_t> gathered, panels;
+  Buffer<int32_t> squares, starts, toward_centroid;
+
+  void load(const Kernels&, const Tiles&, const Groups&, int64_t group, bool as_rows);
+};
+
+class Filter {
+ public:
+  explicit Filter(const Kernels& kernels) : kernels_(kernels) {}
+
+  // Returns whether there may be any candidate.
+  bool run(const Tiles&, const CodeBlock& a, const CodeBlock& b, Candidates&);
+  // How many other rows of `b` each row of `a` would make a candidate with.
+  void crowding(const Tiles&, const CodeBlock& a, const CodeBlock& b, int32_t* counts);
+
+  int64_t pairs = 0;  // Tested so far.
+
+ private:
+  // One side of a staircase: the rows near enough to the other cell, nearest first.
+  struct Side {
+    static constexpr int LEVELS = 64;
+    int32_t gaps[GROUP_ROWS + PANEL_PAD], least;
+    uint16_t order[GROUP_ROWS], through[LEVELS];
+    int count;
+
+    void sort(const Kernels&, int size, int32_t span, int shift);
+  };
+
+  size_t rectangle(const Tiles&, const CodeBlock& a, const CodeBlock& b, bool triangle);
+  size_t staircase(const Tiles&, const CodeBlock& a, const CodeBlock& b, int32_t reach);
+  size_t test(const Tiles&, int rows, int columns, const int8_t* panels);
+  void disown(const Tiles&, const CodeBlock& a, const CodeBlock& b, Candidates&);
+
+  const Kernels& kernels_;
+  Side near_a_, near_b_;
+  FilterRow rows_[GROUP_ROWS];
+  int32_t biases_[GROUP_ROWS + PANEL_PAD];
+  const uint32_t* column_keys_[GROUP_ROWS];
+  Buffer<int8_t> panels_;
+  Buffer<Hit> hits_;
+  Buffer<uint8_t> keys_;
+};
+
+}  // namespace graphbuild

@@ -1,0 +1,102 @@
+#include "join.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <stdexcept>
+
+namespace graphbuild {
+namespace {
+
+constexpr int64_t BLOCK_GROUPS = 64;
+constexpr int64_t BLOCK_BYTES = 16 << 20;  // Of unit rows and codes, unless one group is larger.
+
+double now() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+}  // namespace
+
+void Join::start(const Tiles& tiles) {
+  tiles_ = tiles;
+  block_begin_ = block_end_ = 0, scoring_ = false;
+  area_ = walked_ = filter_seconds = score_seconds = 0;
+  filter.pairs = scorer.pairs = 0;
+  left_codes_.resize(BLOCK_GROUPS);
+  for (int64_t group = 0; group < tiles.left.count; ++group) {
+    const int64_t first = tiles.first[group], last = tiles.last[group];
+    if (first >= last) continue;
+    if (first < 0 || last > tiles.right.count) throw std::invalid_argument("no such right group");
+    area_ += double(tiles.left.size(group)) * (tiles.right.starts[last] - tiles.right.starts[first]) / tiles.step;
+  }
+}
+
+bool Join::next_block() {
+  const Groups& left = tiles_.left;
+  const auto idle = [&](int64_t group) { return tiles_.first[group] >= tiles_.last[group]; };
+  for (block_begin_ = block_end_; block_begin_ < left.count && idle(block_begin_);) ++block_begin_;
+  block_end_ = block_begin_;
+  if (block_begin_ == left.count) return false;
+
+  const int64_t row_bytes = round_up(tiles_.rows.width, UNIT_PAD) * 4 + 2 * tiles_.codes.width;
+  const auto fits = [&](int64_t group) {
+    return group < left.count && group - block_begin_ < BLOCK_GROUPS && !idle(group) &&
+           tiles_.last[group] == tiles_.last[block_begin_] &&
+           (left.starts[group + 1] - left.starts[block_begin_]) * row_bytes <= BLOCK_BYTES;
+  };
+  right_ = tiles_.first[block_begin_];
+  do {
+    left_codes_[block_end_ - block_begin_].load(kernels_, tiles_, left, block_end_, true);
+    right_ = std::min(right_, tiles_.first[block_end_]);
+  } while (fits(++block_end_));
+  left_units_.reset(tiles_, left, left.starts[block_begin_], left.starts[block_end_] - left.starts[block_begin_]);
+  left_ = block_begin_ - 1, loaded_right_ = -1;
+  return true;
+}
+
+bool Join::next_tile() {
+  do {
+    if (block_begin_ == block_end_ && !next_block()) return false;
+    if (++left_ == block_end_) {
+      left_ = block_begin_;
+      if (++right_ == tiles_.last[left_]) block_begin_ = block_end_;
+    }
+  } while (block_begin_ == block_end_ || !meets(left_, right_));
+
+  if (loaded_right_ != right_) {
+    right_codes_.load(kernels_, tiles_, tiles_.right, right_, false);
+    right_units_.reset(tiles_, tiles_.right, tiles_.right.starts[right_], right_codes_.size);
+    loaded_right_ = right_;
+  }
+  return true;
+}
+
+Join::State Join::advance(EdgeBuffer& out) {
+  const double began = now(), scored_before = score_seconds;
+  const auto leave = [&](State state) {
+    filter_seconds += now() - began - (score_seconds - scored_before);
+    return state;
+  };
+  for (int64_t unclocked = 0;;) {
+    if (!scoring_) {
+      if (!next_tile()) return leave(ENDED);
+      const CodeBlock& left = left_codes_[left_ - block_begin_];
+      scoring_ = filter.run(tiles_, left, right_codes_, *candidates_);
+      walked_ += double(left.size) * right_codes_.size;
+      // Tiny buckets are too many to read the clock for each.
+      unclocked += 1024 + left.size * right_codes_.size;
+      if (unclocked < 1 << 20) continue;
+      unclocked = 0;
+    } else {
+      if (out.capacity - out.count <= Scorer::STRIP_PAIRS) return leave(FULL);
+      const size_t offset = tiles_.left.starts[left_] - tiles_.left.starts[block_begin_];
+      const double before = now();
+      scoring_ = scorer.strip(tiles_, {left_units_, offset, left_codes_[left_ - block_begin_].nodes},
+                              {right_units_, 0, right_codes_.nodes}, *candidates_, out);
+      score_seconds += now() - before;
+      if (!scoring_) continue;
+    }
+    if (now() - began > 0.1) return leave(PAUSED);
+  }
+}
+
+}  // namespace graphbuild

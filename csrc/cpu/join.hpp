@@ -1,0 +1,48 @@
+// Walks the tiles of one task, and can pause between any two strips of a tile.
+#pragma once
+
+#include <vector>
+
+#include "filter.hpp"
+#include "scorer.hpp"
+
+namespace graphbuild {
+
+class Join {
+ public:
+  explicit Join(const Kernels& kernels)
+      : filter(kernels), scorer(kernels), kernels_(kernels), candidates_(new Candidates()) {}
+
+  // The arrays and tables in `tiles` must outlive the walk. A join that has ended can start again.
+  void start(const Tiles& tiles);
+
+  enum State { ENDED, FULL, PAUSED };
+  // Adds edges until `out` lacks room for another strip, or for about a tenth of a second.
+  State advance(EdgeBuffer& out);
+  // The share of the tiles' area that lies behind.
+  double done() const { return area_ ? walked_ / area_ : 1; }
+
+  Filter filter;
+  Scorer scorer;
+  double filter_seconds = 0, score_seconds = 0;
+
+ private:
+  bool next_tile();
+  bool next_block();
+  bool meets(int64_t left, int64_t right) const {
+    return right >= tiles_.first[left] && (right - tiles_.first[left]) % tiles_.step == 0;
+  }
+
+  const Kernels& kernels_;
+  Tiles tiles_;
+  // A block is some left groups that stay in cache while their right groups pass once.
+  int64_t block_begin_, block_end_, left_, right_, loaded_right_;
+  std::vector<CodeBlock> left_codes_;
+  CodeBlock right_codes_;
+  UnitRows left_units_, right_units_;
+  std::unique_ptr<Candidates> candidates_;
+  bool scoring_;
+  double area_, walked_;
+};
+
+}  // namespace graphbuild

@@ -1,0 +1,62 @@
+// The inner loops, of which each instruction set provides one set.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace graphbuild {
+
+constexpr int GROUP_ROWS = 2048;
+constexpr int PANEL_PAD = 32;     // A multiple of every kernel's panel width.
+constexpr int UNIT_PAD = 16;      // Unit rows are padded with zeros to a multiple of this.
+constexpr int32_t FAR = 1 << 28;  // Above every dot product of codes; fills unused columns.
+
+// Left rows as the filter takes them. A panel holds some columns' codes, four bytes at a time.
+struct FilterRow {
+  const int8_t* code;
+  int32_t start;        // From Kernels::starts.
+  int32_t bias;         // A pair passes if its dot product reaches the sum of the two biases.
+  uint16_t begin, end;  // The columns to test; begins never fall, and ends never rise.
+};
+
+struct Hit {
+  uint16_t row, column;
+  uint32_t mask;  // Bit c stands for column + c.
+};
+
+struct Kernels {
+  const char* name;
+
+  // Codes, `width` bytes each. `pick` selects and orders the rows, and may be null.
+  void (*pack)(const int8_t* codes, const uint16_t* pick, int n, int width, int8_t* panels);
+  void (*squares)(const int8_t* codes, int n, int width, int32_t* out);
+  void (*starts)(const int8_t* codes, int n, int width, int32_t* out);
+  size_t (*filter)(const FilterRow* rows, int n, const int8_t* panels, const int32_t* biases,
+                   int width, Hit* hits);
+  // out = from - (each column . code); returns the least.
+  int32_t (*gaps)(const int8_t* panels, int n, int width, const int8_t* code, int32_t start,
+                  const int32_t* from, int32_t* out);
+  int (*at_most)(const int32_t* values, int n, int32_t bound, uint16_t* picked);
+  // The nearest column to each row; a tie goes to the lowest.
+  void (*nearest)(const int8_t* codes, const int32_t* starts, int n, const int8_t* panels,
+                  const int32_t* squares, int columns, int width, int32_t* out);
+  // Clears the columns of `mask` whose keys equal `keys` in one of `rounds`.
+  void (*disown)(uint64_t* mask, int mask_words, const uint32_t* keys,
+                 const uint32_t* const* column_keys, int rounds, int key_words);
+
+  // Rows as given: float32 or float64, by `item_bytes`.
+  void (*unit)(const void* row, int dim, int item_bytes, float* out);
+  double (*cosine)(const void* a, const void* b, int dim, int item_bytes);
+  // weights[i] = 1 - |a - columns[picked[i]]|^2 / 2, for unit rows.
+  void (*weigh)(const float* a, const float* const* columns, const uint16_t* picked, int n,
+                int padded_dim, float* weights);
+  // The most roundings that lie between a difference in `weigh` and the finished sum.
+  int (*roundings)(int padded_dim);
+};
+
+// What this processor can run, fastest first; ends with null.
+const Kernels* const* available_kernels();
+
+extern const Kernels portable_kernels, avx2_kernels, avx512_kernels, neon_kernels;
+
+}  // namespace graphbuild

@@ -1,0 +1,172 @@
+#include "scorer.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace graphbuild {
+namespace {
+
+constexpr float REJECTED = -2;
+constexpr size_t CACHE_BYTES = 192 << 10;  // Of columns weighed together; half a small L2.
+constexpr size_t READ_BYTES = 256 << 10;   // The longest read of neighbouring rows.
+constexpr size_t SKIP_BYTES = 4 << 10;     // Reading this much in vain is cheaper than a call.
+
+}  // namespace
+
+void UnitRows::reset(const Tiles& tiles, const Groups& groups, int64_t position, size_t count) {
+  in_order_ = bool(groups.rows);
+  table_ = in_order_ ? &groups.rows : &tiles.rows;
+  nodes_ = groups.nodes + position, position_ = position;
+  next_ = store_.hold(count * round_up(table_->width, UNIT_PAD));
+  rows.assign(count, nullptr);
+}
+
+void UnitRows::need(const Kernels& kernels, size_t offset, const uint16_t* wanted, int n) {
+  const Table& table = *table_;
+  const size_t size = table.row_bytes(), padded = round_up(table.width, UNIT_PAD);
+  uint8_t* spare = spare_.hold(READ_BYTES + size);
+  size_t missing[GROUP_ROWS];
+  int count = 0;
+  for (int i = 0; i < n; ++i) missing[count] = offset + wanted[i], count += !rows[offset + wanted[i]];
+  for (int i = 0; i < std::min(count, 2); ++i) table.prefetch(index(missing[i]));
+
+  for (int first = 0, end; first < count; first = end) {
+    const int64_t start = index(missing[first]);
+    for (end = first + 1; !table.mapped && end < count; ++end) {
+      const int64_t row = index(missing[end]);
+      if ((row - index(missing[end - 1]) - 1) * size > SKIP_BYTES || (row - start) * size > READ_BYTES) break;
+    }
+    if (first + 2 < count) table.prefetch(index(missing[first + 2]));
+    const uint8_t* run = table.rows(start, index(missing[end - 1]) - start + 1, spare);
+    for (int i = first; i < end; ++i, next_ += padded) {
+      std::fill_n(next_ + padded - UNIT_PAD, UNIT_PAD, 0.0f);
+      kernels.unit(run + (index(missing[i]) - start) * size, int(table.width), int(table.item_bytes), next_);
+      rows[missing[i]] = next_;
+    }
+  }
+}
+
+bool Scorer::strip(const Tiles& tiles, const Side& a, const Side& b, Candidates& candidates,
+                   EdgeBuffer& out) {
+  const bool more = list(candidates);
+  if (!row_count_) return more;
+  a.units.need(kernels_, a.offset, rows_, row_count_);
+  b.units.need(kernels_, b.offset, used_columns_, column_count_);
+  weigh(tiles, a, b);
+  settle(tiles, a, b);
+  out.wide ? emit<int64_t>(tiles, a, b, out) : emit<int32_t>(tiles, a, b, out);
+  pairs += starts_[row_count_];
+  return more;
+}
+
+bool Scorer::list(Candidates& candidates) {
+  uint16_t* columns = columns_.hold(STRIP_PAIRS);
+  uint64_t used[Candidates::WORDS] = {};
+  uint32_t count = 0;
+  row_count_ = column_count_ = 0, starts_[0] = 0;
+  bool more = false;
+  for (int word = 0; word < Candidates::WORDS && !more; ++word) {
+    uint64_t& waiting = candidates.rows[word];
+    for (; waiting && row_count_ < STRIP_ROWS; waiting &= waiting - 1) {
+      const int row = word * 64 + __builtin_ctzll(waiting);
+      uint64_t* bits = candidates.row(row);
+      each_bit(bits, candidates.words, [&](int column) { columns[count++] = uint16_t(column); });
+      for (int w = 0; w < candidates.words; ++w) used[w] |= bits[w], bits[w] = 0;
+      if (count > starts_[row_count_]) rows_[row_count_] = uint16_t(row), starts_[++row_count_] = count;
+    }
+    more = waiting;
+  }
+  each_bit(used, candidates.words, [&](int column) { used_columns_[column_count_++] = uint16_t(column); });
+  return more;
+}
+
+void Scorer::weigh(const Tiles& tiles, const Side& a, const Side& b) {
+  const int dim = int(round_up(tiles.rows.width, UNIT_PAD));
+  const int together = std::max<int>(16, int(CACHE_BYTES / (dim * sizeof(float))));
+  const uint16_t* columns = columns_.data();
+  float* weights = weights_.hold(STRIP_PAIRS);
+  uint32_t done[STRIP_ROWS];
+  std::copy_n(starts_, row_count_, done);
+  for (int next = together; next < column_count_ + together; next += together) {
+    const int bound = next < column_count_ ? used_columns_[next] : GROUP_ROWS;
+    for (int r = 0; r < row_count_; ++r) {
+      const uint16_t* from = columns + done[r];
+      const int n = int(std::lower_bound(from, columns + starts_[r + 1], bound) - from);
+      kernels_.weigh(a.units.rows[a.offset + rows_[r]], b.units.rows.data() + b.offset, from, n, dim,
+                     weights + done[r]);
+      done[r] += n;
+    }
+  }
+}
+
+// Hands float64 the pairs whose float32 weight could be on the wrong side of the threshold, or
+// more than 1e-6 out. docs/exactness.md derives the bound.
+void Scorer::settle(const Tiles& tiles, const Side& a, const Side& b) {
+  constexpr double ROUNDING = 1.01 * 0x1p-24;
+  const int dim = int(tiles.rows.width), roundings = kernels_.roundings(int(round_up(dim, UNIT_PAD)));
+  const double threshold = tiles.threshold - TIE;
+  const double drop = 1 - threshold + 1e-4;  // Covers every weight that could be mistaken.
+  const double margin = ROUNDING * (roundings * drop + 2 * std::sqrt(2 * drop) + 2);
+  // 2 sqrt(2 x) <= 2 x + 1 turns the same bound into a line, which is easy to solve.
+  const double precise_from = 1 - (1e-6 / ROUNDING - 2) / (roundings + 2);
+  const float reject_below = float(threshold - margin);
+  const float accept_from = float(std::max(threshold + margin, precise_from));
+
+  const size_t size = tiles.rows.row_bytes();
+  uint8_t* spare = spare_.hold(2 * size);
+  for (int r = 0; r < row_count_; ++r) {
+    float *weights = weights_.data() + starts_[r];
+    const int n = int(starts_[r + 1] - starts_[r]);
+    int unsure = 0;
+    for (int i = 0; i < n; ++i) {
+      const float weight = weights[i];
+      unsure += (weight >= reject_below) & (weight < accept_from);
+      weights[i] = weight >= reject_below ? weight : REJECTED;
+    }
+    if (!unsure) continue;
+    const uint8_t* row = a.units.given(a.offset + rows_[r], spare);
+    for (int i = 0; i < n; ++i) {
+      if ((weights[i] < reject_below) | (weights[i] >= accept_from)) continue;
+      const uint8_t* column = b.units.given(b.offset + columns_[starts_[r] + i], spare + size);
+      const double cosine = kernels_.cosine(row, column, dim, int(tiles.rows.item_bytes));
+      weights[i] = cosine >= threshold ? float(cosine) : REJECTED;
+    }
+  }
+}
+
+// Edges leave in runs with one end fixed, the other sweeping up and then down in turn, so that
+// neighbouring values are close and Parquet's delta encoding needs few bits.
+template <class Node>
+void Scorer::emit(const Tiles& tiles, const Side& a, const Side& b, EdgeBuffer& out) {
+  Node *src = static_cast<Node*>(out.src), *dst = static_cast<Node*>(out.dst);
+  const uint16_t* columns = columns_.data();
+  const float* weights = weights_.data();
+  const int64_t* others = b.nodes;
+  float* kept = out.weight;
+  size_t count = out.count;
+  const auto run = [&](Node* fixed, Node* swept, int r, uint32_t begin, uint32_t end) {
+    const size_t first = count;
+    const int64_t step = r % 2 ? -1 : 1;
+    for (int64_t i = r % 2 ? int64_t(end) - 1 : begin, left = end - begin; left; --left, i += step) {
+      const float weight = weights[i];
+      swept[count] = Node(others[columns[i]]), kept[count] = weight;
+      count += weight > REJECTED;
+    }
+    std::fill(fixed + first, fixed + count, Node(a.nodes[rows_[r]]));
+  };
+
+  uint32_t lower_end[STRIP_ROWS];
+  for (int r = 0; r < row_count_; ++r) {
+    const int64_t node = a.nodes[rows_[r]];
+    const auto lower = [&](uint16_t column) { return others[column] < node; };
+    uint32_t split = uint32_t(std::partition_point(columns + starts_[r], columns + starts_[r + 1], lower) - columns);
+    lower_end[r] = split;
+    if (tiles.directed) run(src, dst, r, starts_[r], split);
+    if (split < starts_[r + 1] && others[columns[split]] == node) ++split;
+    run(src, dst, r, split, starts_[r + 1]);
+  }
+  for (int r = 0; r < row_count_ && !tiles.directed; ++r) run(dst, src, r, starts_[r], lower_end[r]);
+  out.count = count;
+}
+
+}  // namespace graphbuild

@@ -1,0 +1,76 @@
+// The second half of a tile: from candidates to weighed edges.
+#pragma once
+
+#include <vector>
+
+#include "buffer.hpp"
+#include "tiles.hpp"
+
+namespace graphbuild {
+
+// Where edges go. Node numbers are int32 or, if `wide`, int64.
+struct EdgeBuffer {
+  void *src, *dst;
+  float* weight;
+  size_t capacity, count;
+  bool wide;
+};
+
+// Consecutive positions of some Groups as float32 unit rows, each made when first needed.
+class UnitRows {
+ public:
+  void reset(const Tiles&, const Groups&, int64_t position, size_t count);
+  // Makes the rows at `offset` + each of `wanted`, which ascends.
+  void need(const Kernels&, size_t offset, const uint16_t* wanted, int n);
+  // A row as given, in place or in `spare`.
+  const uint8_t* given(size_t row, uint8_t* spare) const { return table_->rows(index(row), 1, spare); }
+
+  std::vector<const float*> rows;
+
+ private:
+  int64_t index(size_t row) const { return in_order_ ? position_ + int64_t(row) : nodes_[row]; }
+
+  const Table* table_;
+  const int64_t* nodes_;
+  int64_t position_;
+  bool in_order_;
+  float* next_;
+  Buffer<float> store_;
+  Buffer<uint8_t> spare_;
+};
+
+class Scorer {
+ public:
+  static constexpr int STRIP_ROWS = 256;
+  static constexpr size_t STRIP_PAIRS = STRIP_ROWS * GROUP_ROWS;
+
+  struct Side {
+    UnitRows& units;
+    size_t offset;  // Of the group in `units`.
+    const int64_t* nodes;
+  };
+
+  explicit Scorer(const Kernels& kernels) : kernels_(kernels) {}
+
+  // Takes up to STRIP_ROWS rows out of the candidates. Returns whether any are left.
+  bool strip(const Tiles&, const Side& a, const Side& b, Candidates&, EdgeBuffer&);
+
+  int64_t pairs = 0;  // Weighed so far.
+
+ private:
+  bool list(Candidates&);
+  void weigh(const Tiles&, const Side& a, const Side& b);
+  void settle(const Tiles&, const Side& a, const Side& b);
+  template <class Node>
+  void emit(const Tiles&, const Side& a, const Side& b, EdgeBuffer&);
+
+  const Kernels& kernels_;
+  int row_count_, column_count_;
+  uint16_t rows_[STRIP_ROWS], used_columns_[GROUP_ROWS];
+  uint32_t starts_[STRIP_ROWS + 1];  // Of each row's candidates in `columns_` and `weights_`.
+  Buffer<uint16_t> columns_;
+  Buffer<float> weights_;
+  Buffer<uint8_t> spare_;
+};
+
+}  // namespace graphbuild

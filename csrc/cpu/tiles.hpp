@@ -1,0 +1,52 @@
+// The work of one join. graphbuild/backends/protocol.py says what each field means.
+#pragma once
+
+#include "kernels.hpp"
+#include "table.hpp"
+
+namespace graphbuild {
+
+constexpr double TIE = 1e-12;
+
+struct Groups {
+  const int64_t *nodes = nullptr, *starts = nullptr;
+  const int32_t* cells = nullptr;
+  int64_t count = 0;
+  Table codes, rows;
+
+  int size(int64_t group) const { return int(starts[group + 1] - starts[group]); }
+};
+
+struct Tiles {
+  Table rows, codes;
+  Groups left, right;
+  const int64_t *first = nullptr, *last = nullptr;
+  int64_t step = 1;
+  bool directed = false;
+  double threshold = 0;
+  int32_t limit = 0;
+
+  const int8_t* centroids = nullptr;  // Null without a cell rule.
+  int64_t low = -1, high = 0;
+
+  Table keys;
+  int key_words = 0, round = 0;  // Round 0 owns every pair.
+};
+
+// One tile's candidates, a bit for each pair. All zero between tiles.
+struct Candidates {
+  static constexpr int WORDS = GROUP_ROWS / 64;
+  uint64_t bits[GROUP_ROWS * WORDS];
+  uint64_t rows[WORDS];  // The rows that may have a bit set.
+  int words;             // In each row of this tile.
+
+  uint64_t* row(int r) { return bits + r * words; }
+};
+
+template <class Visit>
+inline void each_bit(const uint64_t* words, int count, Visit visit) {
+  for (int word = 0; word < count; ++word)
+    for (uint64_t bits = words[word]; bits; bits &= bits - 1) visit(word * 64 + __builtin_ctzll(bits));
+}
+
+}  // namespace graphbuild

@@ -1,0 +1,45 @@
+"""What each step costs, in cycles of one AVX2 core.
+
+Plans are made from these constants and never from a clock, so they are the same on every run.
+"""
+
+import numpy as np
+
+EDGE = 45.0  # Placing, encoding and writing one.
+COLLISION = 14.0  # Finding that an earlier round owns a candidate.
+
+
+def pair(width: int) -> float:
+    """Filtering one pair of codes."""
+    return 0.1 + 0.018 * width
+
+
+def row_and_cell(width: int, share: float) -> float:
+    """Placing one row against one other cell, where the bound leaves `share` of the pairs."""
+    return 1.5 + width / 20 + share**0.7 * (18 + width / 3)
+
+
+def candidate(dim: int) -> float:
+    """Weighing a pair whose rows are in cache."""
+    return 14 + dim / 7
+
+
+def row(dim: int) -> float:
+    """Fetching one row and scaling it to unit length."""
+    return 150 + 1.0 * dim
+
+
+def scoring(candidates: float, rows: int, dim: int) -> float:
+    """Few candidates each fetch their rows; many share them."""
+    most = rows * max(1.0, rows**0.5 / 8)
+    return candidates * candidate(dim) + float(-np.expm1(-candidates / most)) * most * row(dim)
+
+
+def hashing(dim: int, splits: int) -> float:
+    """One row's key in one round."""
+    return splits * (dim / 14 + 2.5) + 30
+
+
+def bucketing(width: int) -> float:
+    """Sorting and gathering one row in one round."""
+    return 130 + 1.5 * width

@@ -1,0 +1,130 @@
+"""The nodes sorted by side and cell, which every search but LSH walks."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from graphbuild.backends.protocol import CellRule, Groups, Space, Tiles
+from graphbuild.blocking.centroids import nearest
+from graphbuild.blocking.tasks import group_rows, split_runs
+from graphbuild.budget import Budget
+from graphbuild.execute.protocol import Executor
+from graphbuild.execute.pulse import pulse
+from graphbuild.execute.threads import Threads
+from graphbuild.progress import Progress
+from graphbuild.vectors.staged import Vectors
+from graphbuild.vectors.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    groups: Groups  # Every node but the zero rows.
+    positions: np.ndarray  # Of each node in `groups.nodes`.
+    centroids: np.ndarray
+    side_group: int | None  # Under `against`, the first group of side 1.
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.diff(self.groups.starts)
+
+    @property
+    def sides(self) -> list[slice]:
+        """The positions of each side; one side without `against`."""
+        count = len(self.groups.nodes)
+        if self.side_group is None:
+            return [slice(0, count)]
+        middle = int(self.groups.starts[self.side_group])
+        return [slice(0, middle), slice(middle, count)]
+
+    def group_of(self, nodes: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.groups.starts, self.positions[nodes], "right") - 1
+
+    def cell_of(self, groups: np.ndarray) -> np.ndarray:
+        assert self.groups.cells is not None
+        return self.groups.cells[groups]
+
+    def partners(self, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The range of groups in which each of `groups` can have neighbours."""
+        first, last = np.zeros_like(groups), np.full_like(groups, len(self.groups))
+        if self.side_group is not None:
+            first[groups < self.side_group] = self.side_group
+            last[groups >= self.side_group] = self.side_group
+        return first, last
+
+    def search(self, nodes: np.ndarray, threshold: float, rule: CellRule | None = None) -> Tiles:
+        """Tiles that find every neighbour of `nodes`, directed from them."""
+        group = self.group_of(nodes)
+        # Without a rule the cells do not matter, and larger groups are faster.
+        kind = group if rule else self.partners(group)[0]
+        order = np.lexsort((nodes, kind))
+        runs = np.flatnonzero(np.diff(kind[order], prepend=-1, append=-1))
+        starts, _ = split_runs(runs, int(self.sizes.max()))
+        heads = group[order[starts[:-1]]]
+        queries = Groups(nodes[order], starts, self.cell_of(heads))
+        return Tiles(queries, self.groups, *self.partners(heads), threshold, rule, directed=True)
+
+    def gaps(self, space: Space, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
+        """The least `high` with which a CellRule owns each pair."""
+        a, b = (self.centroids[self.cell_of(self.group_of(ends))] for ends in (src, dst))
+        line = a.astype(np.int32) - b
+        apart = space.codes.take(src).astype(np.int32) - space.codes.take(dst)
+        along = np.maximum(0, np.einsum("ij,ij->i", apart, line)).astype(np.int64)
+        return -(-(along**2) // np.maximum(1, np.einsum("ij,ij->i", line, line)))
+
+
+def lay_out(
+    vectors: Vectors,
+    space: Space,
+    centroids: np.ndarray,
+    budget: Budget,
+    folder: Path,
+    executor: Executor,
+) -> Layout:
+    count = len(centroids)
+    spans = list(space.codes.spans(max(1 << 18, (1 << 31) // count)))
+    with Progress("Finding cells", len(spans)) as progress:
+        found = executor.map(partial(_cells_of, space.codes, centroids), spans, progress)
+    keys = np.concatenate([np.empty(0, np.uint16), *found])
+    if vectors.side_start is not None:
+        keys[vectors.side_start :] += count
+    keys[vectors.zero] = 2 * count
+
+    nodes = np.argsort(keys, kind="stable")
+    positions = np.empty_like(nodes)
+    positions[nodes] = np.arange(len(nodes))
+    runs = np.concatenate([[0], np.cumsum(np.bincount(keys, minlength=2 * count + 1)[:-1])])
+    starts, run = split_runs(runs, group_rows(vectors.dim))
+    codes = budget.hold(_reordered(space.codes, positions, folder / "cell-codes", budget.threads))
+    groups = Groups(nodes[: starts[-1]], starts, (run % count).astype(np.int32), codes)
+    side_group = None if vectors.side_start is None else int(np.searchsorted(run, count))
+    return Layout(groups, positions, centroids, side_group)
+
+
+def with_rows_in_order(layout: Layout, space: Space, folder: Path, threads: int) -> Layout:
+    """Where the rows exceed the budget, copies them so that a cell is one sequential read."""
+    if space.rows.resident or not space.rows.count:
+        return layout
+    rows = _reordered(space.rows, layout.positions, folder / "cell-rows", threads)
+    return replace(layout, groups=replace(layout.groups, rows=rows))
+
+
+def _cells_of(codes: Table, centroids: np.ndarray, span: tuple[int, int]) -> np.ndarray:
+    return nearest(codes.read(*span), centroids).astype(np.uint16)
+
+
+def _reordered(table: Table, positions: np.ndarray, path: Path, threads: int) -> Table:
+    """Reads in sequence, and writes each block as one run for each cell."""
+    copy = Table.create(path, table.dtype, table.count, table.width)
+
+    def move(span: tuple[int, int]) -> None:
+        targets = positions[slice(*span)]
+        order = np.argsort(targets)
+        copy.put(targets[order], np.take(table.read(*span), order, axis=0))
+        pulse()
+
+    spans = list(table.spans(min(24 << 20, table.row_bytes << 18)))
+    with Progress("Sorting by cell", len(spans)) as progress:
+        Threads(threads).map(move, spans, progress)
+    return copy

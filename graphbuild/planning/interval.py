@@ -1,0 +1,39 @@
+"""A total over all nodes, estimated from a sample with unequal chances."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+Z = 1.96
+
+
+class Total(NamedTuple):
+    estimate: float
+    low: float
+    high: float
+
+
+def edge_total(ends: np.ndarray, chances: np.ndarray, least_chance: float) -> Total:
+    """Edges, from how many end at each sampled node, with a 95% interval.
+
+    The interval is Fay and Feuer's gamma interval for weighted counts. Its upper end allows for
+    one more node as heavy as the heaviest, so it stays honest when few nodes count, or none.
+    """
+    terms = ends / chances / 2
+    certain = float(terms[chances >= 1].sum())
+    if least_chance >= 1:
+        return Total(certain, certain, certain)
+    terms, chances = terms[chances < 1], chances[chances < 1]
+    mean, variance = float(terms.sum()), float(((1 - chances) * terms**2).sum())
+    unseen = max(float(((1 - chances) * terms).max(initial=0)), (1 / least_chance - 1) / 2)
+    low = _gamma_quantile(mean, variance, -Z)
+    high = _gamma_quantile(mean + unseen, variance + unseen**2, Z)
+    return Total(certain + mean, certain + low, certain + high)
+
+
+def _gamma_quantile(mean: float, variance: float, z: float) -> float:
+    """By Wilson and Hilferty's cube."""
+    if mean <= 0:
+        return 0.0
+    spread = variance / mean**2 / 9
+    return mean * max(0.0, 1 - spread + z * spread**0.5) ** 3

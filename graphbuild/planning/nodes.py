@@ -1,0 +1,150 @@
+"""Samples of nodes with all their edges, drawn so that rare crowds are not overlooked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from graphbuild import _cpu
+from graphbuild.backends import open_backend
+from graphbuild.backends.protocol import Space, Tiles
+from graphbuild.blocking.layout import Layout
+from graphbuild.execute.pulse import pulse
+from graphbuild.execute.threads import Threads
+from graphbuild.progress import Progress
+
+UNIFORM_SHARE = 0.35  # Of every sample, so that no node is left without a chance.
+KEPT_EDGES = 16_000
+PIECES = 16  # A search is always cut the same way, so threads do not change what it keeps.
+
+
+def crowding(space: Space, layout: Layout, threshold: float, threads: Threads) -> np.ndarray:
+    """By position, a node's candidates in its own cell: a cheap sign of its degree."""
+    groups = np.arange(len(layout.groups))
+    first, last = groups, groups + 1
+    if layout.side_group is not None:
+        count, cells = len(layout.centroids), layout.cell_of(groups)
+        keys = cells + count * (groups >= layout.side_group)
+        first, last = (np.searchsorted(keys, (keys + count) % (2 * count), s) for s in SIDES)
+    counts = np.zeros(len(layout.groups.nodes), np.int32)
+
+    def count_some(begin: int) -> None:
+        ends = np.where(groups // 16 == begin // 16, last, 0)
+        _cpu.crowding(space, Tiles(layout.groups, layout.groups, first, ends, threshold), counts)
+
+    threads.map(count_some, range(0, len(groups), 16))
+    return counts
+
+
+SIDES = ("left", "right")
+
+
+def draw(
+    layout: Layout, sizes: Sequence[np.ndarray], count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """About `count` nodes, ascending; each one's chance; and the least chance that any node had.
+
+    A node's chance grows with each of `sizes`. The draw steps evenly through the cells, which
+    stratifies it by cell as well.
+    """
+    picked, picked_chances, least = [], [], 1.0
+    for side in layout.sides:
+        chances = np.full(side.stop - side.start, UNIFORM_SHARE / (side.stop - side.start))
+        for size in sizes:
+            chances += size[side] * ((1 - UNIFORM_SHARE) / len(sizes) / max(1, size[side].sum()))
+        wanted = count / len(layout.sides)
+        for _ in range(4):  # What certain nodes cannot use goes to the others.
+            chances *= wanted / chances.sum() if wanted < len(chances) else np.inf
+            np.minimum(chances, 1, out=chances)
+        through = np.cumsum(chances)
+        found = np.unique(np.searchsorted(through, np.arange(rng.random(), through[-1]), "right"))
+        picked.append(layout.groups.nodes[side][found])
+        picked_chances.append(chances[found])
+        least = min(least, float(chances.min()))
+    nodes = np.concatenate(picked)
+    order = np.argsort(nodes)
+    return nodes[order], np.concatenate(picked_chances)[order], least
+
+
+@dataclass(frozen=True, eq=False)
+class NodeSample:
+    nodes: np.ndarray
+    chances: np.ndarray
+    least_chance: float
+    degrees: np.ndarray
+    # Some of their edges, each standing for `counts` edges of the whole graph.
+    src: np.ndarray
+    dst: np.ndarray
+    cosines: np.ndarray
+    counts: np.ndarray
+
+    @property
+    def effective_edges(self) -> float:
+        """As many equally weighted edges would tell as much."""
+        return float(self.counts.sum() ** 2 / (self.counts**2).sum()) if len(self.counts) else 0.0
+
+
+def sample_nodes(
+    space: Space,
+    layout: Layout,
+    threshold: float,
+    sizes: Sequence[np.ndarray],
+    count: int,
+    rng: np.random.Generator,
+    threads: Threads,
+) -> NodeSample:
+    """Draws nodes and finds their edges by exact search, on the CPU whatever the device."""
+    nodes, chances, least = draw(layout, sizes, count, rng)
+    tiles = layout.search(nodes, threshold)
+    search = partial(_search, space, tiles, nodes, 0.5 / chances)
+    with Progress("Sampling", PIECES) as progress:
+        found = threads.map(search, list(enumerate(rng.spawn(PIECES))), progress)
+    degrees = np.sum([degrees for degrees, _ in found], axis=0)
+    src, dst, cosines, counts = _thinned([edges for _, edges in found], rng)
+    ends = (src.astype(np.int64), dst.astype(np.int64))
+    return NodeSample(nodes, chances, least, degrees, *ends, cosines, counts)
+
+
+Sampled = tuple[np.ndarray, ...]  # src, dst, cosines, counts
+
+
+def _search(
+    space: Space,
+    tiles: Tiles,
+    nodes: np.ndarray,
+    counts: np.ndarray,
+    task: tuple[int, np.random.Generator],
+) -> tuple[np.ndarray, Sampled]:
+    piece, rng = task
+    tiles = replace(tiles, first=np.minimum(tiles.first + piece, tiles.last), step=PIECES)
+    degrees = np.zeros(len(nodes), np.int64)
+    kept: Sampled = (nodes[:0], nodes[:0], np.empty(0, np.float32), np.empty(0))
+    for src, dst, weights in open_backend("cpu").join(space, tiles, {}):
+        # Edges come in runs of one source, and all of a run stand for as many.
+        starts = np.append(0, np.flatnonzero(src[1:] != src[:-1]) + 1)
+        owners, lengths = np.searchsorted(nodes, src[starts]), np.diff(starts, append=len(src))
+        np.add.at(degrees, owners, lengths)
+        chances = np.minimum(1, counts[owners] * (KEPT_EDGES / 4 / (counts[owners] @ lengths)))
+        run = np.repeat(np.arange(len(starts)), _rounded(lengths * chances, rng))
+        within = np.arange(len(run)) - np.searchsorted(run, run)
+        within = np.where(chances[run] < 1, rng.integers(lengths[run]), within)
+        index = starts[run] + within
+        some = (src[index], dst[index], weights[index], (counts[owners] / chances)[run])
+        kept = _thinned([kept, some], rng)
+        pulse()
+    return degrees, kept
+
+
+def _rounded(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return (values + rng.random(len(values))).astype(np.int64)
+
+
+def _thinned(parts: list[Sampled], rng: np.random.Generator) -> Sampled:
+    """At most about KEPT_EDGES, with their counts raised to stand for the rest."""
+    *columns, counts = (np.concatenate(column) for column in zip(*parts, strict=True))
+    if len(counts) <= KEPT_EDGES:
+        return (*columns, counts)
+    chances = np.minimum(1, counts * (KEPT_EDGES / counts.sum()))
+    kept = rng.random(len(counts)) < chances
+    return (*(column[kept] for column in columns), (counts / chances)[kept])

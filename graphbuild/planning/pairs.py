@@ -1,0 +1,91 @@
+"""A uniform sample of rows, and what the pairs among them say about the filter."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from graphbuild.backends.protocol import TIE
+from graphbuild.blocking import costs
+from graphbuild.vectors.projection import CODE_LENGTH, WIDEST
+from graphbuild.vectors.staged import Vectors
+from graphbuild.vectors.units import unit_rows
+
+SAMPLE_ROWS = 3072
+SAMPLE_VALUES = 2_500_000
+WIDTHS = (16, 32, 48, 64, 80, 96, 128, 160, 192, 256, 320, 384, 512, 640, 768, 1024)
+
+
+def random_nodes(
+    vectors: Vectors, count: int, rng: np.random.Generator, start: int = 0, stop: int | None = None
+) -> np.ndarray:
+    """Up to `count` distinct non-zero rows from a range of nodes, in random order."""
+    stop = vectors.count if stop is None else stop
+    zero = vectors.zero[slice(*np.searchsorted(vectors.zero, [start, stop]))]
+    live = stop - start - len(zero)
+    ranks = start + rng.choice(live, min(count, live), replace=False)
+    return ranks + np.searchsorted(zero - np.arange(len(zero)), ranks, "right")
+
+
+@dataclass(frozen=True, eq=False)
+class PairSample:
+    """The rows before `split` against the rows from it on."""
+
+    nodes: np.ndarray
+    rows: np.ndarray
+    split: int
+    centre: np.ndarray  # The mean unit row.
+    live: int  # Non-zero rows in the whole input,
+    total: float  # and the pairs of them that could be edges.
+
+    @classmethod
+    def draw(cls, vectors: Vectors, rng: np.random.Generator) -> "PairSample":
+        live, middle = vectors.count - len(vectors.zero), vectors.side_start
+        size = min(SAMPLE_ROWS, max(512, live // 16), max(32, SAMPLE_VALUES // max(1, vectors.dim)))
+        if middle is None:
+            nodes = random_nodes(vectors, size, rng)
+            split, total = len(nodes) // 2, live * (live - 1) / 2
+        else:
+            left = random_nodes(vectors, size // 2, rng, stop=middle)
+            nodes = np.append(left, random_nodes(vectors, size // 2, rng, start=middle))
+            on_left = middle - int(np.searchsorted(vectors.zero, middle))
+            split, total = len(left), float(on_left * (live - on_left))
+        rows = vectors.rows.take(nodes)
+        centre = unit_rows(rows).sum(axis=0, dtype=np.float64) / max(1, len(rows))
+        return cls(nodes, rows, split, centre, live, total)
+
+    def centred(self, share: float = 1.0) -> np.ndarray:
+        return unit_rows(self.rows) - (share * self.centre).astype(np.float32)
+
+    def products(self, points: np.ndarray) -> np.ndarray:
+        return points[: self.split] @ points[self.split :].T
+
+    def some_pairs(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Indices into the sample, left and right."""
+        return rng.integers(0, self.split, count), rng.integers(self.split, len(self.rows), count)
+
+    def choose_width(self, axes: np.ndarray, threshold: float, share: float) -> tuple[int, float]:
+        """The cheapest code width if `share` of the pairs are filtered, and its candidates."""
+        centred, dim = self.centred(), len(self.centre)
+        squares = np.einsum("ij,ij->i", centred, centred)
+        radius = np.sqrt(max(0.0, 2 - 2 * (threshold - TIE)))
+        unit = np.sqrt(np.sort(squares)[len(squares) * 19 // 20]) / CODE_LENGTH
+        full = -(-dim // 16) * 16
+        widths = [w for w in WIDTHS if w < full and w <= axes.shape[1] + 1] or [16]
+        best = (np.inf, 0, 0.0)
+        for width in widths + [full] * (16 < full <= WIDEST):
+            filtering = self.total * share * costs.pair(width) + self.live * width * dim / 6
+            if filtering >= best[0]:
+                break
+            points = centred
+            if width < dim:
+                points = centred @ axes[:, : width - 1]
+                rest = np.sqrt(np.maximum(0, squares - np.einsum("ij,ij->i", points, points)))
+                points = np.column_stack([points, rest])
+            reach = radius + 2 * unit * (np.sqrt(min(width, dim) / 12) + 0.55)
+            halves = (squares / 2 - reach**2 / 4).astype(np.float32)
+            slack = self.products(points)
+            slack -= halves[self.split :]
+            passed = np.count_nonzero(slack >= halves[: self.split, None]) / slack.size
+            cycles = filtering + costs.scoring(passed * self.total, self.live, dim)
+            best = min(best, (cycles, width, passed * self.total))
+        return best[1], best[2]
