@@ -1,0 +1,180 @@
+"""Sorts a graph's edges, in both directions, by (row, column), in fixed memory.
+
+One pass counts each row's entries, which fixes where every row will lie. A second deals the
+entries to one scratch file per band of rows. Each band is then sorted in memory by one thread.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from graphbuild import _export
+from graphbuild.edges import Edges
+from graphbuild.errors import GraphBuildError, InputError
+from graphbuild.execute.threads import Threads
+from graphbuild.export.allowance import Allowance
+from graphbuild.export.scan import SCAN_BYTES, scan
+from graphbuild.graph.reader import Graph
+from graphbuild.progress import Progress
+
+SPILL_BYTES = _export.ENTRY_BYTES  # Per entry, on disk.
+BAND_ROWS = 1 << 16  # An entry names its row within the band in 16 bits.
+BAND_ENTRIES = 1 << 21
+_SORT_BYTES = 56  # Per entry of a band: as dealt, as a key, sorted, and the copies a writer makes.
+_NODE_BYTES = 40
+_HAND_ENTRIES = (1 << 7, 1 << 14)  # The least and most that a thread holds back per band.
+
+
+@dataclass(frozen=True)
+class Band:
+    """The entries of consecutive rows, sorted."""
+
+    first_row: int
+    indptr: np.ndarray  # Positions in the whole matrix.
+    columns: np.ndarray  # int32
+    weights: np.ndarray  # float32
+
+    @property
+    def start(self) -> int:
+        return int(self.indptr[0])
+
+    def rows(self) -> np.ndarray:
+        degrees = np.diff(self.indptr)
+        return np.repeat(np.arange(len(degrees), dtype=np.int32) + self.first_row, degrees)
+
+
+def count_entries(graph: Graph, normalize: bool) -> int:
+    return 2 * graph.num_edges + (graph.num_nodes if normalize else 0)
+
+
+class Adjacency:
+    """The symmetric matrix A of a graph, or with `normalize` D^-1/2 (A + I) D^-1/2."""
+
+    def __init__(self, graph: Graph, allowance: Allowance, normalize: bool = False) -> None:
+        self._graph, self._normalize = graph, normalize
+        self._allowance = allowance.less(_NODE_BYTES * graph.num_nodes, SCAN_BYTES)
+        self.indptr, self._scale = self._count()
+
+    def sort(self, scratch: Path, take: Callable[[Band], None]) -> None:
+        """Calls `take` once per band, from several threads. `scratch` is left empty."""
+        if self.indptr[-1] == 0:
+            return
+        bounds, sorters = self._bands()
+        files = [scratch / f"band-{band}" for band in range(len(bounds) - 1)]
+        self._deal(bounds, files)
+
+        def sort_band(band: int) -> None:
+            indptr = self.indptr[bounds[band] : bounds[band + 1] + 1]
+            count = int(indptr[-1] - indptr[0])
+            if count == 0:
+                return
+            entries = np.fromfile(files[band], np.uint8)
+            files[band].unlink()
+            keys = np.empty(count, np.uint64)
+            result = Band(
+                int(bounds[band]), indptr, np.empty(count, np.int32), np.empty(count, np.float32)
+            )
+            try:
+                _export.sort_band(
+                    entries, indptr, result.first_row, self._graph.num_nodes, self._scale,
+                    keys, result.columns, result.weights,
+                )  # fmt: skip
+            except IndexError:
+                message = "The graph or a scratch file changed during the export. Run it again."
+                raise GraphBuildError(message) from None
+            del entries, keys
+            take(result)
+
+        costs = np.diff(self.indptr[bounds]).tolist()
+        with Progress("Sorting", int(self.indptr[-1]), "entries") as progress:
+            Threads(sorters).map(sort_band, range(len(files)), progress, costs)
+
+    def _count(self) -> tuple[np.ndarray, np.ndarray | None]:
+        nodes, lock = self._graph.num_nodes, threading.Lock()
+        indptr = np.zeros(nodes + 1, np.int64)
+        degrees, sums = indptr[1:], np.zeros(nodes if self._normalize else 0, np.int64)
+
+        def count(batches: Iterator[Edges]) -> None:
+            for edges in batches:
+                for ends in (edges.src, edges.dst):
+                    with lock:
+                        _export.count_nodes(degrees, ends)
+                        if self._normalize:
+                            _export.sum_weights(sums, ends, edges.weight)
+
+        threads = self._allowance.threads_for(SCAN_BYTES)
+        scan(self._graph, count, "Counting", threads, weights=self._normalize)
+        degrees += int(self._normalize)
+        np.cumsum(degrees, out=degrees)
+        if not self._normalize:
+            return indptr, None
+        strength = 1 + sums * _export.STRENGTH_UNIT
+        if nodes and strength.min() <= 0:
+            node = int(strength.argmin())
+            raise InputError(
+                f"GCN normalisation needs positive degrees, but the weights of node {node} and its "
+                f"self-loop sum to {strength[node]:.3g}. Build with a threshold of 0 or more."
+            )
+        return indptr, strength**-0.5
+
+    def _bands(self) -> tuple[np.ndarray, int]:
+        """The first row of each band and then the row count; and how many can be sorted at once."""
+        widest = int(np.diff(self.indptr).max())
+        allowance = self._allowance.less(0, 2 * widest * _SORT_BYTES)
+        # Small bands sort faster, but the fewer there are the longer each write while dealing.
+        wanted = max(BAND_ENTRIES, int(self.indptr[-1]) // 1024)
+        share = allowance.room // allowance.threads_for(SCAN_BYTES) // _SORT_BYTES
+        step = max(widest, min(wanted, share - widest))
+        # A band has the rows that start within one step, so it passes that by less than a row.
+        cuts = np.searchsorted(self.indptr, np.arange(0, self.indptr[-1], step))
+        nodes = self._graph.num_nodes
+        bounds = np.union1d(cuts, np.append(np.arange(0, nodes, BAND_ROWS), nodes))
+        return bounds, allowance.threads_for((step + widest) * _SORT_BYTES)
+
+    def _deal(self, bounds: np.ndarray, files: list[Path]) -> None:
+        least, most = _HAND_ENTRIES
+        per_thread = SCAN_BYTES + len(files) * least * SPILL_BYTES
+        threads = self._allowance.less(0, per_thread).threads_for(per_thread)
+        spare = self._allowance.room // threads - SCAN_BYTES
+        capacity = min(most, spare // (len(files) * SPILL_BYTES))
+        dealer = _Dealer(bounds, files, capacity)
+        scan(self._graph, dealer.deal, "Partitioning", threads)
+        if self._normalize:
+            nodes = np.arange(self._graph.num_nodes, dtype=np.int32)
+            loops = Edges(nodes, nodes, np.ones(len(nodes), np.float32))
+            dealer.deal(iter([loops]), both_ways=False)
+
+
+class _Dealer:
+    """Appends entries to the file of their row's band, through buffers private to each call."""
+
+    def __init__(self, bounds: np.ndarray, files: list[Path], capacity: int) -> None:
+        self._bounds, self._files, self._capacity = bounds, files, capacity
+        self._band_of = np.repeat(np.arange(len(files), dtype=np.int32), np.diff(bounds))
+        self._locks = [threading.Lock() for _ in files]
+
+    def deal(self, batches: Iterator[Edges], both_ways: bool = True) -> None:
+        hands = np.empty((len(self._files), self._capacity * SPILL_BYTES), np.uint8)
+        held = np.zeros(len(self._files), np.int64)
+
+        def flush(band: int) -> None:
+            with self._locks[band], open(self._files[band], "ab") as file:
+                file.write(hands[band, : held[band] * SPILL_BYTES].data)
+            held[band] = 0
+
+        for src, dst, weight in batches:
+            for rows, columns in ((src, dst), (dst, src))[: 1 + both_ways]:
+                done = 0
+                while True:
+                    done += _export.deal(
+                        self._band_of, self._bounds, hands, held,
+                        rows[done:], columns[done:], weight[done:],
+                    )  # fmt: skip
+                    if done == len(rows):
+                        break
+                    flush(self._band_of[rows[done]])
+        for band in np.flatnonzero(held):
+            flush(band)

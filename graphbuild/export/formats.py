@@ -1,0 +1,125 @@
+"""`graphbuild export`: a stored graph in the form that another tool loads."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from graphbuild.errors import InputError
+from graphbuild.export import arrays
+from graphbuild.export.adjacency import SPILL_BYTES, Adjacency, count_entries
+from graphbuild.export.allowance import Allowance
+from graphbuild.export.features import Features, write_features
+from graphbuild.export.output import Layout, Output
+from graphbuild.export.scan import check_edge_count, opened, stored_edges
+from graphbuild.export.torch_file import write_torch_file
+from graphbuild.export.tsv import TsvFormat
+from graphbuild.graph.reader import Graph, node_batches, part_names
+from graphbuild.sources.options import ReadOptions
+from graphbuild.storage import redact
+from graphbuild.storage.folder import remove_tree
+
+
+@dataclass(frozen=True)
+class _Arrays:
+    write: Callable[[Adjacency, Path, Path], None]
+    entry_bytes: int
+    features: str
+    last: str
+
+
+_ARRAYS = {
+    "csr": _Arrays(arrays.write_csr, 8, "features.npy", "indptr.npy"),
+    "pyg": _Arrays(arrays.write_pyg, 20, "x.npy", "edge_index.npy"),
+    "graphbolt": _Arrays(arrays.write_graphbolt, 12, "feat.npy", "metadata.yaml"),
+}
+# GraphBolt adds `preprocessed`, a cache that would go on describing the old graph.
+_NAMES = (
+    r"(indptr|indices|weights?|edges|edge_index|edge_weight|x|feat|features)\.npy"
+    r"|metadata\.yaml|preprocessed"
+)
+
+
+def export_graph(
+    graph: Any,
+    output: Any,
+    format: str,
+    *,
+    inputs: Any = None,
+    against: Any = None,
+    options: ReadOptions | None = None,
+    normalize: bool = False,
+    overwrite: bool = False,
+    memory: int | None = None,
+    threads: int | None = None,
+    scratch: Any = None,
+) -> dict[str, Any]:
+    """docs/exports.md describes the formats. `inputs` become the node features."""
+    _check_options(format, inputs, against, normalize)
+    graph, allowance = opened(graph), Allowance.of(memory, threads)
+    features = None if inputs is None else Features(graph, inputs, against, options)
+    one_file = format == "tsv" or (format == "pyg" and redact(output).endswith(".pt"))
+    with Output(
+        output,
+        overwrite=overwrite,
+        scratch=scratch,
+        layout=None if one_file else Layout(_NAMES, _ARRAYS[format].last),
+        sources=[graph.path, *(features.paths if features else ())],
+    ) as out:
+        if format == "tsv":
+            _write_tsv(graph, out, allowance)
+        else:
+            folder = out.scratch / "arrays" if one_file else out.draft
+            _write_arrays(graph, _ARRAYS[format], features, normalize, out, folder, allowance)
+            if one_file:
+                write_torch_file(out.draft, sorted(folder.iterdir()), graph.num_nodes)
+        size = out.publish()
+    return {
+        "path": out.name,
+        "format": format,
+        "nodes": graph.num_nodes,
+        "edges": graph.num_edges,
+        "entries": count_entries(graph, normalize),
+        "bytes": size,
+    }
+
+
+def _check_options(format: str, inputs: Any, against: Any, normalize: bool) -> None:
+    if format != "tsv" and format not in _ARRAYS:
+        raise InputError(f"There is no format {format!r}. Choose tsv, csr, pyg or graphbolt.")
+    if normalize and format not in ("csr", "pyg"):
+        raise InputError(f"--gcn-norm applies to csr and pyg, not to {format}. Leave it out.")
+    if inputs is not None and format == "tsv":
+        raise InputError("A TSV holds no node features. Leave --inputs out.")
+    if against is not None and inputs is None:
+        raise InputError("--against gives the second set's features. Give --inputs too.")
+
+
+def _write_tsv(graph: Graph, out: Output, allowance: Allowance) -> None:
+    ids = (nodes["id"] for nodes in node_batches(graph))
+    tsv = TsvFormat(ids, graph.manifest.get("side_start"), allowance)
+    out.check_room(tsv.least_bytes(graph.num_edges))
+    with open(out.draft, "wb") as file:
+        batches = stored_edges(graph, part_names(graph))
+        written = tsv.write(file, batches, graph.num_edges, lambda e: e.weight.astype("float64"))
+    check_edge_count(graph, written)
+
+
+def _write_arrays(
+    graph: Graph,
+    kind: _Arrays,
+    features: Features | None,
+    normalize: bool,
+    out: Output,
+    folder: Path,
+    allowance: Allowance,
+) -> None:
+    entries = count_entries(graph, normalize)
+    out.check_room(entries * kind.entry_bytes, entries * SPILL_BYTES)
+    folder.mkdir(exist_ok=True)
+    if features:
+        staged = out.scratch / "features"
+        staged.mkdir()
+        write_features(features.read(staged, allowance), folder / kind.features)
+        remove_tree(staged)
+    kind.write(Adjacency(graph, allowance, normalize), folder, out.scratch)

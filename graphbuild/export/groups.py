@@ -1,0 +1,89 @@
+"""Connected components: the groups of near-duplicates, and the one node of each to keep."""
+
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from graphbuild import _export
+from graphbuild.edges import Edges
+from graphbuild.export.allowance import Allowance
+from graphbuild.export.output import Output
+from graphbuild.export.scan import SCAN_BYTES, opened, scan
+from graphbuild.graph.reader import Graph, node_batches
+from graphbuild.progress import Progress
+
+
+def write_groups(
+    graph: Any,
+    output: Any,
+    *,
+    overwrite: bool = False,
+    memory: int | None = None,
+    threads: int | None = None,
+    scratch: Any = None,
+) -> dict[str, Any]:
+    """Writes one Parquet row per node, in node order: `id`, `group`, `size` and `keep`."""
+    graph = opened(graph)
+    allowance = Allowance.of(memory, threads).less(9 * graph.num_nodes, SCAN_BYTES)
+    with Output(output, overwrite=overwrite, scratch=scratch, sources=[graph.path]) as out:
+        roots, sizes = _components(graph, allowance.threads_for(SCAN_BYTES))
+        _write_rows(graph, roots, sizes, out.draft)
+        out.publish()
+    groups = int(np.count_nonzero(sizes))
+    return {
+        "path": out.name,
+        "nodes": graph.num_nodes,
+        "groups": groups,
+        "duplicates": graph.num_nodes - groups,
+        "largest": int(sizes.max(initial=0)),
+    }
+
+
+def _components(graph: Graph, threads: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each node's lowest connected node, and the size of the component at that node."""
+    roots, lock = np.arange(graph.num_nodes, dtype=np.int32), threading.Lock()
+
+    def unite(batches: Iterator[Edges]) -> None:
+        for edges in batches:
+            with lock:  # Decoding takes longer than this, and runs on every thread.
+                _export.unite(roots, edges.src, edges.dst)
+
+    scan(graph, unite, "Grouping", threads, weights=False)
+    sizes = np.zeros_like(roots)
+    _export.flatten(roots, sizes)
+    return roots, sizes
+
+
+def _write_rows(graph: Graph, roots: np.ndarray, sizes: np.ndarray, path: Path) -> None:
+    writer, start = None, 0
+    with open(path, "wb") as file, Progress("Writing groups", graph.num_nodes, "rows") as progress:
+        try:
+            for nodes in node_batches(graph):
+                group = roots[start : start + len(nodes)]
+                keep = group == np.arange(start, start + len(nodes))
+                columns = {
+                    "id": nodes["id"],
+                    "group": _column(pa.int32(), group, len(group)),
+                    "size": _column(pa.int32(), sizes[group], len(group)),
+                    "keep": _column(pa.bool_(), np.packbits(keep, bitorder="little"), len(group)),
+                }
+                if "side" in nodes.schema.names:
+                    columns["side"] = nodes["side"]
+                rows = pa.record_batch(columns)
+                writer = writer or pq.ParquetWriter(file, rows.schema, use_dictionary=False)
+                writer.write_batch(rows)
+                start += len(nodes)
+                progress.advance(len(nodes))
+        finally:
+            if writer:
+                writer.close()
+
+
+def _column(kind: pa.DataType, values: np.ndarray, count: int) -> pa.Array:
+    """`pa.array` without its import of pandas."""
+    return pa.Array.from_buffers(kind, count, [None, pa.py_buffer(values)])

@@ -1,0 +1,126 @@
+"""A whole graph in memory, for SciPy and PyTorch Geometric."""
+
+import importlib
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphbuild import budget
+from graphbuild.errors import GraphBuildError, InputError
+from graphbuild.export.adjacency import Adjacency, Band, count_entries
+from graphbuild.export.allowance import BASE_BYTES, Allowance
+from graphbuild.export.features import Features
+from graphbuild.export.scan import SCAN_BYTES, opened
+from graphbuild.graph.reader import Graph
+from graphbuild.units import human_bytes
+
+
+def to_scipy(graph: Any, *, normalize: bool = False) -> Any:
+    """The symmetric `csr_array` of weights, or with `normalize` D^-1/2 (A + I) D^-1/2."""
+    sparse = _library("scipy.sparse", "scipy")
+    graph = opened(graph)
+    entries, nodes = count_entries(graph, normalize), graph.num_nodes
+    # SciPy copies indices whose type is not that of `indptr`.
+    index = np.dtype(np.int32 if entries < 2**31 else np.int64)
+    allowance = _allowance(entries * (index.itemsize + 4), "csr")
+    indices, weights = np.empty(entries, index), np.empty(entries, np.float32)
+
+    def place(band: Band) -> None:
+        span = slice(band.start, band.start + len(band.columns))
+        indices[span], weights[span] = band.columns, band.weights
+
+    matrix = Adjacency(graph, allowance, normalize)
+    with tempfile.TemporaryDirectory(prefix="graphbuild-") as scratch:
+        matrix.sort(Path(scratch), place)
+    return sparse.csr_array((weights, indices, matrix.indptr.astype(index)), shape=(nodes, nodes))
+
+
+def to_pyg(
+    graph: Any, *, features: Any = None, normalize: bool = False, device: Any = "cpu"
+) -> Any:
+    """A `Data` with `edge_index`, `edge_weight` and, given `features`, `x`; all on `device`.
+
+    `features` is an array or tensor with a row per node, or the paths of the build's inputs.
+    """
+    torch = _library("torch", "torch torch_geometric")
+    geometric = _library("torch_geometric.data", "torch torch_geometric")
+    graph, device = opened(graph), _device(torch, device)
+    entries = count_entries(graph, normalize)
+    x = None if features is None else _features(torch, graph, features)
+    size = 20 * entries + (0 if x is None else 4 * x.numel())
+    if device.type == "cuda" and size > (free := _free_on_gpu(torch, device)):
+        raise _too_large(size, free, f"on {device}", "graphbolt")
+    allowance = _allowance(20 * entries, "pyg")
+    index, weights = np.empty((2, entries), np.int64), np.empty(entries, np.float32)
+
+    def place(band: Band) -> None:
+        span = slice(band.start, band.start + len(band.columns))
+        index[0, span], index[1, span], weights[span] = band.rows(), band.columns, band.weights
+
+    with tempfile.TemporaryDirectory(prefix="graphbuild-") as scratch:
+        Adjacency(graph, allowance, normalize).sort(Path(scratch), place)
+    return geometric.Data(
+        x=None if x is None else x.to(device, torch.float32),
+        edge_index=torch.from_numpy(index).to(device),
+        edge_weight=torch.from_numpy(weights).to(device),
+        num_nodes=graph.num_nodes,
+    )
+
+
+def _features(torch: Any, graph: Graph, features: Any) -> Any:
+    paths = features if isinstance(features, list | tuple) else [features]
+    if all(isinstance(path, str | os.PathLike) for path in paths):
+        with tempfile.TemporaryDirectory(prefix="graphbuild-") as scratch:
+            rows = Features(graph, features, None, None).read(Path(scratch), _allowance(0, "pyg"))
+            _allowance(rows.nbytes, "pyg")
+            features = rows.read(0, rows.count)
+    if not torch.is_tensor(features):
+        features = np.asarray(features)
+        if features.dtype != np.float32 or not features.flags.writeable:
+            _allowance(4 * features.size, "pyg")
+        features = torch.from_numpy(np.require(features, np.float32, "CW"))
+    if features.ndim != 2 or len(features) != graph.num_nodes:
+        raise InputError(
+            f"features has the shape {tuple(features.shape)}, but it must have a row for each of "
+            f"the {graph.num_nodes:,} nodes, in the order of graph.nodes()."
+        )
+    return features
+
+
+def _device(torch: Any, name: Any) -> Any:
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError, TypeError) as error:
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        raise InputError(f"PyTorch cannot use the device {name!r}: {cause}.") from error
+
+
+def _free_on_gpu(torch: Any, device: Any) -> int:
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return int(torch.cuda.mem_get_info(device)[0] + cached)
+
+
+def _allowance(size: int, format: str) -> Allowance:
+    """What is left for sorting beside a result of `size` bytes."""
+    free = budget.available_memory()
+    if size + BASE_BYTES + SCAN_BYTES > free:
+        raise _too_large(size + BASE_BYTES + SCAN_BYTES, free, "in memory", format)
+    return Allowance.of(free - size, None)
+
+
+def _too_large(size: int, free: int, where: str, format: str) -> GraphBuildError:
+    return GraphBuildError(
+        f"This graph needs {human_bytes(size)} {where}, and {human_bytes(free)} is free. "
+        f"Write it to disk with `graphbuild export --format {format}` and map it from there, "
+        "or build a smaller graph with max_neighbors."
+    )
+
+
+def _library(module: str, packages: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise GraphBuildError(f"This needs {module}: pip install {packages}") from error

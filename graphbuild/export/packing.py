@@ -1,0 +1,180 @@
+"""Packs each labelled Example with its best neighbours, as NSL's training expects."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphbuild import _export
+from graphbuild.errors import InputError
+from graphbuild.export.allowance import Allowance
+from graphbuild.export.examples import index_examples
+from graphbuild.export.ids import GROWTH, shown
+from graphbuild.export.links import StoredLinks, TsvLinks
+from graphbuild.export.output import Layout, Output
+from graphbuild.export.scan import SCAN_BYTES, opened
+from graphbuild.graph.reader import Graph
+from graphbuild.progress import Progress, log
+from graphbuild.sources.resolve import resolve
+from graphbuild.storage import open_folder, redact
+from graphbuild.units import human_bytes
+
+MAX_SHARDS = 99_999
+_SHARDS = Layout(r"part-\d{5}-of-\d{5}\.tfrecord")
+_SEED_BYTES = 40  # A shortlist's header, and its size.
+_BLOCK_BYTES = 2 << 20
+_RECORD_COPIES = 8  # A record is assembled, framed and handed over in buffers that double.
+_LARGEST_RECORD = 2**31 - 1  # Protobuf's limit.
+
+
+def pack_neighbors(
+    labeled: Any,
+    unlabeled: Any,
+    graph: Any,
+    output: Any,
+    *,
+    add_undirected_edges: bool = False,
+    max_neighbors: int | None = None,
+    id_feature: str = "id",
+    shards: int = 1,
+    overwrite: bool = False,
+    memory: int | None = None,
+    scratch: Any = None,
+) -> dict[str, Any]:
+    """`graph` is a TSV or a stored graph. With several `shards`, `output` is their folder."""
+    if max_neighbors is not None and max_neighbors < 0:
+        raise InputError(f"max_nbrs is {max_neighbors}. Give 0 or more, or leave it out for all.")
+    if not 1 <= shards <= MAX_SHARDS:
+        raise InputError(f"shards is {shards}. Give a number from 1 to {MAX_SHARDS:,}.")
+    allowance = Allowance.of(memory, 1).less(SCAN_BYTES)
+    seed_files, other_files = _files(labeled), _files(unlabeled) if unlabeled else []
+    graph = _stored_or_tsv(graph)
+    stored = isinstance(graph, Graph)
+    sources = [graph.path if stored else graph, *(f.name for f in (*seed_files, *other_files))]
+    layout = _SHARDS if shards > 1 else None
+    with (
+        Output(output, overwrite=overwrite, scratch=scratch, layout=layout, sources=sources) as out,
+        open(out.scratch / "examples", "w+b") as copy,
+    ):
+        examples = index_examples(seed_files, other_files, id_feature, copy, allowance)
+        if not examples.seeds:
+            raise InputError(f"{seed_files[0].name}: there is no labelled Example to pack.")
+        held = GROWTH * examples.nbytes + 12 * len(examples.names) + 32 * examples.seeds
+        allowance = allowance.less(held + (4 * graph.num_nodes if stored else 0), 8 * _BLOCK_BYTES)
+        links: StoredLinks | TsvLinks
+        if stored:
+            links = StoredLinks(graph, examples)
+        else:
+            links = TsvLinks(graph, examples, add_undirected_edges, out.scratch / "links")
+        names = [f"part-{shard:05}-of-{shards:05}.tfrecord" for shard in range(shards)]
+        paths = [out.draft / name for name in names] if layout else [out.draft]
+        counts = _Packer(examples, links, max_neighbors, allowance).write(paths)
+        out.publish()
+    _warn(examples, counts, max_neighbors)
+    return {
+        "paths": [f"{out.name.rstrip('/')}/{name}" for name in names] if layout else [out.name],
+        "examples": examples.seeds,
+        "neighbors": int(counts.sum()),
+        "without_neighbors": int(np.count_nonzero(counts == 0)),
+    }
+
+
+class _Packer:
+    """Takes as many seeds at a time as memory holds shortlists for, with one pass for each lot."""
+
+    def __init__(
+        self,
+        examples: _export.Examples,
+        links: StoredLinks | TsvLinks,
+        limit: int | None,
+        allowance: Allowance,
+    ) -> None:
+        self._examples, self._links = examples, links
+        self._limit = len(examples.names) if limit is None else min(limit, len(examples.names))
+        self._room = np.minimum(links.degrees, 2 * self._limit + 8)
+        widest = int(self._room.max()) * _export.LINK_BYTES + _SEED_BYTES
+        self._half = (
+            allowance.less(0, 2 * widest).room // 2
+        )  # For shortlists; the rest for records.
+        self._by_rank = np.empty(len(examples.names), np.int32)
+        examples.names.order(self._by_rank)
+        self._ranks = np.empty_like(self._by_rank)
+        self._ranks[self._by_rank] = np.arange(len(self._ranks), dtype=np.int32)
+        self._counts = np.zeros(examples.seeds, np.int64)
+
+    def write(self, paths: list[Path]) -> np.ndarray:
+        """Spreads the seeds evenly, in order, over the files. Returns their neighbour counts."""
+        seeds = self._examples.seeds
+        lots, seed, lot_stop, lists = self._lots(), 0, 0, None
+        with Progress("Packing", seeds, "Examples") as progress:
+            for number, path in enumerate(paths, 1):
+                with open(path, "wb") as file:
+                    while seed < (file_stop := seeds * number // len(paths)):
+                        if seed == lot_stop:
+                            del lists  # Two lots do not fit.
+                            lot_stop = next(lots)
+                            lists = self._shortlists(seed, lot_stop)
+                        following, records = self._pack(lists, seed, min(lot_stop, file_stop))
+                        file.write(records)
+                        progress.advance(following - seed)
+                        seed = following
+        return self._counts
+
+    def _lots(self) -> Iterator[int]:
+        """The seed at which each lot stops."""
+        ends, stop = np.cumsum(self._room * _export.LINK_BYTES + _SEED_BYTES), 0
+        while stop < len(ends):
+            stop = int(np.searchsorted(ends, (ends[stop - 1] if stop else 0) + self._half, "right"))
+            yield stop
+
+    def _shortlists(self, start: int, stop: int) -> _export.Shortlists:
+        lists = _export.Shortlists(start, self._room[start:stop], self._limit)
+        for links in self._links:
+            lists.offer(*links, self._ranks)
+        return lists
+
+    def _pack(self, lists: _export.Shortlists, seed: int, stop: int) -> tuple[int, bytes]:
+        most = min(self._half // _RECORD_COPIES, _LARGEST_RECORD)
+        following, records = self._examples.pack(
+            lists, seed, stop, self._by_rank, self._counts, _BLOCK_BYTES, most
+        )
+        if following == seed:
+            raise InputError(
+                f"The Example {shown(self._examples.names[seed])} with its {self._counts[seed]:,} "
+                f"neighbours is larger than {human_bytes(most)}. Cap them with --max-nbrs"
+                + (", or raise --memory." if most < _LARGEST_RECORD else ".")
+            )
+        return following, records
+
+
+def _files(paths: Any) -> list[Any]:
+    if not all(isinstance(p, str | os.PathLike) for p in _listed(paths)):
+        raise InputError("Examples are read from TFRecord files. Give paths, folders or globs.")
+    return resolve(paths)
+
+
+def _listed(paths: Any) -> list[Any]:
+    return list(paths) if isinstance(paths, list | tuple) else [paths]
+
+
+def _stored_or_tsv(graph: Any) -> Any:
+    if isinstance(graph, Graph):
+        return graph.path if graph.manifest.get("format") == "tsv" else opened(graph)
+    place = open_folder(graph)
+    if place.is_file():
+        return graph
+    if not place.names():
+        raise InputError(f"{redact(graph)}: there is no TSV file or graph here.")
+    return opened(graph)
+
+
+def _warn(examples: _export.Examples, counts: np.ndarray, limit: int | None) -> None:
+    if limit != 0 and not counts.any():
+        log.warning("No labelled Example has a neighbour. Try a graph with a lower threshold.")
+    if examples.own_weights:
+        log.warning(
+            f'{examples.own_weights:,} packed neighbours have a feature called "weight", which as '
+            "in NSL takes the place of the edge's weight. Rename the feature to keep both."
+        )

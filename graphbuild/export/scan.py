@@ -1,0 +1,81 @@
+"""Reads a stored graph's edges in a form that the native code can index with."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from graphbuild import storage
+from graphbuild.edges import Edges
+from graphbuild.errors import GraphBuildError, InputError
+from graphbuild.execute.pulse import pulse
+from graphbuild.execute.threads import Threads
+from graphbuild.graph.reader import Graph, open_graph, part_names, read_part
+from graphbuild.progress import Progress
+
+SCAN_BYTES = 48_000_000  # What one thread holds while it decodes a part.
+MAX_NODES = 2**31 - 1
+
+
+def opened(graph: Any) -> Graph:
+    graph = graph if isinstance(graph, Graph) else open_graph(graph)
+    check_node_count(graph.num_nodes)
+    return graph
+
+
+def check_node_count(nodes: int) -> None:
+    if nodes > MAX_NODES:
+        raise InputError(
+            f"Exports hold up to {MAX_NODES:,} nodes, not {nodes:,}. Read the Parquet."
+        )
+
+
+def stored_edges(graph: Graph, parts: Iterable[str], weights: bool = True) -> Iterator[Edges]:
+    for name in parts:
+        for edges in read_part(graph, name, weights):
+            pulse()
+            src, dst = edges.src, edges.dst
+            if len(src) and (src.min() < 0 or dst.max() >= graph.num_nodes or (src >= dst).any()):
+                raise damaged(graph, f"{name} holds an impossible edge")
+            if weights and len(src) and not np.abs(edges.weight).max() <= 1.001:
+                raise damaged(graph, f"{name} holds an impossible weight")
+            yield Edges(np.asarray(src, np.int32), np.asarray(dst, np.int32), edges.weight)
+
+
+def scan(
+    graph: Graph,
+    consume: Callable[[Iterator[Edges]], None],
+    label: str,
+    threads: int,
+    weights: bool = True,
+) -> None:
+    """Calls `consume` once on each thread. Together the calls get every edge once."""
+    waiting = deque(part_names(graph))
+
+    def claimed() -> Iterator[str]:
+        while True:
+            try:
+                yield waiting.popleft()
+            except IndexError:
+                return
+
+    def batches() -> Iterator[Edges]:
+        for edges in stored_edges(graph, claimed(), weights):
+            yield edges
+            progress.advance(len(edges.src))
+
+    threads = max(1, min(threads, len(waiting)))
+    with Progress(label, graph.num_edges, "edges") as progress:
+        Threads(threads).map(lambda _: consume(batches()), range(threads))
+        check_edge_count(graph, int(progress.done))
+
+
+def check_edge_count(graph: Graph, found: int) -> None:
+    if found != graph.num_edges:
+        raise damaged(graph, f"it holds {found:,} edges, not {graph.num_edges:,}")
+
+
+def damaged(graph: Graph, cause: str) -> GraphBuildError:
+    where = storage.redact(str(graph.path))
+    return GraphBuildError(f"{where} is damaged: {cause}. See `graphbuild verify`.")

@@ -1,0 +1,82 @@
+"""Writes edges as NSL's TSV: original IDs, both directions, six decimals, no header."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+
+from graphbuild import _export
+from graphbuild.edges import Edges
+from graphbuild.errors import InputError
+from graphbuild.export.allowance import Allowance
+from graphbuild.export.ids import GROWTH, names_of, shown
+from graphbuild.export.scan import SCAN_BYTES
+from graphbuild.progress import Progress, log
+
+CHUNK_BYTES = 2 << 20
+Scorer = Callable[[Edges], np.ndarray]
+
+
+class TsvFormat:
+    """Holds the IDs of a graph, and refuses those that a TSV cannot."""
+
+    def __init__(self, ids: Iterable[pa.Array], side_start: int | None, allowance: Allowance):
+        self._names = names_of(ids, allowance)
+        self._allowance = allowance.less(GROWTH * self._names.nbytes, SCAN_BYTES + 3 * CHUNK_BYTES)
+        self._threads = min(16, self._allowance.less(SCAN_BYTES).threads_for(3 * CHUNK_BYTES))
+        node, obstacle = _export.find_tsv_obstacle(self._names)
+        if obstacle:
+            raise InputError(
+                f"The ID {shown(self._names[node])} of node {node} {obstacle}, so a TSV cannot "
+                "hold it. Change the ID, or keep the graph as a folder."
+            )
+        if side_start is not None and (shared := self._names.count_shared(side_start)):
+            log.warning(
+                f"{shared:,} IDs are on both sides, and a TSV cannot tell their two nodes apart. "
+                "Give each side its own IDs, or keep the graph as a folder."
+            )
+
+    @property
+    def spare_bytes(self) -> int:
+        """What is left of the budget while `write` runs."""
+        return self._allowance.room - SCAN_BYTES - 3 * CHUNK_BYTES * self._threads
+
+    def least_bytes(self, edges: int) -> int:
+        """The file is no smaller than this."""
+        return 2 * edges * (2 * self._names.shortest + _export.LINE_OVERHEAD - 1)
+
+    def write(self, file: IO[bytes], batches: Iterable[Edges], total: int, score: Scorer) -> int:
+        """Scores and formats on a pool of threads, writes in order, and returns the edge count."""
+        edge_bytes = 2 * (2 * self._names.longest + _export.LINE_OVERHEAD)
+
+        def text(edges: Edges) -> tuple[int, np.ndarray]:
+            lines = np.empty(len(edges.src) * edge_bytes, np.uint8)
+            size = _export.format_edges(self._names, edges.src, edges.dst, score(edges), lines)
+            return len(edges.src), lines[:size]
+
+        def drain(to: int) -> None:
+            while len(pending) > to:
+                count, lines = pending.popleft().result()
+                file.write(lines.data)
+                progress.advance(count)
+
+        threads = self._threads
+        pending: deque[Future[tuple[int, np.ndarray]]] = deque()
+        with (
+            ThreadPoolExecutor(threads) as pool,
+            Progress("Writing TSV", total, "edges") as progress,
+        ):
+            for chunk in _chunks(batches, max(1, CHUNK_BYTES // edge_bytes)):
+                pending.append(pool.submit(text, chunk))
+                drain(2 * threads)
+            drain(0)
+        return int(progress.done)
+
+
+def _chunks(batches: Iterable[Edges], size: int) -> Iterator[Edges]:
+    for edges in batches:
+        for start in range(0, len(edges.src), size):
+            yield Edges(*(column[start : start + size] for column in edges))

@@ -1,0 +1,89 @@
+"""Reads an edge list in NSL's TSV form, as programs write it and as people save it."""
+
+import codecs
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from typing import IO, Any, TypeVar
+
+from graphbuild import storage
+from graphbuild.errors import InputError
+from graphbuild.progress import Progress, log
+
+Parsed = TypeVar("Parsed")
+CHUNK_CHARACTERS = 1 << 20
+
+_SUFFIX = r"(?:[ _-]?(?:id|node))?"
+_SOURCE = rf"(?:src|source|from|head|(?:id|node)[ _-]?[1a]){_SUFFIX}"
+_TARGET = rf"(?:dst|dest|destination|tgt|target|to|tail|neighbou?r|(?:id|node)[ _-]?[2b]){_SUFFIX}"
+_WEIGHT = r"(?:edge[ _-]?)?(?:w|wt|weight|score|sim|similarity|cos|cosine(?:[ _-]?similarity)?)"
+# Only column names that cannot be a damaged edge, or the ends in the other order, make a header.
+_HEADER = re.compile(
+    rf"""(?P<blank>\s*)\#?\ *
+    (?: {_SOURCE}\ *\t\ *{_TARGET}\ *(?:\t[^\d\n]*)?
+      | (?!{_TARGET}\ *\t) [^\t\n]+\t[^\t\n]+\t\ *{_WEIGHT}\ *(?:\t[^\n]*)? )$""",
+    re.IGNORECASE | re.VERBOSE | re.MULTILINE,
+)
+
+
+def read_chunks(path: Any, parse: Callable[[bytes], tuple[int, Parsed]]) -> Iterator[Parsed]:
+    """Gives `parse` whole lines in UTF-8. It returns how many bytes were edges, and a result."""
+    name, line = storage.redact(str(path)), 1
+    try:
+        with storage.open_read(path) as raw, Progress("Reading edges", None, "bytes") as progress:
+            for number, text in enumerate(_chunks(raw)):
+                chunk = (_without_header(text, name) if number == 0 else text).encode()
+                good, result = parse(chunk)
+                if good < len(chunk):
+                    line += chunk.count(b"\n", 0, good)
+                    cause = _cause(chunk[good:].partition(b"\n")[0].decode())
+                    raise InputError(f"{name}, line {line}: {cause}")
+                line += chunk.count(b"\n")
+                progress.advance(len(chunk))
+                yield result
+    except UnicodeEncodeError as error:
+        line += error.object.count("\n", 0, error.start)
+        raise InputError(f"{name}, line {line}: not UTF-8 text. Save the file as UTF-8.") from None
+    except UnicodeDecodeError:
+        message = f"{name}, at or after line {line}: broken UTF-16 text. Save the file as UTF-8."
+        raise InputError(message) from None
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise InputError(f"{name}: damaged gzip data ({error}). Copy the file again.") from None
+
+
+def _chunks(raw: IO[bytes]) -> Iterator[str]:
+    stream = io.BufferedReader(raw)  # type: ignore[type-var]
+    if stream.peek(2).startswith(b"\x1f\x8b"):
+        stream = io.BufferedReader(gzip.GzipFile(fileobj=stream))  # type: ignore[assignment]
+    wide = stream.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    # Bytes that are not UTF-8 pass as surrogates and fail on encoding, where their line is known.
+    text = io.TextIOWrapper(stream, "utf-16" if wide else "utf-8-sig", "surrogateescape")
+    while chunk := text.read(CHUNK_CHARACTERS):
+        yield chunk + text.readline()
+
+
+def _without_header(text: str, name: str) -> str:
+    first = text.lstrip()[:1000].partition("\n")[0]
+    header = _HEADER.match(text[:2000].replace('"', " "))
+    if header:
+        log.info(f"{name}: skipped the header {first!r}.")
+        return header["blank"] + text[header.end() :]
+    if "\0" in first:
+        raise InputError(
+            f"{name}, line 1: not a text file, or UTF-16 without a byte-order mark. "
+            "Give a TSV file in UTF-8."
+        )
+    if re.match(r'"[^\t]*"\t"[^\t]*"', first):
+        log.warning(f"{name}: the quotes in {first!r} are read as part of the IDs.")
+    return text
+
+
+def _cause(line: str) -> str:
+    fields = line.split("\t")
+    if len(fields) == 1:
+        return f"no tab in {line[:80]!r}. An edge is source<TAB>target<TAB>weight."
+    if re.fullmatch(r" *[-+]?\d*,\d+ *", fields[2]):
+        return f"the weight {fields[2]!r} has a decimal comma. Write it with a point."
+    return f"the weight {fields[2][:80]!r} is not a number. Correct the line, or delete it."

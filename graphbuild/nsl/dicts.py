@@ -1,0 +1,59 @@
+"""Small graphs in NSL's in-memory form, `{source: {target: weight}}`."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from graphbuild.errors import InputError
+
+Adjacency = dict[Any, dict[Any, float]]
+_UNWRITABLE = re.compile("[\t\n\r\ud800-\udfff]|^\ufeff")
+
+
+def add_edge(graph: Adjacency, edge: Sequence[Any]) -> bool:
+    """Adds `[source, target]` or `[source, target, weight]`, and says whether it is new.
+
+    The weight is a number or a string, 1.0 by default. Of two weights, the larger stays.
+    """
+    source, target, *rest = edge
+    weight = float(rest[0]) if rest else 1.0
+    targets = graph.setdefault(source, {})
+    known = targets.get(target)
+    targets[target] = weight if known is None else max(known, weight)
+    return known is None
+
+
+def add_undirected_edges(graph: Adjacency) -> None:
+    """Gives every edge its reverse, in place. Both get the larger of their two weights."""
+    for source in list(graph):
+        for target, weight in list(graph[source].items()):
+            add_edge(graph, (target, source, weight))
+
+
+def read_tsv_graph(filename: Any) -> Adjacency:
+    from graphbuild import _export
+    from graphbuild.export.tsv_reader import read_chunks
+
+    graph: Adjacency = {}
+    for edges in read_chunks(filename, _export.parse_edges):
+        for edge in edges:
+            add_edge(graph, edge)
+    return graph
+
+
+def write_tsv_graph(filename: Any, graph: Adjacency) -> None:
+    from graphbuild.export.output import Output
+
+    with Output(filename, overwrite=True) as out:
+        with open(out.draft, "w", encoding="utf-8", newline="\n") as file:
+            for source, targets in graph.items():
+                for target, weight in targets.items():
+                    file.write(f"{_field(source)}\t{_field(target)}\t{float(weight):f}\n")
+        out.publish()
+
+
+def _field(node: Any) -> str:
+    text = str(node)
+    if found := _UNWRITABLE.search(text):
+        raise InputError(f"The ID {text!r} holds {found[0]!r}, which a TSV cannot. Change the ID.")
+    return text

@@ -1,0 +1,102 @@
+"""Building and packing under NSL's names and rules."""
+
+import os
+from typing import Any
+
+from graphbuild.config import GraphBuilderConfig, checked, memory_bytes
+from graphbuild.errors import InputError
+from graphbuild.progress import showing
+
+
+def build_graph_from_config(
+    embedding_files: Any, output_graph_path: Any, graph_builder_config: Any
+) -> None:
+    """Writes the graph as TSV, whatever the suffix, in place of any file that is there.
+
+    The last record of an ID counts, and a record that lacks its ID or embedding is skipped.
+    """
+    config = checked(graph_builder_config)
+    from graphbuild.build import build
+    from graphbuild.export.tsv_writer import TsvWriter
+
+    if config.on_duplicate_id == "error":
+        config.on_duplicate_id = "last"
+    if config.on_bad_record == "error":
+        config.on_bad_record = "skip_missing_embedding"
+    _refuse_examples_as_output(output_graph_path)
+    writer = TsvWriter(
+        output_graph_path,
+        overwrite=True,
+        scratch=config.scratch,
+        memory=memory_bytes(config.memory),
+        threads=config.threads,
+    )
+    with showing(config.progress), writer:
+        build(embedding_files, writer, config)
+
+
+def build_graph(
+    embedding_files: Any,
+    output_graph_path: Any,
+    similarity_threshold: float = 0.8,
+    id_feature_name: str = "id",
+    embedding_feature_name: str = "embedding",
+    lsh_splits: int = 0,
+    lsh_rounds: int = 2,
+    random_seed: int | None = None,
+) -> None:
+    """`build_graph_from_config`, with the settings as arguments."""
+    config = GraphBuilderConfig(
+        id_feature_name,
+        embedding_feature_name,
+        similarity_threshold,
+        lsh_splits,
+        lsh_rounds,
+        random_seed,
+    )
+    build_graph_from_config(embedding_files, output_graph_path, config)
+
+
+def pack_nbrs(
+    labeled_examples_path: Any,
+    unlabeled_examples_path: Any,
+    graph_path: Any,
+    output_training_data_path: Any,
+    add_undirected_edges: bool = False,
+    max_nbrs: int | None = None,
+    id_feature_name: str = "id",
+    *,
+    shards: int = 1,
+    memory: int | str | None = None,
+) -> None:
+    """Writes each labelled Example with the features of its best neighbours, as `NL_nbr_<i>_*`.
+
+    The Examples may be files, folders or globs, and the graph a TSV or a graph's folder. With
+    several `shards`, the output is a folder of that many files.
+    """
+    from graphbuild.export.packing import pack_neighbors
+
+    pack_neighbors(
+        labeled_examples_path,
+        unlabeled_examples_path,
+        graph_path,
+        output_training_data_path,
+        add_undirected_edges=add_undirected_edges,
+        max_neighbors=max_nbrs,
+        id_feature=id_feature_name,
+        shards=shards,
+        overwrite=True,
+        memory=memory_bytes(memory),
+    )
+
+
+def _refuse_examples_as_output(path: Any) -> None:
+    """The output is the last argument, so leaving it out would aim the graph at the last shard."""
+    if os.path.isfile(path):
+        with open(path, "rb") as file:
+            start = file.read(12)
+        if b"\0\0\0" in start or start.startswith((b"\x1f\x8b", b"\x93NUMPY", b"PAR1")):
+            raise InputError(
+                f"{path} holds binary data, not an earlier TSV, so it is left alone. "
+                "Name the graph's file last, after the embedding files."
+            )
