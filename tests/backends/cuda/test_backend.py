@@ -1,0 +1,120 @@
+"""Memory, copies and launches, which the emulator can count."""
+
+import gc
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from graphbuild.backends.cuda.backend import CudaBackend
+from graphbuild.backends.protocol import CellRule, Groups, KeyRule, Planes, Tiles
+from graphbuild.errors import GraphBuildError
+from tests.backends.cuda.cases import (
+    all_pairs,
+    assert_join_is_right,
+    clustered,
+    groups_of,
+    joined,
+    space_of,
+    table,
+)
+from tests.backends.cuda.emulator import EmulatedCuda, emulated_backend, emulated_gpu
+
+
+def test_rows_codes_and_keys_each_larger_than_the_gpu_stay_within_its_budget(tmp_path):
+    count, memory = 8000, 200_000
+    space = space_of(clustered(count, 16, topics=300, spread=0.1), tmp_path)
+    keys = np.random.default_rng(0).integers(9, size=(count, 8), dtype=np.uint32)
+    rule = KeyRule(table(keys, tmp_path / "keys"), 1, 3)
+    assert min(space.rows.nbytes, space.codes.nbytes, rule.keys.nbytes) > memory
+    tiles = all_pairs(groups_of([50] * 160), 0.97, rule=rule, step=53)
+    backend = emulated_backend(memory, threads=1)
+    assert assert_join_is_right(backend, space, tiles) > 1000
+    backend.hash_rows(clustered(count, 16), Planes(np.ones((3, 9, 16)), np.zeros((3, 9))))
+    for some in (keys, keys[:1000]):
+        assert np.array_equal(backend.bucket(some)[0], np.lexsort(some.T[::-1]))
+    assert backend.gpu.cuda.peak <= memory
+
+
+def test_a_giant_bucket_comes_in_bounded_batches_within_the_budget(tmp_path):
+    space, memory = space_of(np.ones((400, 4), np.float32), tmp_path), 1 << 21
+    backend = emulated_backend(memory, threads=1)
+    sizes = [len(batch.src) for batch in backend.join(space, all_pairs(groups_of([400]), 1.0), {})]
+    assert sum(sizes) == 400 * 399 // 2 and len(sizes) > 1
+    assert backend.gpu.cuda.peak <= memory
+
+
+def test_a_second_task_uploads_neither_rows_nor_codes_again(tmp_path):
+    space, right = space_of(clustered(2000, 16), tmp_path), groups_of([1, 999, 1000])
+    left = Groups(right.nodes[:1], right.starts[:2])
+    tiles, backend = Tiles(left, right, np.array([1]), np.array([3]), 0.999), emulated_backend()
+    joined(backend, space, tiles)
+    first = backend.gpu.cuda.copied
+    joined(backend, space, replace(tiles))
+    assert backend.gpu.cuda.copied - first < 1000 < space.rows.nbytes < first
+
+
+def test_the_same_groups_in_another_space_use_that_spaces_codes(tmp_path):
+    backend, tiles = emulated_backend(), all_pairs(groups_of([600]), 0.93)
+    for seed in range(2):
+        (tmp_path / str(seed)).mkdir()
+        space = space_of(clustered(600, 16, seed=seed), tmp_path / str(seed))
+        assert assert_join_is_right(backend, space, tiles)
+
+
+def test_memory_is_given_back_when_the_data_and_the_threads_are_gone(tmp_path):
+    backend = emulated_backend()
+    args = space_of(clustered(600, 16), tmp_path), all_pairs(groups_of([600]), 0.95)
+    thread = threading.Thread(target=joined, args=(backend, *args))
+    thread.start()
+    thread.join()
+    assert backend.gpu.cuda.used > 0
+    del args, thread
+    gc.collect()
+    assert backend.gpu.cuda.used == 0
+
+
+def test_thousands_of_tiny_buckets_are_one_launch_of_each_kernel(tmp_path):
+    space, groups = space_of(clustered(5000, 8), tmp_path), groups_of([2, 3] * 1000)
+    tiles = Tiles(groups, groups, np.arange(2000), np.arange(2000) + 1, 0.8)
+    backend = emulated_backend()
+    assert assert_join_is_right(backend, space, tiles)
+    assert all(backend.gpu.cuda.launches.count(name) == 1 for name in ("filter", "score_float32"))
+
+
+def test_cells_that_are_far_apart_never_reach_the_filter(tmp_path):
+    rows = np.repeat(np.eye(2, 8, dtype=np.float32), 50, axis=0) + clustered(100, 8) / 50
+    space = space_of(rows, tmp_path)
+    groups = Groups(np.arange(100), np.array([0, 50, 100]), np.arange(2, dtype=np.int32))
+    rule = CellRule(space.codes.take(np.array([0, 50])), -1, space.limit(0.9))
+    backend = emulated_backend()
+    assert not joined(backend, space, Tiles(groups, groups, *np.array([[1, 2], [2, 2]]), 0.9, rule))
+    assert "meet" in backend.gpu.cuda.launches and "filter" not in backend.gpu.cuda.launches
+
+
+def test_rows_are_streamed_if_another_process_took_their_room(tmp_path):
+    backend = emulated_backend(16 << 20)
+    backend.gpu.cuda.free_bytes = 300_000
+    space = space_of(clustered(400, 200), tmp_path)
+    assert assert_join_is_right(backend, space, all_pairs(groups_of([40, 60]), 0.83))
+
+
+def test_a_full_gpu_is_a_clear_error():
+    backend = emulated_backend()
+    backend.gpu.cuda.free_bytes = 0
+    with pytest.raises(GraphBuildError, match=r"ran out of memory.*--device cpu"):
+        backend.bucket(np.zeros((5, 1), np.uint32))
+
+
+def test_any_thread_can_use_either_of_two_gpus_and_keeps_its_own_current(tmp_path):
+    cuda = EmulatedCuda()
+    cuda.setDevice(7)
+    mine = cuda.ctxGetCurrent()
+    backends = [CudaBackend(emulated_gpu(cuda, index)) for index in range(2)]
+    space, tiles = space_of(clustered(60, 8), tmp_path), all_pairs(groups_of([60]), 0.8)
+    with ThreadPoolExecutor(1) as pool:
+        assert all(pool.map(lambda b: assert_join_is_right(b, space, tiles), backends * 2))
+    assert all(assert_join_is_right(backend, space, tiles) for backend in backends)
+    assert cuda.ctxGetCurrent() == mine

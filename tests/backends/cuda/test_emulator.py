@@ -1,0 +1,149 @@
+"""The emulator against independent descriptions of the hardware and of CuPy."""
+
+import ctypes
+import inspect
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from graphbuild.backends.cuda.compiler import source_folder
+from graphbuild.backends.cuda.lane import Lane
+from graphbuild.errors import GraphBuildError
+from tests.backends.cuda.emulator import CXX, EmulatedCuda, emulated_gpu
+
+PROBES = """
+KERNEL small(const int* a, const int* b, int* c) {
+  if (warp_index() == 0) mma_m8n8k16(c[2 * lane()], c[2 * lane() + 1], a[lane()], b[lane()]);
+}
+KERNEL large(const int* a, const int* b, int* c) {
+  if (warp_index()) return;
+  a += 4 * lane(), b += 2 * lane(), c += 4 * lane();
+  mma_m16n8k32(c[0], c[1], c[2], c[3], a[0], a[1], a[2], a[3], b[0], b[1]);
+}
+KERNEL diverge(i64 lanes) {
+  if (lane() < lanes) __syncwarp();
+}
+"""
+
+# Prints, for A, B and C, the column-major place of each lane's values in turn.
+LAYOUTS = """
+#include <cstdio>
+#include <cute/atom/mma_traits_sm75.hpp>
+#include <cute/atom/mma_traits_sm80.hpp>
+template <class Layout> void show(Layout layout) {
+  for (int lane = 0; lane < 32; ++lane)
+    for (int v = 0; v < cute::size<1>(layout); ++v) printf("%d ", int(layout(lane, v)));
+  puts("");
+}
+template <class Instruction> void show() {
+  using Traits = cute::MMA_Traits<Instruction>;
+  show(typename Traits::ALayout{}), show(typename Traits::BLayout{});
+  show(typename Traits::CLayout{});
+}
+int main() { show<cute::SM75_8x8x16_S32S8S8S32_TN>(), show<cute::SM80_16x8x32_S32S8S8S32_TN>(); }
+"""
+
+
+@pytest.fixture(scope="module")
+def lane(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("probes")
+    (folder / "kernels.cu").write_text(f'#include "{source_folder() / "ptx.cuh"}"\n{PROBES}')
+    return Lane(emulated_gpu(EmulatedCuda(folder=folder)), 1 << 16)
+
+
+def installed_folder(header):
+    found = [path for root in sys.path for path in Path(root).glob(header)]
+    return found[0] if found else pytest.skip(f"no installed package has {header}")
+
+
+def test_emulated_tensor_cores_lay_out_their_fragments_as_cutlass_does(lane, tmp_path):
+    includes = ["cutlass_library/source/include"]
+    includes += [f"nvidia/cuda_{part}/include" for part in ("runtime", "nvcc", "cccl")]
+    command = [CXX, "-std=c++17", *(f"-I{installed_folder(name)}" for name in includes)]
+    subprocess.run(
+        [*command, "-xc++", "-", "-o", tmp_path / "a"], input=LAYOUTS.encode(), check=True
+    )
+    lines = subprocess.check_output(tmp_path / "a", text=True).splitlines()
+    layouts = (np.array(line.split(), int) for line in lines)
+    rng = np.random.default_rng(0)
+    for kernel, m, k in (("small", 8, 16), ("large", 16, 32)):
+        a, b = (rng.integers(-128, 128, (rows, k), dtype=np.int8) for rows in (m, 8))
+        c = rng.integers(1000, size=(m, 8), dtype=np.int32)
+        places = [next(layouts) for _ in "abc"]
+        buffers = [lane.upload(x.T.ravel()[p]) for x, p in zip((a, b, c), places, strict=True)]
+        lane.launch(kernel, 32, *buffers)
+        product = c + a.astype(int) @ b.astype(int).T
+        found = lane.download(buffers[2], np.int32, c.size)
+        assert np.array_equal(found, product.T.ravel()[places[2]])
+
+
+def test_a_warp_whose_lanes_part_ways_is_caught(lane):
+    lane.launch("diverge", 32, 31)
+    with pytest.raises(GraphBuildError, match="separate ways"):
+        lane.wait()
+    lane.launch("diverge", 32, 32)
+    lane.wait()
+
+
+def test_the_stand_in_has_cupys_signatures_and_constants():
+    cuda = pytest.importorskip("cupy.cuda")
+    text = (Path(inspect.getfile(Lane)).parent / "device.py").read_text()
+    used = set(re.findall(r"(runtime|driver)\.(\w+)", text))
+    assert len(used) > 15
+    for module, name in used:
+        real, emulated = getattr(getattr(cuda, module), name), getattr(EmulatedCuda, name)
+        if callable(emulated):
+            parameters = re.match(rf"{name}\((.*?)\)", real.__doc__)[1]
+            count = len(inspect.signature(emulated).parameters) - 1
+            assert len(parameters.split(",") if parameters else []) == count, name
+        else:
+            assert real == emulated, name
+
+
+@pytest.fixture(scope="module")
+def sanitized():
+    """The environment of a process whose emulator is built with ASan and UBSan."""
+    runtime = subprocess.check_output([CXX, "-print-file-name=libasan.so"], text=True).strip()
+    if not os.path.isabs(runtime) or hasattr(ctypes.CDLL(None), "__asan_init"):
+        pytest.skip("no AddressSanitizer")
+    options = {"ASAN_OPTIONS": "detect_leaks=0", "PYTHONPATH": os.pathsep.join(sys.path)}
+    return os.environ | options | {"LD_PRELOAD": f"{runtime} libstdc++.so.6"}
+
+
+def run_script(script, env):
+    start = "import numpy as np\nfrom tests.backends.cuda.emulator import emulated_backend\n"
+    return subprocess.run(
+        [sys.executable, "-c", start + script], env=env, capture_output=True, text=True
+    )
+
+
+def test_no_kernel_strays_from_its_buffers_or_misaligns_a_load(sanitized):
+    script = """
+from graphbuild.backends.cuda.selfcheck import check
+launched = set()
+for memory in (None, 40_000):
+    backend = emulated_backend(memory, threads=1)
+    check(backend)
+    launched.update(backend.gpu.cuda.launches)
+print(*launched)
+"""
+    done = run_script(script, sanitized)
+    assert done.returncode == 0, done.stderr
+    text = "".join(path.read_text() for path in source_folder().iterdir())
+    kernels = set(re.findall(r"^KERNEL (\w+)", text, re.M))
+    assert kernels - set(done.stdout.split()) == {"emit_int64"}
+
+
+def test_the_sanitizer_sees_a_write_one_past_a_buffer(sanitized):
+    script = """
+from graphbuild.backends.cuda.lane import Lane
+lane = Lane(emulated_backend().gpu, 4096)
+lane.scan(lane.upload(np.ones(10, np.int32)), 10)  # With no room for the total.
+lane.wait()
+"""
+    assert "use-after-poison" in run_script(script, sanitized).stderr
