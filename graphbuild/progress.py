@@ -110,6 +110,7 @@ def _open_bar(stage: Progress) -> Any:
     return tqdm(
         desc=stage.label,
         total=100 if stage.total else None,
+        initial=100 * (_share(stage) or 0),
         postfix=_status(stage),
         bar_format="{desc}" + (" {percentage:3.0f}%|{bar}|" if stage.total else "") + "{postfix}",
         dynamic_ncols=not _in_notebook(),
@@ -185,11 +186,15 @@ class _Display:
             print(line, file=sys.stderr, flush=True)
 
 
+def _application_listens() -> bool:
+    return len(log.handlers) > 1 or (log.propagate and bool(logging.root.handlers))
+
+
 class _Stderr(logging.Handler):
     """Prints messages unless the application has a handler of its own that gets them."""
 
     def handle(self, record: logging.LogRecord) -> bool:
-        if len(log.handlers) > 1 or (log.propagate and logging.root.handlers):
+        if _application_listens():
             return False
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
         # The display's lock stands in for the handler's: the ticker logs while it holds it.

@@ -61,8 +61,7 @@ def parse(commands: Sequence[Command], argv: Sequence[str]) -> tuple[Command, ar
         print(f"graphbuild {__version__}" if name == "--version" else overview)
         raise SystemExit(0)
     if name not in by_name:
-        hint = suggestion(name, [*by_name, "--help", "--version"])
-        hint = hint or f" A command comes first: {', '.join(by_name)}."
+        hint = suggestion(name, list(by_name)) or f" A command comes first: {', '.join(by_name)}."
         raise InputError(f"{name} is not a command.{hint}")
     parser = Parser(by_name[name])
     return by_name[name], parser.parse(words)

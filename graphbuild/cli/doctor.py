@@ -11,7 +11,7 @@ from graphbuild.errors import GraphBuildError
 from graphbuild.units import human_bytes
 
 REQUIRED = ("numpy", "pyarrow", "threadpoolctl", "tqdm")
-COMPILED = ("_io", "_cpu", "_export")
+COMPILED = ("_io", "_cpu", "_graph", "_export")
 FAISS = ("faiss-cpu", "faiss-gpu", "faiss-gpu-cu12", "faiss-gpu-cu11", "faiss")
 CUPY = ("cupy-cuda12x", "cupy-cuda13x", "cupy-cuda11x", "cupy")
 # Each extra: the distributions of which any one provides it, and what it adds.

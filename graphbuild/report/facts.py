@@ -88,7 +88,10 @@ def _size(manifest: Manifest) -> str:
 def _dropped(manifest: Manifest) -> str:
     dropped = manifest.get("dropped", {})
     things = {"duplicate_ids": "duplicate ID", "bad_records": "bad record"}
-    return ", ".join(_counted(dropped[key], things[key]) for key in things if dropped.get(key))
+    parts = [_counted(dropped[key], things[key]) for key in things if dropped.get(key)]
+    if files := dropped.get("damaged_files"):
+        parts.append(f"whatever could not be read in {_counted(files, 'damaged file')}")
+    return ", ".join(parts)
 
 
 def _resumed(manifest: Manifest) -> str:
