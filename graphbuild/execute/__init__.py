@@ -5,8 +5,12 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
+from graphbuild.errors import InputError
+from graphbuild.execute.gpus import local_workers
 from graphbuild.execute.protocol import Executor
 from graphbuild.execute.threads import Threads
+
+__all__ = ["Executor", "Threads", "local_workers", "open_executor"]
 
 
 def open_executor(
@@ -19,11 +23,16 @@ def open_executor(
 ) -> AbstractContextManager[Executor]:
     """Local threads, or with a `scheduler` ("local", an address or a Client) Dask's workers.
 
-    `probe` is a folder that the workers must share with this process. Each worker also calls
+    "local" starts `workers` processes of `threads` threads; otherwise `workers` is how many to
+    wait for. `probe` is a folder that they must share with this process. Each worker also calls
     `witness` before any work, and is refused if that raises.
     """
     if scheduler is None:
         return nullcontext(Threads(threads))
-    from graphbuild.execute.cluster import open_cluster
-
+    try:
+        from graphbuild.execute.cluster import open_cluster
+    except ImportError as error:
+        raise InputError(
+            f"--scheduler needs Dask ({error}). Install it: pip install 'graphbuild[dask]'"
+        ) from None
     return open_cluster(scheduler, workers, threads, device, probe, witness)

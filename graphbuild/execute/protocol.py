@@ -11,6 +11,7 @@ Result = TypeVar("Result")
 
 class Executor(Protocol):
     slots: int  # How many tasks run at once, over all workers.
+    threads: int  # The most that run at once in one process, and so share a memory budget.
 
     def map(
         self,

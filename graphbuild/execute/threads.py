@@ -11,7 +11,7 @@ from graphbuild.progress import Progress
 
 class Threads:
     def __init__(self, slots: int) -> None:
-        self.slots = slots
+        self.slots = self.threads = slots
 
     def map(
         self,

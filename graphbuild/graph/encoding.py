@@ -1,46 +1,36 @@
-"""Turns batches of edges into the bytes of one Parquet file."""
+"""Turns batches of edges into the bytes of one Parquet file.
+
+The encoder is our own (csrc/graph), because Arrow's would take most of a dense build's time;
+benchmarks/writer.py compares them.
+"""
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 
+from graphbuild import __version__
 from graphbuild.edges import Edges
 from graphbuild.storage.folder import Write
 
-ROW_GROUP_EDGES = 1 << 20
-
-
-class _Sink:
-    closed = False
-
-    def __init__(self, write: Write) -> None:
-        self.write = write
+ROW_GROUP_EDGES = 1 << 19
 
 
 class Encoder:
     def __init__(self, write: Write, dtype: np.dtype) -> None:
-        node = pa.from_numpy_dtype(dtype)
-        types = {"src": node, "dst": node, "weight": pa.float32()}
-        self._schema = pa.schema([pa.field(*item, nullable=False) for item in types.items()])
-        delta = "DELTA_BINARY_PACKED"
-        self._sink = _Sink(write)
-        self._writer = pq.ParquetWriter(
-            self._sink,
-            self._schema,
-            use_dictionary=False,
-            write_statistics=False,
-            store_schema=False,
-            column_encoding={"src": delta, "dst": delta, "weight": "BYTE_STREAM_SPLIT"},
-            compression={"src": "none", "dst": "none", "weight": "zstd"},
-            compression_level={"weight": 1},
-        )
+        from graphbuild import _graph
+
+        self._write = write
+        self._native = _graph.Encoder32() if dtype == np.int32 else _graph.Encoder64()
+        self._buffer = np.empty(0, np.uint8)
 
     def add(self, edges: Edges) -> None:
-        arrays = [
-            pa.Array.from_buffers(field.type, len(column), [None, pa.py_buffer(column)])
-            for field, column in zip(self._schema, edges, strict=True)
-        ]
-        self._writer.write_batch(pa.record_batch(arrays, schema=self._schema), ROW_GROUP_EDGES)
+        """Contiguous columns of the file's types, which become row groups of equal size."""
+        count = len(edges.src)
+        step = -(-count // -(-count // ROW_GROUP_EDGES))
+        if len(self._buffer) < self._native.bound(step):
+            self._buffer = np.empty(self._native.bound(step), np.uint8)
+        for start in range(0, count, step):
+            src, dst, weight = (column[start : start + step] for column in edges)
+            size = self._native.row_group(src, dst, weight, self._buffer)
+            self._write(self._buffer[:size].data)
 
     def finish(self) -> None:
-        self._writer.close()
+        self._write(self._native.footer(f"graphbuild version {__version__}"))

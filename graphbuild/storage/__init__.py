@@ -39,9 +39,9 @@ def size(path: Location) -> int:
     return os.path.getsize(local_path(path))
 
 
-def expand(pattern: str) -> list[str]:
-    """The URLs of the files that a URL names, sorted: itself, a glob's, or all below a folder.
+def expand(pattern: str) -> dict[str, int]:
+    """The size of each file that a URL names, in order: itself, a glob's, or all below a folder.
 
-    They keep the pattern's credentials, so only `redact(url)` may be shown.
+    The keys are URLs with the pattern's credentials, so only `redact(url)` may be shown.
     """
     return Store(pattern).expand()

@@ -117,23 +117,25 @@ class Store:
     def open(self, path: str) -> BinaryIO:
         return io.BufferedReader(_RangedFile(self, path), _READ_BYTES)
 
-    def expand(self) -> list[str]:
-        def search() -> list[str]:
+    def expand(self) -> dict[str, int]:
+        def search() -> dict[str, dict[str, Any]]:
             if re.search(r"[*?[]", self._pieces.place):
                 found = self.fs.glob(self.path, detail=True)
-            elif self.fs.info(self.path)["type"] == "file":
-                return [self.path]
             else:
-                found = self.fs.find(self.path, detail=True)
-            files = [name for name, info in found.items() if info["type"] == "file"]
-            folders = [name for name, info in found.items() if info["type"] == "directory"]
-            return files + [name for folder in folders for name in self.fs.find(folder)]
+                found = {self.path: self.fs.info(self.path)}
+            for name in [name for name, info in found.items() if info["type"] == "directory"]:
+                found |= self.fs.find(name, detail=True)
+            return found
 
         try:
-            paths = self.call(self.path, search)
+            found = self.call(self.path, search)
         except FileNotFoundError:
-            return []
-        return [self.url(path) for path in sorted(set(paths)) if not path.endswith("/")]
+            return {}
+        return {
+            self.url(path): self.size(path) if info["size"] is None else info["size"]
+            for path, info in sorted(found.items())
+            if info["type"] == "file" and not path.endswith("/")
+        }
 
 
 def _classify(error: Exception) -> str:

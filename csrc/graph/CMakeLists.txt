@@ -1,0 +1,1 @@
+nanobind_add_module(_graph NOMINSIZE module.cpp)

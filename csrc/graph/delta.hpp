@@ -1,0 +1,103 @@
+// Parquet's DELTA_BINARY_PACKED, in the smallest blocks it allows: four miniblocks of 32 values.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <type_traits>
+#include <utility>
+
+#include "graph/output.hpp"
+
+namespace graphbuild::graph {
+
+constexpr size_t kMiniblock = 32, kMiniblocks = 4, kBlock = kMiniblock * kMiniblocks;
+
+template <typename T>
+constexpr size_t delta_bound(size_t count) {
+  return 32 + (count / kBlock + 1) * (10 + kMiniblocks + kBlock * sizeof(T));
+}
+
+// Packs 32 values of `Width` bits, low bits first, into 4 * Width bytes.
+template <typename U, size_t Width>
+void pack(const U* __restrict values, uint8_t* __restrict out) {
+  uint64_t word = 0;
+#pragma GCC unroll 32
+  for (size_t i = 0; i < kMiniblock; ++i) {
+    const size_t used = i * Width % 64;
+    word |= uint64_t(values[i]) << used;
+    if (used + Width >= 64) {
+      out = put(out, word, 8);
+      word = uint64_t(values[i]) >> 1 >> (63 - used);
+    }
+  }
+  if (Width % 2) put(out, word, 4);
+}
+
+template <typename U, size_t... Widths>
+constexpr auto packers(std::index_sequence<Widths...>) {
+  return std::array{&pack<U, Widths>...};
+}
+
+// Writes the first `used` miniblocks of a block of differences.
+template <typename T, typename U = std::make_unsigned_t<T>>
+GRAPHBUILD_INLINE uint8_t* put_block(U* deltas, size_t used, uint8_t* out) {
+  constexpr int kBits = 8 * sizeof(T);
+  static constexpr auto kPackers = packers<U>(std::make_index_sequence<kBits + 1>());
+  T low[kMiniblocks], high[kMiniblocks];
+  for (size_t m = 0; m < kMiniblocks; ++m) {
+    const U* mini = deltas + m * kMiniblock;
+    T least = T(mini[0]), most = least;
+#pragma GCC unroll 1  // Unrolled first, the loop is no longer seen as a vector reduction.
+    for (size_t i = 0; i < kMiniblock; ++i) {
+      least = std::min(least, T(mini[i]));
+      most = std::max(most, T(mini[i]));
+    }
+    low[m] = least, high[m] = most;
+  }
+
+  // A block has one base, usually its least difference. But the step back at the end of a run
+  // would then widen all four miniblocks. The format's arithmetic wraps, so a higher base is as
+  // valid: only the miniblocks that go below it pay, with the full width.
+  auto width = [&](size_t m, T base) {
+    return low[m] < base ? kBits : bit_width(U(high[m]) - U(base));
+  };
+  T base = 0;
+  int best = kBits * kMiniblocks + 1;
+  for (const T candidate : low) {
+    int bits = 0;
+    for (size_t m = 0; m < kMiniblocks; ++m) bits += width(m, candidate);
+    base = bits < best ? candidate : base;
+    best = std::min(best, bits);
+  }
+
+  out = put_zigzag(out, base);
+  uint8_t* widths = out;
+  out = put(out, 0, kMiniblocks);
+  if (!best) return out;
+  for (size_t i = 0; i < kBlock; ++i) deltas[i] -= U(base);
+  for (size_t m = 0; m < used; ++m) {
+    widths[m] = uint8_t(width(m, base));
+    kPackers[widths[m]](deltas + m * kMiniblock, out);
+    out += widths[m] * kMiniblock / 8;
+  }
+  return out;
+}
+
+// Encodes at least one value, in at most delta_bound(count) bytes.
+template <typename T, typename U = std::make_unsigned_t<T>>
+GRAPHBUILD_INLINE uint8_t* put_deltas(const T* values, size_t count, uint8_t* out) {
+  out = put_varint(put_varint(put_varint(out, kBlock), kMiniblocks), count);
+  out = put_zigzag(out, values[0]);
+  alignas(32) U deltas[kBlock];
+  size_t left = count - 1;
+  for (; left >= kBlock; left -= kBlock, values += kBlock) {
+    for (size_t i = 0; i < kBlock; ++i) deltas[i] = U(values[i + 1]) - U(values[i]);
+    out = put_block<T>(deltas, kMiniblocks, out);
+  }
+  if (!left) return out;
+  for (size_t i = 0; i < left; ++i) deltas[i] = U(values[i + 1]) - U(values[i]);
+  std::fill(deltas + left, deltas + kBlock, deltas[left - 1]);
+  return put_block<T>(deltas, (left + kMiniblock - 1) / kMiniblock, out);
+}
+
+}  // namespace graphbuild::graph

@@ -1,0 +1,38 @@
+"""Gives each worker of a local cluster its GPU."""
+
+import ctypes
+import os
+
+
+def visible_gpus() -> list[str]:
+    """The GPUs that this process may use, as CUDA_VISIBLE_DEVICES names them."""
+    count = _driver_count()
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if listed is None:
+        return [str(index) for index in range(count)]
+    return [name.strip() for name in listed.split(",")][:count]
+
+
+def assign_gpus(workers: int | None, device: str) -> list[str | None]:
+    """CUDA_VISIBLE_DEVICES for each worker, or None to leave it as it is.
+
+    By default there is one worker for each GPU, or else one. More workers than GPUs share them.
+    """
+    gpus: list[str | None] = [*visible_gpus()] if device in ("auto", "cuda") else []
+    gpus = gpus or [None]
+    return [gpus[worker % len(gpus)] for worker in range(workers or len(gpus))]
+
+
+def local_workers(workers: int | None, device: str) -> int:
+    """How many workers the scheduler "local" starts."""
+    return workers or len(assign_gpus(workers, device))
+
+
+def _driver_count() -> int:
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return 0
+    count = ctypes.c_int()
+    failed = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
+    return 0 if failed else count.value

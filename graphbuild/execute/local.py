@@ -1,0 +1,121 @@
+"""A Dask cluster on loopback, whose workers are this module run as a program.
+
+Dask's own worker processes import the caller's main script again, which breaks a script that
+has no `if __name__ == "__main__"`; and they cannot each be given their own environment.
+"""
+
+import asyncio
+import logging
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import dask
+import distributed
+
+from graphbuild.errors import GraphBuildError
+from graphbuild.progress import log
+
+_LOOPBACK = "127.0.0.1"
+# Dask always listens for HTTP. With no routes it serves nothing there.
+_NO_PAGES = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
+_RESTARTS = 5  # For each worker.
+
+
+@contextmanager
+def local_cluster(
+    gpus: list[str | None], threads: int, scratch: Path | None
+) -> Iterator[tuple[str, Callable[[], None]]]:
+    """Starts a worker for each item of `gpus`. Dask's own files go to `scratch`.
+
+    Yields the scheduler's address, and a function that replaces the workers that have died.
+    """
+    folder = scratch and str(scratch)
+    with dask.config.set({**_NO_PAGES, "temporary-directory": folder}):
+        cluster = distributed.LocalCluster(
+            n_workers=0,
+            host=_LOOPBACK,
+            protocol="tcp://",
+            dashboard_address=f"{_LOOPBACK}:0",
+            scheduler_kwargs={"dashboard": False},
+            silence_logs=logging.CRITICAL,
+        )
+    processes: list[subprocess.Popen[bytes]] = []
+    deaths = [0] * len(gpus)
+
+    def revive() -> None:
+        for number, process in enumerate(processes):
+            if (code := process.poll()) is None:
+                continue
+            deaths[number] += 1
+            cause = f"signal {-code}" if code < 0 else f"exit status {code}"
+            if deaths[number] > _RESTARTS:
+                raise GraphBuildError(
+                    f"Worker {number} keeps dying ({cause}). If it runs out of memory, lower "
+                    "--memory or --workers; the same command resumes."
+                )
+            log.warning("Worker %d died (%s); starting another.", number, cause)
+            _stop(process)
+            processes[number] = _start(cluster.scheduler_address, threads, gpus[number], folder)
+
+    with cluster:
+        try:
+            for gpu in gpus:
+                processes.append(_start(cluster.scheduler_address, threads, gpu, folder))
+            yield cluster.scheduler_address, revive
+        finally:
+            for process in processes:
+                _stop(process)
+
+
+def _start(address: str, threads: int, gpu: str | None, folder: str | None) -> subprocess.Popen[bytes]:
+    # Tasks are the parallelism, so BLAS needs no threads of its own.
+    environment = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+    environment |= os.environ
+    environment["PYTHONPATH"] = os.pathsep.join(os.path.abspath(path) for path in sys.path)
+    if gpu is not None:
+        environment["CUDA_VISIBLE_DEVICES"] = gpu
+    if folder:
+        environment["DASK_TEMPORARY_DIRECTORY"] = folder
+    return subprocess.Popen(
+        [sys.executable, "-m", __name__, address, str(threads)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        env=environment,
+        start_new_session=True,  # Ctrl-C is for the client, which stops the tasks in good order.
+    )
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    process.kill()
+    process.communicate()
+
+
+def _exit_with_parent() -> None:
+    """Standard input closes when the client ends, however it ends."""
+    os.read(0, 1)
+    os._exit(0)
+
+
+async def _serve(address: str, threads: int) -> None:
+    async with distributed.Worker(
+        address,
+        nthreads=threads,
+        host=_LOOPBACK,
+        protocol="tcp://",
+        dashboard=False,
+        dashboard_address=f"{_LOOPBACK}:0",
+        memory_limit=0,  # The build keeps to its own budget.
+    ) as worker:
+        await worker.finished()
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    dask.config.set({**_NO_PAGES, "distributed.worker.profile.enabled": False})
+    asyncio.run(_serve(sys.argv[1], int(sys.argv[2])))
