@@ -78,7 +78,8 @@ class Decoder {
     pending_.clear();
   }
 
-  void add_example(Bytes example) {
+  // Flattened, so that the nested visitors keep their cursors in registers.
+  [[gnu::flatten]] void add_example(Bytes example) {
     std::optional<Bytes> id_entry, embedding_entry;
     const bool sound = each_feature(example, [&](Bytes name, Bytes entry) {
       if (name == id_name_) id_entry = entry;
@@ -139,7 +140,7 @@ class Decoder {
     return sink.count > kMaxDimension ? kTooManyValues : kSound;
   }
 
-  void add_missing(Fault fault, Bytes example) {
+  [[gnu::noinline]] void add_missing(Fault fault, Bytes example) {
     if (auto [found, first] = batch().details.try_emplace(fault); first)
       each_feature(example, [&names = found->second](Bytes name, Bytes) {
         if (names.size() < 1000) names.emplace_back(name.substr(0, 200));
@@ -147,7 +148,7 @@ class Decoder {
     add_row(fault, 0, 0);
   }
 
-  void add_fault(Fault fault, uint64_t number = 0) {
+  [[gnu::noinline]] void add_fault(Fault fault, uint64_t number = 0) {
     if (auto [found, first] = batch().details.try_emplace(fault); first)
       found->second.push_back(std::to_string(number));
     add_row(fault, 0, 0);

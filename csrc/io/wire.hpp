@@ -13,6 +13,11 @@ constexpr uint32_t tag(uint32_t number, Wire wire = kSized) { return number << 3
 
 // Takes a varint off the front of `rest`.
 inline bool take_varint(Bytes& rest, uint64_t& value) {
+  if (!rest.empty() && !(rest[0] & 128)) {
+    value = uint64_t(rest[0]);
+    rest.remove_prefix(1);
+    return true;
+  }
   value = 0;
   for (size_t i = 0; i < rest.size() && i < 10; ++i) {
     value |= uint64_t(rest[i] & 127) << 7 * i;
@@ -30,30 +35,37 @@ struct Field {
   Bytes bytes;          // Any other value.
 };
 
+[[gnu::noinline]] inline size_t group_size(Bytes rest, uint64_t number, int depth);
+
 inline bool take_field(Bytes& rest, Field& field, int depth = 0) {
   uint64_t key, size = 0;
   if (!take_varint(rest, key) || key < 8 || key > UINT32_MAX) return false;
   field.tag = uint32_t(key);
-  switch (key & 7) {
-    case kVarint: return take_varint(rest, field.number);
-    case kFixed64: size = 8; break;
-    case kFixed32: size = 4; break;
-    case kSized:
-      if (!take_varint(rest, size)) return false;
-      break;
-    case kGroupStart: {
-      Field inner;
-      while (depth < kMaxNesting && take_field(rest, inner, depth + 1))
-        if ((inner.tag & 7) == kGroupEnd) return inner.tag >> 3 == key >> 3;
-      return false;
+  if ((key & 7) == kSized) {
+    if (!take_varint(rest, size)) return false;
+  } else {
+    switch (key & 7) {
+      case kVarint: return take_varint(rest, field.number);
+      case kFixed64: size = 8; break;
+      case kFixed32: size = 4; break;
+      case kGroupStart: size = group_size(rest, key >> 3, depth + 1); break;
+      case kGroupEnd: return depth > 0;
+      default: return false;
     }
-    case kGroupEnd: return depth > 0;
-    default: return false;
   }
   if (size > rest.size()) return false;
   field.bytes = Bytes(rest.data(), size);
   rest.remove_prefix(size);
   return true;
+}
+
+// The bytes up to and with the group's end tag; SIZE_MAX if it has none.
+inline size_t group_size(Bytes rest, uint64_t number, int depth) {
+  const size_t size = rest.size();
+  Field field;
+  while (depth <= kMaxNesting && take_field(rest, field, depth))
+    if ((field.tag & 7) == kGroupEnd) return field.tag >> 3 == number ? size - rest.size() : SIZE_MAX;
+  return SIZE_MAX;
 }
 
 // Calls `visit` on each field. False if the message is malformed or `visit` returned false.
