@@ -28,4 +28,4 @@ assert built["edges"] == demo["edges"] == graphbuild.open_graph("graph").num_edg
 run("verify", "graph")
 run("report", "graph")
 run("groups", "graph", "-o", "groups.parquet")
-print(f"  {built['edges']:,} edges, and {len(wanted)} CUDA files in the package")
+print(f"Python {sys.version.split()[0]}: {built['edges']:,} edges, {len(wanted)} CUDA files")

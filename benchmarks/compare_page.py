@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.figures import plotting, seconds_text, table
+from benchmarks.process import SHORT_SECONDS
+from graphbuild.report.facts import recall_text, share_text
 from graphbuild.units import human_bytes, human_count
 
 NAMES = {
@@ -12,7 +14,9 @@ NAMES = {
     "auto": "graphbuild, recall 0.99",
     "cells": "graphbuild, cells at 0.99",
     "lsh": "graphbuild, LSH at 0.99",
+    "lsh-0.9": "graphbuild, LSH at 0.9",
     "by-hand": "graphbuild, LSH 32 x 20",
+    "capped": "graphbuild, 10 neighbours",
     "numpy": "Blocked NumPy",
     "flat": "Faiss flat",
     "ivf": "Faiss IVF at 0.99",
@@ -29,11 +33,13 @@ def markdown(results: dict[str, Any]) -> str:
         "# graphbuild beside its peers",
         f"Written by `python -m benchmarks.compare` on {results['machine']}.",
         "graphbuild's time is the whole process, from TFRecord shards in the page cache to a "
-        f"finished graph, with `--memory {results['memory']}`. A peer's time is its search alone. "
+        f"finished graph, with `--memory {results['memory']}`. A build under "
+        f"{SHORT_SECONDS} s is the median of three. A peer's time is its search alone. "
         "A time marked ~ was measured on a random part of the job and scaled.",
         "![Seconds for each data set and tool](compare.svg)",
         "## Speed",
-        "The ratio is the time of the fastest peer that reaches the same recall, over ours.",
+        "The ratio is the time of the fastest peer that reaches the same recall, over ours. "
+        "The last column is the time of `--recall 0.99` over that of the fastest forced method.",
         _speed(sets),
         "## Peers",
         "IVF's recall is the share of sampled rows' neighbours that their queries return. "
@@ -41,11 +47,15 @@ def markdown(results: dict[str, Any]) -> str:
         _peers(sets),
         "## Our builds",
         "True recall is the edge count over the complete graph's. The last column holds every "
-        "neighbour of 1,000 sampled nodes against float64.",
+        "neighbour of 1,000 sampled nodes against float64. `by-hand` is `--lsh-splits 32 "
+        "--lsh-rounds 20`, and `capped` is `--max-neighbors 10`.",
         _builds(sets),
         "## Forecast over outcome",
         "Each figure is what the build forecast, divided by what it then took.",
         _forecasts(sets),
+        "## Planning alone",
+        "`graphbuild plan` as a whole process, beside the complete build and its reading stage.",
+        _plans(sets),
     ]
     if "nsl" in results:
         blocks += _nsl(results["nsl"])
@@ -74,11 +84,16 @@ def _speed(sets: dict[str, Any]) -> str:
         [
             f"{name}: {entry['rows']:,} x {entry['dim']} at {entry['threshold']}",
             *(_ratio(entry["runs"], column) for column in ours),
-            *(_time(entry["runs"].get(peer)) for peer in PEERS),
+            _regret(entry["runs"]),
         ]
         for name, entry in sets.items()
     ]
-    return table([*head, *(NAMES[peer] for peer in PEERS)], rows)
+    return table([*head, "Auto over best"], rows)
+
+
+def _regret(runs: dict[str, Run]) -> str:
+    forced = [runs[column]["seconds"] for column in ("exact", "cells", "lsh") if column in runs]
+    return f"{runs['auto']['seconds'] / min(forced):.2f}" if forced and "auto" in runs else ""
 
 
 def _runs(sets: dict[str, Any], peers: bool) -> Iterator[tuple[str, str, Run]]:
@@ -104,27 +119,34 @@ def _peers(sets: dict[str, Any]) -> str:
     return table(("Data", "Peer", "Search", "Part run", "Best setting", "Recall", "Index"), rows)
 
 
-def _true_recall(run: Run, runs: dict[str, Run]) -> str:
-    return f"{run['edges'] / max(1, runs['exact']['edges']):.4f}" if "exact" in runs else ""
+def true_recall(column: str, runs: dict[str, Run]) -> float | None:
+    if "exact" not in runs or column == "capped":
+        return None
+    return runs[column]["edges"] / runs["exact"]["edges"] if runs["exact"]["edges"] else 1
+
+
+def _true_text(column: str, runs: dict[str, Run]) -> str:
+    recall = true_recall(column, runs)
+    return "" if recall is None else share_text(recall)
 
 
 def _builds(sets: dict[str, Any]) -> str:
     rows = [
         (
             name,
-            column if column in ("exact", run["method"]) else f"{column}: {run['method']}",
+            f"auto: {run['method']}" if column == "auto" else column,
             _time(run),
             human_bytes(run["peak_bytes"]),
             human_count(run["edges"]),
             f"{run['bytes'] / max(1, run['edges']):.1f}",
-            f"{run['recall']:.4f}",
-            _true_recall(run, sets[name]["runs"]),
+            recall_text(run).replace("95% interval ", ""),
+            _true_text(column, sets[name]["runs"]),
             "{missing:,} of {true:,} missing, {false:,} false".format(**run["check"]),
         )
         for name, column, run in _runs(sets, peers=False)
     ]
     head = ("Data", "Method", "Time", "Peak memory", "Edges", "Bytes an edge")
-    return table((*head, "Reported recall", "True recall", "Against float64"), rows)
+    return table((*head, "Reported recall (95% interval)", "True recall", "Against float64"), rows)
 
 
 def _forecasts(sets: dict[str, Any]) -> str:
@@ -143,6 +165,17 @@ def _forecasts(sets: dict[str, Any]) -> str:
     return table(head, rows)
 
 
+def _plans(sets: dict[str, Any]) -> str:
+    rows = []
+    for name, entry in sets.items():
+        if (plan := entry["runs"].get("plan")) and (built := entry["runs"].get("exact")):
+            low, high = (human_count(plan["forecast"][f"edges_{end}"]) for end in ("low", "high"))
+            times = plan["seconds"], built["stage_seconds"]["read"], built["seconds"]
+            edges = f"{low} to {high}", human_count(built["edges"])
+            rows.append((name, *map(seconds_text, times), *edges))
+    return table(("Data", "Plan", "Reading", "Build", "Edges forecast", "Edges built"), rows)
+
+
 def _nsl(entry: dict[str, Any]) -> list[str]:
     rows = [
         (
@@ -150,7 +183,7 @@ def _nsl(entry: dict[str, Any]) -> list[str]:
             _time(run),
             human_bytes(run["peak_bytes"]),
             f"{run['edges']:,}",
-            _true_recall(run, entry["runs"]),
+            _true_text(column, entry["runs"]),
         )
         for column, run in entry["runs"].items()
     ]

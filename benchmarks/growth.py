@@ -2,28 +2,25 @@
 and what more threads give.
 
     python -m benchmarks.growth FOLDER
+    python -m benchmarks.growth FOLDER --sweeps threads --update
 
 Each point is one whole process, from TFRecord shards to a finished graph. FOLDER holds the
 temporary files, up to about 10 GB.
 """
 
-import argparse
-import json
 import sys
 import tempfile
 from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from graphbuild.budget import default_threads
-
-from benchmarks import process, synthetic
+from benchmarks import process, record, synthetic
 from benchmarks.datasets import write_shards
 from benchmarks.figures import plotting, seconds_text, table
-from benchmarks.machine import machine
 from graphbuild.units import human_bytes, human_count
 
 SWEEPS = ("rows", "dim", "threshold", "threads")
+KEPT = ("edges", "seconds", "cpu_seconds", "peak_bytes", "stage_seconds")
 ROWS_A_SHARD = 268  # As in the reference job.
 
 
@@ -60,11 +57,9 @@ def measure(points: set[Point], folder: Path, memory: str) -> dict[Point, dict[s
             write_shards(vectors, shards, max(1, rows // ROWS_A_SHARD))
             del vectors
             for point in group:
-                with tempfile.TemporaryDirectory(dir=scratch) as graph:
-                    options = ("--threads", point.threads, "--memory", memory, "--device", "cpu")
-                    built = process.build(shards, graph, point.threshold, *options)
-                kept = ("edges", "seconds", "peak_bytes", "stage_seconds")
-                measured[point] = point._asdict() | {key: built[key] for key in kept}
+                options = ("--threshold", point.threshold, "--threads", point.threads)
+                with process.built(shards, *options, "--memory", memory) as (built, _):
+                    measured[point] = point._asdict() | {key: built[key] for key in KEPT}
                 print(f"{point}: {built['seconds']:.1f} s", file=sys.stderr)
     return measured
 
@@ -79,22 +74,43 @@ def markdown(results: dict[str, Any]) -> str:
     ]
     head = ("Data", "Rows", "Dimension", "Threshold", "Threads", "Edges", "Time", "Peak memory")
     for sweep, runs in results["sweeps"].items():
-        rows = []
-        for run in runs:
-            time = seconds_text(run["seconds"])
-            if sweep == "threads" and run["threads"] > 1:
-                one = next(r for r in runs if r["recipe"] == run["recipe"] and r["threads"] == 1)
-                time += f" ({one['seconds'] / run['seconds']:.2f}x one thread's speed)"
-            shape = (
-                run["recipe"],
-                f"{run['rows']:,}",
-                run["dim"],
-                run["threshold"],
-                run["threads"],
+        rows = [
+            (
+                *(run["recipe"], f"{run['rows']:,}", run["dim"], run["threshold"], run["threads"]),
+                human_count(run["edges"]),
+                seconds_text(run["seconds"]),
+                human_bytes(run["peak_bytes"]),
             )
-            rows.append((*shape, human_count(run["edges"]), time, human_bytes(run["peak_bytes"])))
+            for run in runs
+        ]
         blocks += [f"## {_label(sweep).capitalize()}", table(head, rows)]
+        if sweep == "threads":
+            blocks += _speedups(runs)
     return "\n\n".join(blocks) + "\n"
+
+
+def _speedups(runs: list[dict[str, Any]]) -> list[str]:
+    alone = {run["recipe"]: run for run in runs if run["threads"] == 1}
+    rows = []
+    for run in (run for run in runs if run["threads"] > 1):
+        one, threads = alone[run["recipe"]], run["threads"]
+        stages = (
+            f"{stage} {one['stage_seconds'][stage] / seconds:.2f}x"
+            for stage, seconds in run["stage_seconds"].items()
+            if seconds >= 0.2 and stage in one["stage_seconds"]
+        )
+        serial = max(0, threads * run["seconds"] - run["cpu_seconds"]) / (threads - 1)
+        at_16 = serial + max(0, one["seconds"] - serial) / 16
+        whole, estimate = (f"{one['seconds'] / time:.2f}x" for time in (run["seconds"], at_16))
+        rows.append(
+            (run["recipe"], threads, whole, ", ".join(stages), seconds_text(serial), estimate)
+        )
+    note = (
+        "Speed over one thread's. Serial time is the time for which cores stood idle, start-up and "
+        "waits for the disk included. The last column is Amdahl's estimate from it, not measured."
+    )
+    head = ("Data", "Threads", "Whole process", "By stage", "Serial time", "Estimate at 16 threads")
+    return [note, table(head, rows)] if rows else []
 
 
 def _label(sweep: str) -> str:
@@ -129,31 +145,19 @@ def plot(results: dict[str, Any], path: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("folder", type=Path)
+    parser = record.parser(__doc__)
     parser.add_argument("--sweeps", nargs="+", choices=SWEEPS, default=SWEEPS)
-    parser.add_argument("--threads", type=int, default=default_threads())
-    parser.add_argument("--memory", default="2GB")
     parser.add_argument("--scale", type=float, default=1, help="multiplies every row count")
-    parser.add_argument("--output", type=Path, default=Path("docs/benchmarks"))
     args = parser.parse_args()
 
-    for folder in (args.folder, args.output):
-        folder.mkdir(parents=True, exist_ok=True)
+    results = record.start("growth", args)
     chosen = {name: sweeps(args.threads, args.scale)[name] for name in args.sweeps}
     measured = measure({p for points in chosen.values() for p in points}, args.folder, args.memory)
-    results = {
-        "machine": machine(args.threads),
-        "memory": args.memory,
-        "sweeps": {name: [measured[point] for point in points] for name, points in chosen.items()},
-    }
-    (args.output / "growth.json").write_text(json.dumps(results, indent=1) + "\n")
-    page = markdown(results)
-    (args.output / "growth.md").write_text(page, encoding="utf-8")
-    print(page)
+    for name, points in chosen.items():
+        results.setdefault("sweeps", {})[name] = [measured[point] for point in points]
+    record.save("growth", args, results, markdown)
     plot(results, args.output / "growth.svg")
+    print(markdown(results))
 
 
 if __name__ == "__main__":

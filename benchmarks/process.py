@@ -4,22 +4,28 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, NamedTuple
+
+SHORT_SECONDS = 5  # A build under this runs three times, and the median counts.
 
 # Linux starts a child's peak at the size of the process that spawned it. So a bare interpreter
 # of a few megabytes does the spawning, and prints the figures as the last line.
 _LAUNCHER = """
 import os, sys, time
 start = time.perf_counter()
-_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
-print("\\n", time.perf_counter() - start, usage.ru_maxrss, end="")
+_, status, use = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+print("\\n", time.perf_counter() - start, use.ru_utime + use.ru_stime, use.ru_maxrss, end="")
 sys.exit(os.waitstatus_to_exitcode(status))
 """
 
 
 class Measured(NamedTuple):
     seconds: float
+    cpu_seconds: float
     peak_bytes: int
     stdout: str
 
@@ -32,13 +38,29 @@ def measured(command: Sequence[object], env: Mapping[str, str] | None = None) ->
     if done.returncode:
         raise RuntimeError(f"{' '.join(words)} failed:\n{done.stderr[-4000:]}")
     stdout, _, figures = done.stdout.rpartition("\n")
-    seconds, peak = figures.split()
-    return Measured(float(seconds), int(peak) * (1 if sys.platform == "darwin" else 1024), stdout)
+    seconds, cpu_seconds, peak = figures.split()
+    unit = 1 if sys.platform == "darwin" else 1024
+    return Measured(float(seconds), float(cpu_seconds), int(peak) * unit, stdout)
 
 
-def build(inputs: object, output: object, threshold: float, *options: object) -> dict[str, Any]:
-    """What `graphbuild build --json` prints, with the process's own `seconds` and `peak_bytes`."""
-    command = [sys.executable, "-m", "graphbuild", "build", inputs, "-o", output]
-    os.sync()  # The last run's dirty pages are not this run's cost.
-    run = measured([*command, "--threshold", threshold, "--json", *options])
-    return {**json.loads(run.stdout), "seconds": run.seconds, "peak_bytes": run.peak_bytes}
+def graphbuild(*words: object) -> dict[str, Any]:
+    """The process's `seconds`, `cpu_seconds` and `peak_bytes`, and as `printed` its JSON."""
+    run = measured([sys.executable, "-m", "graphbuild", *words, "--device", "cpu", "--json"])
+    figures = run._asdict()
+    return {"printed": json.loads(figures.pop("stdout")), **figures}
+
+
+@contextmanager
+def built(shards: Path, *options: object) -> Iterator[tuple[dict[str, Any], Path]]:
+    """A build's figures over what it printed, and its graph, in a folder beside the shards."""
+    for shard in shards.iterdir():
+        shard.read_bytes()  # Peers start with their rows in memory, and we from the page cache.
+    with tempfile.TemporaryDirectory(dir=shards.parent) as folder:
+        runs: list[dict[str, Any]] = []
+        while not runs or (len(runs) < 3 and runs[0]["seconds"] < SHORT_SECONDS):
+            graph = Path(folder, f"graph-{len(runs)}")
+            os.sync()  # The last run's dirty pages are not this run's cost.
+            runs.append(graphbuild("build", shards, "-o", graph, *options))
+        median = sorted(runs, key=lambda run: run["seconds"])[len(runs) // 2]
+        peak = max(run["peak_bytes"] for run in runs)
+        yield median.pop("printed") | median | {"peak_bytes": peak}, graph

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow.parquet as pq
 
 TIE = 1e-12
+SAMPLED = 1000
 
 
 def _unit(rows: np.ndarray) -> np.ndarray:
@@ -16,23 +17,55 @@ def _unit(rows: np.ndarray) -> np.ndarray:
 
 
 class Truth:
-    """The float64 neighbours of `count` random nodes, each pair as node * N + neighbour."""
+    """The float64 neighbours of some nodes, each pair as node * N + neighbour."""
 
-    def __init__(self, vectors: np.ndarray, threshold: float, count: int = 1000) -> None:
-        self.size = len(vectors)
-        self.nodes = np.random.default_rng(0).permutation(self.size)[:count]
-        chosen, keys, weights = _unit(vectors[self.nodes]), [], []
+    def __init__(
+        self, vectors: np.ndarray, threshold: float, nodes: np.ndarray | None = None
+    ) -> None:
+        self.vectors, self.threshold, self.size = vectors, threshold, len(vectors)
+        if nodes is None:
+            nodes = np.random.default_rng(0).permutation(self.size)[:SAMPLED]
+        self.nodes = nodes
+        chosen, keys, weights = _unit(vectors[nodes]), [], []
         for start in range(0, self.size, 8192):
             scores = chosen @ _unit(vectors[start : start + 8192]).T
             row, column = np.divmod(np.flatnonzero(scores >= threshold - TIE), scores.shape[1])
-            other = self.nodes[row] != column + start
-            keys.append((self.nodes[row] * self.size + column + start)[other])
+            other = nodes[row] != column + start
+            keys.append((nodes[row] * self.size + column + start)[other])
             weights.append(scores[row, column][other])
         order = np.argsort(np.concatenate(keys))
         self.keys, self.weights = np.concatenate(keys)[order], np.concatenate(weights)[order]
 
-    def check(self, graph: Path, threads: int) -> dict[str, float]:
-        """Reads the parts with pyarrow alone. A repeated edge counts as a false one."""
+    def check(self, graph: Path, threads: int, cap: int | None = None) -> dict[str, float]:
+        """A repeated edge counts as a false one. `cap` is the build's `max_neighbors`."""
+        keys, weights = self._stored(graph, threads)
+        _, ours, true = np.intersect1d(keys, self.keys, return_indices=True)
+        wanted = self._best(cap) if cap else self.keys
+        false = len(keys) - len(ours)
+        if cap:
+            false += self._unwanted(np.setdiff1d(keys[ours], wanted), cap)
+        return {
+            "nodes": len(self.nodes),
+            "true": len(wanted),
+            "missing": len(np.setdiff1d(wanted, self.keys[true], assume_unique=True)),
+            "false": false,
+            "weight_error": float(np.abs(weights[ours] - self.weights[true]).max(initial=0)),
+        }
+
+    def _best(self, cap: int) -> np.ndarray:
+        """Each node's `cap` best pairs; ties go to the lower neighbour."""
+        node = self.keys // self.size
+        order = np.lexsort((self.keys, -self.weights, node))
+        return self.keys[order[np.arange(len(node)) - np.searchsorted(node, node) < cap]]
+
+    def _unwanted(self, keys: np.ndarray, cap: int) -> int:
+        """Of up to SAMPLED pairs that their node did not choose, those that neither end did."""
+        node, other = np.divmod(np.random.default_rng(0).permutation(keys)[:SAMPLED], self.size)
+        chosen = Truth(self.vectors, self.threshold, np.unique(other))._best(cap)
+        return len(np.setdiff1d(other * self.size + node, chosen))
+
+    def _stored(self, graph: Path, threads: int) -> tuple[np.ndarray, np.ndarray]:
+        """The pairs and weights of the sampled nodes, read with pyarrow alone."""
         sampled = np.zeros(self.size, bool)
         sampled[self.nodes] = True
 
@@ -49,11 +82,4 @@ class Truth:
             parts = pool.map(touching, (graph / "edges").glob("*.parquet"))
             pieces = [(self.keys[:0], self.weights[:0]), *(p for part in parts for p in part)]
         keys, weights = map(np.concatenate, zip(*pieces, strict=True))
-        _, ours, true = np.intersect1d(keys, self.keys, return_indices=True)
-        return {
-            "nodes": len(self.nodes),
-            "true": len(self.keys),
-            "missing": len(self.keys) - len(true),
-            "false": len(keys) - len(ours),
-            "weight_error": float(np.abs(weights[ours] - self.weights[true]).max(initial=0)),
-        }
+        return keys, weights

@@ -14,6 +14,11 @@ from benchmarks.truth import Truth
 ROWS = np.random.default_rng(0).standard_normal((1500, 8)).astype(np.float32)
 
 
+@pytest.fixture(autouse=True)
+def one_run_of_each(monkeypatch):
+    monkeypatch.setattr(process, "SHORT_SECONDS", 0)
+
+
 def test_a_childs_peak_memory_is_its_own():
     ballast = np.ones(200_000_000, np.uint8)
     small = process.measured([sys.executable, "-c", "print('hi')"])
@@ -22,17 +27,29 @@ def test_a_childs_peak_memory_is_its_own():
     assert small.peak_bytes < 100e6 < large.peak_bytes < ballast.nbytes
 
 
-def test_the_check_sees_a_missing_a_false_and_a_repeated_edge_and_a_wrong_weight(tmp_path):
-    truth = Truth(np.array([[1, 0], [2, 0], [3, 0], [0, 1], [0, 0]]), 0.9)
-    (tmp_path / "edges").mkdir()
+def checker(folder, truth, cap=None):
+    (folder / "edges").mkdir()
 
     def check(*edges):
         columns = map(pa.array, zip(*edges, strict=True))
         table = pa.table(list(columns), names=["src", "dst", "weight"])
-        pq.write_table(table, tmp_path / "edges/part.parquet")
-        found = truth.check(tmp_path, 1)
+        pq.write_table(table, folder / "edges/part.parquet")
+        found = truth.check(folder, 1, cap)
         return found["missing"], found["false"], found["weight_error"]
 
+    return check
+
+
+def test_the_check_of_a_cap_wants_the_best_of_either_end_and_no_more(tmp_path):
+    angles = np.array([0, 0.1, 0.3])
+    check = checker(tmp_path, Truth(np.stack([np.cos(angles), np.sin(angles)], 1), 0.9), cap=1)
+    assert check((0, 1, 1.0), (1, 2, 1.0))[:2] == (0, 0)
+    assert check((0, 1, 1.0))[:2] == (1, 0)
+    assert check((0, 1, 1.0), (1, 2, 1.0), (0, 2, 1.0))[:2] == (0, 2)
+
+
+def test_the_check_sees_a_missing_a_false_and_a_repeated_edge_and_a_wrong_weight(tmp_path):
+    check = checker(tmp_path, Truth(np.array([[1, 0], [2, 0], [3, 0], [0, 1], [0, 0]]), 0.9))
     whole = (0, 1, 1.0), (0, 2, 1.0), (1, 2, 1.0)
     assert check(*whole) == (0, 0, 0)
     assert check(*whole[1:]) == (2, 0, 0)
@@ -62,24 +79,26 @@ def test_ivf_is_tuned_to_the_fewest_probes_that_reach_the_recall(monkeypatch):
 def test_compare_writes_its_results_page_and_plot(tmp_path, monkeypatch):
     pytest.importorskip("matplotlib")
     monkeypatch.setitem(datasets.DATASETS, "tiny", datasets.Dataset("tiny", lambda: ROWS, 0.85, 3))
-    words = f"{tmp_path} --output {tmp_path} --sets tiny --columns exact numpy --peer-seconds 0.01"
-    monkeypatch.setattr(sys, "argv", ["compare", *words.split()])
-    with pytest.raises(SystemExit, match=r"^0$"):
-        compare.main()
+    for columns in ("exact numpy", "plan lsh"):
+        words = f"{tmp_path} --output {tmp_path} --sets tiny --update --peer-seconds 0.01"
+        monkeypatch.setattr(sys, "argv", ["compare", *words.split(), "--columns", *columns.split()])
+        with pytest.raises(SystemExit, match=r"^0$"):
+            compare.main()
     results = json.loads((tmp_path / "compare.json").read_text())
-    check = results["sets"]["tiny"]["runs"]["exact"]["check"]
-    assert check["true"] > 0 and "| tiny: 1,500 x 8" in (tmp_path / "compare.md").read_text()
+    exact, lsh = map(results["sets"]["tiny"]["runs"].get, ("exact", "lsh"))
+    assert exact["check"]["true"] > 0
+    assert "| tiny: 1,500 x 8" in (tmp_path / "compare.md").read_text()
     assert "Blocked NumPy" in (tmp_path / "compare.svg").read_text()
-    check["missing"] = 1
-    assert compare.faults(results)
+    exact["check"]["missing"], exact["peak_bytes"], lsh["edges"] = 1, 3e9, exact["edges"] * 0.98
+    assert len(list(compare.faults(results))) == 3
 
 
 def test_growth_writes_its_results_page_and_plot(tmp_path, monkeypatch):
     pytest.importorskip("matplotlib")
-    words = f"{tmp_path} --output {tmp_path} --sweeps threads --threads 1 --scale 0.001"
+    words = f"{tmp_path} --output {tmp_path} --sweeps threads --threads 2 --scale 0.001"
     monkeypatch.setattr(sys, "argv", ["growth", *words.split()])
     growth.main()
     runs = json.loads((tmp_path / "growth.json").read_text())["sweeps"]["threads"]
-    assert [run["recipe"] for run in runs] == ["sparse", "dense"]
+    assert [run["recipe"] for run in runs] == ["sparse", "sparse", "dense", "dense"]
     assert f"| dense | 400 | {synthetic.DIM} |" in (tmp_path / "growth.md").read_text()
     assert "peak memory" in (tmp_path / "growth.svg").read_text()
