@@ -38,7 +38,9 @@ def open_cluster(
             workers = len(gpus)
             log.info("Starting %d local Dask worker%s.", workers, "s" * (workers != 1))
             scheduler, revive = stack.enter_context(local_cluster(gpus, threads, probe))
-        client = stack.enter_context(_connect(scheduler)) if isinstance(scheduler, str) else scheduler
+        client = (
+            stack.enter_context(_connect(scheduler)) if isinstance(scheduler, str) else scheduler
+        )
         if not isinstance(client, distributed.Client) or client.asynchronous:
             raise InputError(f"scheduler: {client!r} is not a synchronous Dask Client.")
         with dispatch.explaining_lost_scheduler():

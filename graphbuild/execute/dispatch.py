@@ -181,7 +181,9 @@ class _Dispatch:
             time.sleep(0.05)
 
 
-def tell_workers(client: distributed.Client, function: Callable[..., Any], *values: Any) -> list[Any]:
+def tell_workers(
+    client: distributed.Client, function: Callable[..., Any], *values: Any
+) -> list[Any]:
     """The answers of the workers that answer soon."""
     if client.status == "running":
         with suppress(Exception):

@@ -2,10 +2,13 @@
 
 import ctypes
 import os
+from importlib.util import find_spec
 
 
-def visible_gpus() -> list[str]:
-    """The GPUs that this process may use, as CUDA_VISIBLE_DEVICES names them."""
+def usable_gpus(device: str) -> list[str]:
+    """The GPUs that `device` leaves to choose from, as CUDA_VISIBLE_DEVICES names them."""
+    if device not in ("auto", "cuda") or not find_spec("cupy"):
+        return []
     count = _driver_count()
     listed = os.environ.get("CUDA_VISIBLE_DEVICES")
     if listed is None:
@@ -18,8 +21,7 @@ def assign_gpus(workers: int | None, device: str) -> list[str | None]:
 
     By default there is one worker for each GPU, or else one. More workers than GPUs share them.
     """
-    gpus: list[str | None] = [*visible_gpus()] if device in ("auto", "cuda") else []
-    gpus = gpus or [None]
+    gpus: list[str | None] = [*usable_gpus(device)] or [None]
     return [gpus[worker % len(gpus)] for worker in range(workers or len(gpus))]
 
 

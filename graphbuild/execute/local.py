@@ -72,7 +72,9 @@ def local_cluster(
                 _stop(process)
 
 
-def _start(address: str, threads: int, gpu: str | None, folder: str | None) -> subprocess.Popen[bytes]:
+def _start(
+    address: str, threads: int, gpu: str | None, folder: str | None
+) -> subprocess.Popen[bytes]:
     # Tasks are the parallelism, so BLAS needs no threads of its own.
     environment = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
     environment |= os.environ

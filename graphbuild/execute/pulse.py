@@ -28,3 +28,11 @@ def listening(listener: Listener | None) -> Iterator[None]:
         yield
     finally:
         _local.listener = previous
+
+
+@contextmanager
+def muted() -> Iterator[None]:
+    """Pulses inside still notice a stop, but report no progress."""
+    outer = getattr(_local, "listener", None)
+    with listening(outer and (lambda done, edges: outer(None, 0))):
+        yield

@@ -22,6 +22,7 @@ LEASE = "graphbuild.lease"
 RENEW_SECONDS = 3.0
 EXPIRY_SECONDS = 15.0
 SETTLE_SECONDS = 0.2
+_given_up: set[str] = set()  # This process's old leases, which an outage may have left behind.
 
 
 class Lock:
@@ -148,6 +149,7 @@ class _Lease:
 
     def stop(self) -> None:
         self._stopped.set()
+        _given_up.add(self._token)
         self._thread.join()
 
     def _read(self) -> dict[str, Any] | None:
@@ -160,7 +162,9 @@ class _Lease:
     def _wait_for_holder(self) -> None:
         """Watches for a renewal, so the clocks of two machines need not agree."""
         lease = self._read()
-        if lease is None or (lease.get("host") == _host() and _is_dead(lease.get("pid"))):
+        if lease is None or lease.get("token") in _given_up:
+            return
+        if lease.get("host") == _host() and _is_dead(lease.get("pid")):
             return
         holder = f" (process {lease.get('pid')} on {str(lease.get('host')).partition(' ')[0]})"
         log.info("Waiting up to %.0f s to see if another build%s is alive.", EXPIRY_SECONDS, holder)

@@ -12,6 +12,7 @@ from typing import Any
 from graphbuild import __version__
 from graphbuild.edges import node_dtype
 from graphbuild.errors import GraphBuildError, InputError
+from graphbuild.execute.pulse import listening
 from graphbuild.graph import publish
 from graphbuild.graph.lock import LEASE, LOCK, Lock
 from graphbuild.graph.manifest import (
@@ -258,18 +259,24 @@ class GraphWriter:
         """Removes the scratch folder, and the work folder too unless a resume can use it."""
         lock, self._lock = self._lock, None
         spent = False
+
+        def give_up(done: float | None, edges: int) -> None:
+            raise GraphBuildError("the store does not answer")
+
         try:
-            try:
-                if self._scratch:
-                    self._scratch.remove()
-                if lock:
-                    lock.check()
-                    if not self._is_worth_keeping():
-                        self._clear_work()
-                        spent = True
-            finally:
-                if lock:
-                    lock.release(remove=spent)
+            # After an error or Ctrl-C, a store that is down is not waited for again.
+            with listening(give_up if quietly else None):
+                try:
+                    if self._scratch:
+                        self._scratch.remove()
+                    if lock:
+                        lock.check()
+                        if not self._is_worth_keeping():
+                            self._clear_work()
+                            spent = True
+                finally:
+                    if lock:
+                        lock.release(remove=spent)
         except (OSError, GraphBuildError) as error:
             if not quietly:
                 log.warning("%s/%s could not be cleaned up: %s", self._folder, WORK, error)

@@ -24,11 +24,11 @@ def open_folder(path: Location) -> Folder:
     return RemoteFolder(str(path)) if is_url(path) else LocalFolder(local_path(path).absolute())
 
 
-def open_read(path: Location) -> BinaryIO:
-    """A seekable file. Each read from a URL is tried again after a transient error."""
+def open_read(path: Location, size: int | None = None) -> BinaryIO:
+    """A seekable file. From a URL, failed reads are tried again, and `size` saves a request."""
     if is_url(path):
         store = Store(str(path))
-        return store.open(store.path)
+        return store.open(store.path, size)
     return open(local_path(path), "rb")
 
 

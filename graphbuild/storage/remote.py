@@ -6,7 +6,6 @@ import re
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +15,7 @@ from urllib.parse import unquote
 
 from graphbuild.errors import GraphBuildError, InputError
 from graphbuild.execute.pulse import pulse
+from graphbuild.execute.threads import Threads
 from graphbuild.progress import log
 from graphbuild.storage.folder import Write
 from graphbuild.storage.urls import Url, redact, scrub
@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 PATIENCE = 120.0  # Seconds for which a store that has answered before may fail.
 FIRST_PATIENCE = 5.0  # A store that never answered is more likely a wrong address.
-_REQUESTS_AT_ONCE = 16
+_AT_ONCE = Threads(16)
 _READ_BYTES = 4 << 20
 _UPLOAD_BYTES = 8 << 20
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gs", "gcs": "gs", "abfs": "abfs", "az": "abfs"}
@@ -39,6 +39,7 @@ class Store:
         self._url, self._pieces = url, Url.split(url)
         self._protocol = self._pieces.scheme.removesuffix("://").lower()
         self._host = self._pieces.scheme + self._pieces.place.partition("/")[0]
+        self.has_folders = self._protocol not in _EXTRAS
         self.fs, self.path = self._connect()
 
     def _connect(self) -> tuple[Any, str]:
@@ -53,8 +54,13 @@ class Store:
             url = scheme + login + place
             options["sas_token"] = query
         try:
+            from fsspec.config import conf
             from fsspec.core import url_to_fs
 
+            if extra == "s3":
+                # botocore's own retries would multiply ours, and Ctrl-C cannot cut them short.
+                theirs = conf.get(self._protocol, {}).get("config_kwargs", {})
+                options["config_kwargs"] = {"retries": {"total_max_attempts": 1}, **theirs}
             return url_to_fs(url, **options)
         except ImportError as error:
             package = f"'graphbuild[{extra}]'" if extra else "fsspec and its driver"
@@ -94,6 +100,7 @@ class Store:
                 raise InputError(f"{shown}: access was denied ({text}). Check the credentials.")
             if kind == "lasting":
                 raise GraphBuildError(f"{shown}: {text}")
+            pulse()
             if give_up is None:
                 patience = PATIENCE if self._host in _answered else FIRST_PATIENCE
                 give_up = time.monotonic() + patience
@@ -104,8 +111,8 @@ class Store:
                     "Check its address and the network, then run the same command again."
                 )
             for _ in range(round(pause / 0.25)):
-                pulse()
                 time.sleep(0.25)
+                pulse()
             pause = min(2 * pause, 4.0)
 
     def size(self, path: str) -> int:
@@ -114,8 +121,9 @@ class Store:
             raise InputError(f"{redact(self.url(path))}: the server gives no size. Download it.")
         return int(size)
 
-    def open(self, path: str) -> BinaryIO:
-        return io.BufferedReader(_RangedFile(self, path), _READ_BYTES)
+    def open(self, path: str, size: int | None = None) -> BinaryIO:
+        file = _RangedFile(self, path, self.size(path) if size is None else size)
+        return io.BufferedReader(file, _READ_BYTES)
 
     def expand(self) -> dict[str, int]:
         def search() -> dict[str, dict[str, Any]]:
@@ -156,8 +164,8 @@ def _classify(error: Exception) -> str:
 class _RangedFile(io.RawIOBase):
     """Holds no connection between reads, so a read that fails can simply be made again."""
 
-    def __init__(self, store: Store, path: str) -> None:
-        self._store, self._path, self._size, self._position = store, path, store.size(path), 0
+    def __init__(self, store: Store, path: str, size: int) -> None:
+        self._store, self._path, self._size, self._position = store, path, size, 0
 
     def readable(self) -> bool:
         return True
@@ -242,7 +250,7 @@ class RemoteFolder:
             return None
 
     def read_all(self, names: Sequence[str]) -> list[bytes | None]:
-        return _at_once(self.read, names)
+        return _AT_ONCE.map(self.read, names)
 
     def open(self, name: str) -> BinaryIO:
         return self._store.open(self._path(name))
@@ -281,14 +289,14 @@ class RemoteFolder:
 
     def make(self, name: str) -> None:
         # Object stores have no folders, and their drivers would make a misspelt bucket.
-        if self._store._protocol not in _EXTRAS:
+        if self._store.has_folders:
             self._call(name, lambda fs, path: fs.makedirs(path, exist_ok=True))
 
     def copy_all(self, pairs: Sequence[tuple[str, str]]) -> None:
         def copy(pair: tuple[str, str]) -> None:
             self._call(pair[0], lambda fs, path: fs.cp_file(path, self._path(pair[1])))
 
-        _at_once(copy, pairs)
+        _AT_ONCE.map(copy, pairs)
 
     def remove(self, name: str) -> None:
         def delete(path: str) -> None:
@@ -297,8 +305,8 @@ class RemoteFolder:
 
         # Files go by their exact names: `rm` would take a bracket in the path for a glob.
         with suppress(FileNotFoundError):
-            _at_once(delete, self._call(name, lambda fs, path: fs.find(path)))
-            if self._store._protocol not in _EXTRAS:
+            _AT_ONCE.map(delete, self._call(name, lambda fs, path: fs.find(path)))
+            if self._store.has_folders:
                 self._call(name, _remove_empty_folders)
 
     def free_bytes(self) -> int | None:
@@ -309,11 +317,3 @@ def _remove_empty_folders(fs: Any, path: str) -> None:
     for folder in sorted({path, *fs.find(path, withdirs=True)}, reverse=True):
         with suppress(OSError):
             fs.rmdir(folder)
-
-
-def _at_once(request: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
-    pool = ThreadPoolExecutor(_REQUESTS_AT_ONCE, "graphbuild-store")
-    try:
-        return list(pool.map(request, items))
-    finally:
-        pool.shutdown(cancel_futures=True)

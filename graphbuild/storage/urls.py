@@ -9,10 +9,13 @@ from urllib.parse import quote, unquote
 Location = str | os.PathLike[str]
 
 _SCHEME = re.compile(r"(?:[a-z][\w+.-]*::)*[a-z][\w+.-]+://", re.IGNORECASE)
-# A password may hold a slash, as AWS's keys do. After "host:port/" an @ is part of the path.
+# A password may hold a slash, as AWS's keys do. After "host:port/" an @ is part of the path,
+# but a bucket has no port.
 _LOGIN = re.compile(r"[^/]*@|[^/:@]+:(?!\d{1,5}/)[^@]*@")
-# A question mark that no "name=" follows is a glob's.
-_QUERY = re.compile(r"\?[\w.%-]+=.*", re.DOTALL)
+_BUCKET_LOGIN = re.compile(r"[^/]*@|[^/:@]+:[^@]*@")
+# Except on the web, a question mark that no "name=" follows is a glob's.
+_QUERY = re.compile(r"\?[\w.%&-]+=.*", re.DOTALL)
+_WEB_QUERY = re.compile(r"\?.*", re.DOTALL)
 _AZURE = ("abfs://", "abfss://", "az://")
 
 
@@ -29,9 +32,11 @@ class Url(NamedTuple):
         match = _SCHEME.match(url)
         scheme = match[0] if match else ""
         rest = url[len(scheme) :]
-        query = match[0] if (match := _QUERY.search(rest)) else ""
+        queries = _WEB_QUERY if scheme.lower().startswith("http") else _QUERY
+        logins = _BUCKET_LOGIN if scheme.lower().startswith("s3") else _LOGIN
+        query = match[0] if (match := queries.search(rest)) else ""
         rest = rest.removesuffix(query)
-        login = match[0] if (match := _LOGIN.match(rest)) else ""
+        login = match[0] if (match := logins.match(rest)) else ""
         if scheme in _AZURE and ":" not in login:
             login = ""  # container@account
         return cls(scheme, login, rest[len(login) :], query)

@@ -1,0 +1,30 @@
+"""Forecasts the room that edges take on disk, from a sample of them."""
+
+import numpy as np
+
+from graphbuild.edges import Edges
+from graphbuild.graph.encoding import Encoder
+
+PART_OVERHEAD = 450  # Bytes for each part: its headers, its footer and its entry in the manifest.
+_PAGE = 1 << 16
+_RUNS = 8  # A node's edges are written in about this many runs.
+
+
+def bytes_per_edge(sample: Edges, degrees: np.ndarray, counts: np.ndarray) -> float:
+    """Sampled edge i stands for `counts[i]` edges, and `degrees[i]` is the degree of its `src`."""
+    if not len(counts):
+        return 8.0
+    span = 3 * np.average(np.abs(sample.src - sample.dst), weights=counts)
+    # Edges leave in runs with one end fixed. The longer the run, the smaller the other end's steps.
+    run = np.maximum(1, degrees / _RUNS)
+    swept = np.log2(1 + span / np.minimum(run, 256)) + 3
+    fixed = np.log2(1 + span) * np.minimum(0.8, 32 / run)
+    return float(np.average(swept + fixed, weights=counts)) / 8 + _weight_bytes(sample.weight)
+
+
+def _weight_bytes(weights: np.ndarray) -> float:
+    sizes: list[int] = []
+    nodes = np.zeros(_PAGE, np.int32)
+    page = Edges(nodes, nodes, np.resize(weights.astype(np.float32), _PAGE))
+    Encoder(lambda data: sizes.append(len(data)), nodes.dtype).add(page)
+    return sum(sizes) / _PAGE

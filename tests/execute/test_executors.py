@@ -1,0 +1,95 @@
+"""What every executor promises, on threads and on Dask."""
+
+import os
+import signal
+import time
+from functools import partial
+
+import pytest
+
+from graphbuild import InputError
+from graphbuild.execute import open_executor
+from graphbuild.execute.pulse import pulse
+from graphbuild.progress import Progress
+from tests.execute.cluster import wait_until
+
+
+@pytest.fixture(params=["threads", "dask"])
+def executor(request, tmp_path):
+    scheduler = request.getfixturevalue("cluster").client if request.param == "dask" else None
+    with open_executor(scheduler, None, 2, "cpu", tmp_path) as executor:
+        yield executor
+
+
+def spin(folder):
+    """Runs until it is stopped, and is marked for as long as it runs."""
+    (folder / "spinning").touch()
+    try:
+        wait_until(pulse)
+    finally:
+        (folder / "spinning").unlink()
+
+
+def test_results_come_in_the_order_of_the_tasks(executor):
+    def square(number):
+        time.sleep(0.05 * (number == 0))
+        return number**2
+
+    assert executor.map(square, range(500)) == [number**2 for number in range(500)]
+    assert executor.map(square, []) == []
+
+
+def test_tasks_that_look_like_dask_graphs_arrive_as_they_are(executor):
+    tasks = [(len, "abc"), ["a", ("b", 1)], {"x": None}]
+    assert executor.map(lambda task: task, tasks) == tasks
+
+
+def test_progress_adds_up_to_the_costs_and_the_edges(executor):
+    def run(edges):
+        pulse(0.5, edges)
+        pulse(0.25, edges)
+
+    progress = Progress("Joining")
+    executor.map(run, [1, 20, 300], progress, [2.0, 3.0, 5.0])
+    assert (progress.done, progress.edges) == (10, 642)
+
+
+def test_a_large_function_is_shared_and_leaves_no_file(executor, tmp_path):
+    data = os.urandom(1 << 20)
+    assert executor.map(data.__getitem__, [0, 9999]) == [data[0], data[9999]]
+    assert not os.listdir(tmp_path)
+
+
+def test_one_long_task_does_not_hold_up_the_others(executor, tmp_path):
+    def run(number):
+        if number == 0:
+            wait_until(lambda: len(os.listdir(tmp_path)) == 20, 20)
+        (tmp_path / str(number)).touch()
+
+    executor.map(run, range(21))
+    assert len(os.listdir(tmp_path)) == 21
+
+
+def fail(error):
+    raise error
+
+
+@pytest.mark.parametrize(
+    ("stop", "error"),
+    [
+        (partial(fail, InputError("bad record")), InputError),
+        (partial(fail, ZeroDivisionError("a bug")), ZeroDivisionError),
+        (partial(os.kill, os.getpid(), signal.SIGINT), KeyboardInterrupt),
+    ],
+)
+def test_an_error_or_ctrl_c_stops_the_running_tasks_and_is_raised(executor, tmp_path, stop, error):
+    def run(number):
+        if number == 0:
+            spin(tmp_path)
+        wait_until((tmp_path / "spinning").exists)
+        stop()
+
+    with pytest.raises(error):
+        executor.map(run, range(2))
+    assert not os.listdir(tmp_path)
+    assert executor.map(abs, [-1]) == [1]

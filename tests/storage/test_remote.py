@@ -1,0 +1,101 @@
+"""Graphs behind a URL, on a store in memory that fails when it is told to."""
+
+import itertools
+import sys
+import traceback
+from types import SimpleNamespace
+
+import pytest
+
+from graphbuild import GraphBuildError, InputError, open_graph, storage
+from graphbuild.execute import Threads
+from graphbuild.graph import lock
+from graphbuild.graph.verify import verify_stored
+from graphbuild.graph.writer import GraphWriter
+from graphbuild.storage import remote
+from tests.graph.stored import expected, found, random_tasks, store
+
+fsspec = pytest.importorskip("fsspec")
+
+TASKS = random_tasks(1)
+URL = "flaky://bucket/graph"
+
+
+@pytest.fixture
+def flaky(monkeypatch):
+    """Each request first raises the next of `errors`, unless that is None. Pauses take no time."""
+
+    class Flaky(fsspec.get_filesystem_class("memory")):
+        protocol, cachable = "flaky", False
+        store, pseudo_dirs, errors = {}, [""], iter(())  # noqa: RUF012
+        clock = 0.0
+
+        @classmethod
+        def _strip_protocol(cls, path):
+            return super()._strip_protocol(storage.redact(path).removeprefix("flaky://"))
+
+    def call(self, path, request, plain=remote.Store.call):
+        def failing():
+            if error := next(Flaky.errors, None):
+                raise error
+            return request()
+
+        return plain(self, path, failing)
+
+    def sleep(seconds):
+        Flaky.clock += seconds
+
+    fsspec.register_implementation("flaky", Flaky, clobber=True)
+    monkeypatch.setattr(remote.Store, "call", call)
+    monkeypatch.setattr(remote, "time", SimpleNamespace(sleep=sleep, monotonic=lambda: Flaky.clock))
+    monkeypatch.setattr(remote, "_answered", set())
+    monkeypatch.setattr(lock, "SETTLE_SECONDS", 0)
+    return Flaky
+
+
+def test_a_store_that_fails_two_requests_in_three_still_gets_a_whole_graph(flaky):
+    flaky.errors = itertools.cycle([ConnectionResetError(), TimeoutError(), None])
+    store(URL, TASKS)
+    assert found(graph := open_graph(URL)) == expected(TASKS)
+    verify_stored(graph, Threads(1))
+    assert storage.open_folder(URL).names() == ["edges", "manifest.json", "nodes.parquet"]
+
+
+def test_a_store_that_stays_down_is_waited_for_once_and_the_build_resumes(flaky, caplog):
+    def outage():
+        flaky.errors = itertools.repeat(ConnectionRefusedError("refused"))
+        yield from TASKS["t2"]
+
+    with pytest.raises(GraphBuildError, match=r"does not answer.*refused.*same command"):
+        store(URL, {**TASKS, "t2": outage()})
+    assert remote.PATIENCE <= flaky.clock < 1.5 * remote.PATIENCE
+    flaky.errors = iter(())
+    with pytest.raises(InputError, match="unfinished build"):
+        open_graph(URL)
+    assert found(store(URL, TASKS, ran=(ran := []))) == expected(TASKS)
+    assert ran == ["t2"]
+    assert "another build" not in caplog.text
+
+
+@pytest.mark.parametrize("error", [PermissionError, ValueError, ConnectionError])
+def test_no_secret_reaches_an_error_or_the_log(flaky, caplog, error):
+    secret = "HID" + "DEN"  # A traceback quotes this file.
+    url = f"flaky://user:{secret}@bucket/graph?sig={secret}2"
+    flaky.errors = itertools.repeat(error(f"cannot open {url}"))
+    with pytest.raises(GraphBuildError, match="flaky://bucket/graph") as caught:
+        GraphWriter(url)
+    assert secret not in "".join(traceback.format_exception(caught.value)) + caplog.text
+
+
+@pytest.mark.parametrize(("extra", "driver"), [("s3", "s3fs"), ("gs", "gcsfs"), ("abfs", "adlfs")])
+def test_without_a_driver_the_extra_is_named(monkeypatch, extra, driver):
+    monkeypatch.setitem(sys.modules, driver, None)
+    monkeypatch.delitem(sys.modules["fsspec.registry"]._registry, extra, raising=False)
+    with pytest.raises(InputError, match=rf"graphbuild\[{extra}\]"):
+        storage.open_folder(f"{extra}://bucket/graph").names()
+
+
+def test_scratch_must_be_on_a_disk(flaky):
+    with pytest.raises(InputError, match="--scratch flaky://bucket/s: "):
+        GraphWriter(URL, scratch="flaky://user:password@bucket/s")
+    assert not flaky.store
