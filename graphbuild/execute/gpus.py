@@ -9,7 +9,7 @@ def usable_gpus(device: str) -> list[str]:
     """The GPUs that `device` leaves to choose from, as CUDA_VISIBLE_DEVICES names them."""
     if device not in ("auto", "cuda") or not find_spec("cupy"):
         return []
-    count = _driver_count()
+    count = driver_count()
     listed = os.environ.get("CUDA_VISIBLE_DEVICES")
     if listed is None:
         return [str(index) for index in range(count)]
@@ -30,7 +30,7 @@ def local_workers(workers: int | None, device: str) -> int:
     return workers or len(assign_gpus(workers, device))
 
 
-def _driver_count() -> int:
+def driver_count() -> int:
     try:
         driver = ctypes.CDLL("libcuda.so.1")
     except OSError:

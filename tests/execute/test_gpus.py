@@ -17,7 +17,7 @@ from graphbuild.execute import gpus
     ],
 )
 def test_each_worker_gets_the_next_gpu(monkeypatch, count, listed, cupy, device, workers, assigned):
-    monkeypatch.setattr(gpus, "_driver_count", lambda: count)
+    monkeypatch.setattr(gpus, "driver_count", lambda: count)
     monkeypatch.setattr(gpus, "find_spec", lambda name: cupy)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     if listed:

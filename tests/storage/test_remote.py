@@ -27,7 +27,7 @@ def flaky(monkeypatch):
 
     class Flaky(fsspec.get_filesystem_class("memory")):
         protocol, cachable = "flaky", False
-        store, pseudo_dirs, errors = {}, [""], iter(())  # noqa: RUF012
+        store, pseudo_dirs, errors = {}, [""], iter(())
         clock = 0.0
 
         @classmethod
@@ -56,7 +56,8 @@ def flaky(monkeypatch):
 def test_a_store_that_fails_two_requests_in_three_still_gets_a_whole_graph(flaky):
     flaky.errors = itertools.cycle([ConnectionResetError(), TimeoutError(), None])
     store(URL, TASKS)
-    assert found(graph := open_graph(URL)) == expected(TASKS)
+    graph = open_graph(URL)
+    assert found(graph) == expected(TASKS)
     verify_stored(graph, Threads(1))
     assert storage.open_folder(URL).names() == ["edges", "manifest.json", "nodes.parquet"]
 
