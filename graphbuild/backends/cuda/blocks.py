@@ -63,7 +63,8 @@ class Block:
         # Freeing device memory stalls every stream, which a task's own few groups are not worth.
         if nbytes < lane.nbytes // 256:
             return fill(lane.scratch)
-        return shelf.get(lane, self.groups, (codes, self.first), nbytes, fill) or fill(lane.scratch)
+        part = codes, self.first, self.last
+        return shelf.get(lane, self.groups, part, nbytes, fill) or fill(lane.scratch)
 
     def _upload(self, lane: Lane, codes: Table, allocate: Allocate) -> DeviceBlock:
         groups, begin, count, width = self.groups, self.begin, self.count, code_width(codes)

@@ -22,7 +22,9 @@ def source_folder() -> Path:
 def kernel_image(nvrtc: Any, arch: int) -> bytes:
     """What the driver loads on a GPU of compute capability `arch` (90 for 9.0)."""
     if arch < OLDEST_ARCH:
-        raise GraphBuildError(f"its compute capability is {arch / 10}, and the kernels need 7.5")
+        raise GraphBuildError(
+            f"its compute capability is {arch / 10}, and the kernels need 7.5. Use --device cpu."
+        )
     known = nvrtc.getSupportedArchs()
     # For a GPU newer than the compiler, the driver finishes the job from PTX.
     target = f"sm_{arch}" if arch in known else f"compute_{max(a for a in known if a < arch)}"
@@ -45,7 +47,9 @@ def compile_kernels(nvrtc: Any, target: str, *options: str) -> tuple[bytes, str]
             nvrtc.compileProgram(program, [*_options(target), *options])
         except RuntimeError as error:
             log = nvrtc.getProgramLog(program).strip()
-            raise GraphBuildError(f"the kernels did not compile ({error}):\n{log}") from error
+            raise GraphBuildError(
+                f"the kernels did not compile ({error}). Use --device cpu.\n{log}"
+            ) from error
         image = nvrtc.getCUBIN(program) if target.startswith("sm_") else nvrtc.getPTX(program)
         return image, nvrtc.getProgramLog(program)
     finally:
@@ -54,7 +58,7 @@ def compile_kernels(nvrtc: Any, target: str, *options: str) -> tuple[bytes, str]
 
 def _options(target: str) -> list[str]:
     # CuPy's own compiler would add -ftz=true, which turns a row of subnormal values into zeros.
-    return ["--std=c++17", f"--gpu-architecture={target}"]
+    return ["--std=c++17", "--generate-line-info", f"--gpu-architecture={target}"]
 
 
 def _sources() -> dict[str, bytes]:

@@ -47,7 +47,10 @@ def check(gpu: Backend) -> None:
 
 def _require(step: str, agreed: bool) -> None:
     if not agreed:
-        raise GraphBuildError(f"its self-check failed: {step} gave another result than the CPU")
+        raise GraphBuildError(
+            f"its self-check failed: {step} gave another result than the CPU. Use --device cpu, "
+            "and report this with the output of `graphbuild doctor`."
+        )
 
 
 def _table(rows: np.ndarray, path: Path) -> Table:

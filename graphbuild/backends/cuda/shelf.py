@@ -18,6 +18,7 @@ class _Slot:
     lock: threading.Lock = field(default_factory=threading.Lock)
     nbytes: int = 0
     upload: Any = None
+    refused: bool = False
 
 
 class Shelf:
@@ -46,13 +47,13 @@ class Shelf:
         with self._lock:
             slot = self._slots.setdefault(owner, {}).setdefault(part, _Slot())
         with slot.lock:
-            if slot.upload is None and self._reserve(slot, nbytes):
+            if slot.upload is None and not slot.refused and self._reserve(slot, nbytes):
                 try:
                     upload = fill(self._gpu.allocate)
                     lane.wait()  # Other lanes' streams are about to read it.
                     slot.upload = upload
                 except GpuFullError:
-                    self.nbytes = 0  # Another process took the room; stream from here on.
+                    slot.refused = True  # Another process took the room, so this is streamed.
                 finally:
                     if slot.upload is None:
                         slot.nbytes = 0

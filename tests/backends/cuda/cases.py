@@ -1,7 +1,10 @@
 """Small joins, and what float64 NumPy says they should give."""
 
 import itertools
+import weakref
+from contextlib import contextmanager
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 
@@ -104,3 +107,19 @@ def assert_join_is_right(backend, space, tiles):
     assert sorted(pair for pair, _ in found) == sorted(truth)
     assert all(abs(weight - truth[pair]) <= 1e-6 and abs(weight) <= 1 for pair, weight in found)
     return len(found)
+
+
+@contextmanager
+def allocations(gpu):
+    """Yields a list of the bytes held on `gpu`, real or emulated, after each new allocation."""
+    held, sizes, allocate = [], {}, gpu.allocate
+
+    def counted(nbytes):
+        buffer = allocate(nbytes)
+        sizes[id(buffer.owner)] = nbytes
+        weakref.finalize(buffer.owner, sizes.pop, id(buffer.owner))
+        held.append(sum(sizes.copy().values()))
+        return buffer
+
+    with mock.patch.object(gpu, "allocate", counted):
+        yield held

@@ -1,25 +1,43 @@
+from unittest import mock
+
 import pytest
 
 from graphbuild.backends.cuda import gpu_count, open_cuda
 from graphbuild.backends.cuda.backend import CudaBackend
-from tests.backends.cuda.emulator import emulated_backend
+from graphbuild.backends.cuda.lane import Lane
+from tests.backends.cuda.emulator import EmulatedCuda, emulated_backend, emulated_gpu
 
 # Too little for the rows, the keys or the codes of the tests' larger cases.
 TIGHT = {"memory": 48 << 10, "threads": 1}
+REAL = ["gpu", "gpu-tight", "gpu-apart", "gpu-tight-apart"]
 
 
 @pytest.fixture(scope="session")
-def gpu():
+def real_gpu():
     if not gpu_count():
         pytest.skip("no GPU")
     return open_cuda(0).gpu
 
 
-@pytest.fixture(scope="module", params=["sm_75", "sm_80", "sm_80-tight", "gpu", "gpu-tight"])
+@pytest.fixture(params=["emulated", "gpu"])
+def any_gpu(request):
+    if request.param == "gpu":
+        return request.getfixturevalue("real_gpu")
+    return emulated_gpu(EmulatedCuda())
+
+
+@pytest.fixture(params=["sm_75", "sm_80", "sm_80-tight", *(REAL if gpu_count() else [])])
 def cuda(request):
-    """The CUDA back end: emulated and real, with ample memory and out of core."""
-    device, _, tight = request.param.partition("-")
-    budget = TIGHT if tight else {}
+    """The CUDA back end: emulated and real, with ample memory and out of core.
+
+    "apart" gives each buffer its own allocation, so that compute-sanitizer sees where it ends.
+    """
+    device, *traits = request.param.split("-")
+    budget = TIGHT if "tight" in traits else {}
     if device == "gpu":
-        return CudaBackend(request.getfixturevalue("gpu"), **budget)
-    return emulated_backend(arch=int(device[3:]), **budget)
+        backend = CudaBackend(request.getfixturevalue("real_gpu"), **budget)
+    else:
+        backend = emulated_backend(arch=int(device[3:]), **budget)
+    scratch = (lambda _, size: backend.gpu.allocate(size)) if "apart" in traits else Lane.scratch
+    with mock.patch.object(Lane, "scratch", scratch):
+        yield backend

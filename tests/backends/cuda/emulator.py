@@ -83,7 +83,7 @@ class EmulatedCuda:
         self.runtime = self.driver = self.nvrtc = self
         self.library = load_library(arch, folder)
         self.arch, self.free_bytes = arch, free_bytes
-        self.used = self.peak = self.copied = 0
+        self.used = self.copied = 0
         self.launches = []
         self._memory, self._pinned, self._streams, self._kernels = {}, {}, {}, {}
         self._contexts = {}  # Of each stream and allocation.
@@ -112,7 +112,6 @@ class EmulatedCuda:
             if self.used + nbytes > self.free_bytes:
                 raise CudaError(2, "cudaErrorMemoryAllocation: out of memory")
             self.used += nbytes
-            self.peak = max(self.peak, self.used)
         block = np.full(nbytes + 256, 0xA5, np.uint8)
         self.library.fence(block.ctypes.data, block.nbytes, True)
         address = -(-block.ctypes.data // 256) * 256
@@ -136,6 +135,7 @@ class EmulatedCuda:
         del self._pinned[address]
 
     def streamCreateWithFlags(self, flags):
+        assert flags == self.streamNonBlocking, "it would wait for the default stream"
         stream = next(self._handles)
         self._streams[stream] = []
         return self._mine(stream)

@@ -13,6 +13,7 @@ from graphbuild.backends.protocol import CellRule, Groups, KeyRule, Planes, Tile
 from graphbuild.errors import GraphBuildError
 from tests.backends.cuda.cases import (
     all_pairs,
+    allocations,
     assert_join_is_right,
     clustered,
     groups_of,
@@ -23,27 +24,50 @@ from tests.backends.cuda.cases import (
 from tests.backends.cuda.emulator import EmulatedCuda, emulated_backend, emulated_gpu
 
 
-def test_rows_codes_and_keys_each_larger_than_the_gpu_stay_within_its_budget(tmp_path):
-    count, memory = 8000, 200_000
+def test_rows_codes_and_keys_each_larger_than_the_budget_stay_within_it(any_gpu, tmp_path):
+    count, memory = 8000, 120_000
     space = space_of(clustered(count, 16, topics=300, spread=0.1), tmp_path)
     keys = np.random.default_rng(0).integers(9, size=(count, 8), dtype=np.uint32)
     rule = KeyRule(table(keys, tmp_path / "keys"), 1, 3)
     assert min(space.rows.nbytes, space.codes.nbytes, rule.keys.nbytes) > memory
-    tiles = all_pairs(groups_of([50] * 160), 0.97, rule=rule, step=53)
-    backend = emulated_backend(memory, threads=1)
-    assert assert_join_is_right(backend, space, tiles) > 1000
-    backend.hash_rows(clustered(count, 16), Planes(np.ones((3, 9, 16)), np.zeros((3, 9))))
-    for some in (keys, keys[:1000]):
-        assert np.array_equal(backend.bucket(some)[0], np.lexsort(some.T[::-1]))
-    assert backend.gpu.cuda.peak <= memory
+    tiles = all_pairs(groups_of([32] * 250), 0.97, rule=rule, step=83)
+    backend = CudaBackend(any_gpu, memory, threads=1)
+    with allocations(any_gpu) as held:
+        assert assert_join_is_right(backend, space, tiles) > 500
+        backend.hash_rows(clustered(count, 16), Planes(np.ones((3, 9, 16)), np.zeros((3, 9))))
+        for some in (keys, keys[:1000]):
+            assert np.array_equal(backend.bucket(some)[0], np.lexsort(some.T[::-1]))
+    assert memory / 2 < max(held) <= memory
 
 
-def test_a_giant_bucket_comes_in_bounded_batches_within_the_budget(tmp_path):
-    space, memory = space_of(np.ones((400, 4), np.float32), tmp_path), 1 << 21
-    backend = emulated_backend(memory, threads=1)
-    sizes = [len(batch.src) for batch in backend.join(space, all_pairs(groups_of([400]), 1.0), {})]
-    assert sum(sizes) == 400 * 399 // 2 and len(sizes) > 1
-    assert backend.gpu.cuda.peak <= memory
+def test_a_giant_bucket_comes_in_bounded_batches_within_the_budget(any_gpu, tmp_path):
+    space, memory = space_of(np.ones((200, 4), np.float32), tmp_path), 1 << 19
+    backend, tiles = CudaBackend(any_gpu, memory, threads=1), all_pairs(groups_of([200]), 1.0)
+    with allocations(any_gpu) as held:
+        sizes = [len(batch.src) for batch in backend.join(space, tiles, {})]
+    assert sum(sizes) == 200 * 199 // 2 and len(sizes) > 1
+    assert max(held) <= memory
+
+
+def test_one_thread_computes_while_another_waits_for_its_copy(tmp_path):
+    space, tiles = space_of(clustered(100, 8), tmp_path), all_pairs(groups_of([100]), 0.8)
+    backend = emulated_backend()
+    cuda, copying, computed = backend.gpu.cuda, threading.Event(), threading.Event()
+    synchronize = cuda.streamSynchronize
+
+    def slow_copy(stream):
+        if cuda.launches[-1:] == ["emit_int32"] and not copying.is_set():
+            copying.set()
+            assert computed.wait(60)
+        synchronize(stream)
+
+    cuda.streamSynchronize = slow_copy
+    with ThreadPoolExecutor(1) as pool:
+        held_up = pool.submit(joined, backend, space, tiles)
+        assert copying.wait(60)
+        edges = joined(backend, space, tiles)
+        computed.set()
+        assert held_up.result() == edges != []
 
 
 def test_a_second_task_uploads_neither_rows_nor_codes_again(tmp_path):
@@ -101,14 +125,14 @@ def test_rows_are_streamed_if_another_process_took_their_room(tmp_path):
     assert assert_join_is_right(backend, space, all_pairs(groups_of([40, 60]), 0.83))
 
 
-def test_a_full_gpu_is_a_clear_error():
+def test_a_full_device_is_a_clear_error():
     backend = emulated_backend()
     backend.gpu.cuda.free_bytes = 0
     with pytest.raises(GraphBuildError, match=r"ran out of memory.*--device cpu"):
         backend.bucket(np.zeros((5, 1), np.uint32))
 
 
-def test_any_thread_can_use_either_of_two_gpus_and_keeps_its_own_current(tmp_path):
+def test_any_thread_can_use_either_of_two_devices_and_keeps_its_own_current(tmp_path):
     cuda = EmulatedCuda()
     cuda.setDevice(7)
     mine = cuda.ctxGetCurrent()

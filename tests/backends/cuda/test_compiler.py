@@ -24,7 +24,8 @@ def source(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("arch", [75, 80, 90])
 def test_every_kernel_compiles_with_no_warning_and_no_spill(nvrtc, arch):
-    image, log = compiler.compile_kernels(nvrtc, f"sm_{arch}", "--ptxas-options=-v", "--no-cache")
+    uncached = ["--no-cache"] * (nvrtc.getVersion() >= (12, 9))  # A cached result has no log.
+    image, log = compiler.compile_kernels(nvrtc, f"sm_{arch}", "--ptxas-options=-v", *uncached)
     text = "".join(path.read_text() for path in compiler.source_folder().iterdir())
     kernels = re.findall(r"^KERNEL (\w+)", text, re.M)
     assert image.startswith(b"\x7fELF") and "warning" not in log

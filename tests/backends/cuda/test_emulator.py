@@ -1,18 +1,26 @@
 """The emulator against independent descriptions of the hardware and of CuPy."""
 
 import ctypes
+import gc
 import inspect
 import os
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from ctypes.util import find_library
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
 
+from graphbuild.backends.cuda import device, gpu_count
+from graphbuild.backends.cuda.backend import CudaBackend
 from graphbuild.backends.cuda.compiler import source_folder
 from graphbuild.backends.cuda.lane import Lane
+from graphbuild.backends.cuda.selfcheck import check
 from graphbuild.errors import GraphBuildError
 from tests.backends.cuda.emulator import CXX, EmulatedCuda, emulated_gpu
 
@@ -90,19 +98,48 @@ def test_a_warp_whose_lanes_part_ways_is_caught(lane):
     lane.wait()
 
 
-def test_the_stand_in_has_cupys_signatures_and_constants():
-    cuda = pytest.importorskip("cupy.cuda")
-    text = (Path(inspect.getfile(Lane)).parent / "device.py").read_text()
-    used = set(re.findall(r"(runtime|driver)\.(\w+)", text))
-    assert len(used) > 15
-    for module, name in used:
-        real, emulated = getattr(getattr(cuda, module), name), getattr(EmulatedCuda, name)
-        if callable(emulated):
-            parameters = re.match(rf"{name}\((.*?)\)", real.__doc__)[1]
-            count = len(inspect.signature(emulated).parameters) - 1
-            assert len(parameters.split(",") if parameters else []) == count, name
-        else:
+class Rehearsal:
+    """One of CuPy's modules. Each kind of call goes first to CuPy, and then to the emulator.
+
+    With no driver CuPy converts the arguments, or raises TypeError, and then raises RuntimeError.
+    """
+
+    def __init__(self, real, emulated):
+        self.real, self.emulated, self.tried = real, emulated, set()
+
+    def __getattr__(self, name):
+        real, emulated = getattr(self.real, name), getattr(self.emulated, name)
+        if not callable(emulated):
             assert real == emulated, name
+            self.tried.add((name,))
+            return real
+
+        def call(*args):
+            kind = name, *map(type, args)
+            if kind not in self.tried:
+                self.tried.add(kind)
+                with pytest.raises(RuntimeError):
+                    real(*args)
+            return emulated(*args)
+
+        return call
+
+
+@pytest.mark.skipif(bool(find_library("cuda") or gpu_count()), reason="the real calls would run")
+def test_cupy_accepts_every_call_that_the_stand_in_gets(tmp_path, monkeypatch):
+    cuda, emulated = pytest.importorskip("cupy.cuda"), EmulatedCuda()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    modules = {name: Rehearsal(getattr(cuda, name), emulated) for name in ("runtime", "driver")}
+    backend = CudaBackend(device.Gpu(SimpleNamespace(**modules, nvrtc=cuda.nvrtc), 0))
+    with ThreadPoolExecutor(1) as pool:  # Its lane is freed when it ends.
+        pool.submit(check, backend).result()
+    gc.collect()
+    used = re.findall(r"(runtime|driver)\.(\w+)", inspect.getsource(device))
+    assert {(name, kind[0]) for name in modules for kind in modules[name].tried} == set(used)
+    refuse = mock.Mock(side_effect=cuda.runtime.CUDARuntimeError(2))
+    with mock.patch.object(emulated, "malloc", refuse), pytest.raises(device.GpuFullError) as full:
+        backend.gpu.allocate(1)
+    assert "cudaErrorMemoryAllocation" in str(full.value.__cause__)
 
 
 @pytest.fixture(scope="module")

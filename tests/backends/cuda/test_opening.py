@@ -1,0 +1,131 @@
+"""Opening a GPU: what happens where there is none, or one that cannot be trusted."""
+
+import ctypes
+import logging
+import shutil
+import sys
+from importlib.machinery import ModuleSpec
+from types import SimpleNamespace
+
+import pytest
+
+from graphbuild import backends
+from graphbuild.backends import cuda, open_backend
+from graphbuild.backends.cuda import device
+from graphbuild.backends.cuda.compiler import source_folder
+from graphbuild.errors import GraphBuildError, InputError
+from tests.backends.cuda.emulator import EmulatedCuda, emulated_gpu
+
+# Each is a file, a piece of it, a wrong version of that piece, and the step that should notice.
+BUGS = [
+    ("sort.cuh", "first + rank", "first + __popc(peers) - 1 - rank", "bucketing"),
+    ("hash.cuh", "v.w * n.w", "v.w * n.z", "hashing float32"),
+    ("filter.cuh", "upper.high, lower.high", None, "joining float32 all pairs"),
+    ("filter.cuh", "top + 8 * k + g + 1", "8 * k + g + 1", "joining float32 all pairs"),
+    ("score.cuh", "float(cosine)", "float(cosine + 1e-5)", "joining float32 all pairs"),
+    ("score.cuh", "fabs(cosine - bar) <= MARGIN", "false", "joining float32 copies"),
+    ("own.cuh", "left.nodes[pairs[i].left]", "-1", "joining float32 both ways"),
+    ("own.cuh", "low * unit", "-1", "joining float32 by cell"),
+    ("own.cuh", "round < rounds", "round + 1 < rounds", "joining float32 by key"),
+]
+
+
+@pytest.fixture(scope="module")
+def buggy_kernels(tmp_path_factory):
+    """A copy of the kernels in which `planted` chooses one of BUGS at run time."""
+    folder = shutil.copytree(source_folder(), tmp_path_factory.mktemp("buggy") / "kernels")
+    for number, (name, right, wrong, _) in enumerate(BUGS):
+        text = (folder / name).read_text()
+        assert text.count(right) == 1, right
+        if wrong:
+            either = f"(planted == {number} ? {wrong} : {right})"
+        else:  # Two fragments change places.
+            a, b = right.split(", ")
+            either = f"planted == {number} ? {b} : {a}, planted == {number} ? {a} : {b}"
+        (folder / name).write_text(text.replace(right, either))
+    main = folder / "kernels.cu"
+    main.write_text("int planted = -1;\n" + main.read_text())
+    return folder
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    """Two GPUs and CuPy, in a process that has opened nothing. `open` stands for CuPy's part."""
+    machine = SimpleNamespace(gpus=2, open=None)
+    monkeypatch.setattr(backends, "_opened", {})
+    monkeypatch.setattr(cuda, "driver_count", lambda: machine.gpus)
+    monkeypatch.setattr(device, "open_gpu", lambda index: machine.open(index))
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(__spec__=ModuleSpec("cupy", None)))
+    return machine
+
+
+@pytest.fixture
+def plant(machine, buggy_kernels):
+    emulated = EmulatedCuda(folder=buggy_kernels)
+    machine.open = lambda index: emulated_gpu(emulated, index)
+    return lambda number: setattr(ctypes.c_int.in_dll(emulated.library, "planted"), "value", number)
+
+
+@pytest.fixture
+def warnings(caplog):
+    logger = logging.getLogger("graphbuild")
+    logger.addHandler(caplog.handler)
+    yield lambda: list({r.getMessage() for r in caplog.records if r.levelno >= logging.WARNING})
+    logger.removeHandler(caplog.handler)
+
+
+def test_a_real_gpu_passes_its_check_and_is_chosen_by_auto(real_gpu, monkeypatch):
+    monkeypatch.setattr(backends, "_opened", {})
+    assert open_backend("auto").name == real_gpu.name
+
+
+def test_a_sound_device_is_checked_once_and_chosen_by_auto(plant, warnings):
+    plant(-1)
+    backend = open_backend("auto")
+    launches = len(backend.gpu.cuda.launches)
+    assert backend.kind == "cuda" and launches > 50 and not warnings()
+    assert open_backend("auto") is backend and len(backend.gpu.cuda.launches) == launches
+
+
+@pytest.mark.parametrize("number", range(len(BUGS)))
+def test_a_planted_bug_fails_the_check_and_stops_cuda(plant, number):
+    plant(number)
+    with pytest.raises(GraphBuildError, match=f"GPU 1 .*self-check failed: {BUGS[number][3]} gave"):
+        open_backend("cuda:1")
+
+
+def test_auto_says_loudly_that_the_check_failed_and_uses_the_cpu(plant, warnings):
+    plant(0)
+    assert open_backend("auto").kind == "cpu"
+    (warning,) = warnings()
+    assert "GPU IS NOT USED" in warning and "self-check failed" in warning
+
+
+@pytest.mark.parametrize("error", [ImportError, RuntimeError, OSError])
+def test_a_cupy_that_does_not_load_stops_cuda_and_not_auto(machine, warnings, error):
+    def fail(index):
+        raise error("libnvrtc.so.12: no such file")
+
+    machine.open = fail
+    with pytest.raises(GraphBuildError, match=r"libnvrtc.*`gpu` extra.*--device cpu"):
+        open_backend("cuda")
+    assert open_backend("auto").kind == "cpu" and "libnvrtc" in warnings()[0]
+
+
+def test_with_no_device_cuda_is_a_usage_error_and_auto_is_quiet(machine, warnings):
+    machine.gpus = 0
+    with pytest.raises(InputError, match=r"no NVIDIA GPU is visible.*--device cpu"):
+        open_backend("cuda")
+    assert open_backend("auto").kind == "cpu" and not warnings()
+
+
+def test_a_device_past_the_last_is_a_usage_error(machine):
+    with pytest.raises(InputError, match="no GPU 2: the last one is cuda:1"):
+        open_backend("cuda:2")
+
+
+def test_without_cupy_cuda_says_what_to_install(machine, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    with pytest.raises(InputError, match=r"needs CuPy.*`gpu` extra.*cupy-cuda13x"):
+        open_backend("cuda")
+    assert cuda.gpu_count() == 0 and open_backend("auto").kind == "cpu"
