@@ -80,7 +80,7 @@ inline bool parse_weight(std::string_view text, double& weight) {
   while (!text.empty() && text.back() == ' ') text.remove_suffix(1);
   weight = 1.0;
   if (text.empty()) return true;
-  if (text.front() == '+') text.remove_prefix(1);
+  if (text.front() == '+' && text.substr(1, 1) != "-") text.remove_prefix(1);
 #ifdef __cpp_lib_to_chars
   const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), weight);
   const bool whole = error == std::errc() && stop == text.data() + text.size();

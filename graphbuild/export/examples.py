@@ -1,19 +1,20 @@
 """Copies Examples to one scratch file and indexes them by ID, so that none stays in memory."""
 
-from collections.abc import Sequence
-from typing import IO, Any
+from collections.abc import Iterator, Sequence
+from typing import IO
 
 from graphbuild import _export
 from graphbuild.errors import InputError
 from graphbuild.export.allowance import Allowance
 from graphbuild.export.ids import GROWTH
 from graphbuild.progress import Progress, log
-from graphbuild.sources.inflate import chunks
+from graphbuild.sources.file import File, unreadable
+from graphbuild.sources.inflate import DamagedStream, chunks
 
 
 def index_examples(
-    labeled: Sequence[Any],
-    unlabeled: Sequence[Any],
+    labeled: Sequence[File],
+    unlabeled: Sequence[File],
     id_feature: str,
     copy: IO[bytes],
     allowance: Allowance,
@@ -24,27 +25,49 @@ def index_examples(
     with Progress("Reading Examples", total, "bytes") as progress:
         for files, is_labeled in ((labeled, True), (unlabeled, False)):
             for file in files:
-                first, block, read = examples.records, bytearray(), 0
-                with file.open() as stream:
-                    for chunk in chunks(stream):
-                        block += chunk
-                        used = examples.index(block, is_labeled)
-                        if examples.problem:
-                            record = examples.records - first
-                            raise InputError(f"{file.name}, record {record}: {examples.problem}")
-                        allowance.less(GROWTH * examples.nbytes, 3 * len(block))
-                        copy.write(block[:used])
-                        del block[:used]
-                        progress.advance(stream.tell() - read)
-                        read = stream.tell()
-                if block:
-                    raise InputError(
-                        f"{file.name}, record {examples.records - first}: the file ends inside "
-                        "this record. Copy it again."
-                    )
+                first = examples.records
+                problem = _index_file(examples, file, is_labeled, copy, allowance, progress)
+                if problem:
+                    raise InputError(f"{file.name}, record {examples.records - first}: {problem}")
     copy.flush()
     if examples.replaced:
         log.warning(
             f"{examples.replaced:,} Examples repeat an earlier ID. The last of each counts."
         )
     return examples
+
+
+def _index_file(
+    examples: _export.Examples,
+    file: File,
+    labeled: bool,
+    copy: IO[bytes],
+    allowance: Allowance,
+    progress: Progress,
+) -> str | None:
+    """Returns what is wrong with the record at which it stopped, if it did."""
+    block = bytearray()
+    try:
+        for chunk in _contents(file, progress):
+            block += chunk
+            used = examples.index(block, labeled)
+            if examples.problem:
+                return examples.problem
+            allowance.less(GROWTH * examples.nbytes, 3 * len(block))
+            copy.write(block[:used])
+            del block[:used]
+    except DamagedStream as error:
+        return f"the compressed data is {error}. Copy the file again."
+    return "the file ends inside this record. Copy it again." if block else None
+
+
+def _contents(file: File, progress: Progress) -> Iterator[bytes]:
+    try:
+        with file.open() as stream:
+            read = 0
+            for chunk in chunks(stream):
+                yield chunk
+                progress.advance(stream.tell() - read)
+                read = stream.tell()
+    except OSError as error:
+        raise unreadable(file.name, error) from None

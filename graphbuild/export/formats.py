@@ -38,6 +38,7 @@ _NAMES = (
     r"(indptr|indices|weights?|edges|edge_index|edge_weight|x|feat|features)\.npy"
     r"|metadata\.yaml|preprocessed"
 )
+_MARKS = tuple(kind.last for kind in _ARRAYS.values())
 
 
 def export_graph(
@@ -63,7 +64,7 @@ def export_graph(
         output,
         overwrite=overwrite,
         scratch=scratch,
-        layout=None if one_file else Layout(_NAMES, _ARRAYS[format].last),
+        layout=None if one_file else Layout(_NAMES, _ARRAYS[format].last, _MARKS),
         sources=[graph.path, *(features.paths if features else ())],
     ) as out:
         if format == "tsv":

@@ -34,6 +34,7 @@ class Layout:
 
     names: str  # A pattern. A folder that holds anything else is never replaced.
     last: str = ""  # The file without which no reader can load the rest.
+    marks: tuple[str, ...] = ()  # If given, an earlier export holds one of these.
 
 
 class Output:
@@ -60,6 +61,7 @@ class Output:
         self._lock: Lock | None = None
         self._scratch: Scratch | None = None
         try:
+            self._interrupted = bool(self._work.names())
             self._check_sources(sources)
             self._check_target()
             if self._work.is_file() or set(self._work.names()) - {WORK, BUILD}:
@@ -191,17 +193,25 @@ class Output:
             raise InputError(f"{self.name} is a file, and this output is a folder. Choose another.")
         if held and not self._layout:
             raise InputError(f"{self.name} is a folder, and this output is a file. Choose another.")
-        for name in held:
-            if self._layout and not re.fullmatch(self._layout.names, name):
-                raise InputError(
-                    f'{self.name} is not an earlier export (it holds "{name}"), so it is left '
-                    "alone, even with --overwrite. Choose a new or empty folder."
-                )
+        if foreign := self._foreign(held):
+            raise InputError(
+                f'{self.name} is not an earlier export (it holds "{foreign[0]}"), so it is left '
+                "alone, even with --overwrite. Choose a new or empty folder."
+            )
         if (is_file or held) and not self._overwrite:
             raise InputError(
                 f"{self.name} already exists. Replace it with --overwrite "
                 "(overwrite=True in Python), or choose another output."
             )
+
+    def _foreign(self, held: list[str]) -> list[str]:
+        layout = self._layout
+        # A run that was killed while it copied has left files without their mark.
+        if not layout or (
+            layout.marks and not set(layout.marks) & {*held} and not self._interrupted
+        ):
+            return held
+        return [name for name in held if not re.fullmatch(layout.names, name)]
 
     def _close(self) -> None:
         lock, self._lock = self._lock, None

@@ -1,6 +1,6 @@
 """Packs each labelled Example with its best neighbours, as NSL's training expects."""
 
-import os
+import numbers
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from graphbuild.export.output import Layout, Output
 from graphbuild.export.scan import SCAN_BYTES, opened
 from graphbuild.graph.reader import Graph
 from graphbuild.progress import Progress, log
-from graphbuild.sources.resolve import resolve
+from graphbuild.sources.resolve import resolve_files
 from graphbuild.storage import open_folder, redact
 from graphbuild.units import human_bytes
 
@@ -44,12 +44,12 @@ def pack_neighbors(
     scratch: Any = None,
 ) -> dict[str, Any]:
     """`graph` is a TSV or a stored graph. With several `shards`, `output` is their folder."""
-    if max_neighbors is not None and max_neighbors < 0:
-        raise InputError(f"max_nbrs is {max_neighbors}. Give 0 or more, or leave it out for all.")
-    if not 1 <= shards <= MAX_SHARDS:
-        raise InputError(f"shards is {shards}. Give a number from 1 to {MAX_SHARDS:,}.")
+    if max_neighbors is not None and not _is_whole(max_neighbors, 0):
+        raise InputError(f"max_nbrs is {max_neighbors!r}. Give a count, or leave it out for all.")
+    if not _is_whole(shards, 1) or shards > MAX_SHARDS:
+        raise InputError(f"shards is {shards!r}. Give a count from 1 to {MAX_SHARDS:,}.")
     allowance = Allowance.of(memory, 1).less(SCAN_BYTES)
-    seed_files, other_files = _files(labeled), _files(unlabeled) if unlabeled else []
+    seed_files, other_files = resolve_files(labeled), resolve_files(unlabeled) if unlabeled else []
     graph = _stored_or_tsv(graph)
     stored = isinstance(graph, Graph)
     sources = [graph.path if stored else graph, *(f.name for f in (*seed_files, *other_files))]
@@ -95,9 +95,8 @@ class _Packer:
         self._limit = len(examples.names) if limit is None else min(limit, len(examples.names))
         self._room = np.minimum(links.degrees, 2 * self._limit + 8)
         widest = int(self._room.max()) * _export.LINK_BYTES + _SEED_BYTES
-        self._half = (
-            allowance.less(0, 2 * widest).room // 2
-        )  # For shortlists; the rest for records.
+        # One half is for shortlists, the other for records.
+        self._half = allowance.less(0, 2 * widest).room // 2
         self._by_rank = np.empty(len(examples.names), np.int32)
         examples.names.order(self._by_rank)
         self._ranks = np.empty_like(self._by_rank)
@@ -149,14 +148,8 @@ class _Packer:
         return following, records
 
 
-def _files(paths: Any) -> list[Any]:
-    if not all(isinstance(p, str | os.PathLike) for p in _listed(paths)):
-        raise InputError("Examples are read from TFRecord files. Give paths, folders or globs.")
-    return resolve(paths)
-
-
-def _listed(paths: Any) -> list[Any]:
-    return list(paths) if isinstance(paths, list | tuple) else [paths]
+def _is_whole(value: Any, least: int) -> bool:
+    return isinstance(value, numbers.Integral) and int(value) >= least
 
 
 def _stored_or_tsv(graph: Any) -> Any:

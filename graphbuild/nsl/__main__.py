@@ -53,12 +53,18 @@ def _spelled_out(words: Sequence[str]) -> list[str]:
         if switch := re.fullmatch(f"--(no)?({switches})", word):
             result.append(f"--{switch[2]}={not switch[1]}")
         elif word.partition("=")[0] == "--flagfile":
-            lines = Path(word.partition("=")[2] or next(rest, "")).read_text("utf-8-sig")
-            kept = (line.strip() for line in lines.splitlines())
-            result += _spelled_out([x for x in kept if x and not x.startswith(("#", "//"))])
+            result += _spelled_out(_flags_in(word.partition("=")[2] or next(rest, "")))
         else:
             result.append(word)
     return result
+
+
+def _flags_in(path: str) -> list[str]:
+    try:
+        lines = map(str.strip, Path(path).read_text("utf-8-sig").splitlines())
+    except (OSError, UnicodeDecodeError) as error:
+        raise InputError(f"--flagfile {path} cannot be read as UTF-8 text: {error}") from None
+    return [line for line in lines if line and not line.startswith(("#", "//"))]
 
 
 def _build_graph(words: Sequence[str]) -> None:
