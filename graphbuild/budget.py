@@ -3,7 +3,9 @@
 import math
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -42,7 +44,9 @@ def _cgroup_values(controller: str, name: str) -> Iterator[list[str]]:
 def default_threads() -> int:
     """The cores that this process may use."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    old = zip(*(_cgroup_values("cpu", f"cpu.cfs_{x}_us") for x in ("quota", "period")), strict=False)
+    old = zip(
+        *(_cgroup_values("cpu", f"cpu.cfs_{x}_us") for x in ("quota", "period")), strict=False
+    )
     quotas = [*_cgroup_values("", "cpu.max"), *(quota + period for quota, period in old)]
     shares = [math.ceil(int(quota) / int(period)) for quota, period in quotas if quota.isdigit()]
     return max(1, min([cores or 1, *shares]))
@@ -53,6 +57,20 @@ def machine_memory() -> int:
     limits = [*_cgroup_values("", "memory.max"), *_cgroup_values("memory", "memory.limit_in_bytes")]
     physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     return min([physical, *(int(words[0]) for words in limits if words[0].isdigit())])
+
+
+def available_memory() -> int:
+    """What this process could still take, counting cache that the system would give up."""
+    free = [machine_memory()]
+    with suppress(OSError, KeyError):
+        words = Path("/proc/meminfo").read_text().split()
+        free.append(1024 * int(dict(pairwise(words))["MemAvailable:"]))
+    for controller, limit, used in (("", "max", "anon"), ("memory", "limit_in_bytes", "total_rss")):
+        limits = _cgroup_values(controller, f"memory.{limit}")
+        for (most,), words in zip(limits, _cgroup_values(controller, "memory.stat"), strict=False):
+            if most.isdigit():
+                free.append(int(most) - int(dict(pairwise(words)).get(used, 0)))
+    return max(0, min(free))
 
 
 def default_memory() -> int:
@@ -75,19 +93,25 @@ class Budget:
     def plan(
         cls, memory: int, threads: int, gpu: bool, nodes: int = 0, dim: int = 0, planes: int = 0
     ) -> "Budget":
-        """With as many of `threads` as fit. `planes` is splits times rounds of hand-set LSH."""
+        """With as many of `threads` as fit. `planes` is LSH's splits times rounds."""
         sorting = nodes * PER_SORTED_NODE
         base = BASE + gpu * GPU_BASE + nodes * PER_NODE + sorting
         base += 32 * dim * min(dim, 2048 if dim <= 2048 else 640) + 12 * dim * planes
-        each = PER_THREAD + nodes * PER_THREAD_NODE + 20 * dim * planes
+        each = PER_THREAD + nodes * PER_THREAD_NODE
         if memory < base + each:
             needs = f"{nodes:,} nodes of dimension {dim:,} need" if nodes else "a build needs"
+            enough = math.ceil((base + each) / 1e8) * 100
             raise InputError(
                 f"A memory budget of {human_bytes(memory)} is too small: {needs} at least "
-                f"{human_bytes(base + each)}. Try --memory {math.ceil((base + each) / 1e8) * 100}MB."
+                f"{human_bytes(base + each)}. Try --memory {enough}MB."
             )
         threads = min(threads, (memory - base) // each)
         return cls(memory, threads, base + threads * each, sorting)
+
+    @property
+    def working(self) -> int:
+        """What the threads have between them, which is also all that staging may use."""
+        return self.threads * PER_THREAD
 
     @property
     def spare(self) -> int:

@@ -29,8 +29,8 @@ def _open(device: str) -> Backend:
         return cuda.open_cuda(int(device.partition(":")[2] or 0))
     try:
         return cuda.open_cuda(0)
-    except cuda.NoGpu:
+    except cuda.NoGpuError:
         return CpuBackend()
-    except cuda.GpuFault as fault:
+    except cuda.GpuFailedError as fault:
         log.warning("THE GPU IS NOT USED, and this build runs on the CPU. %s", fault)
         return CpuBackend()

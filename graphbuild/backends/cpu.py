@@ -37,9 +37,7 @@ class CpuBackend:
     def hash_rows(self, rows: np.ndarray, planes: Planes) -> np.ndarray:
         rounds, splits, dim = planes.normals.shape
         normals, offsets = planes.normals.reshape(-1, dim), planes.offsets.reshape(-1)
-        lengths = np.linalg.norm(normals, axis=1)
-        columns = np.ascontiguousarray((normals / lengths[:, None]).T, np.float32)
-        shifts = (offsets / lengths).astype(np.float32)
+        columns, shifts = planes.scaled
         # A float32 dot product of unit vectors errs by less than this, in any order of summing.
         margin = (dim + 8) * 2.0**-24 * (1 + np.abs(shifts).max(initial=0))
 

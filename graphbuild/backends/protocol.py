@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -96,6 +97,15 @@ class Planes:
     @property
     def words(self) -> int:
         return -(-self.normals.shape[1] // 32)
+
+    @cached_property
+    def scaled(self) -> tuple[np.ndarray, np.ndarray]:
+        """The same planes in float32 with unit normals: (dim, planes) normals, and offsets."""
+        normals = self.normals.reshape(-1, self.normals.shape[2])
+        lengths = np.sqrt(np.einsum("ij,ij->i", normals, normals))
+        columns = np.empty(normals.shape[::-1], np.float32)
+        np.divide(normals.T, lengths, out=columns, casting="same_kind")
+        return columns, (self.offsets.reshape(-1) / lengths).astype(np.float32)
 
 
 class Backend(Protocol):

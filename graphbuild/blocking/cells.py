@@ -19,15 +19,15 @@ UNPRUNED = 0.8  # Where the bound leaves more of the pairs than this, applying i
 class CellBlocking:
     layout: Layout
     threshold: float
-    rule: CellRule | None
+    rules: list[CellRule | None]  # One for each round; a later round reaches further.
     tasks: list[Task]
 
     def tiles(self, task: Task) -> Tiles:
         first, last = later_partners(self.layout)
         last[: task.begin] = last[task.end :] = 0
         first = np.minimum(first + task.piece, last)
-        groups = self.layout.groups
-        return Tiles(groups, groups, first, last, self.threshold, self.rule, task.pieces)
+        groups, rule = self.layout.groups, self.rules[task.round]
+        return Tiles(groups, groups, first, last, self.threshold, rule, task.pieces)
 
 
 def later_partners(layout: Layout) -> tuple[np.ndarray, np.ndarray]:
@@ -49,9 +49,6 @@ def filter_costs(layout: Layout, share: float, bounded: bool) -> np.ndarray:
     return pairs * share * costs.pair(width) + placed * costs.row_and_cell(width, share)
 
 
-def cell_blocking(
-    layout: Layout, threshold: float, rule: CellRule | None, group_costs: np.ndarray, round: int
-) -> CellBlocking:
+def cell_tasks(layout: Layout, round: int, group_costs: np.ndarray) -> list[Task]:
     first, last = later_partners(layout)
-    tasks = cut(round, group_costs, last - first, task_cost(float(group_costs.sum())))
-    return CellBlocking(layout, threshold, rule, tasks)
+    return cut(round, group_costs, last - first, task_cost(float(group_costs.sum())))

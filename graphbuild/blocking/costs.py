@@ -6,7 +6,8 @@ Plans are made from these constants and never from a clock, so they are the same
 import numpy as np
 
 EDGE = 45.0  # Placing, encoding and writing one.
-COLLISION = 14.0  # Finding that an earlier round owns a candidate.
+COLLISION = 14.0  # Finding that another round owns a candidate.
+OFFER = 25.0  # Turning a pair away from a list of neighbours.
 
 
 def pair(width: int) -> float:
@@ -29,9 +30,10 @@ def row(dim: int) -> float:
     return 150 + 1.0 * dim
 
 
-def scoring(candidates: float, rows: int, dim: int) -> float:
-    """Few candidates each fetch their rows; many share them."""
-    most = rows * max(1.0, rows**0.5 / 8)
+def scoring(candidates: float, rows: int, dim: int, rounds: int = 0) -> float:
+    """Few candidates each fetch their rows; many share them, within a cell or a round's bucket."""
+    most = rows * (rounds or max(1.0, rows**0.5 / 8))
+    most = max(most, 1.0)
     return candidates * candidate(dim) + float(-np.expm1(-candidates / most)) * most * row(dim)
 
 
@@ -43,3 +45,13 @@ def hashing(dim: int, splits: int) -> float:
 def bucketing(width: int) -> float:
     """Sorting and gathering one row in one round."""
     return 130 + 1.5 * width
+
+
+def collision(rounds: int) -> float:
+    """Finding whether an earlier round owns a candidate."""
+    return COLLISION + rounds / 16
+
+
+def entry(dim: int) -> float:
+    """Ranking, spilling and merging one entry of a list of neighbours."""
+    return 400 + 6 * row(dim)

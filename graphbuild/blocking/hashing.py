@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from graphbuild.backends import open_backend
-from graphbuild.backends.protocol import Planes
+from graphbuild.backends.protocol import KeyRule, Planes
 from graphbuild.execute.protocol import Executor
 from graphbuild.execute.pulse import pulse
 from graphbuild.progress import Progress
@@ -35,6 +35,14 @@ class Hash:
 class Keys:
     by_node: Table  # A row holds every round, for deciding which round owns a pair.
     by_round: Table  # Row `round * nodes + node`, for sorting.
+
+    @property
+    def rounds(self) -> int:
+        return self.by_node.width // self.by_round.width
+
+    def rule(self, round: int) -> KeyRule:
+        """What a round owns. The round after the last owns every pair that LSH misses."""
+        return KeyRule(self.by_node, self.by_round.width, round)
 
     def first_collision(self, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
         """The first round in which each pair's keys are equal, or the number of rounds."""

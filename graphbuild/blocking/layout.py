@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from graphbuild.backends.protocol import CellRule, Groups, Space, Tiles
+from graphbuild.backends.protocol import CellRule, Groups, KeyRule, Space, Tiles
 from graphbuild.blocking.centroids import nearest
 from graphbuild.blocking.tasks import group_rows, split_runs
 from graphbuild.budget import Budget
@@ -53,11 +53,13 @@ class Layout:
             last[groups >= self.side_group] = self.side_group
         return first, last
 
-    def search(self, nodes: np.ndarray, threshold: float, rule: CellRule | None = None) -> Tiles:
+    def search(
+        self, nodes: np.ndarray, threshold: float, rule: CellRule | KeyRule | None = None
+    ) -> Tiles:
         """Tiles that find every neighbour of `nodes`, directed from them."""
         group = self.group_of(nodes)
-        # Without a rule the cells do not matter, and larger groups are faster.
-        kind = group if rule else self.partners(group)[0]
+        # Without a cell rule the cells do not matter, and larger groups are faster.
+        kind = group if isinstance(rule, CellRule) else self.partners(group)[0]
         order = np.lexsort((nodes, kind))
         runs = np.flatnonzero(np.diff(kind[order], prepend=-1, append=-1))
         starts, _ = split_runs(runs, int(self.sizes.max()))

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from graphbuild.backends import open_backend
-from graphbuild.backends.protocol import Groups, KeyRule, Tiles
+from graphbuild.backends.protocol import Groups, Tiles
 from graphbuild.blocking import costs
 from graphbuild.blocking.hashing import Keys
 from graphbuild.blocking.tasks import Task, cut, group_rows, split_runs
@@ -48,7 +48,7 @@ class LshBlocking:
         last = last[:-1] - task.begin
         last[count:] = 0
         first = np.minimum(first[:-1] - task.begin + task.piece, last)
-        rule = KeyRule(self.keys.by_node, self.keys.by_round.width, task.round)
+        rule = self.keys.rule(task.round)
         return Tiles(groups, groups, first, last, self.threshold, rule, task.pieces)
 
 

@@ -11,6 +11,7 @@ from graphbuild.backends.protocol import GROUP_ROWS, Tiles
 SMALLEST_TASK = 2e8  # Cycles. Below this, a task's own file and record cost too much;
 LARGEST_TASK = 4e10  # above this, a killed build loses too much.
 TASKS = 128
+LISTS = "x"  # Begins the names of the tasks that make lists of neighbours.
 GROUP_BYTES = 6 << 20  # Of one group's unit rows.
 
 
@@ -24,11 +25,12 @@ class Task:
     piece: int
     pieces: int
     cost: float
+    kind: str = "r"  # Or LISTS.
 
     @property
     def name(self) -> str:
         piece = f"-{self.piece}of{self.pieces}" if self.pieces > 1 else ""
-        return f"r{self.round:03d}-{self.begin:06d}-{self.end:06d}{piece}"
+        return f"{self.kind}{self.round:03d}-{self.begin:06d}-{self.end:06d}{piece}"
 
 
 class Blocking(Protocol):

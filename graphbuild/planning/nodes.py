@@ -1,17 +1,18 @@
 """Samples of nodes with all their edges, drawn so that rare crowds are not overlooked."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from graphbuild import _cpu
 from graphbuild.backends import open_backend
-from graphbuild.backends.protocol import Space, Tiles
+from graphbuild.backends.protocol import CellRule, KeyRule, Space, Tiles
 from graphbuild.blocking.layout import Layout
 from graphbuild.execute.pulse import pulse
 from graphbuild.execute.threads import Threads
+from graphbuild.planning.interval import Total, edge_total
 from graphbuild.progress import Progress
 
 UNIFORM_SHARE = 0.35  # Of every sample, so that no node is left without a chance.
@@ -26,7 +27,8 @@ def crowding(space: Space, layout: Layout, threshold: float, threads: Threads) -
     if layout.side_group is not None:
         count, cells = len(layout.centroids), layout.cell_of(groups)
         keys = cells + count * (groups >= layout.side_group)
-        first, last = (np.searchsorted(keys, (keys + count) % (2 * count), s) for s in SIDES)
+        opposite = (keys + count) % (2 * count)
+        first, last = np.searchsorted(keys, opposite), np.searchsorted(keys, opposite, "right")
     counts = np.zeros(len(layout.groups.nodes), np.int32)
 
     def count_some(begin: int) -> None:
@@ -37,22 +39,21 @@ def crowding(space: Space, layout: Layout, threshold: float, threads: Threads) -
     return counts
 
 
-SIDES = ("left", "right")
+class Draw(NamedTuple):
+    nodes: np.ndarray  # Ascending.
+    chances: np.ndarray
+    least_chance: float  # That any node had, drawn or not.
 
 
-def draw(
-    layout: Layout, sizes: Sequence[np.ndarray], count: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """About `count` nodes, ascending; each one's chance; and the least chance that any node had.
+def draw(layout: Layout, crowd: np.ndarray, count: int, rng: np.random.Generator) -> Draw:
+    """About `count` nodes, each with a chance that grows with its crowding.
 
-    A node's chance grows with each of `sizes`. The draw steps evenly through the cells, which
-    stratifies it by cell as well.
+    The draw steps evenly through the cells, which stratifies it by cell as well.
     """
     picked, picked_chances, least = [], [], 1.0
     for side in layout.sides:
         chances = np.full(side.stop - side.start, UNIFORM_SHARE / (side.stop - side.start))
-        for size in sizes:
-            chances += size[side] * ((1 - UNIFORM_SHARE) / len(sizes) / max(1, size[side].sum()))
+        chances += crowd[side] * ((1 - UNIFORM_SHARE) / max(1, crowd[side].sum()))
         wanted = count / len(layout.sides)
         for _ in range(4):  # What certain nodes cannot use goes to the others.
             chances *= wanted / chances.sum() if wanted < len(chances) else np.inf
@@ -64,7 +65,7 @@ def draw(
         least = min(least, float(chances.min()))
     nodes = np.concatenate(picked)
     order = np.argsort(nodes)
-    return nodes[order], np.concatenate(picked_chances)[order], least
+    return Draw(nodes[order], np.concatenate(picked_chances)[order], least)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +81,10 @@ class NodeSample:
     counts: np.ndarray
 
     @property
+    def total(self) -> Total:
+        return edge_total(self.degrees, self.chances, self.least_chance)
+
+    @property
     def effective_edges(self) -> float:
         """As many equally weighted edges would tell as much."""
         return float(self.counts.sum() ** 2 / (self.counts**2).sum()) if len(self.counts) else 0.0
@@ -88,15 +93,15 @@ class NodeSample:
 def sample_nodes(
     space: Space,
     layout: Layout,
+    drawn: Draw,
     threshold: float,
-    sizes: Sequence[np.ndarray],
-    count: int,
     rng: np.random.Generator,
     threads: Threads,
+    rule: CellRule | KeyRule | None = None,
 ) -> NodeSample:
-    """Draws nodes and finds their edges by exact search, on the CPU whatever the device."""
-    nodes, chances, least = draw(layout, sizes, count, rng)
-    tiles = layout.search(nodes, threshold)
+    """The drawn nodes' edges that `rule` owns, by exact search on the CPU whatever the device."""
+    nodes, chances, least = drawn
+    tiles = layout.search(nodes, threshold, rule)
     search = partial(_search, space, tiles, nodes, 0.5 / chances)
     with Progress("Sampling", PIECES) as progress:
         found = threads.map(search, list(enumerate(rng.spawn(PIECES))), progress)

@@ -2,7 +2,6 @@
 
 import io
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
@@ -10,44 +9,29 @@ from graphbuild.backends.protocol import Space
 from graphbuild.blocking import costs
 from graphbuild.blocking.centroids import ROWS_PER_CELL, cell_count, find_centroids
 from graphbuild.blocking.layout import Layout, lay_out
-from graphbuild.budget import Budget
-from graphbuild.execute.protocol import Executor
-from graphbuild.execute.threads import Threads
-from graphbuild.planning.interval import Total, edge_total
-from graphbuild.planning.nodes import NodeSample, crowding, sample_nodes
+from graphbuild.planning.goal import Goal
+from graphbuild.planning.interval import Total
+from graphbuild.planning.nodes import NodeSample, crowding, draw, sample_nodes
 from graphbuild.planning.pairs import PairSample, random_nodes
+from graphbuild.planning.scan import list_thresholds
 from graphbuild.progress import Progress
+from graphbuild.resources import Site
 from graphbuild.vectors.codes import encode
 from graphbuild.vectors.projection import Projection, fit_projection, principal_axes
 from graphbuild.vectors.staged import Vectors
 
 FIRST_SAMPLE = 768  # Nodes. A sample grows while it is too vague and more is affordable.
 SAMPLING_SHARE = 0.015  # Of the cost of filtering all pairs.
+FREE_CYCLES = 4e8  # Always affordable.
 PRECISION = 0.12  # Half the width of the interval of edges that is good enough.
 EDGES_PER_MISS = 25  # Sampled edges wanted for each that a recall target lets go.
 
 
 @dataclass(frozen=True, eq=False)
-class Site:
-    """Where a build works, and with what."""
-
-    folder: Path
-    budget: Budget
-    executor: Executor
-    device: str
-    on_gpu: bool
-
-    @property
-    def threads(self) -> Threads:
-        """For the steps that stay in this process."""
-        return Threads(self.budget.threads)
-
-
-@dataclass(frozen=True, eq=False)
 class Survey:
     vectors: Vectors
-    threshold: float
-    seed: int
+    threshold: float  # Of the sample: the build's own, or more under a cap on neighbours.
+    needs: np.ndarray  # The thresholds that complete some nodes' lists of neighbours.
     pairs: PairSample
     projection: Projection
     candidates: float  # Pairs that would pass the filter.
@@ -59,7 +43,7 @@ class Survey:
 
     @property
     def edges(self) -> Total:
-        return edge_total(self.sample.degrees, self.sample.chances, self.sample.least_chance)
+        return self.sample.total
 
     @property
     def limit(self) -> int:
@@ -73,53 +57,64 @@ class Survey:
         """What another machine's floating point might choose otherwise, for a resume to reuse."""
         file = io.BytesIO()
         chosen = vars(self.projection) | {"centroids": self.layout.centroids}
-        np.savez(file, candidates=self.candidates, **chosen)
+        np.savez(file, candidates=self.candidates, needs=self.needs, **chosen)
         return file.getvalue()
 
 
-def survey_vectors(
-    vectors: Vectors, threshold: float, recall: float, seed: int, site: Site, kept: bytes | None
-) -> Survey:
-    for_pairs, for_axes, for_cells, for_nodes = np.random.default_rng(seed).spawn(4)
-    pairs = PairSample.draw(vectors, for_pairs)
+def survey_vectors(vectors: Vectors, goal: Goal, site: Site, kept: bytes | None = None) -> Survey:
+    """`kept` is what `Survey.kept` gave an earlier run of this build."""
+    for_pairs, for_axes, for_cells, for_nodes, for_needs = np.random.default_rng(goal.seed).spawn(5)
     earlier = dict(np.load(io.BytesIO(kept))) if kept else {}
-    if earlier:
-        numbers = (float(earlier[name]) for name in ("rest_mean", "scale"))
-        projection = Projection(earlier["centre"], earlier["axes"], *numbers)
-        candidates = float(earlier["candidates"])
-    else:
-        with Progress("Finding axes"):
-            projection, candidates = _choose_projection(pairs, threshold, recall, for_axes)
+    with site.clock("plan"):
+        pairs = PairSample.draw(vectors, for_pairs)
+        needs = earlier.get("needs")
+        if needs is None:
+            needs = list_thresholds(vectors, goal, for_needs, site.threads)
+        # Three lists in four are complete at this threshold, so the filter is fitted to it.
+        working = float(np.quantile(needs, 0.25)) if len(needs) else goal.threshold
+        threshold = max(goal.threshold, working) if goal.max_neighbors else goal.threshold
+        if earlier:
+            numbers = (float(earlier[name]) for name in ("rest_mean", "scale"))
+            projection = Projection(earlier["centre"], earlier["axes"], *numbers)
+            candidates = float(earlier["candidates"])
+        else:
+            lowest = min(threshold, working)
+            with Progress("Finding axes"):
+                projection, candidates = _choose_projection(pairs, lowest, goal.recall, for_axes)
 
-    rows = site.budget.hold(vectors.rows, leaving=2 * vectors.count * projection.width)
-    space = encode(rows, projection, site.folder, site.executor)
-    space = replace(space, codes=site.budget.hold(space.codes))
-    centroids = earlier.get("centroids")
-    if centroids is None:
-        count = cell_count(pairs.live)
-        training = space.codes.take(random_nodes(vectors, count * ROWS_PER_CELL, for_cells))
-        with Progress("Finding centroids"):
-            centroids = find_centroids(training, count, site.on_gpu)
-    layout = lay_out(vectors, space, centroids, site.budget, site.folder, site.executor)
+    with site.clock("center"):
+        rows = site.budget.hold(vectors.rows, leaving=2 * vectors.count * projection.width)
+        space = encode(rows, projection, site.folder, site.executor)
+        space = replace(space, codes=site.budget.hold(space.codes))
+    with site.clock("cells"):
+        centroids = earlier.get("centroids")
+        if centroids is None:
+            count = cell_count(pairs.live)
+            training = space.codes.take(random_nodes(vectors, count * ROWS_PER_CELL, for_cells))
+            with Progress("Finding centroids"):
+                centroids = find_centroids(training, count, site.on_gpu)
+        layout = lay_out(vectors, space, centroids, site.budget, site.folder, site.executor)
 
-    if pairs.total:
-        crowd = crowding(space, layout, threshold, site.threads)
-        cycles = pairs.total * costs.pair(projection.width) + candidates * costs.candidate(rows.width)
-        affordable = int(max(SAMPLING_SHARE, 4e8 / cycles) * pairs.live / 2)
-        count = max(128, min(FIRST_SAMPLE, affordable))
-        while True:
-            sample = sample_nodes(space, layout, threshold, [crowd], count, for_nodes, site.threads)
-            if _tells_enough(sample, recall) or 2 * count > affordable:
-                break
-            count = min(4 * count, affordable)
-        left, right = pairs.some_pairs(min(20_000, (1 << 20) // projection.width), for_pairs)
-        gaps = np.sort(layout.gaps(space, pairs.nodes[left], pairs.nodes[right]))
-    else:
-        gaps = np.empty(0, np.int64)
-        crowd = np.zeros(pairs.live, np.int32)
-        sample = NodeSample(gaps, gaps, 1.0, gaps, gaps, gaps, gaps, gaps)
+    none = np.empty(0, np.int64)
+    crowd, gaps = np.zeros(pairs.live, np.int32), none
+    sample = NodeSample(none, none, 1.0, none, none, none, none, none)
+    with site.clock("plan"):
+        if pairs.total:
+            crowd = crowding(space, layout, threshold, site.threads)
+            search = pairs.total * costs.pair(projection.width)
+            search += candidates * costs.candidate(vectors.dim)
+            affordable = int(max(SAMPLING_SHARE, FREE_CYCLES / search) * pairs.live / 2)
+            count = max(128, min(FIRST_SAMPLE, affordable))
+            while True:
+                drawn = draw(layout, crowd, count, for_nodes)
+                sample = sample_nodes(space, layout, drawn, threshold, for_nodes, site.threads)
+                if _tells_enough(sample, goal.recall) or 2 * count > affordable:
+                    break
+                count = min(4 * count, affordable)
+            left, right = pairs.some_pairs(min(20_000, (1 << 20) // projection.width), for_pairs)
+            gaps = np.sort(layout.gaps(space, pairs.nodes[left], pairs.nodes[right]))
     return Survey(
-        vectors, threshold, seed, pairs, projection, candidates, space, layout, crowd, sample, gaps
+        vectors, threshold, needs, pairs, projection, candidates, space, layout, crowd, sample, gaps
     )
 
 
@@ -135,7 +130,7 @@ def _choose_projection(
 
 
 def _tells_enough(sample: NodeSample, recall: float) -> bool:
-    edges = edge_total(sample.degrees, sample.chances, sample.least_chance)
+    edges = sample.total
     precise = edges.high - edges.low <= 2 * PRECISION * edges.estimate
     return sample.least_chance >= 1 or (precise and (recall == 1 or can_aim(sample, recall)))
 

@@ -1,0 +1,1 @@
+"""Each node's K best neighbours, for `max_neighbors` and `min_neighbors`."""

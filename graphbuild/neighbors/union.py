@@ -1,0 +1,86 @@
+"""From lists to edges. A pair may be on both ends' lists, and must be written once.
+
+A list is the head of its node's ranking, so its last entry, the cut, tells what is on it. With
+every node's cut in a table, each task decides alone, and nothing has to be sorted.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from graphbuild.backends.cpu import cosines
+from graphbuild.backends.protocol import TIE
+from graphbuild.blocking.tasks import LISTS, Task, cut, task_cost
+from graphbuild.edges import Edges, node_dtype
+from graphbuild.execute.pulse import muted, pulse
+from graphbuild.graph.parts import Done, Parts
+from graphbuild.neighbors.lists import Lister
+from graphbuild.vectors.table import Table
+
+
+def list_tasks(lister: Lister, round: int, cycles: float) -> list[Task]:
+    sizes = lister.layout.sizes
+    costs = sizes * (cycles / max(1, sizes.sum())) + 1
+    tasks = cut(round, costs, np.ones_like(sizes), task_cost(cycles))
+    return [replace(task, kind=LISTS) for task in tasks]
+
+
+def list_entries(lister: Lister, task: Task, seconds: dict[str, float]) -> Iterator[Edges]:
+    """A task's lists, as directed edges."""
+    groups, dtype = lister.layout.groups, node_dtype(lister.space.rows.count)
+    nodes = groups.nodes[groups.starts[task.begin] : groups.starts[task.end]]
+    for start in range(0, len(nodes), lister.nodes_at_once):
+        with muted():  # Each rung is a join of its own, and would report the whole task done.
+            lists = lister.lists(np.sort(nodes[start : start + lister.nodes_at_once]), seconds)
+        pulse(min(1.0, (start + lister.nodes_at_once) / len(nodes)))
+        yield Edges(lists.src.astype(dtype), lists.dst.astype(dtype), np.float32(lists.cosines))
+
+
+@dataclass(frozen=True, eq=False)
+class Listed:
+    """Every node's list, spilled."""
+
+    lister: Lister
+    spill: Parts
+    cuts: Table  # Of each node: the cosine of its last entry, and that neighbour + 1, or 0.
+
+    @classmethod
+    def create(cls, lister: Lister, spill: Parts, path: Path) -> "Listed":
+        return cls(lister, spill, Table.create(path, np.float64, lister.space.rows.count, 2))
+
+    def note_cuts(self, done: Done) -> None:
+        for src, dst, _ in self.spill.read(done, weights=False):
+            ends = np.flatnonzero(np.diff(src, append=-1))  # A later batch may overwrite the last.
+            last = cosines(self.lister.space.rows, src[ends], dst[ends])
+            self.cuts.put(src[ends].astype(np.int64), np.stack([last, dst[ends] + 1], axis=1))
+
+    def holds(self, owner: np.ndarray, other: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """Whether each `other` is on its `owner`'s list."""
+        cosine, past = self.cuts.take(owner).T
+        ranked = (scores > cosine) | ((scores == cosine) & (other < past))
+        return (past > 0) & ranked & self.lister.admits(owner, other)
+
+
+@dataclass(frozen=True, eq=False)
+class Union:
+    """The edges that one set of lists adds to those before it."""
+
+    listed: Listed
+    earlier: Sequence[Listed]
+    whole: Lister | None  # Set if every edge that it admits at the threshold is written already.
+    spilled: dict[str, Done]
+
+    def edges(self, task: Task, seconds: dict[str, float]) -> Iterator[Edges]:
+        for src, dst, _ in self.listed.spill.read(self.spilled[task.name], weights=False):
+            scores = cosines(self.listed.lister.space.rows, src, dst)
+            known = (src > dst) & self.listed.holds(dst, src, scores)
+            for lists in self.earlier:
+                known |= lists.holds(src, dst, scores) | lists.holds(dst, src, scores)
+            if self.whole:
+                known |= (scores >= self.whole.threshold - TIE) & self.whole.admits(src, dst)
+            src, dst, scores = src[~known], dst[~known], scores[~known]
+            low, high = np.minimum(src, dst), np.maximum(src, dst)
+            order = np.argsort(low, kind="stable")
+            yield Edges(low[order], high[order], scores[order].astype(np.float32))

@@ -1,0 +1,67 @@
+"""The cycles that a search by cells would take, and where they lie."""
+
+import numpy as np
+
+from graphbuild.backends.protocol import CellRule
+from graphbuild.blocking import costs
+from graphbuild.blocking.cells import UNPRUNED, CellBlocking, cell_tasks, filter_costs
+from graphbuild.planning.survey import Survey
+
+NEAR_MISSES = 4  # Up to this many candidates for each edge are taken to lie where the edges do.
+
+
+def cell_rules(survey: Survey, reaches: tuple[int, ...]) -> list[CellRule | None]:
+    """Each round owns the gaps between the last round's reach and its own."""
+    centroids = survey.layout.centroids
+    if reaches[0] >= survey.limit and survey.share(survey.limit) > UNPRUNED:
+        return [None]
+    lows = (-1, *reaches)
+    return [CellRule(centroids, low, high) for low, high in zip(lows, reaches, strict=False)]
+
+
+def group_cycles(survey: Survey, rule: CellRule | None) -> np.ndarray:
+    """What each left group costs in a round with this rule."""
+    layout, sample, dim = survey.layout, survey.sample, survey.vectors.dim
+    share = survey.share(rule.high) if rule else 1.0
+    cycles = filter_costs(layout, share, bounded=rule is not None)
+    if not cycles.any() or (rule and rule.low >= 0):  # A later round finds few edges.
+        return cycles
+    edges = float(sample.counts.sum())
+    # A shorter reach leaves out candidates too, though not in proportion.
+    kept = (share / max(survey.share(survey.limit), 1e-9)) ** 0.5 if rule and share else 1.0
+    candidates = edges + max(0.0, survey.candidates - edges) * min(1.0, kept)
+    scoring = costs.scoring(candidates, survey.pairs.live, dim)
+    near = min(1.0, NEAR_MISSES * edges / candidates) if candidates else 0.0
+    cycles *= 1 + (1 - near) * scoring / cycles.sum()
+    if edges:
+        lower = np.minimum(layout.group_of(sample.src), layout.group_of(sample.dst))
+        each = near * scoring / edges + costs.EDGE
+        cycles += np.bincount(lower, sample.counts * each, len(cycles))
+    return cycles
+
+
+def cell_cycles(survey: Survey, reaches: tuple[int, ...]) -> float:
+    return sum(float(group_cycles(survey, rule).sum()) for rule in cell_rules(survey, reaches))
+
+
+def cell_blocking(survey: Survey, reaches: tuple[int, ...]) -> CellBlocking:
+    rules = cell_rules(survey, reaches)
+    tasks = [
+        task
+        for round, rule in enumerate(rules)
+        for task in cell_tasks(survey.layout, round, group_cycles(survey, rule))
+    ]
+    return CellBlocking(survey.layout, survey.threshold, rules, tasks)
+
+
+def search_cycles(survey: Survey, nodes: int, by_cell: bool) -> float:
+    """An exact search from this many sampled nodes."""
+    width, pairs = survey.projection.width, survey.pairs
+    nodes = min(nodes, pairs.live)
+    partners = 2 * pairs.total / max(1, pairs.live)
+    candidates = 2 * survey.candidates * nodes / max(1, pairs.live)
+    if not by_cell:
+        return nodes * partners * costs.pair(width) + candidates * costs.COLLISION
+    share, cells = survey.share(survey.limit), min(nodes, len(survey.layout.groups))
+    placing = cells * costs.row_and_cell(width, share * (nodes / max(1, pairs.live)) ** 0.25)
+    return partners * (nodes * share * costs.pair(width) + placing) + candidates * costs.COLLISION

@@ -1,0 +1,77 @@
+"""Where a build works, and with what: a folder, a budget, an executor, a device and a clock."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from graphbuild.backends import open_backend
+from graphbuild.budget import Budget, default_memory, default_threads
+from graphbuild.config import GraphBuilderConfig, memory_bytes
+from graphbuild.errors import InputError
+from graphbuild.execute import Executor, Threads, local_workers, open_executor
+from graphbuild.units import human_bytes
+
+
+class Clock:
+    """Seconds by stage: `with clock("read"): ...`."""
+
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}
+
+    @contextmanager
+    def __call__(self, stage: str) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self.seconds[stage] = self.seconds.get(stage, 0.0) + time.perf_counter() - started
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    folder: Path
+    budget: Budget
+    executor: Executor
+    device: str  # As tasks ask for it.
+    device_name: str
+    on_gpu: bool  # Whether this process, and not only a worker, drives a GPU.
+    clock: Clock
+
+    @property
+    def threads(self) -> Threads:
+        """For the steps that stay in this process."""
+        return Threads(self.budget.threads)
+
+    def sized(self, nodes: int, dim: int, planes: int) -> "Site":
+        """With as many threads as the budget allows, now that the input's size is known."""
+        memory, wanted = self.budget.memory, self.executor.threads
+        local = isinstance(self.executor, Threads)
+        gpu = self.on_gpu or (not local and self.device.startswith("cuda"))
+        budget = Budget.plan(memory, wanted, gpu, nodes, dim, planes)
+        if not local and budget.threads < wanted:
+            raise InputError(
+                f"A memory budget of {human_bytes(memory)} holds {budget.threads} of a worker's "
+                f"{wanted} threads. Raise --memory, or start the workers with fewer threads."
+            )
+        executor = Threads(budget.threads) if local else self.executor
+        return replace(self, budget=budget, executor=executor)
+
+
+@contextmanager
+def open_site(
+    config: GraphBuilderConfig, folder: Path, witness: Callable[[], None] | None = None
+) -> Iterator[Site]:
+    """Refuses a missing GPU, a tiny budget or an unfit cluster before any input is read."""
+    sharing = local_workers(config.workers, config.device) if config.scheduler == "local" else 1
+    threads = config.threads or max(1, default_threads() // sharing)
+    memory = memory_bytes(config.memory) or default_memory() // sharing
+    backend = open_backend(config.device) if config.scheduler is None else None
+    on_gpu = backend is not None and backend.kind == "cuda"
+    name = f"{backend.kind} ({backend.name})" if backend else f"{config.device} (Dask workers)"
+    budget = Budget.plan(memory, threads, on_gpu)
+    cluster = (config.scheduler, config.workers, budget.threads, config.device, folder, witness)
+    # Our own threads call BLAS, whose threads would only get in their way.
+    with threadpool_limits(1, "blas"), open_executor(*cluster) as executor:
+        yield Site(folder, budget, executor, config.device, name, on_gpu, Clock())

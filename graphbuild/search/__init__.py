@@ -1,0 +1,1 @@
+"""Carries out a plan: runs the tasks that are not done, audits, and tops up."""
