@@ -57,7 +57,7 @@ def _verify(args: argparse.Namespace) -> Outcome:
     )
     if not args.inputs:
         return Outcome(data, text)
-    from graphbuild.planning.audit import audit_stored
+    from graphbuild.recheck import audit_stored
 
     audit = audit_stored(graph, args.inputs, config)
     if audit["recall_high"] < graph.recall_low:

@@ -83,7 +83,7 @@ def test_verify_passes_a_whole_graph_and_fails_a_flipped_byte(cli):
 def test_verify_fails_a_complete_graph_that_the_audit_finds_wanting(cli, monkeypatch):
     cli(BUILD)
     audit = {"recall": 0.9, "recall_low": 0.85, "recall_high": 0.95}
-    monkeypatch.setattr("graphbuild.planning.audit.audit_stored", lambda *arguments: audit)
+    monkeypatch.setattr("graphbuild.recheck.audit_stored", lambda *arguments: audit)
     ran = cli("verify graph --inputs in.tfrecord")
     assert ran.status == 1 and "Edges are missing" in ran.err
 
