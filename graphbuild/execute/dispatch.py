@@ -39,6 +39,7 @@ class DaskExecutor:
         self._client, self._shared, self._revive = client, shared, revive
         threads = list(client.nthreads().values()) or [1]
         self.slots, self.threads = sum(threads), max(threads)
+        self.memory = min(filter(None, tell_workers(client, worker.memory_limit)), default=None)
 
     def map(
         self,

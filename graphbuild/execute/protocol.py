@@ -12,6 +12,7 @@ Result = TypeVar("Result")
 class Executor(Protocol):
     slots: int  # How many tasks run at once, over all workers.
     threads: int  # The most that run at once in one process, and so share a memory budget.
+    memory: int | None  # What a process may hold, if a cluster limits that.
 
     def map(
         self,

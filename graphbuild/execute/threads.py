@@ -10,6 +10,8 @@ from graphbuild.progress import Progress
 
 
 class Threads:
+    memory: int | None = None
+
     def __init__(self, slots: int) -> None:
         self.slots = self.threads = slots
 

@@ -107,6 +107,16 @@ def release(name: str) -> int:
         return loaded.users
 
 
+def memory_limit(dask_worker: distributed.Worker) -> int | None:
+    """Above this much, mapped pages included, Dask pauses or kills the worker."""
+    manager = dask_worker.memory_manager
+    return (
+        int(manager.memory_limit * (manager.memory_pause_fraction or 0.8))
+        if manager.memory_limit
+        else None
+    )
+
+
 def collect() -> None:
     gc.collect()
 

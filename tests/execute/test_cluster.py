@@ -102,6 +102,16 @@ def test_a_dead_worker_costs_only_its_running_task(cluster, tmp_path):
     assert progress.done == 10
 
 
+def test_the_least_memory_at_which_dask_pauses_a_worker_is_known(cluster):
+    def limit(size, dask_worker):
+        dask_worker.memory_manager.memory_limit = size
+
+    for size, known in [(10**10, 8 * 10**9), (None, None)]:
+        cluster.client.run(limit, size, workers=[min(cluster.client.nthreads())])
+        with joined(cluster) as executor:
+            assert executor.memory == known
+
+
 def test_too_few_workers_are_waited_for_and_then_explained(cluster, monkeypatch):
     monkeypatch.setattr("graphbuild.execute.dispatch.WORKER_PATIENCE", 0.1)
     with pytest.raises(GraphBuildError, match="2 of the 3 workers"), joined(cluster, workers=3):

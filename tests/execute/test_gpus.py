@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import pytest
 
 from graphbuild.execute import gpus
@@ -24,3 +28,13 @@ def test_each_worker_gets_the_next_gpu(monkeypatch, count, listed, cupy, device,
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", listed)
     assert gpus.assign_gpus(workers, device) == assigned
     assert gpus.local_workers(workers, device) == len(assigned)
+
+
+@pytest.mark.skipif(not gpus.driver_count(), reason="no GPU")
+def test_on_real_gpus_each_worker_sees_one():
+    script = "from graphbuild.execute import gpus; print(gpus.driver_count())"
+    assigned = gpus.assign_gpus(None, "cuda")
+    assert len(set(assigned)) == gpus.driver_count()
+    for gpu in assigned:
+        environment = os.environ | {"CUDA_VISIBLE_DEVICES": gpu}
+        assert int(subprocess.check_output([sys.executable, "-c", script], env=environment)) == 1

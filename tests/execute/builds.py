@@ -1,0 +1,84 @@
+"""Small builds of many tasks, which can be held midway while a test breaks something.
+
+Run as a program, this is the `graphbuild` command with such builds.
+"""
+
+import json
+import subprocess
+import sys
+import threading
+
+import numpy as np
+
+from graphbuild.progress import Progress
+
+THRESHOLD = 0.9
+SMALL_TASKS = {"graphbuild.blocking.tasks.SMALLEST_TASK": 1, "graphbuild.blocking.tasks.TASKS": 16}
+
+
+def clustered(rows=3000):
+    rng = np.random.default_rng(0)
+    centres = rng.standard_normal((40, 24))
+    return (centres[rng.integers(40, size=rows)] + rng.normal(0, 0.35, (rows, 24))).astype("f4")
+
+
+def true_pairs(vectors):
+    units = vectors / np.linalg.norm(vectors.astype(np.float64), axis=1, keepdims=True)
+    src, dst = np.nonzero(np.triu(units @ units.T >= THRESHOLD - 1e-12, 1))
+    return list(zip(src.tolist(), dst.tolist(), strict=True))
+
+
+def pairs(graph):
+    ends = ((batch["src"].to_pylist(), batch["dst"].to_pylist()) for batch in graph.edges())
+    return sorted(pair for src, dst in ends for pair in zip(src, dst, strict=True))
+
+
+class Held(subprocess.Popen):
+    """A build that waits, with a third of its edge-finding done, until it is let go."""
+
+    def __init__(self, inputs, output, *options):
+        words = ["build", inputs, "-o", output, "--threshold", THRESHOLD, "--json", *options]
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        super().__init__([sys.executable, __file__, *map(str, words)], text=True, **pipes)
+        self.messages = ""
+        self.read_until("midway")
+
+    def read_until(self, text):
+        while text not in self.messages:
+            self.messages += (line := self.stderr.readline())
+            assert line, self.messages
+
+    def go(self):
+        self.stdin.close()
+
+    def result(self):
+        self.go()
+        self.messages += self.stderr.read()
+        assert self.wait() == 0, self.messages
+        return json.loads(self.stdout.read())
+
+
+def main():
+    from contextlib import ExitStack
+    from unittest import mock
+
+    from graphbuild import cli
+
+    gate, advance = threading.Lock(), Progress.advance
+
+    def holding(self, work=1, edges=0):
+        advance(self, work, edges)
+        with gate:
+            if self.edges and self.done > self.total / 3 and not sys.stdin.closed:
+                print("midway", file=sys.stderr, flush=True)
+                with sys.stdin:
+                    sys.stdin.read()
+
+    with ExitStack() as stack:
+        for name, value in {**SMALL_TASKS, "graphbuild.progress.Progress.advance": holding}.items():
+            stack.enter_context(mock.patch(name, value))
+        return cli.main()
+
+
+if __name__ == "__main__":
+    sys.exit(main())

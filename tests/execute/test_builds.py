@@ -1,0 +1,111 @@
+"""Whole builds on a real scheduler with two worker processes."""
+
+import os
+
+import numpy as np
+import pytest
+
+from graphbuild import GraphBuilderConfig, InputError, build_graph_from_config, open_graph
+from tests.execute.builds import SMALL_TASKS, THRESHOLD, Held, clustered, pairs, true_pairs
+
+METHODS = {
+    "exact": {"method": "exact"},
+    "cells": {"method": "cells", "recall": 0.9},
+    "lsh": {"method": "lsh", "recall": 0.9},
+    "lsh by hand": {"lsh_splits": 6, "lsh_rounds": 3},
+}
+VARIANTS = {
+    "capped": {"max_neighbors": 3},
+    "floored": {"min_neighbors": 3},
+    "centred": {"center": True},
+    "against": {"against": clustered(500)},
+}
+WHOLE = ["edges", "manifest.json", "nodes.parquet"]
+
+
+@pytest.fixture
+def inputs(tmp_path, monkeypatch):
+    for name, value in SMALL_TASKS.items():
+        monkeypatch.setattr(name, value)
+    (tmp_path / "in").mkdir()
+    for number, rows in enumerate(np.array_split(clustered(), 3)):
+        np.save(tmp_path / f"in/{number}.npy", rows)
+    return tmp_path / "in"
+
+
+def build(inputs, name, **settings):
+    config = GraphBuilderConfig(similarity_threshold=THRESHOLD, **{"device": "cpu", **settings})
+    return build_graph_from_config(inputs, inputs.parent / name, config)
+
+
+def held(inputs, cluster, settings):
+    options = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
+    output = inputs.parent / "dask"
+    return Held(inputs, output, "--device=cpu", "--scheduler", cluster.address, *options)
+
+
+@pytest.mark.parametrize("kind", [*METHODS, *VARIANTS])
+def test_workers_give_the_edges_of_a_local_build(cluster, inputs, kind):
+    settings = (METHODS | VARIANTS)[kind]
+    graph = build(inputs, "dask", scheduler=cluster.client, **settings)
+    assert pairs(graph) == pairs(build(inputs, "local", **settings)) != []
+    assert kind != "exact" or pairs(graph) == true_pairs(clustered())
+    assert sorted(os.listdir(graph.path)) == WHOLE
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_build_outlives_its_client_and_then_a_worker(cluster, inputs, method):
+    with held(inputs, cluster, METHODS[method]) as first:
+        first.kill()
+    with held(inputs, cluster, METHODS[method]) as second:
+        cluster.workers[0].kill()
+        cluster.workers[0].wait()
+        result = second.result()
+    assert 0 < result["tasks_resumed"] < result["tasks"]
+    graph = open_graph(inputs.parent / "dask")
+    assert pairs(graph) == pairs(build(inputs, "local", **METHODS[method]))
+    assert sorted(os.listdir(graph.path)) == WHOLE
+
+
+def test_a_bad_record_that_a_worker_reads_is_reported_as_it_is_locally(cluster, inputs):
+    np.save(inputs / "3.npy", np.full((2, 24), np.nan, np.float32))
+    messages = set()
+    for scheduler in (None, cluster.client):
+        with pytest.raises(InputError, match=r"3\.npy") as caught:
+            build(inputs, "graph", scheduler=scheduler)
+        messages.add(str(caught.value))
+    assert len(messages) == 1
+
+
+def test_workers_with_emulated_gpus_too_small_for_the_rows_give_the_true_edges(cluster, inputs):
+    def plug_in():
+        from graphbuild import backends
+        from tests.backends.cuda.emulator import emulated_backend
+
+        backend = emulated_backend(48 << 10, threads=1)
+        join, backend.tasks = backend.join, []
+        backend.join = lambda *arguments: backend.tasks.append(1) or join(*arguments)
+        backends._opened["cuda"] = backend
+
+    def unplug():
+        from graphbuild import backends
+
+        return len(backends._opened.pop("cuda").tasks)
+
+    np.save(path := inputs / "few.npy", vectors := clustered(800))
+    cluster.client.run(plug_in)
+    try:
+        graph = build(path, "gpus", scheduler=cluster.client, device="cuda")
+    finally:
+        tasks = cluster.client.run(unplug)
+    assert pairs(graph) == true_pairs(vectors)
+    assert all(tasks.values())
+
+
+def test_a_local_cluster_leaves_nothing_but_the_graph(inputs, capfd):
+    pytest.importorskip("distributed")
+    scratch = inputs.parent / "scratch"
+    graph = build(inputs, "graph", scheduler="local", workers=2, scratch=scratch, progress=False)
+    assert pairs(graph) == true_pairs(clustered())
+    assert (sorted(os.listdir(graph.path)), scratch.exists()) == (WHOLE, False)
+    assert capfd.readouterr() == ("", "")
