@@ -176,5 +176,5 @@ class _Dealer:
                     if done == len(rows):
                         break
                     flush(self._band_of[rows[done]])
-        for band in np.flatnonzero(held):
+        for band in np.flatnonzero(held).tolist():
             flush(band)

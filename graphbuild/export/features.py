@@ -1,5 +1,6 @@
 """Node features from the inputs of a build, checked to be the graph's nodes in its order."""
 
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +16,20 @@ from graphbuild.sources.resolve import resolve
 from graphbuild.vectors.stage import stage
 from graphbuild.vectors.table import Table
 
-_REMEDY = "Give the inputs of the build, in the same order and with the same reading options."
+_REMEDY = "Give the inputs of the build, in the same order."
+_SETTINGS = ("id_feature_name", "embedding_feature_name", "on_duplicate_id", "on_bad_record")
 
 
 class Features:
     def __init__(self, graph: Graph, inputs: Any, against: Any, options: ReadOptions | None):
         """Fails early on inputs that are absent or of the wrong kind."""
-        self._graph, self._options = graph, options or ReadOptions()
+        self._graph, self._options = graph, _as_built(graph, options or ReadOptions())
         two_sets = graph.manifest.get("side_start") is not None
         if two_sets and against is None:
-            raise InputError("This graph joins two sets. Give the second too, with --against.")
+            raise InputError(
+                "This graph joins two sets. Give the second too, with --against; "
+                "or give to_pyg one array that has the rows of both."
+            )
         if against is not None and not two_sets:
             raise InputError("This graph was built from one set. Leave --against out.")
         self._sources = resolve(inputs)
@@ -61,6 +66,13 @@ class Features:
                 "used as given; if the IDs are row numbers, check that the order is the same."
             )
         return vectors.rows
+
+
+def _as_built(graph: Graph, options: ReadOptions) -> ReadOptions:
+    """An option that is left at its default takes the build's value."""
+    built = graph.manifest.get("settings", {})
+    given = zip(_SETTINGS, astuple(options), astuple(ReadOptions()), strict=True)
+    return ReadOptions(*(built.get(key, own) if own == usual else own for key, own, usual in given))
 
 
 def write_features(rows: Table, path: Path) -> None:

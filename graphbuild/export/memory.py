@@ -81,7 +81,7 @@ def _features(torch: Any, graph: Graph, features: Any) -> Any:
         features = np.asarray(features)
         if features.dtype != np.float32 or not features.flags.writeable:
             _allowance(4 * features.size, "pyg")
-        features = torch.from_numpy(np.require(features, np.float32, "CW"))
+        features = torch.from_numpy(np.require(features, np.float32, ["C", "W"]))
     if features.ndim != 2 or len(features) != graph.num_nodes:
         raise InputError(
             f"features has the shape {tuple(features.shape)}, but it must have a row for each of "

@@ -106,7 +106,8 @@ class _Packer:
     def write(self, paths: list[Path]) -> np.ndarray:
         """Spreads the seeds evenly, in order, over the files. Returns their neighbour counts."""
         seeds = self._examples.seeds
-        lots, seed, lot_stop, lists = self._lots(), 0, 0, None
+        lots, seed, lot_stop = self._lots(), 0, 0
+        lists = _export.Shortlists(0, self._room[:0], 0)
         with Progress("Packing", seeds, "Examples") as progress:
             for number, path in enumerate(paths, 1):
                 with open(path, "wb") as file:

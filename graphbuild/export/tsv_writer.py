@@ -3,7 +3,7 @@
 Tasks write Parquet parts to `OUTPUT.partial/` through a `GraphWriter`, so a killed build resumes.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NoReturn
@@ -52,14 +52,13 @@ class TsvWriter:
         scratch: Location | None = None,
         memory: int | None = None,
         threads: int | None = None,
-        sources: Iterable[Any] = (),
     ) -> None:
         self._path, self._allowance = output, Allowance.of(memory, threads)
         self._published = False
         with ExitStack() as stack:
-            self._output = Output(output, overwrite=overwrite, scratch=scratch, sources=sources)
+            self._output = Output(output, overwrite=overwrite, scratch=scratch)
             stack.enter_context(self._output)
-            stack.callback(lambda: self._published and self._output.discard_build())
+            stack.callback(self._discard_parts)
             work = _below(self._output.work_path, BUILD)
             self._work = stack.enter_context(GraphWriter(work, overwrite=False, scratch=scratch))
             self._open = stack.pop_all()
@@ -70,6 +69,10 @@ class TsvWriter:
 
     def __exit__(self, *error: Any) -> None:
         self._open.__exit__(*error)
+
+    def _discard_parts(self) -> None:
+        if self._published:
+            self._output.discard_build()
 
     def free_bytes(self) -> int | None:
         return self._work.free_bytes()

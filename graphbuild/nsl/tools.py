@@ -1,6 +1,6 @@
 """Building and packing under NSL's names and rules."""
 
-import os
+import codecs
 from typing import Any
 
 from graphbuild.config import GraphBuilderConfig, checked, memory_bytes
@@ -23,7 +23,6 @@ def build_graph_from_config(
         config.on_duplicate_id = "last"
     if config.on_bad_record == "error":
         config.on_bad_record = "skip_missing_embedding"
-    _refuse_examples_as_output(output_graph_path)
     writer = TsvWriter(
         output_graph_path,
         overwrite=True,
@@ -32,6 +31,7 @@ def build_graph_from_config(
         threads=config.threads,
     )
     with showing(config.progress), writer:
+        _refuse_examples_as_output(output_graph_path)
         build(embedding_files, writer, config)
 
 
@@ -92,11 +92,18 @@ def pack_nbrs(
 
 def _refuse_examples_as_output(path: Any) -> None:
     """The output is the last argument, so leaving it out would aim the graph at the last shard."""
-    if os.path.isfile(path):
-        with open(path, "rb") as file:
-            start = file.read(12)
-        if b"\0\0\0" in start or start.startswith((b"\x1f\x8b", b"\x93NUMPY", b"PAR1")):
-            raise InputError(
-                f"{path} holds binary data, not an earlier TSV, so it is left alone. "
-                "Name the graph's file last, after the embedding files."
-            )
+    from graphbuild import storage
+
+    if not storage.open_folder(path).is_file():
+        return
+    with storage.open_read(path) as file:
+        start = file.read(4096)
+    try:
+        is_text = "\0" not in codecs.getincrementaldecoder("utf-8")().decode(start)
+    except UnicodeDecodeError:
+        is_text = False
+    if not is_text:
+        raise InputError(
+            f"{storage.redact(path)} holds something other than UTF-8 text, so it is left alone. "
+            "Name the graph's file last, after the embedding files, or delete this file first."
+        )

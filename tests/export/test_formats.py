@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from graphbuild import GraphBuildError, InputError
+from graphbuild import GraphBuilderConfig, GraphBuildError, InputError, build_graph_from_config
 from graphbuild.export import adjacency
 from graphbuild.export.formats import export_graph
 from graphbuild.sources.example_writer import write_examples
@@ -55,7 +55,7 @@ def test_the_bytes_do_not_depend_on_threads_or_bands(tmp_path, monkeypatch, seed
 
 def test_normalising_a_negative_degree_is_refused(tmp_path):
     graph = stored(tmp_path / "graph", edges_of((0, 1, -0.9), (1, 2, -0.8)), 3)
-    with pytest.raises(InputError, match="positive degrees.*node 1"):
+    with pytest.raises(InputError, match=r"positive degrees.*node 1"):
         export_graph(graph, tmp_path / "csr", "csr", normalize=True)
     assert not (tmp_path / "csr").exists()
 
@@ -112,6 +112,24 @@ def test_features_are_the_inputs_in_node_order(tmp_path, edges, format, name):
     assert not list(tmp_path.glob("other*"))
 
 
+def test_features_are_read_as_the_build_read_them(tmp_path, caplog):
+    x = np.random.default_rng(0).random((5, 3), np.float32)
+    first, second = tmp_path / "first", tmp_path / "second"
+    write_examples(first, list("aba"), x[:3], "key", "vector")
+    write_examples(second, list("ac"), x[3:], "key", "vector")
+    config = GraphBuilderConfig("key", "vector", on_duplicate_id="first", against=second)
+    graph = build_graph_from_config(first, tmp_path / "graph", config)
+    with pytest.raises(InputError, match="joins two sets"):
+        export_graph(graph, tmp_path / "out", "csr", inputs=first)
+    export_graph(graph, tmp_path / "out", "csr", inputs=first, against=second)
+    np.testing.assert_array_equal(np.load(tmp_path / "out/features.npy"), x[[0, 1, 3, 4]])
+    assert "not the vectors it was built from" not in caplog.text
+
+    write_examples(second, list("ac"), x[:2], "key", "vector")
+    export_graph(graph, tmp_path / "other", "csr", inputs=first, against=second)
+    assert "not the vectors it was built from" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("format", "options", "message"),
     [
@@ -133,6 +151,6 @@ def test_options_that_cannot_work_are_refused(tmp_path, graph, format, options, 
 @pytest.mark.parametrize("edge", [(1, 7, 0.9), (2, 1, 0.9), (0, 1, np.nan)])
 def test_an_impossible_edge_is_damage_and_not_a_crash(tmp_path, format, edge):
     graph = stored(tmp_path / "graph", edges_of(edge), 3, parts=1)
-    with pytest.raises(GraphBuildError, match="is damaged: .* impossible"):
+    with pytest.raises(GraphBuildError, match=r"is damaged: .* impossible"):
         export_graph(graph, tmp_path / "out", format)
     assert not list(tmp_path.glob("out*"))

@@ -97,13 +97,13 @@ def test_a_full_disk_keeps_the_old_export(tmp_path, graph, monkeypatch):
 @pytest.mark.parametrize("kind", ["tsv", "csr"])
 def test_too_little_disk_is_reported_before_the_work(tmp_path, graph, monkeypatch, kind):
     monkeypatch.setattr(LocalFolder, "free_bytes", lambda _: 100)
-    with pytest.raises(GraphBuildError, match="needs .* and 100 B is free"):
+    with pytest.raises(GraphBuildError, match=r"needs .* and 100 B is free"):
         write(kind, graph, tmp_path / "out")
 
 
 def test_two_exports_cannot_share_an_output(tmp_path, graph):
     with Output(tmp_path / "out", overwrite=False) as first:
-        with pytest.raises(GraphBuildError, match="out.partial"):
+        with pytest.raises(GraphBuildError, match=r"out.partial"):
             write("tsv", graph, tmp_path / "out")
         first.draft.write_text("first")
         first.publish()

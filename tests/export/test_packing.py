@@ -131,7 +131,7 @@ def test_everything_may_lie_in_an_object_store(tmp_path, files, kind):
 
 def test_a_graph_whose_ids_match_no_example_is_an_error(tmp_path, files):
     for graph in (tsv(tmp_path, [(0, 1, 1)]), stored(tmp_path / "g", random_edges(0, 9, 9), 9)):
-        with pytest.raises(InputError, match="no ID in the graph.* such as '0'.* such as 'a0'"):
+        with pytest.raises(InputError, match=r"no ID in the graph.* such as '0'.* such as 'a0'"):
             pack_neighbors(*files, graph, tmp_path / "out")
         assert not list(tmp_path.glob("out*"))
 

@@ -43,7 +43,7 @@ def test_examples_that_were_never_packed_are_not_read_as_having_no_neighbours(fo
 def test_mistaken_arguments_are_explained(folder):
     with pytest.raises(InputError, match="no such file"):
         read_packed(folder / "absent-*", FEATURES, 2)
-    with pytest.raises(InputError, match="'x' is not a tf.io.FixedLenFeature"):
+    with pytest.raises(InputError, match=r"'x' is not a tf.io.FixedLenFeature"):
         read_packed(folder / "packed", {"x": tf.io.VarLenFeature(tf.float32)}, 2)
     with pytest.raises(InputError, match="max_nbrs is 0"):
         read_packed(folder / "packed", FEATURES, 0)

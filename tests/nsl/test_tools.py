@@ -1,5 +1,7 @@
+import gzip
 import inspect
 import math
+import zlib
 
 import numpy as np
 import pytest
@@ -48,7 +50,8 @@ def test_the_last_of_an_id_counts_and_incomplete_records_are_skipped(tmp_path, c
     config = nsl.GraphBuilderConfig()
     nsl.build_graph_from_config([tmp_path / "in"], tmp_path / "out", config)
     assert lines_of(tmp_path / "out") == ["a\tb\t1.000000", "b\ta\t1.000000"]
-    assert "1 record with a duplicate ID" in caplog.text and "2 records" in caplog.text
+    assert "1 record with a duplicate ID" in caplog.text
+    assert caplog.text.count("Skipped 1 record") == 2
     assert config == nsl.GraphBuilderConfig()
 
 
@@ -65,10 +68,12 @@ def test_bad_lsh_settings_raise_before_any_path_is_looked_at(options):
         nsl.build_graph([], None, **options)
 
 
-def test_a_forgotten_output_does_not_cost_the_last_shard(tmp_path):
+@pytest.mark.parametrize("compress", [bytes, gzip.compress, zlib.compress])
+def test_a_forgotten_output_does_not_cost_the_last_shard(tmp_path, compress):
     for name in "ab":
         write_examples(tmp_path / name, [name], np.ones((1, 2)))
-    before = (tmp_path / "b").read_bytes()
+    before = compress((tmp_path / "b").read_bytes())
+    (tmp_path / "b").write_bytes(before)
     with pytest.raises(InputError, match="left alone"):
         nsl.build_graph([tmp_path / "a"], tmp_path / "b")
     assert (tmp_path / "b").read_bytes() == before
