@@ -69,6 +69,7 @@ def run_ours(column: str, shards: Path, truth: Truth, args: argparse.Namespace) 
     with process.built(shards, *_options(truth.threshold, args), *OURS[column]) as (built, graph):
         check = truth.check(graph, args.threads, CAP if column == "capped" else None)
     return {key: built[key] for key in KEPT.split()} | {
+        "disk_bytes": built["bytes"] + built["nodes_file"]["bytes"],
         "target": built["settings"]["recall"],
         "forecast": _scalars(built["forecast"]),
         "check": check,

@@ -152,7 +152,7 @@ def _builds(sets: dict[str, Any]) -> str:
 def _forecasts(sets: dict[str, Any]) -> str:
     outcomes = {
         "edges": "edges",
-        "disk_bytes": "bytes",
+        "disk_bytes": "disk_bytes",
         "seconds": "seconds",
         "memory_bytes": "peak_bytes",
     }

@@ -2,6 +2,9 @@
 
 import argparse
 import re
+import shutil
+import sys
+import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
@@ -43,9 +46,14 @@ class Command:
 
 
 def aligned(rows: Sequence[tuple[str, str]]) -> str:
-    """Labels and values as two indented columns."""
+    """Labels and values as two indented columns. A terminal gets long values wrapped."""
     width = max((len(label) for label, _ in rows), default=0)
-    return "\n".join(f"  {label:<{width}}  {value}" for label, value in rows)
+    room = sys.maxsize
+    if getattr(sys.stdout, "isatty", bool)():
+        room = max(30, shutil.get_terminal_size().columns - width - 4)
+    wrap = textwrap.TextWrapper(room, break_long_words=False, break_on_hyphens=False).wrap
+    below = "\n" + " " * (width + 4)
+    return "\n".join(f"  {label:<{width}}  {below.join(wrap(value))}" for label, value in rows)
 
 
 def parse(commands: Sequence[Command], argv: Sequence[str]) -> tuple[Command, argparse.Namespace]:

@@ -16,16 +16,15 @@ def describe(graph: Any, path: str, title: str = "{}") -> Outcome:
 
     manifest = {key: value for key, value in graph.manifest.items() if key != "parts"}
     data = {**manifest, "path": redact(path), "bytes": stored_bytes(graph.manifest)}
-    return Outcome(data, f"{title.format(redact(path))}\n{aligned(facts(graph.manifest))}")
+    notes = [("Note", f"{d['finding']} {d['remedy']}") for d in manifest.get("diagnostics", [])]
+    rows = aligned([*facts(graph.manifest), *notes])
+    return Outcome(data, f"{title.format(redact(path))}\n{rows}")
 
 
 def _info(args: argparse.Namespace) -> Outcome:
     from graphbuild.graph.reader import open_graph
 
-    graph = open_graph(args.graph)
-    outcome = describe(graph, args.graph)
-    notes = [f"{d['finding']} {d['remedy']}" for d in graph.manifest.get("diagnostics", [])]
-    return outcome._replace(text="\n".join([outcome.text, *notes]))
+    return describe(open_graph(args.graph), args.graph)
 
 
 def _add_verify_arguments(parser: argparse.ArgumentParser) -> None:

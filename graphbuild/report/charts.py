@@ -62,23 +62,19 @@ def columns(classes: Sequence[tuple[str, str, int]], x_name: str, y_name: str) -
     return _frame(ticks, y_ticks, x_name, y_name, *bars)
 
 
-def curves(solid: Sequence[Point], dashed: Sequence[Point], x_name: str, y_name: str) -> Markup:
-    """Two lines of counts of 1 or more, on a logarithmic scale."""
-    xs, ys = zip(*solid, *dashed, strict=True)
+def curve(points: Sequence[Point], x_name: str, y_name: str) -> Markup:
+    """A line of counts of 1 or more, on a logarithmic scale."""
+    xs, ys = zip(*points, strict=True)
     margin = 0.005 if min(xs) == max(xs) else 0
     x = Axis(min(xs) - margin, max(xs) + margin, LEFT, RIGHT)
     least = math.floor(math.log10(min(ys)))
     most = max(least + 1, math.ceil(math.log10(max(ys))))
     y = Axis(10.0**least, 10.0**most, BOTTOM, TOP, log=True)
     powers = range(least, most + 1, -(-(most - least) // 6))
-    marks = []
-    for points, kind in ((dashed, "dashed"), (solid, "solid")):
-        path = " ".join(f"{x(a):.1f},{y(b):.1f}" for a, b in points)
-        marks.append(tag("polyline", points=path, class_=kind))
-        for a, b in points:
-            hint = tag("title", f"{a:.6g}: {b:,.0f} {y_name}")
-            radius = 3 if kind == "dashed" or len(points) == 1 else 1.5
-            marks.append(tag("circle", hint, cx=x(a), cy=y(b), r=radius, class_=kind))
+    marks = [tag("polyline", points=" ".join(f"{x(a):.1f},{y(b):.1f}" for a, b in points))]
+    for a, b in points:
+        hint = tag("title", f"{a:.6g}: {b:,.0f} {y_name}")
+        marks.append(tag("circle", hint, cx=x(a), cy=y(b), r=2.5))
     y_ticks = [(y(10.0**power), short(10.0**power)) for power in powers]
     return _frame(_number_ticks(x), y_ticks, x_name, y_name, *marks)
 

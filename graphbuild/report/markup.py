@@ -21,18 +21,8 @@ def tag(name: str, /, *children: object, **attributes: object) -> Markup:
     return Markup(f"<{name}{pairs}>{_joined(children)}</{name}>")
 
 
-def table(
-    head: Sequence[str], rows: Iterable[Sequence[object]], marked: int | None = None, kind: str = ""
-) -> Markup:
-    """Row `marked` stands out. The first column is text and the rest are numbers."""
-    body = (
-        tag(
-            "tr",
-            *(tag("td", cell) for cell in row),
-            **({"class_": "marked"} if i == marked else {}),
-        )
-        for i, row in enumerate(rows)
-    )
+def table(head: Sequence[str], rows: Iterable[Sequence[object]], kind: str = "") -> Markup:
+    body = (tag("tr", *(tag("td", cell) for cell in row)) for row in rows)
     header = tag("thead", tag("tr", *(tag("th", name) for name in head))) if head else ""
     return tag("table", header, tag("tbody", *body), class_=kind)
 

@@ -42,11 +42,11 @@ def render(name: str, manifest: Manifest, measures: Measures) -> str:
         _diagnostics(manifest),
         _section("The graph", "", table((), facts(manifest), kind="words")),
         _against_forecast(manifest),
-        *_weights(manifest, measures),
+        *_weights(measures),
         *_degrees(manifest, measures),
-        _thresholds(manifest),
         _buckets(manifest),
-        _times("Time per stage", "By the clock.", manifest.get("stage_seconds")),
+        _build(manifest),
+        _times("Time per stage", "By the clock. Orange is input.", manifest.get("stage_seconds")),
         _times(
             "Time per kernel",
             "Summed over all threads. Orange is time spent on input and output.",
@@ -76,14 +76,18 @@ def _percent(share: float) -> str:
     return f"{share * 100:.1f}%".replace(".0%", "%")
 
 
+def _brief(count: int) -> str:
+    return f"{count:,}" if count < 1_000_000 else charts.short(count)
+
+
 def _tiles(manifest: Manifest, measures: Measures) -> Markup:
     isolated = sum(measures.degree_counts[:1])
     seconds = sum(manifest.get("stage_seconds", {}).values())
     complete = manifest["recall_low"] >= 1
     tiles = (
-        (human_count(manifest["nodes"]), "nodes"),
-        (human_count(manifest["edges"]), "edges"),
-        (_percent(isolated / max(1, manifest["nodes"])), "of nodes have no edge"),
+        (_brief(manifest["nodes"]), "nodes"),
+        (_brief(manifest["edges"]), "edges"),
+        (_percent(isolated / max(1, manifest["nodes"])), "isolated nodes"),
         (share_text(manifest["recall"]), f"recall, {'complete' if complete else 'measured'}"),
         (human_bytes(stored_bytes(manifest)), "of edges on disk"),
         (
@@ -112,11 +116,12 @@ def _against_forecast(manifest: Manifest) -> Markup:
         return Markup()
     span = f"{human_count(forecast['edges_low'])} to {human_count(forecast['edges_high'])}"
     spent = sum(manifest.get("stage_seconds", {}).values())
+    disk = stored_bytes(manifest) + manifest["nodes_file"]["bytes"]
     rows = (
         ("Edges", human_count(forecast["edges"]), human_count(manifest["edges"])),
         ("Edges, 95% interval", span, ""),
         ("Recall", share_text(forecast["recall"]), share_text(manifest["recall"])),
-        ("Disk", human_bytes(forecast["disk_bytes"]), human_bytes(stored_bytes(manifest))),
+        ("Disk, with the nodes", human_bytes(forecast["disk_bytes"]), human_bytes(disk)),
         ("Time", human_seconds(forecast["seconds"]), human_seconds(spent)),
         ("Memory, at most", human_bytes(forecast["memory_bytes"]), ""),
     )
@@ -124,25 +129,19 @@ def _against_forecast(manifest: Manifest) -> Markup:
     return _section("Forecast and outcome", note, table(("", "Forecast", "Outcome"), rows))
 
 
-def _weights(manifest: Manifest, measures: Measures) -> list[Markup]:
+def _weights(measures: Measures) -> list[Markup]:
     bounds, counts = measures.weight_bounds, measures.weight_counts
-    at_least = reversed(list(accumulate(reversed(counts))))
-    counted = [(bound, float(n)) for bound, n in zip(bounds, at_least, strict=False) if n]
-    rows = manifest.get("forecast", {}).get("thresholds", [])
-    expected = sorted((row["threshold"], row["edges"]) for row in rows if row["edges"] >= 1)
-
-    if counts:
-        chart = charts.histogram(bounds, counts, "cosine similarity", "edges")
-        sections = [_section("Similarity", "The weights of all edges.", chart)]
-    else:
+    if not counts:
         note = "The graph has no edges: no pair reaches the threshold."
-        sections = [_section("Similarity", note)]
-    if counted or expected:
-        notes = ["Blue: this graph's edges at or above each threshold."] if counted else []
-        notes += ["Orange: the forecast."] if expected else []
-        chart = charts.curves(counted, expected, "threshold", "edges")
-        sections.append(_section("Edges against threshold", " ".join(notes), chart))
-    return sections
+        return [_section("Similarity", note, kind="wide")]
+    at_least = reversed(list(accumulate(reversed(counts))))
+    points = [(bound, n) for bound, n in zip(bounds, at_least, strict=False) if n]
+    histogram = charts.histogram(bounds, counts, "cosine similarity", "edges")
+    curve = charts.curve(points, "threshold", "edges")
+    return [
+        _section("Similarity", "The weights of all edges.", histogram),
+        _section("Edges against threshold", "This graph's edges at or above each weight.", curve),
+    ]
 
 
 def _powers_of_two(counts: list[int]) -> list[tuple[str, str, int]]:
@@ -170,25 +169,18 @@ def _degrees(manifest: Manifest, measures: Measures) -> list[Markup]:
     ]
 
 
-def _thresholds(manifest: Manifest) -> Markup:
-    entries = manifest.get("forecast", {}).get("thresholds")
-    if not entries:
-        return Markup()
-    rows = [
-        (
-            f"{entry['threshold']:.6g}",
-            human_count(entry["edges"]),
-            f"{entry['mean_degree']:,.1f}",
-            _percent(entry["isolated_share"]),
-            human_bytes(entry["disk_bytes"]),
-        )
-        for entry in entries
-    ]
-    thresholds = [entry["threshold"] for entry in entries]
-    chosen = manifest["settings"]["similarity_threshold"]
-    marked = thresholds.index(chosen) if chosen in thresholds else None
-    head = ("Threshold", "Edges", "Mean degree", "No edge", "Disk")
-    return _section("Other thresholds", "Forecast from a sample.", table(head, rows, marked))
+def _build(manifest: Manifest) -> Markup:
+    settings = manifest["settings"]
+    rows = (
+        ("Finished", manifest["created"][:19].replace("T", " ") + " UTC"),
+        ("Version", f"graphbuild {manifest['graphbuild_version']}"),
+        ("Device", manifest.get("device")),
+        ("Asked for", f"method {settings.get('method')}, recall {settings.get('recall')}"),
+        ("Seed", settings.get("random_seed")),
+        ("Tasks", f"{manifest.get('tasks', 0):,}"),
+        ("Edge files", f"{len(manifest['parts']):,}"),
+    )
+    return _section("The build", "", table((), rows, kind="words"))
 
 
 def _buckets(manifest: Manifest) -> Markup:

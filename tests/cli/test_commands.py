@@ -55,6 +55,12 @@ def test_the_summary_shows_what_was_dropped(cli):
     assert "Dropped  2 duplicate IDs, 1 bad record\n" in ran.out
 
 
+def test_the_summary_gives_each_finding_with_its_remedy(cli):
+    write_examples("zero.tfrecord", ["nothing"], np.zeros((1, 6)))
+    assert "is zero" in cli(f"{BUILD} zero.tfrecord").out
+    assert "look for empty inputs" in cli("info graph").out
+
+
 def test_an_output_ending_in_tsv_gets_nsls_tsv(cli):
     assert cli("build in.tfrecord -o graph.tsv --threshold 0.8 --json").json["edges"] == EDGES
     assert len(Path("graph.tsv").read_text().splitlines()) == 2 * EDGES
