@@ -22,6 +22,7 @@ import graphbuild
 from benchmarks.peers import Result, scaled, shuffled_batches, unit_rows
 from graphbuild.backends import cuda
 from graphbuild.backends.cuda.backend import CudaBackend
+from graphbuild.backends.cuda.device import Gpu
 from graphbuild.backends.protocol import Space, Tiles
 from graphbuild.blocking.centroids import ROWS_PER_CELL, cell_count, find_centroids
 from graphbuild.edges import Edges
@@ -36,8 +37,9 @@ FAISS_MOST_NEIGHBOURS = 2048
 class Discarding(CudaBackend):
     """Counts and times a build's edges, and hands none on to be written."""
 
-    def __init__(self, *args: Any) -> None:
-        super().__init__(*args)
+    def __init__(self, gpu: Gpu, shelf_bytes: int | None) -> None:
+        super().__init__(gpu)
+        self._shelf.nbytes = shelf_bytes or self._shelf.nbytes
         self.tasks: list[tuple[float, float, int]] = []
 
     def join(self, space: Space, tiles: Tiles, seconds: dict[str, float]) -> Iterator[Edges]:
@@ -48,11 +50,11 @@ class Discarding(CudaBackend):
 
 
 def ours(vectors: Path, threshold: float, threads: int, share: float | None = None) -> Result:
-    """The tasks of an exact build. The GPU's budget is `share` of the rows' size, if given."""
+    """The tasks of an exact build. With `share`, the GPU has room to keep only that of the rows."""
     opened = cuda.open_cuda(0)
     assert isinstance(opened, CudaBackend)
     memory = int(share * vectors.stat().st_size) if share else None
-    backend = Discarding(opened.gpu, memory, threads)
+    backend = Discarding(opened.gpu, memory)
     config = graphbuild.GraphBuilderConfig(
         similarity_threshold=threshold, method="exact", device="cuda", threads=threads
     )
@@ -62,7 +64,7 @@ def ours(vectors: Path, threshold: float, threads: int, share: float | None = No
     ):
         graphbuild.build_graph_from_config([vectors], Path(folder, "graph"), config)
     starts, ends, edges = zip(*backend.tasks, strict=True)
-    setting = f"a GPU budget of {human_bytes(memory)}" if memory else ""
+    setting = f"{human_bytes(memory)} to keep data in" if memory else ""
     return {"seconds": max(ends) - min(starts), "edges": sum(edges), "setting": setting}
 
 

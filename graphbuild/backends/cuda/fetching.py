@@ -55,8 +55,9 @@ class Fetcher(Generic[Upload]):
     def _fetch(
         self, candidates: Candidates, start: int, pairs: np.ndarray
     ) -> Iterator[tuple[Run, Upload | None]]:
-        live = pairs[pairs[:, 0] >= 0]
-        left, right = _distinct(live[:, 0]), _distinct(live[:, 1])
+        sides, live = candidates.sides, pairs[:, 0] >= 0
+        left = _distinct(pairs[:, 0][live], sides.left.count)
+        right = _distinct(pairs[:, 1][live], sides.right.count)
         count = len(left) + len(right)
         if count > self._most_rows and len(pairs) > WARP:
             half = -(-len(pairs) // (2 * WARP)) * WARP
@@ -68,10 +69,13 @@ class Fetcher(Generic[Upload]):
             yield run, None
             return
         slots = np.empty_like(pairs)
-        slots[:, 0] = np.searchsorted(left, pairs[:, 0])
-        slots[:, 1] = np.searchsorted(right, pairs[:, 1]) + len(left)
+        slot_of = np.zeros(max(sides.left.count, sides.right.count), np.int32)
+        slot_of[left] = np.arange(len(left))
+        slots[:, 0] = slot_of.take(pairs[:, 0])
+        slot_of[right] = np.arange(len(left), count)
+        slots[:, 1] = slot_of.take(pairs[:, 1])
         with self._lane.scope():
-            read = partial(self._read, candidates.sides, left, right)
+            read = partial(self._read, sides, left, right)
             rows = self._upload(self._lane.scratch, count, read)
             yield run._replace(slots=self._lane.upload(slots)), rows
 
@@ -88,7 +92,8 @@ class Fetcher(Generic[Upload]):
         )
 
 
-def _distinct(values: np.ndarray) -> np.ndarray:
-    """Several times faster than `np.unique` in the NumPy releases where that hashes."""
-    values = np.sort(values)
-    return values[np.diff(values, prepend=-1) > 0]
+def _distinct(positions: np.ndarray, count: int) -> np.ndarray:
+    """Ascending, with no sort: all are below `count`."""
+    seen = np.zeros(count, bool)
+    seen[positions] = True
+    return np.flatnonzero(seen)

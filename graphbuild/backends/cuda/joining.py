@@ -15,7 +15,7 @@ from graphbuild.backends.protocol import TIE, CellRule, KeyRule, Space, Tiles
 from graphbuild.edges import Edges, node_dtype
 
 _MOST_CANDIDATES = 1 << 21
-_MOST_FETCHED = 1 << 19  # Fetching sorts the candidates on the host.
+_MOST_FETCHED = 1 << 19  # Fetching holds a few copies of the candidates on the host.
 _CANDIDATE_BYTES = 48  # Its pair, slots, weight and edge, with some to spare.
 
 

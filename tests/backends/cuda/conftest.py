@@ -1,5 +1,3 @@
-from unittest import mock
-
 import pytest
 
 from graphbuild.backends.cuda import gpu_count, open_cuda
@@ -26,18 +24,19 @@ def any_gpu(request):
     return emulated_gpu(EmulatedCuda())
 
 
+@pytest.fixture
+def apart(monkeypatch):
+    """Gives each buffer its own allocation, so that compute-sanitizer sees where it ends."""
+    monkeypatch.setattr(Lane, "scratch", lambda lane, nbytes: lane._gpu.allocate(nbytes))
+
+
 @pytest.fixture(params=["sm_75", "sm_80", "sm_80-tight", *(REAL if gpu_count() else [])])
 def cuda(request):
-    """The CUDA back end: emulated and real, with ample memory and out of core.
-
-    "apart" gives each buffer its own allocation, so that compute-sanitizer sees where it ends.
-    """
+    """The CUDA back end: emulated and real, with ample memory and out of core."""
     device, *traits = request.param.split("-")
     budget = TIGHT if "tight" in traits else {}
+    if "apart" in traits:
+        request.getfixturevalue("apart")
     if device == "gpu":
-        backend = CudaBackend(request.getfixturevalue("real_gpu"), **budget)
-    else:
-        backend = emulated_backend(arch=int(device[3:]), **budget)
-    scratch = (lambda _, size: backend.gpu.allocate(size)) if "apart" in traits else Lane.scratch
-    with mock.patch.object(Lane, "scratch", scratch):
-        yield backend
+        return CudaBackend(request.getfixturevalue("real_gpu"), **budget)
+    return emulated_backend(arch=int(device[3:]), **budget)
