@@ -9,7 +9,7 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from graphbuild.backends import open_backend
-from graphbuild.budget import Budget, default_memory, default_threads
+from graphbuild.budget import GPU_BASE, Budget, default_memory, default_threads
 from graphbuild.config import GraphBuilderConfig, memory_bytes
 from graphbuild.errors import InputError
 from graphbuild.execute import Executor, Threads, local_workers, open_executor
@@ -48,7 +48,7 @@ class Site:
         """With as many threads as the budget allows, now that the input's size is known."""
         memory, wanted = self.budget.memory, self.executor.threads
         local = isinstance(self.executor, Threads)
-        gpu = self.on_gpu or (not local and self.device.startswith("cuda"))
+        gpu = self.on_gpu or (not local and self.executor.map(_is_gpu, [self.device])[0])
         budget = Budget.plan(memory, wanted, gpu, nodes, dim, planes)
         if not local and budget.threads < wanted:
             raise InputError(
@@ -67,11 +67,17 @@ def open_site(
     sharing = local_workers(config.workers, config.device) if config.scheduler == "local" else 1
     threads = config.threads or max(1, default_threads() // sharing)
     memory = memory_bytes(config.memory) or default_memory() // sharing
-    backend = open_backend(config.device) if config.scheduler is None else None
+    # A budget that cannot hold a GPU's host side as well means the CPU, unless a GPU is asked for.
+    device = "cpu" if config.device == "auto" and memory < 2 * GPU_BASE else config.device
+    backend = open_backend(device) if config.scheduler is None else None
     on_gpu = backend is not None and backend.kind == "cuda"
-    name = f"{backend.kind} ({backend.name})" if backend else f"{config.device} (Dask workers)"
+    name = f"{backend.kind} ({backend.name})" if backend else f"{device} (Dask workers)"
     budget = Budget.plan(memory, threads, on_gpu)
-    cluster = (config.scheduler, config.workers, budget.threads, config.device, folder, witness)
+    cluster = (config.scheduler, config.workers, budget.threads, device, folder, witness)
     # Our own threads call BLAS, whose threads would only get in their way.
     with threadpool_limits(1, "blas"), open_executor(*cluster) as executor:
-        yield Site(folder, budget, executor, config.device, name, on_gpu, Clock())
+        yield Site(folder, budget, executor, device, name, on_gpu, Clock())
+
+
+def _is_gpu(device: str) -> bool:
+    return open_backend(device).kind == "cuda"

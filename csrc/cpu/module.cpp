@@ -172,16 +172,6 @@ void bind_edges(nb::module_& m) {
       out[i] = cosine(node_at(src, i, rows.count), node_at(dst, i, rows.count));
     }
   });
-  m.def("count_nodes", [](Nodes nodes, nb::handle counts) {
-    const size_t size = nb::len(counts);
-    uint32_t* out = output<uint32_t>(counts, size);
-    nb::gil_scoped_release unlocked;
-    for (size_t i = 0, run; i < nodes.size(); i += run) {
-      const int64_t node = node_at(nodes, i, size);
-      for (run = 1; i + run < nodes.size() && node_at(nodes, i + run, size) == node;) ++run;
-      out[node] += uint32_t(run);
-    }
-  });
   nb::class_<Best>(m, "Best")
       .def(nb::init<size_t, size_t>())
       // `owners` ascends and names the node of each list.

@@ -1,17 +1,17 @@
 """The CPU and CUDA back ends, behind `protocol.Backend`."""
 
 import threading
-from importlib.util import find_spec
 
 from graphbuild.backends.protocol import Backend
 from graphbuild.progress import log
 
 _opened: dict[str, Backend] = {}
-_opening = threading.Lock()
+_opening = threading.RLock()
 
 
 def open_backend(device: str) -> Backend:
-    """This process's back end for auto, cpu, cuda or cuda:N."""
+    """This process's one back end for auto, cpu, cuda or cuda:N."""
+    device = "cuda:0" if device == "cuda" else device
     with _opening:
         if device not in _opened:
             _opened[device] = _open(device)
@@ -19,18 +19,18 @@ def open_backend(device: str) -> Backend:
 
 
 def _open(device: str) -> Backend:
-    from graphbuild.backends.cpu import CpuBackend
+    if device == "cpu":
+        from graphbuild.backends.cpu import CpuBackend
 
-    if device == "cpu" or (device == "auto" and not find_spec("cupy")):
         return CpuBackend()
     from graphbuild.backends import cuda
 
     if device != "auto":
-        return cuda.open_cuda(int(device.partition(":")[2] or 0))
+        return cuda.open_cuda(int(device.partition(":")[2]))
     try:
-        return cuda.open_cuda(0)
+        return open_backend("cuda")
     except cuda.NoGpuError:
-        return CpuBackend()
+        return open_backend("cpu")
     except cuda.GpuFailedError as fault:
         log.warning("THE GPU IS NOT USED, and this build runs on the CPU. %s", fault)
-        return CpuBackend()
+        return open_backend("cpu")

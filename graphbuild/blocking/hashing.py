@@ -66,7 +66,7 @@ def hash_nodes(rows: Table, planes: Planes, device: str, folder: Path, executor:
         Table.create(folder / f"keys-{rounds}", np.uint32, rows.count, rounds * words),
         Table.create(folder / f"round-keys-{rounds}", np.uint32, rounds * rows.count, words),
     )
-    most = min((8 << 20) // keys.by_node.row_bytes, (1 << 34) // planes.normals.size)
+    most = min((8 << 20) // keys.by_node.row_bytes, (1 << 34) // (1 + planes.normals.size))
     spans = list(rows.spans(min(16 << 20, most * rows.row_bytes)))
     with Progress("Hashing", len(spans)) as progress:
         executor.map(partial(_hash_span, rows, planes, keys, device), spans, progress)

@@ -35,7 +35,9 @@ def list_entries(lister: Lister, task: Task, seconds: dict[str, float]) -> Itera
         with muted():  # Each rung is a join of its own, and would report the whole task done.
             lists = lister.lists(np.sort(nodes[start : start + lister.nodes_at_once]), seconds)
         pulse(min(1.0, (start + lister.nodes_at_once) / len(nodes)))
-        yield Edges(lists.src.astype(dtype), lists.dst.astype(dtype), np.float32(lists.cosines))
+        yield Edges(
+            lists.src.astype(dtype), lists.dst.astype(dtype), lists.cosines.astype(np.float32)
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,7 @@
 
 import io
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -56,7 +57,7 @@ class Survey:
     def kept(self) -> bytes:
         """What another machine's floating point might choose otherwise, for a resume to reuse."""
         file = io.BytesIO()
-        chosen = vars(self.projection) | {"centroids": self.layout.centroids}
+        chosen: dict[str, Any] = vars(self.projection) | {"centroids": self.layout.centroids}
         np.savez(file, candidates=self.candidates, needs=self.needs, **chosen)
         return file.getvalue()
 

@@ -37,7 +37,7 @@ def find_shaped(
         forget_strangers(parts, everything, of_lists=True)
 
     if goal.max_neighbors:
-        keys = plan.hash and hashed(plan.hash, survey, site, site.budget)
+        keys = hashed(plan.hash, survey, site, site.budget) if plan.hash else None
         found = Found(plan, state.parts(plan), Recall(), cell_sizes(survey), keys, 0, 0)
         if keys:
             with site.clock("audit"):

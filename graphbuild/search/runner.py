@@ -1,6 +1,5 @@
 """Runs the tasks that are not done."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -18,7 +17,7 @@ Produce = Callable[[Task, dict[str, float]], Iterator[Edges]]
 class Runner:
     executor: Executor
     ran: set[tuple[str, str]] = field(default_factory=set)  # By this process: parts, task.
-    kernel_seconds: Counter[str] = field(default_factory=Counter)
+    kernel_seconds: dict[str, float] = field(default_factory=dict)
 
     def run(
         self, label: str, produce: Produce, tasks: Sequence[Task], parts: Parts
@@ -35,7 +34,8 @@ class Runner:
             ):
                 done[record.task] = record
                 self.ran.add((parts.name, record.task))
-                self.kernel_seconds.update(record.seconds)
+                for kernel, seconds in record.seconds.items():
+                    self.kernel_seconds[kernel] = self.kernel_seconds.get(kernel, 0) + seconds
         return done
 
     def resumed(self, parts: Parts, tasks: Sequence[str]) -> int:

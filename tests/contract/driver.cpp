@@ -1,0 +1,58 @@
+// Runs one join with kernels that this processor lacks: cross-compiled, or through SIMDe.
+// The job comes on stdin as foreign.py writes it, and (src, dst, weight) leave on stdout.
+#include <fcntl.h>
+
+#include <cstdio>
+#include <deque>
+#include <vector>
+
+#include "join.hpp"
+
+using namespace graphbuild;
+
+template <class T>
+T value() {
+  T out;
+  if (std::fread(&out, sizeof out, 1, stdin) != 1) std::exit(2);
+  return out;
+}
+
+template <class T>
+const T* array() {
+  static std::deque<std::vector<char>> kept;
+  const int64_t size = value<int64_t>();
+  if (size < 0) return nullptr;
+  std::vector<char>& bytes = kept.emplace_back(size + 1);
+  if (std::fread(bytes.data(), 1, size, stdin) != size_t(size)) std::exit(2);
+  return reinterpret_cast<const T*>(bytes.data());
+}
+
+Table table() {
+  const char* path = array<char>();
+  if (!path) return {};
+  return {nullptr, open(path, O_RDONLY), value<int64_t>(), value<int64_t>(), value<int64_t>()};
+}
+
+Groups groups() {
+  return {array<int64_t>(), array<int64_t>(), array<int32_t>(), value<int64_t>(), table(), table()};
+}
+
+int main() {
+  const Tiles tiles{table(),          table(),          groups(),         groups(),
+                    array<int64_t>(), array<int64_t>(), value<int64_t>(), value<int64_t>() != 0,
+                    value<double>(),  value<int32_t>(), array<int8_t>(),  value<int64_t>(),
+                    value<int64_t>(), table(),          value<int32_t>(), value<int32_t>()};
+  const auto join = std::make_unique<Join>(KERNELS);
+  join->start(tiles);
+  const size_t capacity = 2 * Scorer::STRIP_PAIRS;
+  const std::unique_ptr<int32_t[]> src(new int32_t[capacity]), dst(new int32_t[capacity]);
+  const std::unique_ptr<float[]> weight(new float[capacity]);
+  for (Join::State state = Join::FULL; state != Join::ENDED;) {
+    EdgeBuffer out{src.get(), dst.get(), weight.get(), capacity, 0, false};
+    state = join->advance(out);
+    for (size_t i = 0; i < out.count; ++i) {
+      const struct { int32_t src, dst; float weight; } edge{src[i], dst[i], weight[i]};
+      std::fwrite(&edge, sizeof edge, 1, stdout);
+    }
+  }
+}

@@ -1,0 +1,99 @@
+"""Back ends whose joins run in driver.cpp: NEON under qemu, AVX-512 through SIMDe, and ASan."""
+
+import os
+import shutil
+import struct
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from graphbuild.backends.cpu import CpuBackend
+from graphbuild.backends.protocol import CellRule, KeyRule
+from graphbuild.edges import Edges
+
+HERE = Path(__file__).parent
+SOURCE = HERE.parents[1] / "csrc" / "cpu"
+SIMDE = Path("/usr/include/simde/x86/avx512.h")
+# The compiler and its flags, the kernels' name, and what runs the program.
+TOOLS = {
+    "neon-qemu": (
+        ["aarch64-linux-gnu-g++", "-static", "-march=armv8.2-a+dotprod"],
+        "neon",
+        ["qemu-aarch64", "-cpu", "max"],
+    ),
+    "avx512-simde": (
+        ["g++", "-Wno-psabi", "-DSIMDE_ENABLE_NATIVE_ALIASES", "-include", str(SIMDE)],
+        "avx512",
+        [],
+    ),
+    "portable-asan": (
+        ["g++", "-fsanitize=address,undefined", "-fwrapv", "-fno-sanitize-recover=all"],
+        "portable",
+        [],
+    ),
+}
+
+
+class ForeignBackend(CpuBackend):
+    def __init__(self, name, folder):
+        super().__init__()
+        compiler, isa, runner = TOOLS[name]
+        needs = [shutil.which(tool[0]) for tool in (compiler, runner) if tool]
+        if not all(needs) or (isa == "avx512" and not SIMDE.exists()):
+            pytest.skip(f"{name} needs g++-aarch64-linux-gnu, qemu-user and libsimde-dev")
+        flags = ["-std=c++17", "-O1", f"-I{SOURCE}", f"-DKERNELS={isa}_kernels"]
+        names = ("join", "filter", "scorer", f"isa_{isa}")
+        files = [HERE / "driver.cpp", *(SOURCE / f"{name}.cpp" for name in names)]
+        objects = [folder / f"{file.stem}.o" for file in files]
+
+        def translate(file, target):
+            command = compiler if "isa" in file.stem or isa != "avx512" else ["g++"]
+            subprocess.run([*command, *flags, "-c", file, "-o", target], check=True)
+
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(translate, files, objects))
+        linked = subprocess.run([*compiler, *objects, "-o", folder / "driver"])
+        if linked.returncode and "asan" in name:
+            pytest.skip("this compiler has no sanitizers")
+        self.name, self._command = name, [*runner, folder / "driver"]
+
+    def join(self, space, tiles, seconds):
+        rule = tiles.rule
+        cells = (rule.centroids, rule.low, rule.high) if type(rule) is CellRule else (None, -1, 0)
+        keys = (rule.keys, rule.words, rule.round) if type(rule) is KeyRule else (None, 0, 0)
+        limit = space.limit(tiles.threshold)
+        job = [
+            *map(_table, (space.rows, space.codes)),
+            *map(_groups, (tiles.left, tiles.right)),
+            *map(_array, (tiles.first, tiles.last)),
+            struct.pack("<qqdi", tiles.step, tiles.directed, tiles.threshold, limit),
+            _array(cells[0]) + struct.pack("<qq", *cells[1:]),
+            _table(keys[0]) + struct.pack("<ii", *keys[1:]),
+        ]
+        environment = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}
+        ran = subprocess.run(
+            self._command, input=b"".join(job), stdout=subprocess.PIPE, check=True, env=environment
+        )
+        edges = np.frombuffer(ran.stdout, "i4,i4,f4")
+        yield Edges(*(edges[column].copy() for column in edges.dtype.names))
+
+
+def _array(array):
+    if array is None:
+        return struct.pack("<q", -1)
+    return struct.pack("<q", array.nbytes) + array.tobytes()
+
+
+def _table(table):
+    if table is None:
+        return _array(None)
+    shape = struct.pack("<qqq", table.count, table.width, table.dtype.itemsize)
+    return _array(np.frombuffer(bytes(table.path), np.uint8)) + shape
+
+
+def _groups(groups):
+    arrays = b"".join(map(_array, (groups.nodes, groups.starts, groups.cells)))
+    return arrays + struct.pack("<q", len(groups)) + _table(groups.codes) + _table(groups.rows)

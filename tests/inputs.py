@@ -1,0 +1,52 @@
+"""Seeded vectors of the shapes that break similarity joins."""
+
+import numpy as np
+
+
+def clusters(rng, count, dim):
+    centres = rng.standard_normal((1 + count // 40, dim))
+    spread = np.exp(rng.uniform(-4, 0, (count, 1)))
+    return centres[rng.integers(len(centres), size=count)] + spread * rng.normal(size=(count, dim))
+
+
+def isotropic(rng, count, dim):
+    return rng.standard_normal((count, dim))
+
+
+def cone(rng, count, dim):
+    return 1 + clusters(rng, count, dim) * 10.0 ** -rng.integers(1, 5)
+
+
+def ties(rng, count, dim):
+    """Small integers, whose cosines often equal a round threshold, and some zero rows."""
+    return rng.integers(-1, 3, (count, dim)) * (rng.random((count, dim)) < 3 / dim)
+
+
+def copies(rng, count, dim):
+    originals = rng.standard_normal((rng.integers(1, 6), dim))
+    return originals[rng.integers(len(originals), size=count)] * rng.choice([1, 2, -1], (count, 1))
+
+
+def outliers(rng, count, dim):
+    """A tight crowd sets the codes' scale, and the rest lie far outside it."""
+    far = rng.random((count, 1)) < 0.04
+    return np.where(far, clusters(rng, count, dim), 1 + 1e-3 * rng.standard_normal((count, dim)))
+
+
+def magnitudes(rng, count, dim):
+    return clusters(rng, count, dim) * 10.0 ** rng.integers(-30, 30, (count, 1))
+
+
+SHAPES = (clusters, isotropic, cone, ties, copies, outliers, magnitudes)
+
+
+def skewed(rng, count, dim=24, cliques=(300, 120)):
+    """Mostly lone rows, some pairs, and a few cliques whose pairs lie near a cosine of 0.9."""
+    rows = rng.standard_normal((count, dim))
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    start = 0
+    for size in (*cliques, *[2] * (count // 20)):
+        noise = rng.standard_normal((size, dim)) * 0.3 / dim**0.5
+        rows[start : start + size] = rows[start] + noise
+        start += size
+    return rng.permutation(rows).astype(np.float32)

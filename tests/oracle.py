@@ -1,0 +1,66 @@
+"""What a graph should hold, by plain float64 NumPy."""
+
+import numpy as np
+import pyarrow.dataset as ds
+
+TIE = 1e-12
+
+
+def cosines(rows, side_start=None):
+    """The matrix of cosines, with -inf where two rows may not be linked."""
+    rows = np.asarray(rows, np.float64)
+    # A power of two changes no cosine, and keeps the squares in range.
+    rows = np.ldexp(rows, -np.frexp(np.abs(rows).max(axis=1, initial=0))[1][:, None])
+    squares = (rows**2).sum(axis=1)
+    with np.errstate(invalid="ignore"):
+        scores = np.clip(rows @ rows.T / np.sqrt(np.outer(squares, squares)), -1, 1)
+    scores[np.isnan(scores) | np.eye(len(rows), dtype=bool)] = -np.inf
+    if side_start is not None:
+        side = np.arange(len(rows)) >= side_start
+        scores[side[:, None] == side] = -np.inf
+    return scores
+
+
+def reaching(scores, threshold):
+    return scores >= threshold - TIE
+
+
+def best(scores, k):
+    """Whether each pair is among the k best of either end; ties go to the lower node."""
+    rank = np.argsort(np.argsort(-scores, axis=1, kind="stable"), axis=1)
+    listed = (rank < k) & (scores > -np.inf)
+    return listed | listed.T
+
+
+def collide(rows, splits, rounds, seed):
+    """Whether each pair shares a bucket in some round of NSL's hash."""
+    random, met = np.random.RandomState(seed), np.zeros((len(rows), len(rows)), bool)
+    for _ in range(rounds):
+        bits = np.asarray(rows, np.float64) @ (random.rand(splits, rows.shape[1]) * 2 - 1).T > 0
+        key = np.unique(bits, axis=0, return_inverse=True)[1].reshape(-1)
+        met |= key[:, None] == key
+    return met
+
+
+def stored(graph):
+    """src, dst and weight as another reader finds them, sorted."""
+    table = ds.dataset(graph.path / "edges").to_table()
+    src, dst, weight = (table[name].to_numpy() for name in ("src", "dst", "weight"))
+    order = np.lexsort((dst, src))
+    return src[order], dst[order], weight[order]
+
+
+def check_subset(graph, scores, due):
+    """Asserts that the graph has only due edges, once each and rightly weighted. Gives recall."""
+    src, dst, weight = stored(graph)
+    assert graph.num_nodes == len(scores) and graph.num_edges == len(src)
+    assert (src < dst).all() and due[src, dst].all()
+    assert len(np.unique(src.astype(np.int64) * len(scores) + dst)) == len(src)
+    assert weight.dtype == np.float32 and (np.abs(weight) <= 1).all()
+    assert (np.abs(weight - scores[src, dst]) <= 1e-6).all()
+    total = np.count_nonzero(np.triu(due, 1))
+    return len(src) / total if total else 1.0
+
+
+def check(graph, scores, due):
+    assert check_subset(graph, scores, due) == 1
