@@ -6,9 +6,13 @@ import numpy as np
 
 MAX_DIMENSION: int
 MAX_RECORD_BYTES: int
+MAX_ID_BYTES: int
 MAX_NESTING: int
 ZERO_ROW: int
 NOT_FINITE_ROW: int
+
+# A path, and the start and stop of some of the file's bytes.
+Range: TypeAlias = tuple[str, int, int]
 
 # Integer IDs and None, or offsets and bytes; then values, lengths, faults and their details.
 Decoded: TypeAlias = tuple[
@@ -21,8 +25,25 @@ def crc32c(buffer: Any, seed: int = 0) -> int:
 def is_header(head: bytes, /) -> bool:
     """Whether these bytes start with a record's length and its checksum."""
 
-def survey(descriptor: int, start: int, size: int, span: int, /) -> tuple[int, int]:
-    """Passes about `span` bytes of whole records: where it stopped, and their likely number."""
+def survey(ranges: list[tuple[str, int, int, int]], /) -> list[tuple[int, int, int]]:
+    """For each range, given with its file's size: start, stop and count of its TFRecords.
+
+    They are the whole records that start in it. A file of another format has none.
+    """
+
+def copy(
+    ranges: list[Range],
+    examples: tuple[str, str, bool] | None,
+    file: SharedFile,
+    dim: int,
+    first: int,
+    room: int,
+) -> tuple[list[int], np.ndarray, np.ndarray, np.ndarray]:
+    """Stages some of the first ranges: their counts of rows, the rows' hashes, and their IDs.
+
+    `examples` names the ID and the embedding and says whether IDs are integers. Without it, the
+    ranges hold float32 rows. See csrc/io/copier.hpp.
+    """
 
 def encode_examples(
     offsets: np.ndarray,
@@ -39,6 +60,34 @@ def hash_rows(rows: np.ndarray) -> np.ndarray:
     """For each float32 or float64 row: ZERO_ROW, NOT_FINITE_ROW or a 64-bit hash."""
 
 def hash_ids(offsets: np.ndarray, data: Any, /) -> np.ndarray: ...
+def hash_nodes(first: int, id_hashes: np.ndarray, row_hashes: np.ndarray, /) -> int:
+    """The sum, modulo 2**64, of a hash of each node's number, ID and row."""
+
+def reserve(descriptor: int, size: int, /) -> None:
+    """Claims a file's blocks where that is cheap. Raises OSError if the disk lacks them."""
+
+class SharedFile:
+    local: bool  # Whether it is on a file system that is known to be this machine's.
+    def __init__(self, descriptor: int, /) -> None: ...
+    def write(self, at: int, buffer: Any, busy: bool = False) -> None:
+        """From any thread. With `busy` it acts as if another were writing."""
+
+class NodesEncoder:
+    def __init__(self, id_kind: int, wide: bool, sided: bool, /) -> None: ...
+    def bound(self, rows: int, id_bytes: int, /) -> int: ...
+    def row_group(
+        self, first: int, offsets: np.ndarray, data: Any, side: int, at: int, /
+    ) -> tuple[np.ndarray, list[int]]:
+        """The bytes that belong at `at` in the file, and what the footer says of them."""
+
+    def footer(self, groups: list[list[int]], created_by: str, /) -> np.ndarray: ...
+
+class SeenHashes:
+    def __init__(self, slice: int, slices: int, expected: int, /) -> None: ...
+    def add(self, ranges: list[Range], /) -> None:
+        """Notes those of the stored ID hashes that fall in this slice."""
+
+    def take_repeated(self) -> np.ndarray: ...
 
 class SeenIds:
     def add(self, offsets: np.ndarray, data: Any, picked: np.ndarray, start: int, /) -> np.ndarray:

@@ -57,25 +57,28 @@ class Decoder {
   Decoder(std::string id_name, std::string embedding_name)
       : id_name_(std::move(id_name)), embedding_name_(std::move(embedding_name)) {}
 
+  // About this many bytes will come before the next `take`.
+  void expect(size_t bytes) { expected_bytes_ = bytes; }
+
   void feed(Bytes chunk) {
-    expected_bytes_ = chunk.size();
-    if (pending_.empty()) {
-      append(pending_, add_records(chunk));
-    } else {
-      append(pending_, chunk);
+    // Only the record that spans the cut is copied: first its header, then the rest.
+    while (!pending_.empty() && !chunk.empty()) {
+      const bool whole_header = pending_.size() >= kHeaderBytes;
+      const size_t size = whole_header ? load<uint64_t>(pending_.data()) + kFrameBytes : kHeaderBytes;
+      const Bytes part = chunk.substr(0, lost_ ? chunk.size() : size - pending_.size());
+      pending_.reserve(size);  // Growing by doubling would hold a large record twice.
+      append(pending_, part);
+      chunk.remove_prefix(part.size());
       pending_.erase(pending_.begin(), pending_.end() - add_records(view(pending_)).size());
     }
-    // Room for the whole record at once: growing by doubling would hold it twice.
-    if (pending_.size() >= kHeaderBytes) {
-      const size_t needed = load<uint64_t>(pending_.data()) + kFrameBytes + chunk.size();
-      if (pending_.capacity() < needed) pending_.reserve(needed + chunk.size());
-    }
+    if (!chunk.empty()) append(pending_, add_records(chunk));
   }
 
   // The stream ends here.
   void finish() {
     if (!pending_.empty() && !lost_) add_fault(kCutShort, pending_.size());
     pending_.clear();
+    lost_ = false;
   }
 
   // Flattened, so that the nested visitors keep their cursors in registers.

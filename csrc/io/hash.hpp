@@ -1,12 +1,19 @@
 // 64-bit hashes of IDs and rows. They make the input digest, so changing them ends every resume.
 #pragma once
 
+#include <limits>
+#include <type_traits>
+
 #include "io/bytes.hpp"
 
 namespace graphbuild::io {
 
+inline auto multiply(uint64_t a, uint64_t b) {
+  return __extension__ static_cast<unsigned __int128>(a) * b;
+}
+
 inline uint64_t fold(uint64_t a, uint64_t b) {
-  const auto product = __extension__ static_cast<unsigned __int128>(a) * b;
+  const auto product = multiply(a, b);
   return uint64_t(product) ^ uint64_t(product >> 64);
 }
 
@@ -29,11 +36,22 @@ inline uint64_t hash_bytes(Bytes bytes) {
   return hash;
 }
 
+// The two low bits are clear, for SeenHashes.
+inline uint64_t hash_id(Bytes id) { return hash_bytes(id) << 2; }
+
+// A node's term of the input digest. The terms are summed, so any task can add any nodes.
+inline uint64_t hash_node(uint64_t node, uint64_t id_hash, uint64_t row_hash) {
+  const uint64_t words[4] = {node, id_hash, row_hash, 0};
+  return hash_bytes(Bytes(reinterpret_cast<const char*>(words), sizeof words));
+}
+
 // Two row hashes are reserved, so that one pass also finds these rows.
 constexpr uint64_t kZeroRow = 0, kNotFiniteRow = 1;
 
-template <class Word, int kFractionBits>
-uint64_t hash_floats(const void* row, size_t count) {
+template <class Float>
+uint64_t hash_row(const void* row, size_t count) {
+  using Word = std::conditional_t<sizeof(Float) == 4, uint32_t, uint64_t>;
+  constexpr int kFractionBits = std::numeric_limits<Float>::digits - 1;
   constexpr Word kSign = Word(1) << (8 * sizeof(Word) - 1);
   const char* at = static_cast<const char*>(row);
   Word any = 0, carries = 0;  // Adding 1 to an exponent of all ones carries into the sign bit.
@@ -49,15 +67,15 @@ uint64_t hash_floats(const void* row, size_t count) {
 }
 
 inline uint64_t hash_row(const float* row, size_t count, std::vector<float>&) {
-  return hash_floats<uint32_t, 23>(row, count);
+  return hash_row<float>(row, count);
 }
 
 // A row that float32 holds is hashed as float32, so the type of its batch makes no difference.
 inline uint64_t hash_row(const double* row, size_t count, std::vector<float>& narrow) {
   narrow.resize(count);
   for (size_t i = 0; i < count; ++i)
-    if ((narrow[i] = float(row[i])) != row[i]) return hash_floats<uint64_t, 52>(row, count);
-  return hash_floats<uint32_t, 23>(narrow.data(), count);
+    if ((narrow[i] = float(row[i])) != row[i]) return hash_row<double>(row, count);
+  return hash_row<float>(narrow.data(), count);
 }
 
 }  // namespace graphbuild::io

@@ -1,13 +1,15 @@
 // graphbuild._io; graphbuild/_io.pyi describes it. Every loop runs with the GIL released.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
-#include <nanobind/stl/pair.h>
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
 
-#include <unordered_map>
-
-#include "io/decoder.hpp"
-#include "io/hash.hpp"
+#include "io/copier.hpp"
+#include "io/nodes.hpp"
+#include "io/repeats.hpp"
 #include "io/survey.hpp"
 
 namespace nb = nanobind;
@@ -43,15 +45,30 @@ class Strings {
       throw nb::value_error("the offsets do not fit the data");
   }
   size_t size() const { return offsets_.size() - 1; }
-  Bytes operator[](size_t i) const {
-    const int64_t* at = offsets_.data() + i;
-    return data_.bytes().substr(size_t(at[0]), size_t(at[1] - at[0]));
-  }
+  Bytes operator[](size_t i) const { return between(i, i + 1); }
+  Bytes bytes() const { return between(0, size()); }
 
  private:
+  Bytes between(size_t first, size_t last) const {
+    const int64_t* at = offsets_.data();
+    return Bytes(data_.bytes().data() + at[first], size_t(at[last] - at[first]));
+  }
+
   Input<int64_t> offsets_;
   Borrowed data_;
 };
+
+// From a list of (path, start, stop, ...).
+std::vector<Range> to_ranges(const nb::list& list) {
+  std::vector<Range> ranges;
+  for (nb::handle item : list) {
+    PyObject* encoded = nullptr;
+    if (!PyUnicode_FSConverter(nb::object(item[0]).ptr(), &encoded)) throw nb::python_error();
+    const auto path = nb::steal<nb::bytes>(encoded);
+    ranges.push_back({path.c_str(), nb::cast<uint64_t>(item[1]), nb::cast<uint64_t>(item[2])});
+  }
+  return ranges;
+}
 
 // Hands a vector's memory to NumPy, as an array of T.
 template <class T, class Item>
@@ -133,24 +150,135 @@ nb::object encode_examples(Input<int64_t> offsets, nb::handle data, bool numbers
   return to_numpy<uint8_t>(std::move(out));
 }
 
-struct SeenIds {
-  std::unordered_map<std::string, int64_t> latest;
-
-  nb::object add(Input<int64_t> offsets, nb::handle data, Input<int64_t> picked, int64_t start) {
-    const Strings ids(offsets, data);
-    return tabulate<int64_t>(picked.size(), [&](size_t i) {
-      const int64_t row = picked.data()[i];
-      if (size_t(row) >= ids.size()) throw std::out_of_range("no such ID");
-      return std::exchange(latest.try_emplace(std::string(ids[row]), -1).first->second, start + row);
-    });
+nb::list survey(const nb::list& list) {
+  const std::vector<Range> ranges = to_ranges(list);
+  std::vector<uint64_t> sizes;
+  for (nb::handle item : list) sizes.push_back(nb::cast<uint64_t>(item[3]));
+  std::vector<Records> found;
+  {
+    nb::gil_scoped_release released;
+    for (size_t i = 0; i < ranges.size(); ++i) found.push_back(Survey(ranges[i], sizes[i]).count());
   }
-};
+  nb::list results;
+  for (const Records& r : found) results.append(nb::make_tuple(r.start, r.stop, r.count));
+  return results;
+}
+
+[[noreturn]] void raise_errno(int number) {
+  errno = number;
+  PyErr_SetFromErrno(PyExc_OSError);
+  throw nb::python_error();
+}
+
+nb::tuple copy(const nb::list& list, std::optional<std::tuple<std::string, std::string, bool>> examples,
+               SharedFile& file, size_t dim, uint64_t first, uint64_t room) {
+  if (!dim) throw nb::value_error("rows have at least one value");
+  const std::vector<Range> ranges = to_ranges(list);
+  Copier copier(file, dim, first, room);
+  if (nb::gil_scoped_release released; examples) {
+    const auto& [id_name, embedding_name, integer_ids] = *examples;
+    copier.copy_examples(ranges, Decoder(id_name, embedding_name), integer_ids);
+  } else {
+    copier.copy_rows(ranges);
+  }
+  if (copier.failure) raise_errno(copier.failure);
+  return nb::make_tuple(copier.counts, to_numpy<uint64_t>(std::move(copier.hashes)),
+                        to_numpy<int64_t>(std::move(copier.id_offsets)),
+                        to_numpy<uint8_t>(std::move(copier.id_bytes)));
+}
+
+void bind_staging(nb::module_& m) {
+  m.def("hash_rows", &hash_rows<float>, "rows"_a.noconvert());
+  m.def("hash_rows", &hash_rows<double>, "rows"_a.noconvert());
+  m.def("hash_ids", [](Input<int64_t> offsets, nb::handle data) {
+    const Strings ids(offsets, data);
+    return tabulate<uint64_t>(ids.size(), [&](size_t i) { return hash_id(ids[i]); });
+  });
+  m.def("hash_nodes", [](uint64_t first, Input<uint64_t> ids, Input<uint64_t> rows) {
+    if (ids.size() != rows.size()) throw nb::value_error("every row needs one ID");
+    nb::gil_scoped_release released;
+    uint64_t sum = 0;
+    for (size_t i = 0; i < ids.size(); ++i) sum += hash_node(first + i, ids(i), rows(i));
+    return sum;
+  });
+
+  nb::class_<SeenHashes>(m, "SeenHashes")
+      .def(nb::init<uint64_t, uint64_t, size_t>(), nb::call_guard<nb::gil_scoped_release>())
+      .def("add", [](SeenHashes& self, const nb::list& list) {
+        const std::vector<Range> ranges = to_ranges(list);
+        bool whole = true;
+        {
+          nb::gil_scoped_release released;
+          Buffer window(kWindowBytes);
+          for (const Range& range : ranges)
+            whole &= each_window(range, window, [&](Bytes hashes) { self.add(hashes); });
+        }
+        if (!whole) raise_errno(EIO);
+      })
+      .def("take_repeated", [](SeenHashes& self) {
+        std::vector<uint64_t> found;
+        {
+          nb::gil_scoped_release released;
+          found = self.take_repeated();
+        }
+        return to_numpy<uint64_t>(std::move(found));
+      });
+
+  nb::class_<SeenIds>(m, "SeenIds")
+      .def(nb::init<>())
+      .def("add", [](SeenIds& self, Input<int64_t> offsets, nb::handle data, Input<int64_t> picked,
+                     int64_t start) {
+        const Strings ids(offsets, data);
+        return tabulate<int64_t>(picked.size(), [&](size_t i) {
+          if (size_t(picked(i)) >= ids.size()) throw std::out_of_range("no such ID");
+          return self.add(ids[picked(i)], start + picked(i));
+        });
+      });
+
+  m.def("reserve", [](int descriptor, uint64_t size) {
+    if (const int failure = reserve(descriptor, size)) raise_errno(failure);
+  });
+  nb::class_<SharedFile>(m, "SharedFile")
+      .def(nb::init<int>())
+      .def_prop_ro("local", &SharedFile::local)
+      .def("write", [](SharedFile& self, uint64_t at, nb::handle buffer, bool busy) {
+        const Borrowed data(buffer);
+        int failure;
+        {
+          nb::gil_scoped_release released;
+          failure = self.write(at, data.bytes(), busy);
+        }
+        if (failure) raise_errno(failure);
+      }, "at"_a, "buffer"_a, "busy"_a = false);
+
+  nb::class_<NodesEncoder>(m, "NodesEncoder")
+      .def("__init__", [](NodesEncoder* self, int ids, bool wide, bool sided) {
+        new (self) NodesEncoder(IdKind(ids), wide, sided);
+      })
+      .def("bound", &NodesEncoder::bound)
+      .def("row_group", [](const NodesEncoder& self, int64_t first, Input<int64_t> offsets,
+                           nb::handle data, int side, uint64_t at) {
+        const Strings ids(offsets, data);
+        NodeGroup group;
+        Buffer out;
+        {
+          nb::gil_scoped_release released;
+          out = self.row_group(first, ids, side, at, group);
+        }
+        return nb::make_tuple(to_numpy<uint8_t>(std::move(out)), group);
+      })
+      .def("footer", [](const NodesEncoder& self, const std::vector<NodeGroup>& groups,
+                        const std::string& created_by) {
+        return to_numpy<uint8_t>(self.footer(groups, created_by));
+      });
+}
 
 }  // namespace
 
 NB_MODULE(_io, m) {
   m.attr("MAX_DIMENSION") = kMaxDimension;
   m.attr("MAX_RECORD_BYTES") = kMaxRecordBytes;
+  m.attr("MAX_ID_BYTES") = kMaxIdBytes;
   m.attr("MAX_NESTING") = kMaxNesting;
   m.attr("ZERO_ROW") = kZeroRow;
   m.attr("NOT_FINITE_ROW") = kNotFiniteRow;
@@ -163,21 +291,16 @@ NB_MODULE(_io, m) {
   m.def("is_header", [](nb::bytes head) {
     return head.size() >= kHeaderBytes && is_header(head.c_str());
   });
-  m.def("survey", &survey, nb::call_guard<nb::gil_scoped_release>());
+  m.def("survey", &survey);
+  m.def("copy", &copy, "ranges"_a, "examples"_a.none(), "file"_a, "dim"_a, "first"_a, "room"_a);
   m.def("encode_examples", &encode_examples);
-  m.def("hash_rows", &hash_rows<float>, "rows"_a.noconvert());
-  m.def("hash_rows", &hash_rows<double>, "rows"_a.noconvert());
-  m.def("hash_ids", [](Input<int64_t> offsets, nb::handle data) {
-    const Strings ids(offsets, data);
-    return tabulate<uint64_t>(ids.size(), [&](size_t i) { return hash_bytes(ids[i]); });
-  });
-
-  nb::class_<SeenIds>(m, "SeenIds").def(nb::init<>()).def("add", &SeenIds::add);
+  bind_staging(m);
 
   nb::class_<Decoder>(m, "Decoder")
       .def(nb::init<std::string, std::string>())
       .def("feed", [](Decoder& self, nb::handle chunk) {
         const Borrowed data(chunk);
+        self.expect(data.bytes().size());
         return decode(self, [&] { self.feed(data.bytes()); });
       })
       .def("finish", [](Decoder& self) { return decode(self, [&] { self.finish(); }); })

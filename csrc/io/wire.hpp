@@ -35,7 +35,7 @@ struct Field {
   Bytes bytes;          // Any other value.
 };
 
-[[gnu::noinline]] inline size_t group_size(Bytes rest, uint64_t number, int depth);
+inline size_t group_size(Bytes rest, uint64_t number, int depth);
 
 inline bool take_field(Bytes& rest, Field& field, int depth = 0) {
   uint64_t key, size = 0;

@@ -4,15 +4,12 @@ import mmap
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from graphbuild.errors import InputError
-from graphbuild.sources.batch import BATCH_VALUES, Batch, Batches, Span, check_matrix
+from graphbuild.sources.batch import PEEK_ROWS, Batch, Batches, Span, batch_rows, check_matrix
 from graphbuild.sources.faults import Fault
-from graphbuild.sources.ids import from_python, nulls
+from graphbuild.sources.ids import Ids, from_python
 from graphbuild.sources.options import ReadOptions
-
-MAX_BATCH_ROWS = 16384
 
 
 class Array:
@@ -34,27 +31,26 @@ class Array:
         self._pages = _read_only_mapping(self.rows)
 
     def spans(self, options: ReadOptions) -> list[Span]:
-        return [Span(self.rows.nbytes, len(self.rows))]
+        count, step = len(self.rows), batch_rows(self.rows.shape[-1], self.rows.itemsize)
+        bounds = [(start, min(start + step, count)) for start in range(0, count, step)]
+        return [Span(self.rows[a:b].nbytes, b - a, a, b) for a, b in bounds]
 
     def read(self, span: Span, options: ReadOptions) -> Batches:
-        step = min(MAX_BATCH_ROWS, BATCH_VALUES // max(1, self.rows.shape[-1]))
-        for start in range(0, len(self.rows), step):
-            rows = slice(start, start + step)
-            ids = None if self.ids is None else self._ids(rows)
-            batch = Batch.of_matrix(start, ids, self.rows[rows])
-            if ids is not None:
-                batch.mark(nulls(ids), Fault.NULL_ID)
-            if self._mask is not None:
-                batch.mark(self._mask[rows].any(axis=1), Fault.NULL_VALUE)
-            batch.progress = (start + len(batch)) / len(self.rows)
-            yield batch
-            if self._pages:  # Mapped pages would count against the memory budget.
-                self._pages.madvise(mmap.MADV_DONTNEED)
+        rows = slice(span.start, span.stop)
+        ids = None if self.ids is None else self._ids(rows)
+        batch = Batch.of_matrix(span.start, ids, self.rows[rows])
+        if self._mask is not None:
+            batch.mark(self._mask[rows].any(axis=1), Fault.NULL_VALUE)
+        batch.progress = 1.0
+        yield batch
+        if self._pages:  # Mapped pages would count against the memory budget.
+            self._pages.madvise(mmap.MADV_DONTNEED)
 
     def peek(self, options: ReadOptions) -> Batches:
-        return self.read(Span(0), options)
+        for start in range(0, len(self.rows), PEEK_ROWS):
+            yield from self.read(Span(0, None, start, start + PEEK_ROWS), options)
 
-    def _ids(self, rows: slice) -> pa.Array:
+    def _ids(self, rows: slice) -> Ids:
         try:
             return from_python(getattr(self.ids, "iloc", self.ids)[rows])
         except ValueError as error:

@@ -2,18 +2,31 @@
 
 from collections.abc import Generator
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
-import pyarrow as pa
 
 from graphbuild._io import MAX_DIMENSION
 from graphbuild.errors import InputError
 from graphbuild.sources.faults import Fault
+from graphbuild.sources.ids import Ids
 from graphbuild.sources.options import ReadOptions
 
-BATCH_VALUES = 1 << 18  # A batch stays in the CPU's cache from decoding to writing.
-SPAN_BYTES = 32 << 20
+# Large enough that Python's work on a batch, which no other thread can overlap, is a small share.
+BATCH_BYTES = 4 << 20
+BATCH_VALUES = BATCH_BYTES // 4
+MAX_BATCH_ROWS = 1 << 16
+PEEK_ROWS = 16
+PLAIN_BYTES = 2 << 20  # Of a plain span, which stays in the CPU's cache until it is written.
+
+
+class Plain(IntEnum):
+    """What a local file's span holds, if `sources.plain` can stage it."""
+
+    NO = 0
+    EXAMPLES = 1
+    ROWS = 2  # Of float32.
 
 
 class Span(NamedTuple):
@@ -24,6 +37,8 @@ class Span(NamedTuple):
     start: int = 0
     stop: int | None = None
     first: int = 0  # The number of its first record.
+    plain: Plain = Plain.NO
+    at: int = 0  # A plain span's first byte.
 
 
 @dataclass
@@ -31,7 +46,7 @@ class Batch:
     """Consecutive records of one source."""
 
     first: int  # The number of the first, from 0.
-    ids: pa.Array | None  # None if a row's number is its ID.
+    ids: Ids | None  # None if a row's number is its ID.
     values: np.ndarray  # All the vectors end to end, float32 or float64.
     lengths: np.ndarray
     faults: np.ndarray  # uint8: a Fault, or 0.
@@ -39,18 +54,17 @@ class Batch:
     progress: float = 0.0  # The share of the span that has been read.
 
     @classmethod
-    def of(
-        cls, first: int, ids: pa.Array | None, values: np.ndarray, lengths: np.ndarray
-    ) -> "Batch":
+    def of(cls, first: int, ids: Ids | None, values: np.ndarray, lengths: np.ndarray) -> "Batch":
         return cls(first, ids, as_floats(values), lengths, np.zeros(len(lengths), np.uint8))
 
     @classmethod
-    def of_matrix(cls, first: int, ids: pa.Array | None, rows: np.ndarray) -> "Batch":
+    def of_matrix(cls, first: int, ids: Ids | None, rows: np.ndarray) -> "Batch":
         return cls.of(first, ids, rows, np.full(len(rows), rows.shape[1]))
 
     @classmethod
     def of_fault(cls, first: int, fault: Fault, detail: str = "", count: int = 1) -> "Batch":
-        batch = cls.of_matrix(first, pa.nulls(count, pa.int64()), np.empty((count, 0), np.float32))
+        ids = Ids.of_integers(np.zeros(count, np.int64))
+        batch = cls.of_matrix(first, ids, np.empty((count, 0), np.float32))
         batch.mark(np.ones(count, bool), fault, detail)
         return batch
 
@@ -78,6 +92,10 @@ class Source(Protocol):
 
     def peek(self, options: ReadOptions) -> Batches:
         """The first batches, as many as the caller takes. `read` gives them again."""
+
+
+def batch_rows(dim: int, itemsize: int = 4) -> int:
+    return min(MAX_BATCH_ROWS, BATCH_BYTES // max(4, itemsize) // max(1, dim))
 
 
 def as_floats(values: np.ndarray) -> np.ndarray:

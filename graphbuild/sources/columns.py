@@ -1,4 +1,7 @@
-"""Vectors from an Arrow column: lists of numbers, or Spark's struct for dense and sparse ones."""
+"""IDs and vectors from Arrow columns. Vectors are lists, or Spark's struct for dense and sparse.
+
+Arrow's buffers are read in place, because `to_numpy` imports pandas and `cast` Arrow's kernels.
+"""
 
 from collections.abc import Iterator
 
@@ -8,10 +11,17 @@ import pyarrow as pa
 from graphbuild._io import MAX_DIMENSION
 from graphbuild.sources.batch import BATCH_VALUES, Batch
 from graphbuild.sources.faults import Fault
-from graphbuild.sources.ids import nulls, to_numpy
+from graphbuild.sources.ids import Ids, Kind
 
-_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType)
+_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+_LIST_VIEWS = (pa.ListViewType, pa.LargeListViewType)
 _SPARK_FIELDS = ["type", "size", "indices", "values"]
+_STRINGS = {
+    pa.string(): (Kind.TEXT, np.int32),
+    pa.large_string(): (Kind.TEXT, np.int64),
+    pa.binary(): (Kind.BINARY, np.int32),
+    pa.large_binary(): (Kind.BINARY, np.int64),
+}
 
 
 def holds_vectors(kind: pa.DataType) -> bool:
@@ -27,6 +37,7 @@ def holds_vectors(kind: pa.DataType) -> bool:
 
 
 def read(first: int, ids: pa.Array, column: pa.Array) -> Iterator[Batch]:
+    """Raises ValueError if the IDs are of no usable type."""
     if isinstance(column, pa.ExtensionArray):
         column = column.storage
     if pa.types.is_null(column.type):
@@ -34,31 +45,74 @@ def read(first: int, ids: pa.Array, column: pa.Array) -> Iterator[Batch]:
     elif pa.types.is_struct(column.type):
         # A sparse row grows to its size, so only a few may be expanded at once.
         widest = int(np.clip(_numbers(column.field("size")), 1, MAX_DIMENSION).max(initial=1))
-        step = BATCH_VALUES // widest
+        step = BATCH_VALUES // 4 // widest
         for start in range(0, len(column), step):
-            yield _from_spark(first + start, ids.slice(start, step), column.slice(start, step))
+            some = _ids(ids.slice(start, step))
+            yield _from_spark(first + start, some, column.slice(start, step))
     else:
-        yield _from_lists(first, ids, column)
+        yield _from_lists(first, _ids(ids), column)
+
+
+def _ids(column: pa.Array) -> Ids:
+    kind, types = column.type, pa.types
+    missing = _nulls(column) if column.null_count else None
+    if isinstance(column, pa.ExtensionArray):
+        return _ids(column.storage)
+    if types.is_dictionary(kind):
+        return _ids(column.dictionary_decode())
+    if types.is_integer(kind):
+        return Ids.of_integers(_numbers(column), missing)
+    if types.is_decimal(kind) and kind.scale == 0:
+        return Ids.of_integers(np.array([int(x or 0) for x in column.to_pylist()], object), missing)
+    if kind in (pa.string_view(), pa.null()):
+        return _ids(column.cast(pa.large_string()))
+    if kind == pa.binary_view() or types.is_fixed_size_binary(kind):
+        return _ids(column.cast(pa.large_binary()))
+    if kind not in _STRINGS:
+        raise ValueError(f"the IDs are of type {kind}")
+    (id_kind, width), (_, bounds, data) = _STRINGS[kind], column.buffers()
+    offsets = np.frombuffer(bounds, width)[column.offset :][: len(column) + 1].astype(np.int64)
+    text = np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]]
+    return Ids(id_kind, offsets - offsets[0], text, missing)
 
 
 def _is_list_of_numbers(kind: pa.DataType) -> bool:
     tests = ("floating", "integer", "decimal", "boolean", "null")
-    return isinstance(kind, (*_LISTS, pa.LargeListViewType)) and any(
+    return isinstance(kind, (*_LISTS, *_LIST_VIEWS)) and any(
         getattr(pa.types, f"is_{test}")(kind.value_type) for test in tests
     )
+
+
+def _nulls(array: pa.Array) -> np.ndarray:
+    if array.null_count in (0, len(array)):
+        return np.full(len(array), array.null_count > 0)
+    bits = np.unpackbits(np.frombuffer(array.buffers()[0], np.uint8), bitorder="little")
+    return bits[array.offset : array.offset + len(array)] == 0
 
 
 def _numbers(array: pa.Array) -> np.ndarray:
     """With 0 for a null."""
     if not (pa.types.is_floating(array.type) or pa.types.is_integer(array.type)):
         array = array.cast(pa.float64() if pa.types.is_decimal(array.type) else pa.int8())
-    return np.where(nulls(array), 0, to_numpy(array)) if array.null_count else to_numpy(array)
+    name = str(array.type)
+    dtype = np.dtype({"halffloat": "f2", "float": "f4", "double": "f8"}.get(name, name))
+    if not len(array):
+        return np.empty(0, dtype)
+    values = np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
+    return np.where(_nulls(array), 0, values) if array.null_count else values
 
 
 def _flatten(lists: pa.Array) -> tuple[pa.Array, np.ndarray]:
-    import pyarrow.compute as pc
+    """The values end to end, and each list's length."""
+    if lists.null_count or not isinstance(lists.type, _LISTS):
+        import pyarrow.compute as pc
 
-    return pc.list_flatten(lists), _numbers(pc.list_value_length(lists)).astype(np.int64)
+        return pc.list_flatten(lists), _numbers(pc.list_value_length(lists)).astype(np.int64)
+    if isinstance(lists.type, pa.FixedSizeListType):
+        bounds = (lists.offset + np.arange(len(lists) + 1)) * lists.type.list_size
+    else:
+        bounds = _numbers(lists.offsets).astype(np.int64)
+    return lists.values[bounds[0] : bounds[-1]], np.diff(bounds)
 
 
 def _any_by_row(flags: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -67,16 +121,16 @@ def _any_by_row(flags: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return rows
 
 
-def _from_lists(first: int, ids: pa.Array, lists: pa.Array) -> Batch:
+def _from_lists(first: int, ids: Ids, lists: pa.Array) -> Batch:
     values, lengths = _flatten(lists)
     batch = Batch.of(first, ids, _numbers(values), lengths)
-    batch.mark(nulls(lists), Fault.NULL_EMBEDDING)
+    batch.mark(_nulls(lists), Fault.NULL_EMBEDDING)
     if values.null_count:
-        batch.mark(_any_by_row(nulls(values), lengths), Fault.NULL_VALUE)
+        batch.mark(_any_by_row(_nulls(values), lengths), Fault.NULL_VALUE)
     return batch
 
 
-def _from_spark(first: int, ids: pa.Array, vectors: pa.Array) -> Batch:
+def _from_spark(first: int, ids: Ids, vectors: pa.Array) -> Batch:
     """`type` is 1 for a dense vector, which has only `values`, and 0 for a sparse one."""
     kinds, sizes, index_lists, value_lists = vectors.flatten()
     batch = _from_lists(first, ids, value_lists)
@@ -86,7 +140,7 @@ def _from_spark(first: int, ids: pa.Array, vectors: pa.Array) -> Batch:
     size = _numbers(sizes).astype(np.int64)
     index_array, counts = _flatten(index_lists)
     indices, owners = _numbers(index_array).astype(np.int64), np.repeat(range(len(batch)), counts)
-    misplaced = nulls(index_array) | (indices < 0) | (indices >= size[owners])
+    misplaced = _nulls(index_array) | (indices < 0) | (indices >= size[owners])
     misplaced[1:] |= (indices[1:] <= indices[:-1]) & (owners[1:] == owners[:-1])
     if (huge := sparse & (size > MAX_DIMENSION)).any():
         batch.mark(huge, Fault.TOO_MANY_VALUES, str(size[huge][0]))

@@ -6,12 +6,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from graphbuild.errors import InputError
-from graphbuild.sources.batch import BATCH_VALUES, Batch, Batches, Span, check_matrix
+from graphbuild.sources.batch import Batch, Batches, Span, batch_rows, check_matrix
 from graphbuild.sources.faults import Fault, missing
-from graphbuild.sources.ids import from_python, from_strings
+from graphbuild.sources.ids import Ids, from_python
 from graphbuild.sources.options import ReadOptions
 from graphbuild.sources.tfrecord import as_batch, new_decoder
 
@@ -70,7 +69,8 @@ class Dataset:
         if dataset.element_spec.shape.rank == 0:
             dataset = dataset.batch(BATCH_ELEMENTS)
         for examples in dataset:
-            for decoded in decoder.parse(*_strings(np.asarray(examples.numpy(), object))):
+            strings = Ids.of_strings(np.asarray(examples.numpy(), object).ravel().tolist())
+            for decoded in decoder.parse(strings.offsets, strings.data):
                 yield as_batch(0, decoded)
 
     def _unpack(self, options: ReadOptions) -> Iterator[Batch]:
@@ -86,7 +86,7 @@ class Dataset:
         dataset = self._dataset.map(pick)
         shape = dataset.element_spec[0].shape
         if shape.rank == 1 and all(spec.shape.rank is not None for spec in dataset.element_spec):
-            count = max(1, min(4096, BATCH_VALUES // shape[0])) if shape[0] else BATCH_ELEMENTS
+            count = max(1, min(4096, batch_rows(shape[0], 8))) if shape[0] else BATCH_ELEMENTS
             dataset = dataset.ragged_batch(count)
         for vectors, *ids in dataset:
             values, lengths = _rows(self.name, vectors)
@@ -116,14 +116,14 @@ class Dataset:
             raise InputError(f"{self.name}: its elements are {spec}. {_FORMS}")
         return keys
 
-    def _ids(self, tensor: Any, count: int) -> pa.Array:
+    def _ids(self, tensor: Any, count: int) -> Ids:
         ragged = hasattr(tensor, "flat_values")
         dense = tensor.flat_values if ragged else tensor
         ids = np.asarray(dense.numpy(), object if dense.dtype.name == "string" else None).ravel()
         if len(ids) != count or (ragged and (tensor.row_lengths().numpy() != 1).any()):
             raise InputError(f"{self.name}: an embedding has no ID, or several. {_FORMS}")
         try:
-            return from_strings(*_strings(ids)) if ids.dtype == object else from_python(ids)
+            return Ids.of_strings(ids.tolist()) if ids.dtype == object else from_python(ids)
         except ValueError as error:
             raise InputError(f"{self.name}: {error}. Give strings or integers.") from None
 
@@ -154,9 +154,3 @@ def _rows(name: str, tensor: Any) -> tuple[np.ndarray, np.ndarray]:
     rows = rows[None] if rows.ndim == 1 else rows
     check_matrix(name, rows.shape, rows.dtype)
     return rows, np.full(len(rows), rows.shape[1])
-
-
-def _strings(strings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    items = strings.ravel().tolist()
-    offsets = np.cumsum([0, *map(len, items)], dtype=np.int64)
-    return offsets, np.frombuffer(b"".join(items), np.uint8)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from graphbuild import _io
-from graphbuild.sources.ids import INTEGER, as_strings, from_python
+from graphbuild.sources.ids import Kind, from_python
 
 
 def write_examples(
@@ -24,7 +24,10 @@ def write_examples(
         for start in range(0, len(ids), step):
             names = from_python(ids[start : start + step])
             rows = np.ascontiguousarray(vectors[start : start + step], np.float32)
+            if names.nulls is not None:
+                raise ValueError("an ID is null")
+            integers = names.kind == Kind.INTEGER
             records = _io.encode_examples(
-                *as_strings(names), names.type == INTEGER, rows, id_feature, embedding_feature
+                names.offsets, names.data, integers, rows, id_feature, embedding_feature
             )
             file.write(records.data)

@@ -1,14 +1,11 @@
 """What can be wrong with a record, and how to say it."""
 
-import difflib
 import json
 from collections.abc import Iterable
 from enum import IntEnum
 
-from graphbuild._io import MAX_DIMENSION, MAX_NESTING, MAX_RECORD_BYTES
+from graphbuild._io import MAX_DIMENSION, MAX_ID_BYTES, MAX_NESTING, MAX_RECORD_BYTES
 from graphbuild.sources.options import ReadOptions
-
-MAX_ID_BYTES = 65536
 
 
 class Fault(IntEnum):
@@ -87,15 +84,9 @@ _WORDING = {
 
 def tolerated(options: ReadOptions) -> list[Fault]:
     """The faults that drop a record; the others stop the build."""
-    return {
-        "error": [],
-        "skip": list(Fault),
-        "skip_missing_embedding": [
-            Fault.NO_EMBEDDING,
-            Fault.NULL_EMBEDDING,
-            Fault.NO_ID,
-        ],  # As NSL.
-    }[options.on_bad_record]
+    as_nsl = [Fault.NO_EMBEDDING, Fault.NULL_EMBEDDING, Fault.NO_ID]
+    policies = {"error": [], "skip": list(Fault), "skip_missing_embedding": as_nsl}
+    return policies[options.on_bad_record]
 
 
 def quote(text: str) -> str:
@@ -108,6 +99,8 @@ def missing(
     fault: Fault, noun: str, present: Iterable[str], options: ReadOptions
 ) -> tuple[str, str]:
     """Cause and remedy when the embedding or the ID is not among the features or columns."""
+    import difflib
+
     wanted, other = options.embedding_feature, options.id_feature
     flag, hints = "--embedding-feature", ("emb", "vec", "feat")
     if fault == Fault.NO_ID:

@@ -6,13 +6,16 @@ from typing import BinaryIO
 
 from graphbuild import _io, storage
 from graphbuild.errors import GraphBuildError, InputError
-from graphbuild.sources import npy, parquet, tfrecord
-from graphbuild.sources.batch import SPAN_BYTES, Batches, Span
+from graphbuild.sources import npy, tfrecord
+from graphbuild.sources.batch import BATCH_BYTES, Batches, Span
 from graphbuild.sources.inflate import HEAD_BYTES
 from graphbuild.sources.options import ReadOptions
 
+SPAN_BYTES = 32 << 20
+SPANS_WANTED = 64  # Of one local file, if they are not too small.
 
-@dataclass(frozen=True)
+
+@dataclass(slots=True)
 class File:
     name: str
     path: str = field(repr=False)  # Absolute, for workers; or a URL, which may hold a secret.
@@ -23,13 +26,19 @@ class File:
         return storage.open_read(self.path) if self.remote else open(self.path, "rb", buffering=0)
 
     def spans(self, options: ReadOptions) -> list[Span]:
+        if not self.size:
+            return [Span(0, 0)]
         if self.remote and self.size <= SPAN_BYTES:  # Not worth a second request.
             return [Span(self.size)]
+        step = SPAN_BYTES if self.remote else max(BATCH_BYTES, self.size // SPANS_WANTED)
         try:
             with self.open() as stream:
-                return _format(stream).spans(self.name, stream, self.size, options)
+                module = _format(stream)
+                if module is not tfrecord:
+                    return module.spans(self.name, stream, min(step, SPAN_BYTES), options)
         except (OSError, InputError):
-            return [Span(self.size)]
+            pass
+        return [Span(self.size)]
 
     def read(self, span: Span, options: ReadOptions) -> Batches:
         try:
@@ -51,8 +60,10 @@ def unreadable(name: str, error: OSError) -> GraphBuildError:
 
 def _format(stream: BinaryIO) -> ModuleType:
     head = stream.read(HEAD_BYTES)
-    if not _io.is_header(head):
-        for module in (npy, parquet):
-            if head.startswith(module.MAGIC):
-                return module
-    return tfrecord
+    if _io.is_header(head):
+        return tfrecord
+    if head.startswith(b"PAR1"):
+        from graphbuild.sources import parquet  # Only this format needs Arrow.
+
+        return parquet
+    return npy if head.startswith(b"\x93NUMPY") else tfrecord

@@ -1,100 +1,125 @@
-"""IDs as Arrow arrays of three types: int64, BINARY, and TEXT, which may yet prove not UTF-8.
+"""IDs as bytes end to end, which `graphbuild._io` reads in place. An integer is its eight bytes."""
 
-Arrays are made from buffers here, because `pyarrow.array` and `to_numpy` import pandas.
-"""
-
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from numbers import Integral
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-
-INTEGER, TEXT, BINARY = pa.int64(), pa.large_string(), pa.large_binary()
 
 
-def to_arrow(numbers: np.ndarray) -> pa.Array:
-    buffer = pa.py_buffer(np.ascontiguousarray(numbers))
-    return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), [None, buffer])
+class Kind(IntEnum):
+    """Each can hold those before it. The numbers are those of csrc/io/nodes.hpp."""
+
+    INTEGER = 0
+    TEXT = 1  # It may yet prove not to be UTF-8.
+    BINARY = 2
 
 
-def to_numpy(numbers: pa.Array) -> np.ndarray:
-    """A view of the numbers. What stands in the place of a null is arbitrary."""
-    name = str(numbers.type)
-    dtype = np.dtype({"halffloat": "f2", "float": "f4", "double": "f8"}.get(name, name))
-    if not len(numbers):
-        return np.empty(0, dtype)
-    return np.frombuffer(numbers.buffers()[1], dtype, len(numbers), numbers.offset * dtype.itemsize)
+@dataclass(frozen=True, eq=False)
+class Ids:
+    kind: Kind
+    offsets: np.ndarray  # int64, from 0 to the size of `data`.
+    data: np.ndarray  # uint8
+    nulls: np.ndarray | None = None  # A mask; what stands in a null's place is arbitrary.
 
+    @classmethod
+    def of_integers(cls, numbers: np.ndarray, nulls: np.ndarray | None = None) -> "Ids":
+        """Raises ValueError for one that int64 does not hold."""
+        if not np.can_cast(numbers.dtype, np.int64):
+            given = numbers if nulls is None else numbers[~nulls]
+            if len(given) and not -(2**63) <= int(given.min()) <= int(given.max()) < 2**63:
+                raise ValueError("an ID does not fit int64")
+        data = np.ascontiguousarray(numbers, np.int64).view(np.uint8)
+        return cls(Kind.INTEGER, np.arange(0, len(data) + 1, 8, dtype=np.int64), data, nulls)
 
-def nulls(array: pa.Array) -> np.ndarray:
-    """A mask of the array's nulls."""
-    if array.null_count in (0, len(array)):
-        return np.full(len(array), array.null_count > 0)
-    bits = np.unpackbits(np.frombuffer(array.buffers()[0], np.uint8), bitorder="little")
-    return bits[array.offset : array.offset + len(array)] == 0
+    @classmethod
+    def of_strings(
+        cls, strings: Sequence[bytes], kind: Kind = Kind.TEXT, nulls: np.ndarray | None = None
+    ) -> "Ids":
+        lengths = np.fromiter(map(len, strings), np.int64, len(strings))
+        return cls(kind, _offsets(lengths), np.frombuffer(b"".join(strings), np.uint8), nulls)
 
+    @classmethod
+    def join(cls, parts: Sequence["Ids"]) -> "Ids":
+        if len(parts) == 1:
+            return parts[0]
+        offsets = _offsets(np.concatenate([part.lengths for part in parts]))
+        data = np.concatenate([part.data for part in parts])
+        return cls(max(part.kind for part in parts), offsets, data)
 
-def select(ids: pa.Array, keep: np.ndarray) -> pa.Array:
-    return ids.take(to_arrow(np.flatnonzero(keep)))
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
 
+    def __getitem__(self, index: int) -> int | bytes:
+        if self.kind == Kind.INTEGER:
+            return int(self.integers[index])
+        return self.data[self.offsets[index] : self.offsets[index + 1]].tobytes()
 
-def from_strings(offsets: np.ndarray, data: np.ndarray) -> pa.Array:
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
-    return pa.Array.from_buffers(TEXT, len(offsets) - 1, buffers)
+    @property
+    def integers(self) -> np.ndarray:
+        return self.data.view(np.int64)
 
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.offsets[1:] - self.offsets[:-1]
 
-def as_strings(ids: pa.Array) -> tuple[np.ndarray, Any]:
-    """Offsets and bytes for `graphbuild._io`. An integer is its eight bytes."""
-    if ids.type == INTEGER or not len(ids):
-        data = to_numpy(ids) if len(ids) else b""
-        return np.arange(0, 8 * len(ids) + 1, 8, dtype=np.int64), data
-    _, offsets, data = ids.buffers()
-    return np.frombuffer(offsets, np.int64, len(ids) + 1, 8 * ids.offset), data or b""
+    def select(self, keep: np.ndarray) -> "Ids":
+        lengths = self.lengths
+        return Ids(self.kind, _offsets(lengths[keep]), self.data[np.repeat(keep, lengths)])
 
-
-def is_utf8(ids: pa.Array) -> bool:
-    try:
-        ids.view(TEXT).validate(full=True)
-    except pa.ArrowInvalid:
-        return False
-    return True
-
-
-def from_arrow(column: pa.Array) -> pa.Array:
-    """The column as one of the three types, nulls kept. Raises ValueError if it cannot be."""
-    kind, types = column.type, pa.types
-    if isinstance(column, pa.ExtensionArray):
-        return from_arrow(column.storage)
-    if types.is_dictionary(kind):
-        return from_arrow(column.dictionary_decode())
-    if kind in (INTEGER, TEXT, BINARY):
-        return column
-    if types.is_integer(kind) or (types.is_decimal(kind) and kind.scale == 0):
+    def is_utf8(self) -> bool:
+        """Each one is, if they are together and none starts inside a character."""
+        if self.data.max(initial=0) < 0x80:
+            return True
         try:
-            return column.cast(INTEGER)
-        except pa.ArrowInvalid:
-            raise ValueError("an ID does not fit int64") from None
-    if kind in (pa.string(), pa.string_view(), pa.null()):
-        return column.cast(TEXT)
-    if kind in (pa.binary(), pa.binary_view()) or types.is_fixed_size_binary(kind):
-        return column.cast(BINARY)
-    raise ValueError(f"the IDs are of type {kind}")
+            str(self.data.data, "utf-8")
+        except UnicodeDecodeError:
+            return False
+        return not (self.data[self.offsets[self.offsets < len(self.data)]] & 0xC0 == 0x80).any()
 
 
-def from_python(ids: Any) -> pa.Array:
-    """A sequence of str, bytes or integers; None is a null. Raises ValueError for others."""
-    if isinstance(ids, pa.ChunkedArray):
-        ids = ids.combine_chunks()
-    if isinstance(ids, pa.Array):
-        return from_arrow(ids)
-    if isinstance(ids, np.ndarray) and ids.dtype.kind in "iu":
-        if np.can_cast(ids.dtype, np.int64):
-            return to_arrow(ids.astype(np.int64))
-        return from_arrow(to_arrow(ids.astype(np.uint64)))
-    items = ids.tolist() if isinstance(ids, np.ndarray) else list(ids)
-    try:
-        column = pa.array(items, from_pandas=True)
-    except OverflowError:
-        raise ValueError("an ID does not fit int64") from None
-    except (pa.ArrowException, UnicodeError) as error:
-        raise ValueError(f"the IDs are not all of one kind ({error})") from None
-    return from_arrow(column)
+def from_python(ids: Any) -> Ids:
+    """A sequence of str, bytes or integers, and perhaps nulls. Raises ValueError for others."""
+    if isinstance(ids, range):
+        ids = np.asarray(ids)
+    if type(ids) is np.ndarray and ids.ndim == 1 and ids.dtype.kind in "iu":
+        return Ids.of_integers(ids)
+    items = ids.tolist() if hasattr(ids, "tolist") else getattr(ids, "to_pylist", lambda: ids)()
+    kinds = {_kind(given) for given in set(map(type, items))}
+    nulls = None
+    if None in kinds:
+        nulls = np.array([_kind(type(item)) is None and _check_null(item) for item in items])
+        blank = 0 if Kind.INTEGER in kinds else ""
+        items = [blank if null else item for item, null in zip(items, nulls, strict=True)]
+    if Kind.INTEGER not in kinds:
+        try:
+            strings = [item.encode() if isinstance(item, str) else item for item in items]
+        except UnicodeError:
+            raise ValueError("an ID holds a lone surrogate, which UTF-8 cannot encode") from None
+        return Ids.of_strings(strings, Kind.BINARY if Kind.BINARY in kinds else Kind.TEXT, nulls)
+    if kinds - {Kind.INTEGER, None}:
+        raise ValueError("some IDs are integers and some are strings")
+    return Ids.of_integers(np.array(list(map(int, items)), object), nulls)
+
+
+def _kind(given: type) -> Kind | None:
+    if issubclass(given, Integral) and given is not bool:
+        return Kind.INTEGER
+    return (
+        Kind.TEXT if issubclass(given, str) else Kind.BINARY if issubclass(given, bytes) else None
+    )
+
+
+def _check_null(item: Any) -> bool:
+    """pandas marks a missing value with NaN or with its NA."""
+    if item is None or type(item).__name__ == "NAType" or (type(item) is float and item != item):
+        return True
+    raise ValueError(f"the IDs are of type {type(item).__name__}")
+
+
+def _offsets(lengths: np.ndarray) -> np.ndarray:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets

@@ -1,18 +1,27 @@
 """NumPy's .npy files, read in blocks. Nothing is mapped, and nothing is unpickled."""
 
+import io
 import math
 import tokenize
+from functools import lru_cache
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.lib import format as npy_format
 
 from graphbuild.errors import InputError
-from graphbuild.sources.batch import BATCH_VALUES, SPAN_BYTES, Batch, Batches, Span, check_matrix
+from graphbuild.sources.batch import (
+    PLAIN_BYTES,
+    Batch,
+    Batches,
+    Plain,
+    Span,
+    batch_rows,
+    check_matrix,
+)
 from graphbuild.sources.faults import Fault
 from graphbuild.sources.options import ReadOptions
 
-MAGIC = b"\x93NUMPY"
 MAX_HEADER_BYTES = 10_000  # NumPy's own limit, which it applies only after reading that much.
 COLUMN_BLOCK_BYTES = 8 << 20  # In Fortran order, each block costs one read for each column.
 
@@ -26,19 +35,23 @@ class Header(NamedTuple):
     whole_rows: int  # Fewer than `rows` if the file is truncated.
 
 
-def spans(name: str, stream: BinaryIO, size: int, options: ReadOptions) -> list[Span]:
+def spans(name: str, stream: BinaryIO, span_bytes: int, options: ReadOptions) -> list[Span]:
     header = _header(name, stream)
     row_bytes = header.dim * header.dtype.itemsize
-    step = SPAN_BYTES // max(1, row_bytes)
-    starts = range(0, max(1, header.whole_rows), step)
-    bounds = [(start, min(start + step, header.whole_rows)) for start in starts]
-    return [Span((stop - start) * row_bytes, stop - start, start, stop) for start, stop in bounds]
+    plain = isinstance(stream, io.FileIO) and header.dtype == np.float32 and not header.by_column
+    kind = Plain.ROWS if plain and header.whole_rows == header.rows > 0 else Plain.NO
+    step = (PLAIN_BYTES if kind else span_bytes) // max(1, row_bytes)
+    found = []
+    for start in range(0, max(1, header.whole_rows), step):
+        rows, at = min(step, header.whole_rows - start), header.offset + start * row_bytes
+        found.append(Span(rows * row_bytes, rows, start, start + rows, start, kind, at))
+    return found
 
 
 def read(name: str, stream: BinaryIO, span: Span, options: ReadOptions) -> Batches:
     header = _header(name, stream)
     stop = header.whole_rows if span.stop is None else span.stop
-    step = max(1, BATCH_VALUES // max(1, header.dim))
+    step = batch_rows(header.dim, header.dtype.itemsize)
     block_rows = step
     if header.by_column:
         block_rows = max(step, COLUMN_BLOCK_BYTES // (header.dim * header.dtype.itemsize))
@@ -61,8 +74,7 @@ def _header(name: str, stream: BinaryIO) -> Header:
         if major not in (1, 2, 3) or length > MAX_HEADER_BYTES:
             raise ValueError
         stream.seek(npy_format.MAGIC_LEN)
-        parse = npy_format.read_array_header_1_0 if major == 1 else npy_format.read_array_header_2_0
-        shape, by_column, dtype = parse(stream)
+        shape, by_column, dtype = _parse(major, stream.read(length + (2 if major == 1 else 4)))
         if min(shape, default=0) < 0:
             raise ValueError
     except (ValueError, TypeError, SyntaxError, RecursionError, tokenize.TokenError):
@@ -80,6 +92,13 @@ def _header(name: str, stream: BinaryIO) -> Header:
     by_column = by_column and rows > 0
     whole_rows = max(0, held - rows * (dim - 1)) if by_column else held // max(1, dim)
     return Header(rows, dim, dtype, by_column, offset, whole_rows)
+
+
+@lru_cache(8)
+def _parse(major: int, header: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """Kept, because every span needs it and NumPy parses it as Python source."""
+    parse = npy_format.read_array_header_1_0 if major == 1 else npy_format.read_array_header_2_0
+    return parse(io.BytesIO(header))
 
 
 def _block(stream: BinaryIO, header: Header, start: int, stop: int) -> np.ndarray:

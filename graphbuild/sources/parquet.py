@@ -4,28 +4,27 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from graphbuild._io import MAX_DIMENSION
 from graphbuild.errors import InputError
 from graphbuild.sources import columns
-from graphbuild.sources.batch import BATCH_VALUES, SPAN_BYTES, Batch, Batches, Span
+from graphbuild.sources.batch import MAX_BATCH_ROWS, Batch, Batches, Span, batch_rows
 from graphbuild.sources.faults import Fault, missing, quote
-from graphbuild.sources.ids import from_arrow, nulls
 from graphbuild.sources.options import ReadOptions
 
-MAGIC = b"PAR1"
-MAX_BATCH_ROWS = 16384
+BYTES_PER_VALUE = 16  # While Arrow decodes it: the value, its levels, and copies.
 
 
-def spans(name: str, stream: BinaryIO, size: int, options: ReadOptions) -> list[Span]:
+def spans(name: str, stream: BinaryIO, span_bytes: int, options: ReadOptions) -> list[Span]:
     """Runs of row groups."""
-    metadata = _open(name, stream, options).metadata
+    metadata, size = _open(name, stream, options).metadata, stream.seek(0, 2)
     found: list[Span] = []
     start = first = rows = 0
     for group in range(metadata.num_row_groups):
         rows += metadata.row_group(group).num_rows
         share = size * rows // max(1, metadata.num_rows)
-        if share >= SPAN_BYTES or group + 1 == metadata.num_row_groups:
+        if share >= span_bytes or group + 1 == metadata.num_row_groups:
             found.append(Span(share, rows, start, group + 1, first))
             start, first, rows = group + 1, first + rows, 0
     return found
@@ -43,8 +42,6 @@ def read(name: str, stream: BinaryIO, span: Span, options: ReadOptions) -> Batch
 
 
 def _open(name: str, stream: BinaryIO, options: ReadOptions) -> Any:
-    import pyarrow.parquet as pq
-
     try:
         # Without these two settings, pyarrow holds a whole row group, however large.
         file = pq.ParquetFile(
@@ -78,7 +75,7 @@ def _read_group(name: str, file: Any, group: int, first: int, options: ReadOptio
             f"is {MAX_DIMENSION:,}. Reduce the dimension."
         )
     names = [options.id_feature, options.embedding_feature]
-    rows = min(MAX_BATCH_ROWS, BATCH_VALUES // width)
+    rows = min(MAX_BATCH_ROWS // 4, batch_rows(width, BYTES_PER_VALUE))
     damage = "rows are missing"
     try:
         for table in file.iter_batches(rows, [group], names, use_threads=False):
@@ -87,8 +84,8 @@ def _read_group(name: str, file: Any, group: int, first: int, options: ReadOptio
                 yield batch
     except (pa.ArrowException, OSError) as error:
         damage = _damage(error)
-    for start in range(first, stop, BATCH_VALUES):
-        yield Batch.of_fault(start, Fault.BAD_PAGE, damage, min(BATCH_VALUES, stop - start))
+    for start in range(first, stop, MAX_BATCH_ROWS):
+        yield Batch.of_fault(start, Fault.BAD_PAGE, damage, min(MAX_BATCH_ROWS, stop - start))
 
 
 def _mean_width(file: Any, group: Any, column: str) -> int:
@@ -98,22 +95,19 @@ def _mean_width(file: Any, group: Any, column: str) -> int:
 
 
 def _convert(name: str, table: Any, first: int, options: ReadOptions) -> Iterator[Batch]:
-    try:
-        ids = from_arrow(table.column(options.id_feature))
-    except ValueError as error:
-        raise InputError(
-            f"{name}, column {quote(options.id_feature)}: {error}. Store IDs as strings, binary "
-            "or int64, or choose another column with --id-feature."
-        ) from None
     embeddings = table.column(options.embedding_feature)
     if not columns.holds_vectors(embeddings.type):
         raise InputError(
             f"{name}, column {quote(options.embedding_feature)}: its type is {embeddings.type}, "
             "not a list of numbers or a Spark vector. Choose another with --embedding-feature."
         )
-    for batch in columns.read(first, ids, embeddings):
-        batch.mark(nulls(batch.ids), Fault.NULL_ID)
-        yield batch
+    try:
+        yield from columns.read(first, table.column(options.id_feature), embeddings)
+    except ValueError as error:
+        raise InputError(
+            f"{name}, column {quote(options.id_feature)}: {error}. Store IDs as strings, binary "
+            "or int64, or choose another column with --id-feature."
+        ) from None
 
 
 def _damage(error: Exception) -> str:

@@ -7,13 +7,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from graphbuild import _io
 from graphbuild.errors import InputError
 from graphbuild.sources.batch import Batch, Source
-from graphbuild.sources.faults import LOSSES, MAX_ID_BYTES, Fault, describe, tolerated
-from graphbuild.sources.ids import INTEGER, as_strings, select, to_arrow
+from graphbuild.sources.faults import LOSSES, Fault, describe, tolerated
+from graphbuild.sources.ids import Ids, Kind
 from graphbuild.sources.options import ReadOptions
 
 VOTERS = 100
@@ -35,8 +34,7 @@ class Rows(NamedTuple):
     """The sound records of a batch."""
 
     records: np.ndarray
-    ids: pa.Array
-    values: np.ndarray
+    ids: Ids
     hashes: np.ndarray
 
 
@@ -83,10 +81,12 @@ def find_layout(sources: Sequence[Source], options: ReadOptions) -> Layout:
     return layouts[Counter(votes).most_common(1)[0][0]] if votes else Layout()
 
 
-def screen(name: str, batch: Batch, layout: Layout, options: ReadOptions, skipped: Skipped) -> Rows:
-    """Raises InputError for the first bad record, unless the options say to drop it."""
+def screen(
+    name: str, batch: Batch, layout: Layout, options: ReadOptions, skipped: Skipped
+) -> tuple[Rows, np.ndarray]:
+    """With their vectors. Raises InputError for the first bad record, unless the options say to drop it."""
     records = np.arange(batch.first, batch.first + len(batch), dtype=np.int64)
-    ids = to_arrow(records) if batch.ids is None else batch.ids
+    ids = Ids.of_integers(records) if batch.ids is None else batch.ids
     _mark_unusable(batch)
     if _has_integers(batch) != layout.integer_ids:
         this, that = _KINDS[not layout.integer_ids], _KINDS[layout.integer_ids]
@@ -109,15 +109,15 @@ def screen(name: str, batch: Batch, layout: Layout, options: ReadOptions, skippe
         batch.mark(where, Fault.NOT_FINITE)
 
     if not np.count_nonzero(batch.faults):
-        return Rows(records, ids, values, hashes)
+        return Rows(records, ids, hashes), values
     _raise_first(name, batch, options)
     skipped.add(_tally(name, batch, options))
     sound = batch.faults == 0
-    return Rows(records[sound], select(ids, sound), values[sound[sized]], hashes[sound[sized]])
+    return Rows(records[sound], ids.select(sound), hashes[sound[sized]]), values[sound[sized]]
 
 
 def _has_integers(batch: Batch) -> bool:
-    return batch.ids is None or batch.ids.type == INTEGER
+    return batch.ids is None or batch.ids.kind == Kind.INTEGER
 
 
 def _mark_unusable(batch: Batch) -> None:
@@ -128,8 +128,10 @@ def _mark_unusable(batch: Batch) -> None:
         long = batch.lengths > _io.MAX_DIMENSION
         batch.mark(long, Fault.TOO_MANY_VALUES, str(batch.lengths[long][0]))
     ids = batch.ids
-    if ids is not None and ids.type != INTEGER and ids.get_total_buffer_size() > MAX_ID_BYTES:
-        batch.mark(np.diff(as_strings(ids)[0]) > MAX_ID_BYTES, Fault.LONG_ID)
+    if ids is not None and ids.nulls is not None:
+        batch.mark(ids.nulls, Fault.NULL_ID)
+    if ids is not None and len(ids.data) > _io.MAX_ID_BYTES:
+        batch.mark(ids.lengths > _io.MAX_ID_BYTES, Fault.LONG_ID)
 
 
 def _place(name: str, batch: Batch, index: int) -> str:
@@ -137,7 +139,9 @@ def _place(name: str, batch: Batch, index: int) -> str:
 
 
 def _raise_first(name: str, batch: Batch, options: ReadOptions, stop: int | None = None) -> None:
-    refused = np.flatnonzero(~np.isin(batch.faults[:stop], [0, *tolerated(options)]))
+    stops = np.ones(256, bool)
+    stops[[0, *tolerated(options)]] = False
+    refused = np.flatnonzero(stops[batch.faults[:stop]])
     if len(refused):
         fault = Fault(batch.faults[refused[0]])
         cause, remedy = describe(fault, batch.details[fault], options)

@@ -1,15 +1,14 @@
 """TFRecord files of tf.train.Example, decoded by csrc/io."""
 
-import io
 from collections.abc import Iterator
 from typing import BinaryIO
 
 from graphbuild import _io
 from graphbuild.errors import InputError
 from graphbuild.sources import inflate
-from graphbuild.sources.batch import SPAN_BYTES, Batch, Batches, Span
+from graphbuild.sources.batch import Batch, Batches, Span
 from graphbuild.sources.faults import Fault
-from graphbuild.sources.ids import from_strings, to_arrow
+from graphbuild.sources.ids import Ids, Kind
 from graphbuild.sources.options import ReadOptions
 
 _LOOKALIKES = {
@@ -23,21 +22,6 @@ _LOOKALIKES = {
     b"\x89HDF": "an HDF5 file. Save the vectors as .npy or Parquet",
     b"version http": "a Git LFS pointer. Fetch the real file",
 }
-
-
-def spans(name: str, stream: BinaryIO, size: int, options: ReadOptions) -> list[Span]:
-    """Only an uncompressed local file can be counted and cut at little cost."""
-    found: list[Span] = []
-    start = first = 0
-    while isinstance(stream, io.FileIO) and start < size:
-        stop, records = _io.survey(stream.fileno(), start, size, SPAN_BYTES)
-        if not records:
-            break
-        found.append(Span(stop - start, records, start, stop, first))
-        start, first = stop, first + records
-    if start < size or not size:  # From a damaged header on, the rest is one span.
-        found.append(Span(size - start, None if size else 0, start, size if start else None, first))
-    return found
 
 
 def read(name: str, stream: BinaryIO, span: Span, options: ReadOptions) -> Batches:
@@ -72,7 +56,7 @@ def new_decoder(options: ReadOptions) -> _io.Decoder:
 
 def as_batch(first: int, decoded: "_io.Decoded") -> Batch:
     numbers, data, values, lengths, faults, notes = decoded
-    ids = to_arrow(numbers) if data is None else from_strings(numbers, data)
+    ids = Ids.of_integers(numbers) if data is None else Ids(Kind.TEXT, numbers, data)
     details = {f: [text.decode(errors="replace") for text in texts] for f, texts in notes.items()}
     return Batch(first, ids, values, lengths, faults, details)
 

@@ -11,10 +11,11 @@ from graphbuild.execute.protocol import Executor
 from graphbuild.execute.pulse import pulse
 from graphbuild.progress import Progress
 from graphbuild.vectors.pieces import Segment
+from graphbuild.vectors.shared_file import SharedFile
 from graphbuild.vectors.table import Table
 
-TASK_BYTES = 64 << 20
-BLOCK_BYTES = 1 << 20
+TASK_BYTES = 16 << 20
+BLOCK_BYTES = 4 << 20
 
 SideRows = tuple[list[Segment], np.ndarray | None]  # With a mask of the rows to drop.
 
@@ -32,11 +33,11 @@ def assemble(sides: Sequence[SideRows], target: Table, executor: Executor) -> No
         os.truncate(segments[0].path, target.nbytes)
         os.replace(segments[0].path, target.path)
         return
-    Table.create(target.path, target.dtype, target.count, target.width)
+    file = SharedFile.create(target.path, target.nbytes)
     copies = list(_copies(sides, TASK_BYTES // max(1, target.row_bytes)))
     costs = [copy.source.rows for copy in copies]
     with Progress("Assembling vectors", sum(costs), "rows") as progress:
-        executor.map(partial(_copy, target), copies, progress, costs)
+        executor.map(partial(_copy, target, file), copies, progress, costs)
 
 
 def _in_place(segments: list[Segment], target: Table) -> bool:
@@ -63,7 +64,7 @@ def _copies(sides: Sequence[SideRows], step: int) -> Iterator[Copy]:
                 start += rows - (0 if mask is None else int(mask.sum()))
 
 
-def _copy(target: Table, copy: Copy) -> None:
+def _copy(target: Table, file: SharedFile, copy: Copy) -> None:
     path, dtype, first, count = copy.source
     source = Table(path, dtype, first + count, target.width)
     keep = None if copy.dropped is None else np.unpackbits(copy.dropped, count=count) == 0
@@ -71,6 +72,6 @@ def _copy(target: Table, copy: Copy) -> None:
     for done in range(0, count, step):
         rows = source.read(first + done, first + done + step)
         rows = rows if keep is None else rows[keep[done : done + step]]
-        target.write(start, rows)
+        file.write(start * target.row_bytes, rows.astype(target.dtype, copy=False))
         start += len(rows)
         pulse(done / count)

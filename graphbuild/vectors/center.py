@@ -14,10 +14,11 @@ import numpy as np
 from graphbuild.execute.protocol import Executor
 from graphbuild.execute.pulse import pulse
 from graphbuild.progress import Progress
+from graphbuild.vectors.shared_file import SharedFile
 from graphbuild.vectors.table import Table
 
-BLOCK_VALUES = 1 << 17
-TASK_BLOCKS = 64
+BLOCK_VALUES = 1 << 19
+TASK_BLOCKS = 2
 MAX_SUM_VALUES = 1 << 21  # In the results of all tasks together, for each field of `Sums`.
 SHRINK = 2.0**-64  # Exact, and enough to keep any sum of finite values finite.
 
@@ -34,7 +35,8 @@ def center_rows(
     raw: Table, nonzero: int, path: Path, executor: Executor
 ) -> tuple[Table, np.ndarray]:
     """The centred rows, and which of them are zero. `nonzero` counts the raw non-zero rows."""
-    centred = Table.create(path, np.float64, raw.count, raw.width)
+    centred = Table(path, np.dtype(np.float64), raw.count, raw.width)
+    file = SharedFile.create(path, centred.nbytes)
     if not nonzero:
         return centred, np.arange(raw.count, dtype=np.int64)
     step = max(
@@ -45,7 +47,7 @@ def center_rows(
         mean = _mean(executor.map(partial(_sum, raw, 1.0), tasks, progress), nonzero, 1.0)
         if mean is None:
             mean = _mean(executor.map(partial(_sum, raw, SHRINK), tasks), nonzero, SHRINK)
-        zero = executor.map(partial(_subtract, raw, mean, centred), tasks, progress)
+        zero = executor.map(partial(_subtract, raw, mean, file), tasks, progress)
     return centred, np.concatenate(zero)
 
 
@@ -78,7 +80,7 @@ def _mean(sums: list[Sums], count: int, scale: float) -> np.ndarray | None:
     return np.clip(mean, lows.min(axis=0), highs.max(axis=0)) if np.isfinite(total).all() else None
 
 
-def _subtract(raw: Table, mean: np.ndarray, centred: Table, task: range) -> np.ndarray:
+def _subtract(raw: Table, mean: np.ndarray, centred: SharedFile, task: range) -> np.ndarray:
     zero = []
     for start, rows in _blocks(raw, task):
         with np.errstate(over="ignore"):
@@ -86,6 +88,6 @@ def _subtract(raw: Table, mean: np.ndarray, centred: Table, task: range) -> np.n
         if rows.dtype == np.float64 and (huge := np.isinf(moved).any(axis=1)).any():
             moved[huge] = rows[huge] / 2 - mean / 2  # Halving a row changes no cosine.
         moved[~rows.any(axis=1)] = 0
-        centred.write(start, moved)
+        centred.write(start * moved[0].nbytes, moved)
         zero.append(start + np.flatnonzero(~moved.any(axis=1)))
     return np.concatenate(zero)

@@ -1,22 +1,63 @@
 """For each staged row: its ID, the hash of its values, and the record that it came from.
 
-Each reading task writes one ledger, as an Arrow stream, and the later steps read them in order.
+Each reading task writes one file of pages, and the later steps read any page alone.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from graphbuild.sources.ids import BINARY, INTEGER, is_utf8, to_arrow, to_numpy
+from graphbuild import _io
+from graphbuild.sources.ids import Ids, Kind
 from graphbuild.sources.rules import Rows
 
-PAGE_BYTES = 1 << 20
-_NUMBERS = [("hash", pa.uint64()), ("source", pa.int32()), ("record", pa.int64())]
+PAGE_BYTES = 2 << 20
+_ROW_BYTES = 32  # Besides the ID itself: two hashes, the record, and the ID's offset.
+
+
+class Entries(NamedTuple):
+    id_hashes: np.ndarray
+    row_hashes: np.ndarray
+    ids: Ids
+
+
+class Page(NamedTuple):
+    """Four columns of eight-byte words (the last has one more), then the IDs' bytes."""
+
+    path: Path
+    at: int
+    rows: int
+    id_bytes: int
+    kind: Kind
+    sources: list[int]  # The rows come in runs, each from one source.
+    runs: list[int]
+
+    @property
+    def id_hashes(self) -> "_io.Range":
+        return str(self.path), self.at, self.at + 8 * self.rows
+
+    def read(self) -> Entries:
+        data = self._bytes(0, _ROW_BYTES * self.rows + 8 + self.id_bytes)
+        words, text = np.split(data, [_ROW_BYTES * self.rows + 8])
+        hashes, offsets = words.view(np.uint64), words.view(np.int64)[3 * self.rows :]
+        ids = Ids(self.kind, offsets, text)
+        return Entries(hashes[: self.rows], hashes[self.rows : 2 * self.rows], ids)
+
+    def records(self) -> np.ndarray:
+        """Each row's number in its source."""
+        return self._bytes(16 * self.rows, 8 * self.rows).view(np.int64)
+
+    def _bytes(self, start: int, count: int) -> np.ndarray:
+        data = np.empty(count, np.uint8)
+        with open(self.path, "rb") as file:
+            file.seek(self.at + start)
+            if file.readinto(data.data) < count:
+                raise OSError(f"{self.path} was cut short")
+        return data
 
 
 def open_without_truncating(path: Path) -> BinaryIO:
@@ -25,62 +66,58 @@ def open_without_truncating(path: Path) -> BinaryIO:
 
 
 class LedgerWriter:
-    def __init__(self, file: BinaryIO, integer_ids: bool) -> None:
-        self.binary = False  # Whether an ID was given as binary, or is not UTF-8.
-        self._schema = pa.schema([("id", INTEGER if integer_ids else BINARY), *_NUMBERS])
-        self._stream = pa.ipc.new_stream(file, self._schema)
-        self._held: list[tuple[pa.Array, np.ndarray, int, np.ndarray]] = []
-        self._held_bytes = 0
+    def __init__(self, path: Path) -> None:
+        self._path, self._pages = path, list[Page]()
+        self._size = self._held_bytes = 0
+        self._held: list[tuple[Ids, np.ndarray, np.ndarray]] = []
+        self._sources: list[int] = []
+        self._runs: list[int] = []
 
-    def add(self, source: int, rows: Rows) -> None:
-        self.binary |= rows.ids.type == BINARY
-        self._held.append((rows.ids.view(self._schema[0].type), rows.hashes, source, rows.records))
-        self._held_bytes += rows.ids.get_total_buffer_size() + 20 * len(rows.records) + 1024
+    def add(self, rows: Rows, sources: Sequence[int], runs: Sequence[int]) -> None:
+        self._held.append((rows.ids, rows.hashes, rows.records))
+        self._sources += sources
+        self._runs += runs
+        self._held_bytes += len(rows.ids.data) + _ROW_BYTES * len(rows.records) + 1024
         if self._held_bytes >= PAGE_BYTES:
             self._flush()
 
-    def close(self) -> None:
-        self._flush()
-        self._stream.close()
+    def finish(self) -> list[Page]:
+        if self._held:
+            self._flush()
+        return self._pages
 
     def _flush(self) -> None:
-        if not self._held:
-            return
-        id_arrays, hashes, sources, records = zip(*self._held, strict=True)
-        self._held, self._held_bytes = [], 0
-        ids = pa.concat_arrays(id_arrays)
-        self.binary = self.binary or (ids.type == BINARY and not is_utf8(ids))
-        owners = np.repeat(np.array(sources, np.int32), list(map(len, records)))
-        numbers = map(to_arrow, (np.concatenate(hashes), owners, np.concatenate(records)))
-        self._stream.write_batch(pa.RecordBatch.from_arrays([ids, *numbers], schema=self._schema))
-
-
-class Page(NamedTuple):
-    start: int  # Counts the rows of this side, duplicates included.
-    ids: pa.Array
-    hashes: np.ndarray
-    sources: np.ndarray
-    records: np.ndarray
+        parts, hashes, records = zip(*self._held, strict=True)
+        ids = Ids.join(parts)
+        kind = Kind.BINARY if ids.kind == Kind.TEXT and not ids.is_utf8() else ids.kind
+        columns = [_io.hash_ids(ids.offsets, ids.data), *hashes, *records, ids.offsets, ids.data]
+        data = np.concatenate([column.view(np.uint8) for column in columns])
+        with open_without_truncating(self._path) as file:
+            file.seek(self._size)
+            file.write(data.data)
+        self._pages.append(
+            Page(self._path, self._size, len(ids), len(ids.data), kind, self._sources, self._runs)
+        )
+        self._size += len(data)
+        self._held, self._held_bytes, self._sources, self._runs = [], 0, [], []
 
 
 @dataclass(frozen=True)
 class Ledger:
-    """The rows of one side."""
+    """The rows of one side, duplicates included."""
 
-    paths: list[Path]
-    count: int
-    id_type: pa.DataType
+    pages: list[Page]
     names: list[str]  # Of the sources.
-    id_starts: np.ndarray  # For each source whose rows are numbered, its first ID; else 0.
 
-    def pages(self) -> Iterator[Page]:
-        start, shifted = 0, self.id_type == INTEGER and self.id_starts.any()
-        for path in self.paths:
-            with pa.OSFile(str(path)) as file:
-                for page in pa.ipc.open_stream(file):
-                    ids, *numbers = page.columns
-                    hashes, sources, records = map(to_numpy, numbers)
-                    if shifted:
-                        ids = to_arrow(to_numpy(ids) + self.id_starts[sources])
-                    yield Page(start, ids, hashes, sources, records)
-                    start += len(ids)
+    @property
+    def count(self) -> int:
+        return sum(page.rows for page in self.pages)
+
+
+def renumbered(first_ids: np.ndarray, page: Page) -> Page:
+    """A copy of the page, with each source's first ID added to the IDs of its rows."""
+    _, hashes, ids = page.read()
+    ids = Ids.of_integers(ids.integers + np.repeat(first_ids[page.sources], page.runs))
+    writer = LedgerWriter(page.path.with_suffix(f".{page.at}.renumbered"))
+    writer.add(Rows(page.records(), ids, hashes), page.sources, page.runs)
+    return writer.finish()[0]

@@ -1,21 +1,22 @@
-"""Writes nodes.parquet from the ledgers, and on the same pass digests the input."""
+"""Writes nodes.parquet from the ledgers, a row group for each page, and digests the input."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 
-from graphbuild import _io
+from graphbuild import __version__, _io
 from graphbuild.edges import node_dtype
+from graphbuild.execute.protocol import Executor
 from graphbuild.progress import Progress
-from graphbuild.sources.ids import BINARY, INTEGER, TEXT, as_strings, select, to_arrow
-from graphbuild.vectors.ledger import Ledger
+from graphbuild.sources.ids import Ids, Kind
+from graphbuild.vectors.ledger import Ledger, Page
+from graphbuild.vectors.shared_file import SharedFile
 
-ROW_GROUP_BYTES = 8 << 20
+MAGIC = b"PAR1"
+MAX_DIGITS = 20  # Of an int64, with its sign.
 
 
 class Side(NamedTuple):
@@ -27,60 +28,77 @@ class Side(NamedTuple):
         return self.ledger.count - (0 if self.dropped is None else int(self.dropped.sum()))
 
 
-def write_nodes(path: Path, sides: Sequence[Side], dim: int) -> tuple[np.ndarray, str]:
+class Group(NamedTuple):
+    page: Page
+    kept: np.ndarray | None  # Packed bits.
+    side: int
+    first: int  # Its first node.
+    at: int  # Its place in the file. Parquet allows a gap after a group that needs less room.
+
+
+class Written(NamedTuple):
+    summary: list[int]
+    zero: np.ndarray
+    digest: int
+
+
+@dataclass(frozen=True)
+class _Writer:
+    file: SharedFile
+    kind: Kind
+    wide: bool
+    sided: bool
+
+    def __call__(self, group: Group) -> Written:
+        id_hashes, row_hashes, ids = group.page.read()
+        if group.kept is not None:
+            keep = np.unpackbits(group.kept, count=len(ids)).view(bool)
+            id_hashes, row_hashes, ids = id_hashes[keep], row_hashes[keep], ids.select(keep)
+        if ids.kind == Kind.INTEGER != self.kind:
+            ids = Ids.of_strings([b"%d" % number for number in ids.integers.tolist()])
+        encoder = _io.NodesEncoder(self.kind, self.wide, self.sided)
+        data, summary = encoder.row_group(group.first, ids.offsets, ids.data, group.side, group.at)
+        self.file.write(group.at, data)
+        zero = group.first + np.flatnonzero(row_hashes == _io.ZERO_ROW)
+        return Written(summary, zero, _io.hash_nodes(group.first, id_hashes, row_hashes))
+
+
+def write_nodes(
+    path: Path, sides: Sequence[Side], dim: int, executor: Executor
+) -> tuple[np.ndarray, str]:
     """Returns the all-zero rows and the digest."""
     counts = [side.count for side in sides]
-    numbers, id_type = node_dtype(sum(counts)), _id_type(sides)
-    fields = [("node", pa.from_numpy_dtype(numbers)), ("id", id_type), ("side", pa.int8())]
-    schema = pa.schema(fields[: 1 + len(sides)])
-    digest = hashlib.blake2b(repr((counts, dim, id_type == INTEGER)).encode(), digest_size=16)
-    zero, start = [np.empty(0, np.int64)], 0
-    group: list[pa.RecordBatch] = []
-    with (
-        Progress("Writing nodes", sum(counts), "rows") as progress,
-        # Without Arrow's own schema in the file, large_string reads back as string.
-        pq.ParquetWriter(
-            path,
-            schema,
-            store_schema=False,
-            use_dictionary=["side"],
-            column_encoding={"node": "DELTA_BINARY_PACKED"},
-            write_statistics=["node", "side"],
-        ) as writer,
-    ):
-        for side, ids, hashes in _kept(sides):
-            digest.update(np.stack([_io.hash_ids(*as_strings(ids)), hashes], axis=1).data)
-            zero.append(start + np.flatnonzero(hashes == _io.ZERO_ROW))
-            columns = [
-                to_arrow(np.arange(start, start + len(ids), dtype=numbers)),
-                _converted(ids, id_type),
-                to_arrow(np.full(len(ids), side, np.int8)),
-            ]
-            group.append(pa.RecordBatch.from_arrays(columns[: len(schema)], schema=schema))
-            if sum(batch.nbytes for batch in group) >= ROW_GROUP_BYTES:
-                writer.write_table(pa.Table.from_batches(group))
-                group = []
-            start += len(ids)
-            progress.advance(len(ids))
-        if group:
-            writer.write_table(pa.Table.from_batches(group))
-    return np.concatenate(zero), digest.hexdigest()
+    kind = max((page.kind for side in sides for page in side.ledger.pages), default=Kind.TEXT)
+    form = kind, node_dtype(sum(counts)).itemsize == 8, len(sides) > 1
+    encoder = _io.NodesEncoder(*form)
+    groups, first, size = [], 0, len(MAGIC)
+    for side, page, kept in _pages(sides):
+        rows = page.rows if kept is None else int(kept.sum())
+        if rows:
+            groups.append(
+                Group(page, None if kept is None else np.packbits(kept), side, first, size)
+            )
+            id_bytes = MAX_DIGITS * rows if page.kind == Kind.INTEGER != kind else page.id_bytes
+            first, size = first + rows, size + encoder.bound(rows, id_bytes)
+
+    file = SharedFile.create(path, size)
+    costs = [group.page.rows for group in groups]
+    with Progress("Writing nodes", sum(costs), "rows") as progress:
+        written = executor.map(_Writer(file, *form), groups, progress, costs)
+    summaries = [result.summary for result in written]
+    file.write(0, np.frombuffer(MAGIC, np.uint8))
+    file.write(size, encoder.footer(summaries, f"graphbuild version {__version__}"))
+
+    zero = np.concatenate([np.empty(0, np.int64), *(result.zero for result in written)])
+    shape = Ids.of_strings([repr((counts, dim, kind == Kind.INTEGER)).encode()])
+    nodes = sum(result.digest for result in written) % 2**64
+    return zero, f"{int(_io.hash_ids(shape.offsets, shape.data)[0]):016x}{nodes:016x}"
 
 
-def _id_type(sides: Sequence[Side]) -> pa.DataType:
-    """The narrowest that holds the IDs of both sides."""
-    given = [side.ledger.id_type for side in sides if side.ledger.count]
-    return next((kind for kind in (BINARY, TEXT, INTEGER) if kind in given), TEXT)
-
-
-def _converted(ids: pa.Array, id_type: pa.DataType) -> pa.Array:
-    return (ids.cast(TEXT) if ids.type == INTEGER != id_type else ids).view(id_type)
-
-
-def _kept(sides: Sequence[Side]) -> Iterator[tuple[int, pa.Array, np.ndarray]]:
+def _pages(sides: Sequence[Side]) -> Iterator[tuple[int, Page, np.ndarray | None]]:
+    """Each with its side and a mask of the rows to keep."""
     for side, (ledger, dropped) in enumerate(sides):
-        for page in ledger.pages():
-            if dropped is None:
-                yield side, page.ids, page.hashes
-            elif (keep := ~dropped[page.start : page.start + len(page.ids)]).any():
-                yield side, select(page.ids, keep), page.hashes[keep]
+        start = 0
+        for page in ledger.pages:
+            yield side, page, None if dropped is None else ~dropped[start : start + page.rows]
+            start += page.rows

@@ -1,21 +1,28 @@
 """The reading tasks. Each turns a run of spans into a piece: rows on disk, and their ledger."""
 
 import os
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from graphbuild.errors import InputError
 from graphbuild.execute.pulse import pulse
-from graphbuild.sources.batch import Source, Span
+from graphbuild.sources import plain
+from graphbuild.sources.batch import Plain, Source, Span
 from graphbuild.sources.options import ReadOptions
 from graphbuild.sources.rules import Layout, Skipped, screen
-from graphbuild.vectors.ledger import LedgerWriter, open_without_truncating
+from graphbuild.vectors.ledger import LedgerWriter, Page, open_without_truncating
+from graphbuild.vectors.shared_file import SharedFile
 
-BATCHES_BETWEEN_CHECKS = 64
+STEPS_BETWEEN_CHECKS = 16
+MAX_SPANS_AT_ONCE = 256
+
+Item = tuple[int, Source, Span]  # With the source's index in its side.
 
 
 class Segment(NamedTuple):
@@ -30,27 +37,19 @@ class Segment(NamedTuple):
 class Reading(NamedTuple):
     number: int  # Tasks are numbered in input order.
     side: int
-    spans: list[tuple[int, Source, Span]]  # With each source's index in its side.
+    items: list[Item]
+    size: int  # In bytes.
     place: Segment | None  # Where its rows belong in the final matrix, if that can be foreseen.
-
-    @property
-    def size(self) -> int:
-        return sum(span.size for _, _, span in self.spans)
 
 
 @dataclass
 class Piece:
-    ledger: Path
+    pages: list[Page] = field(default_factory=list)
     segments: list[Segment] = field(default_factory=list)
     wide: bool = False
-    binary_ids: bool = False
     numbered: dict[int, int] = field(default_factory=dict)  # Sources without IDs: records so far.
     skipped: Skipped = field(default_factory=Skipped)
     error: InputError | None = None
-
-    @property
-    def count(self) -> int:
-        return sum(segment.rows for segment in self.segments)
 
 
 @dataclass(frozen=True)
@@ -61,76 +60,113 @@ class Reader:
     whichever was met first. A file in `failures` tells the later tasks not to bother.
     """
 
-    folder: Path
+    matrix: SharedFile
     layouts: list[Layout]
     options: ReadOptions
 
     @property
     def failures(self) -> Path:
-        return self.folder / "failures"
+        return self.matrix.path.with_name("failures")
 
     def __call__(self, task: Reading) -> Piece:
-        piece = Piece(self.folder / f"{task.number}.ledger")
-        try:
-            with ExitStack() as files:
-                self._fill(piece, task, files)
-        except InputError as error:
-            piece.error = error
-            (self.failures / str(task.number)).touch()
-        return piece
-
-    def _fill(self, piece: Piece, task: Reading, files: ExitStack) -> None:
         if self._is_moot(task):
-            return
-        layout = self.layouts[task.side]
-        ledger_file = files.enter_context(open_without_truncating(piece.ledger))
-        ledger = LedgerWriter(ledger_file, layout.integer_ids)
-        matrix = _RowWriter(piece, task.place, files)
-        done, total, seen = 0, max(1, task.size), 0
-        for index, source, span in task.spans:
-            with closing(source.read(span, self.options)) as batches:
-                for batch in batches:
-                    rows = screen(source.name, batch, layout, self.options, piece.skipped)
-                    piece.wide |= rows.values.itemsize == 8
-                    if batch.ids is None:
-                        piece.numbered[index] = batch.first + len(batch)
-                    if len(rows.records):
-                        matrix.write(rows.values)
-                        ledger.add(index, rows)
-                    pulse((done + batch.progress * span.size) / total)
-                    seen += 1
-                    if seen % BATCHES_BETWEEN_CHECKS == 0 and self._is_moot(task):
-                        return
-            done += span.size
-        ledger.close()
-        piece.binary_ids = ledger.binary
+            return Piece()
+        filling = _Filling(self, task)
+        try:
+            for step, done in enumerate(filling.steps(), 1):
+                pulse(done / max(1, task.size))
+                if step % STEPS_BETWEEN_CHECKS == 0 and self._is_moot(task):
+                    return Piece()
+        except InputError as error:
+            (self.failures / str(task.number)).touch()
+            return Piece(error=error.with_traceback(None))
+        return filling.piece
 
     def _is_moot(self, task: Reading) -> bool:
         names = filter(str.isdigit, os.listdir(self.failures))
         return any(int(name) < task.number for name in names)
 
 
-class _RowWriter:
-    """Writes to the task's place in the final matrix while the rows fit it, then to own files."""
+class _Filling:
+    """Rows go to the task's place in the final matrix while they fit it, then to own files."""
 
-    def __init__(self, piece: Piece, place: Segment | None, files: ExitStack) -> None:
-        self._piece, self._place, self._files = piece, place, files
-        self._file: BinaryIO | None = None
+    def __init__(self, reader: Reader, task: Reading) -> None:
+        self.piece = Piece()
+        self._items, self._options = task.items, reader.options
+        self._layout = reader.layouts[task.side]
+        self._stem = reader.matrix.path.with_name(str(task.number))
+        self._ledger = LedgerWriter(self._stem.with_suffix(".ledger"))
+        self._matrix, self._place, self._written = reader.matrix, task.place, 0
 
-    def write(self, rows: np.ndarray) -> None:
-        segments, place = self._piece.segments, self._place
-        written = segments[-1].rows if segments else 0
-        if (
-            place is None
-            or rows.itemsize > place.dtype.itemsize
-            or written + len(rows) > place.rows
-        ):
-            path = self._piece.ledger.with_suffix(f".{len(segments)}.rows")
-            self._place = place = Segment(path, rows.dtype, 0, 2**63)
-            self._file, written = None, 0
-        if self._file is None:
-            self._file = self._files.enter_context(open_without_truncating(place.path))
-            self._file.seek(place.start * rows.shape[1] * place.dtype.itemsize)
-            segments.append(place)
-        self._file.write(rows.astype(place.dtype, copy=False).data)
-        segments[-1] = Segment(place.path, place.dtype, place.start, written + len(rows))
+    def steps(self) -> Iterator[float]:
+        """Yields the bytes read so far."""
+        position = done = 0
+        while position < len(self._items):
+            if taken := self._copy(self._items[position : position + MAX_SPANS_AT_ONCE]):
+                done += sum(item[2].size for item in self._items[position : position + taken])
+                yield done
+            else:
+                index, source, span = self._items[position]
+                yield from (done + share * span.size for share in self._read(index, source, span))
+                done += span.size
+            position += taken or 1
+        self.piece.pages = self._ledger.finish()
+
+    def _copy(self, items: list[Any]) -> int:
+        """The quick way. Returns how many of the spans it took."""
+        (index, _, span), place = items[0], self._place
+        if not (span.plain and self._layout.dim and place and place.path == self._matrix.path):
+            return 0
+        if place.dtype != np.float32:
+            return 0
+        if span.plain == Plain.ROWS:
+            alike = takewhile(lambda item: item[0] == index, items)
+        else:
+            alike = takewhile(lambda item: item[2].plain == span.plain, items)
+        sources, files, spans = zip(*alike, strict=True)
+        with self._matrix.opened() as file:
+            target = plain.Target(file, place.start + self._written, place.rows - self._written)
+            rows, counts = plain.copy(files, spans, self._layout, self._options, target)
+        if counts:
+            self._note(place, len(rows.records))
+            self._ledger.add(rows, sources[: len(counts)], counts)
+            if span.plain == Plain.ROWS:
+                self.piece.numbered[index] = span.first + len(rows.records)
+        return len(counts)
+
+    def _read(self, index: int, source: Source, span: Span) -> Iterator[float]:
+        piece = self.piece
+        with closing(source.read(span, self._options)) as batches:
+            for batch in batches:
+                rows, values = screen(
+                    source.name, batch, self._layout, self._options, piece.skipped
+                )
+                if batch.ids is None:
+                    piece.numbered[index] = batch.first + len(batch)
+                if len(values):
+                    self._write(values)
+                    self._ledger.add(rows, [index], [len(values)])
+                yield batch.progress
+
+    def _write(self, values: np.ndarray) -> None:
+        place, count = self._place, self._written + len(values)
+        self.piece.wide |= values.itemsize == 8
+        if place is None or values.itemsize > place.dtype.itemsize or count > place.rows:
+            path = self._stem.with_suffix(f".{len(self.piece.segments)}.rows")
+            self._place = place = Segment(path, values.dtype, 0, 2**63)
+            self._written = 0
+        values = values.astype(place.dtype, copy=False)
+        at = (place.start + self._written) * values[0].nbytes
+        if place.path == self._matrix.path:
+            self._matrix.write(at, values)
+        else:
+            with open_without_truncating(place.path) as file:
+                file.seek(at)
+                file.write(values.data)
+        self._note(place, len(values))
+
+    def _note(self, place: Segment, rows: int) -> None:
+        if self._written:
+            self.piece.segments.pop()
+        self._written += rows
+        self.piece.segments.append(place._replace(rows=self._written))

@@ -1,43 +1,49 @@
 """Shares the inputs out among reading tasks, and foresees where each task's rows belong."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from graphbuild.execute.protocol import Executor
 from graphbuild.execute.pulse import pulse
 from graphbuild.progress import Progress
-from graphbuild.sources.batch import Source, Span
+from graphbuild.sources import plain
+from graphbuild.sources.batch import BATCH_BYTES, Source, Span
 from graphbuild.sources.file import File
 from graphbuild.sources.options import ReadOptions
-from graphbuild.vectors.pieces import Reading, Segment
+from graphbuild.vectors.pieces import Item, Reading, Segment
 
-MIN_TASK_BYTES = 4 << 20
-MAX_TASK_BYTES = 1 << 30
-FILE_COST_BYTES = 64 << 10  # Opening a file takes as long as reading this much.
-TASKS_PER_SLOT = 8
-
-Item = tuple[int, Source, Span]
+MAX_TASK_BYTES = 32 << 20
+FILE_COST_BYTES = 16 << 10  # Opening a local file takes as long as reading this much.
+URL_COST_BYTES = 2 << 20
+MAX_COUNTED_AT_ONCE = 256  # Stretches of a few megabytes, between two chances to stop.
 
 
 def survey(
     sides: Sequence[Sequence[Source]], options: ReadOptions, executor: Executor
 ) -> list[list[Item]]:
     """Each side's spans, in order."""
-    files = [source for side in sides for source in side if isinstance(source, File)]
-    bounds = _cut([file.size for file in files], executor.slots)
-    groups = [files[start:stop] for start, stop in itertools.pairwise(bounds)]
-    with Progress("Counting records", len(files), "files") as progress:
-        results = executor.map(partial(_spans, options), groups, progress, list(map(len, groups)))
-    found = itertools.chain.from_iterable(results)
+    sources = list(itertools.chain(*sides))
+    stretches = [plain.stretches(source) if isinstance(source, File) else [] for source in sources]
+    counted = iter(_spread(plain.count, list(itertools.chain(*stretches)), executor))
+    spans = [
+        plain.spans(source, itertools.islice(counted, len(own))) if isinstance(source, File) else []
+        for source, own in zip(sources, stretches, strict=True)
+    ]
+    others = [i for i, source in enumerate(sources) if not spans[i] and isinstance(source, File)]
+    found = _spread(partial(_spans, options), [sources[index] for index in others], executor)
+    for index, own in zip(others, found, strict=True):
+        spans[index] = own
+    each = iter(spans)
     return [
         [
             (index, source, span)
             for index, source in enumerate(side)
-            for span in (next(found) if isinstance(source, File) else source.spans(options))
+            for span in next(each) or ([] if isinstance(source, File) else source.spans(options))
         ]
         for side in sides
     ]
@@ -48,22 +54,32 @@ def plan_readings(
 ) -> list[Reading]:
     """A task has a place in `matrix` if the records of all spans up to its own were counted.
 
-    A task holds only files, or only sources that live in the caller.
+    A task holds sources of one class, because only files can be read by a worker.
     """
     tasks: list[Reading] = []
     start: int | None = 0
-    for side, items in enumerate(sides):
-        for _, run in itertools.groupby(items, lambda item: isinstance(item[1], File)):
-            spans = list(run)
-            bounds = _cut([span.size for _, _, span in spans], slots)
-            for first, last in itertools.pairwise(bounds):
-                counts = [span.records for _, _, span in spans[first:last]]
+    for side, every in enumerate(sides):
+        for _, run in itertools.groupby(every, lambda item: type(item[1])):
+            items = list(run)
+            sizes, counts = [item[2].size for item in items], [item[2].records for item in items]
+            for first, last in itertools.pairwise(_cut(items, sizes, slots)):
                 place = None
-                if start is not None and None not in counts:
-                    place = Segment(matrix, dtype, start, sum(filter(None, counts)))
+                if start is not None and None not in counts[first:last]:
+                    place = Segment(matrix, dtype, start, sum(filter(None, counts[first:last])))
                 start = place and place.start + place.rows
-                tasks.append(Reading(len(tasks), side, spans[first:last], place))
+                size = sum(sizes[first:last])
+                tasks.append(Reading(len(tasks), side, items[first:last], size, place))
     return tasks
+
+
+def _spread(
+    run: Callable[[list[Any]], list[Any]], items: list[Any], executor: Executor
+) -> list[Any]:
+    """`run(items)`, in parts."""
+    step = min(MAX_COUNTED_AT_ONCE, len(items) // executor.slots + 1)
+    parts = [items[start : start + step] for start in range(0, len(items), step)]
+    with Progress("Counting records", len(parts)) as progress:
+        return list(itertools.chain(*executor.map(run, parts, progress)))
 
 
 def _spans(options: ReadOptions, files: list[File]) -> list[list[Span]]:
@@ -74,10 +90,10 @@ def _spans(options: ReadOptions, files: list[File]) -> list[list[Span]]:
     return found
 
 
-def _cut(sizes: list[int], slots: int) -> list[int]:
-    """The bounds of runs of about equal cost, several for each slot."""
-    ends = np.cumsum(np.array(sizes, np.int64) + FILE_COST_BYTES)
-    if not len(ends):
-        return [0]
-    target = min(MAX_TASK_BYTES, max(MIN_TASK_BYTES, ends[-1] // (TASKS_PER_SLOT * slots)))
-    return [0, *(np.flatnonzero(np.diff(ends // target)) + 1).tolist(), len(sizes)]
+def _cut(items: list[Item], sizes: list[int], slots: int) -> list[int]:
+    """The bounds of runs of about equal cost, equally many for each slot."""
+    opening = URL_COST_BYTES if getattr(items[0][1], "remote", False) else FILE_COST_BYTES
+    ends = np.cumsum(np.array(sizes, np.int64) + opening)
+    rounds = -(-ends[-1] // (slots * MAX_TASK_BYTES))
+    target = max(BATCH_BYTES, -(-ends[-1] // (slots * rounds)))
+    return [0, *(np.flatnonzero(np.diff((ends - 1) // target)) + 1).tolist(), len(sizes)]

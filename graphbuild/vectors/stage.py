@@ -4,17 +4,18 @@ import errno
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from graphbuild.errors import GraphBuildError, InputError
 from graphbuild.execute.protocol import Executor
-from graphbuild.execute.pulse import listening
+from graphbuild.execute.threads import Threads
 from graphbuild.progress import Progress, log
+from graphbuild.sources.arrays import Array
 from graphbuild.sources.batch import Source
 from graphbuild.sources.file import File
-from graphbuild.sources.ids import BINARY, INTEGER, TEXT
 from graphbuild.sources.options import ReadOptions
 from graphbuild.sources.rules import Layout, Skipped, find_layout
 from graphbuild.units import human_bytes
@@ -22,14 +23,16 @@ from graphbuild.vectors.assemble import assemble
 from graphbuild.vectors.center import center_rows
 from graphbuild.vectors.duplicates import find_dropped
 from graphbuild.vectors.lanes import Lanes
-from graphbuild.vectors.ledger import Ledger
+from graphbuild.vectors.ledger import Ledger, Page, renumbered
 from graphbuild.vectors.nodes import Side, write_nodes
-from graphbuild.vectors.pieces import Piece, Reader, Reading
+from graphbuild.vectors.pieces import Piece, Reader
 from graphbuild.vectors.schedule import plan_readings, survey
+from graphbuild.vectors.shared_file import SharedFile
 from graphbuild.vectors.staged import Vectors
 from graphbuild.vectors.table import Table
 
 MAX_LOSSES_SHOWN = 20
+MANY_ROWS = 1 << 18  # The ledgers of fewer are deleted faster than tasks start.
 
 
 def stage(
@@ -68,20 +71,23 @@ def _stage(
     memory: int,
 ) -> Vectors:
     layouts = _layouts(inputs, options)
-    pieces = _read(inputs, Reader(work, layouts, options), executor)
+    pieces = _read(inputs, layouts, options, work / "rows", executor)
     dropped = _report_skipped(pieces, options)
 
     sides = []
-    for side_inputs, side_pieces, layout in zip(inputs, pieces, layouts, strict=True):
-        ledger = _ledger(side_inputs, side_pieces, layout)
-        sides.append(Side(ledger, find_dropped(ledger, options.on_duplicate_id, work, memory)))
+    for sources, own in zip(inputs, pieces, strict=True):
+        ledger = Ledger(_pages(len(sources), own, executor), [source.name for source in sources])
+        repeats = find_dropped(ledger, options.on_duplicate_id, work, executor, memory)
+        sides.append(Side(ledger, repeats))
     count, dim = sum(side.count for side in sides), layouts[0].dim
     dropped["duplicate_ids"] = sum(side.ledger.count for side in sides) - count
     if dropped["duplicate_ids"]:
         message = "Dropped %s with a duplicate ID, keeping the %s of each."
         log.warning(message, _records(dropped["duplicate_ids"]), options.on_duplicate_id)
     nodes_path = work.parent / "nodes.parquet"
-    zero, digest = write_nodes(nodes_path, sides, dim)
+    zero, digest = write_nodes(nodes_path, sides, dim, executor)
+    if count >= MANY_ROWS:
+        _discard({page.path for side in sides for page in side.ledger.pages}, executor)
 
     wide = any(piece.wide for side in pieces for piece in side)
     path = work.parent / "vectors"
@@ -89,8 +95,7 @@ def _stage(
     segments = [[segment for piece in side for segment in piece.segments] for side in pieces]
     assemble([(s, side.dropped) for s, side in zip(segments, sides, strict=True)], rows, executor)
     if center:
-        for stale in {segment.path for side in segments for segment in side}:
-            stale.unlink(missing_ok=True)
+        _discard({segment.path for side in segments for segment in side}, executor)
         rows, zero = center_rows(rows, count - len(zero), path, executor)
     side_start = sides[0].count if len(sides) > 1 else None
     return Vectors(rows, nodes_path, zero, side_start, dropped, digest)
@@ -108,56 +113,64 @@ def _layouts(inputs: list[Sequence[Source]], options: ReadOptions) -> list[Layou
     return [replace(layout, dim=first.dim, dim_origin=first.dim_origin) for layout in layouts]
 
 
-def _read(inputs: list[Sequence[Source]], reader: Reader, executor: Executor) -> list[list[Piece]]:
+def _read(
+    inputs: list[Sequence[Source]],
+    layouts: list[Layout],
+    options: ReadOptions,
+    matrix: Path,
+    executor: Executor,
+) -> list[list[Piece]]:
     """Each side's pieces, in order."""
-    matrix, dtype = reader.folder / "rows", _dtype(any(layout.wide for layout in reader.layouts))
-    tasks = plan_readings(survey(inputs, reader.options, executor), matrix, dtype, executor.slots)
+    dtype = _dtype(any(layout.wide for layout in layouts))
+    tasks = plan_readings(survey(inputs, options, executor), matrix, dtype, executor.slots)
     foreseen = sum(task.place.rows for task in tasks if task.place)
-    _create(Table(matrix, dtype, foreseen, reader.layouts[0].dim))
+    reader = Reader(_create(matrix, foreseen * layouts[0].dim * dtype.itemsize), layouts, options)
     reader.failures.mkdir()
 
-    shared = [task for task in tasks if isinstance(task.spans[0][1], File)]
+    done: dict[int, Piece] = {}
+    pieces: list[list[Piece]] = [[] for _ in inputs]
     with Progress("Reading", sum(task.size for task in tasks) or None, "bytes") as progress:
-        results = executor.map(reader, shared, progress, [task.size for task in shared])
-        done = {task.number: piece for task, piece in zip(shared, results, strict=True)}
-        pieces: list[list[Piece]] = [[] for _ in inputs]
+        # What lives in the caller never goes to a worker.
+        for kind, runner in ((File, executor), (Array, Threads(executor.threads))):
+            own = [task for task in tasks if isinstance(task.items[0][1], kind)]
+            results = runner.map(reader, own, progress, [task.size for task in own])
+            done.update(zip((task.number for task in own), results, strict=True))
         for task in tasks:
-            piece = done.get(task.number) or _read_here(reader, task, progress)
+            piece = done.get(task.number) or reader(task)  # A dataset, where Ctrl-C reaches it.
             if piece.error:
                 raise piece.error
             pieces[task.side].append(piece)
     return pieces
 
 
-def _read_here(reader: Reader, task: Reading, progress: Progress) -> Piece:
-    size, before = task.size, progress.done
-
-    def listen(done: float | None, edges: int) -> None:
-        progress.advance(max(0.0, before + (done or 0) * size - progress.done))
-
-    with listening(listen):
-        return reader(task)
+def _create(matrix: Path, size: int) -> SharedFile:
+    usage = shutil.disk_usage(matrix.parent)
+    if usage.total and size > usage.free:  # Some mounted stores report no size.
+        needs = f"has {human_bytes(usage.free)} free, and the vectors need {human_bytes(size)}"
+        raise _disk_full(matrix.parent.parent, needs)
+    return SharedFile.create(matrix, size)
 
 
-def _create(matrix: Table) -> None:
-    if matrix.nbytes > (free := shutil.disk_usage(matrix.path.parent).free):
-        needs = f"has {human_bytes(free)} free, and the vectors need {human_bytes(matrix.nbytes)}"
-        raise _disk_full(matrix.path.parent.parent, needs)
-    Table.create(matrix.path, matrix.dtype, matrix.count, matrix.width)
-
-
-def _ledger(sources: Sequence[Source], pieces: list[Piece], layout: Layout) -> Ledger:
-    numbered = np.zeros(len(sources), np.int64)
+def _pages(sources: int, pieces: list[Piece], executor: Executor) -> list[Page]:
+    """Rows without IDs are numbered on from one source to the next."""
+    numbered = np.zeros(sources, np.int64)
     for piece in pieces:
-        numbered[list(piece.numbered)] = list(piece.numbered.values())
-    strings = BINARY if any(piece.binary_ids for piece in pieces) else TEXT
-    return Ledger(
-        [piece.ledger for piece in pieces],
-        sum(piece.count for piece in pieces),
-        INTEGER if layout.integer_ids else strings,
-        [source.name for source in sources],
-        np.where(numbered > 0, np.cumsum(numbered) - numbered, 0),
-    )
+        for source, records in piece.numbered.items():
+            numbered[source] = records
+    first_ids = np.where(numbered > 0, np.cumsum(numbered) - numbered, 0)
+    pages = [page for piece in pieces for page in piece.pages]
+    return executor.map(partial(renumbered, first_ids), pages) if first_ids.any() else pages
+
+
+def _discard(paths: set[Path], executor: Executor) -> None:
+    """On all threads, because freeing a file's cached pages takes time."""
+    listed, count = list(paths), min(len(paths), executor.slots)
+    executor.map(_unlink, [listed[index::count] for index in range(count)])
+
+
+def _unlink(paths: list[Path]) -> None:
+    for path in paths:
+        path.unlink(missing_ok=True)
 
 
 def _report_skipped(pieces: list[list[Piece]], options: ReadOptions) -> dict[str, int]:
@@ -166,7 +179,7 @@ def _report_skipped(pieces: list[list[Piece]], options: ReadOptions) -> dict[str
         here = Skipped()
         for piece in side:
             here.add(piece.skipped)
-        if here.counts and options.on_bad_record == "skip" and not any(p.count for p in side):
+        if here.counts and options.on_bad_record == "skip" and not any(p.pages for p in side):
             raise InputError(
                 f"{next(iter(here.examples.values()))} Every record is bad, so skipping them "
                 "leaves nothing. Check the inputs, --embedding-feature and --id-feature."

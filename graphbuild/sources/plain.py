@@ -1,0 +1,79 @@
+"""Local files that native code stages alone: uncompressed TFRecords, and float32 .npy files.
+
+A shard takes less time to decode than Python takes to open it and judge its batch, and Python runs
+on one thread at a time. So each call here covers many files.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from graphbuild import _io
+from graphbuild.sources.batch import PLAIN_BYTES, Plain, Span
+from graphbuild.sources.file import File
+from graphbuild.sources.ids import Ids, Kind
+from graphbuild.sources.options import ReadOptions
+from graphbuild.sources.rules import Layout, Rows
+
+Stretch = tuple[str, int, int, int]  # A path, a start, a stop and the file's size.
+Counted = tuple[int, int, int]  # The start, stop and number of the records that begin in a stretch.
+
+
+class Target(NamedTuple):
+    """Rows of a float32 matrix."""
+
+    file: _io.SharedFile
+    first: int
+    room: int
+
+
+def stretches(file: File) -> list[Stretch]:
+    """Pieces of the file that `count` can take in any order."""
+    if file.remote:
+        return []
+    path, size = file.path, file.size
+    if size <= PLAIN_BYTES:
+        return [(path, 0, size, size)]
+    return [(path, at, min(at + PLAIN_BYTES, size), size) for at in range(0, size, PLAIN_BYTES)]
+
+
+def count(some: list[Stretch]) -> list[Counted]:
+    """A function of Python's, because a native one does not travel to a worker."""
+    return _io.survey(some)
+
+
+def spans(file: File, counted: Iterable[Counted]) -> list[Span]:
+    """Empty if the file is of another kind."""
+    found: list[Span] = []
+    reached = first = 0
+    for start, stop, records in counted:
+        # Bytes inside a record may pass for a header. Only a walk from the file's start is sure.
+        if records and start == reached:
+            found.append(Span(stop - start, records, start, stop, first, Plain.EXAMPLES, start))
+            reached, first = stop, first + records
+    if 0 < reached < file.size:
+        found.append(Span(file.size - reached, None, reached, file.size, first))
+    return found
+
+
+def copy(
+    files: Sequence[File], spans: Sequence[Span], layout: Layout, options: ReadOptions, to: Target
+) -> tuple[Rows, list[int]]:
+    """Stages the first few of the spans, perhaps none, and says how many rows each had.
+
+    The spans hold Examples, or rows of one file. One that is left may hold a bad record.
+    """
+    ranges = [(f.path, span.at, span.at + span.size) for f, span in zip(files, spans, strict=True)]
+    examples = None
+    if spans[0].plain == Plain.EXAMPLES:
+        examples = options.id_feature, options.embedding_feature, layout.integer_ids
+    elif not layout.integer_ids or spans[0].size != 4 * layout.dim * (spans[0].records or 0):
+        ranges = []
+    counts, hashes, offsets, data = _io.copy(ranges, examples, to.file, layout.dim, *to[1:])
+    lengths = np.array(counts, np.int64)
+    shifts = np.array([span.first for span in spans[: len(counts)]], np.int64)
+    records = np.arange(len(hashes)) + (shifts - lengths.cumsum() + lengths).repeat(lengths)
+    kind = Kind.INTEGER if layout.integer_ids else Kind.TEXT
+    ids = Ids(kind, offsets, data) if examples else Ids.of_integers(records)
+    return Rows(records, ids, hashes), counts
