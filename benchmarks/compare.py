@@ -65,8 +65,11 @@ def _scalars(forecast: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in forecast.items() if np.isscalar(value)}
 
 
-def run_ours(column: str, shards: Path, truth: Truth, args: argparse.Namespace) -> Run:
-    with process.built(shards, *_options(truth.threshold, args), *OURS[column]) as (built, graph):
+def run_ours(
+    column: str, shards: Path, truth: Truth, args: argparse.Namespace, *more: object
+) -> Run:
+    options = (*_options(truth.threshold, args), *OURS[column], *more)
+    with process.built(shards, *options) as (built, graph):
         check = truth.check(graph, args.threads, CAP if column == "capped" else None)
     return {key: built[key] for key in KEPT.split()} | {
         "disk_bytes": built["bytes"] + built["nodes_file"]["bytes"],

@@ -43,9 +43,11 @@ def measured(command: Sequence[object], env: Mapping[str, str] | None = None) ->
     return Measured(float(seconds), float(cpu_seconds), int(peak) * unit, stdout)
 
 
-def graphbuild(*words: object) -> dict[str, Any]:
+def graphbuild(command: str, *words: object) -> dict[str, Any]:
     """The process's `seconds`, `cpu_seconds` and `peak_bytes`, and as `printed` its JSON."""
-    run = measured([sys.executable, "-m", "graphbuild", *words, "--device", "cpu", "--json"])
+    run = measured(
+        [sys.executable, "-m", "graphbuild", command, "--device", "cpu", "--json", *words]
+    )
     figures = run._asdict()
     return {"printed": json.loads(figures.pop("stdout")), **figures}
 

@@ -106,13 +106,14 @@ def _open_bar(stage: Progress) -> Any:
         warnings.simplefilter("ignore")  # Without ipywidgets tqdm warns, then draws text.
         from tqdm.auto import tqdm
 
+    meter = " {percentage:3.0f}%|{bar}|" if stage.total else ":"
     # tqdm's own clock would start a second late, so the times come from `_status`.
     return tqdm(
         desc=stage.label,
         total=100 if stage.total else None,
         initial=100 * (_share(stage) or 0),
-        postfix=_status(stage),
-        bar_format="{desc}" + (" {percentage:3.0f}%|{bar}|" if stage.total else "") + "{postfix}",
+        postfix=[_status(stage)],  # Before a plain string tqdm would put a comma.
+        bar_format="{desc}" + meter + " {postfix[0]}",
         dynamic_ncols=not _in_notebook(),
         file=sys.stderr,
     )
@@ -177,7 +178,8 @@ class _Display:
     @staticmethod
     def draw(stage: Progress, bar: Any, finished: bool = False) -> None:
         bar.n = 100 if finished else 100 * (_share(stage) or 0)
-        bar.set_postfix_str(_status(stage, finished))
+        bar.postfix[0] = _status(stage, finished)
+        bar.refresh()
 
     def write(self, line: str) -> None:
         if self.bars:

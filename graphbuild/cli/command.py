@@ -107,12 +107,17 @@ class Parser(argparse.ArgumentParser):
             flag = word.partition("=")[0] if word.startswith("--") else word[:2]
             if re.match(r"--?[A-Za-z]", word) and flag not in self.flags:
                 typed = word.partition("=")[0]
-                hint = suggestion(typed.replace("_", "-"), self.flags)
-                self.error(f"there is no option {typed}.{hint}")
+                self.error(f"there is no option {typed}.{self._hint(typed)}")
             joined.append(word)
         if end < len(words):
             return self.parse_args([*joined, *words[end:]])
         return self.parse_intermixed_args(joined)
+
+    def _hint(self, typed: str) -> str:
+        meant = "--" + typed.lstrip("-").replace("_", "-").lower()
+        if longer := [flag for flag in self.flags if flag.startswith(meant)]:
+            return f" Did you mean {' or '.join(longer)}?"
+        return suggestion(meant, self.flags)
 
     def error(self, message: str) -> NoReturn:
         stop = "" if message.endswith((".", "?")) else "."

@@ -30,6 +30,8 @@ def path(word: str) -> str:
     """An empty word, as an unset shell variable gives, would mean the current folder."""
     if not word:
         raise argparse.ArgumentTypeError("the path is empty")
+    if word == "-":
+        raise argparse.ArgumentTypeError("- is no path here, as nothing is piped: name a file")
     return word
 
 

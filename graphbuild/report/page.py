@@ -12,7 +12,7 @@ from graphbuild.report.facts import Manifest, facts, rule_text, share_text, stor
 from graphbuild.report.markup import Markup, table, tag
 from graphbuild.report.measures import Measures, measure
 from graphbuild.storage import Location, is_url, local_path
-from graphbuild.units import human_bytes, human_count, human_seconds
+from graphbuild.units import human_bytes, human_seconds
 
 _HEAD = """<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8"><meta name="generator" content="graphbuild">
@@ -114,11 +114,11 @@ def _against_forecast(manifest: Manifest) -> Markup:
     forecast = manifest.get("forecast")
     if not forecast:
         return Markup()
-    span = f"{human_count(forecast['edges_low'])} to {human_count(forecast['edges_high'])}"
+    span = f"{_brief(forecast['edges_low'])} to {_brief(forecast['edges_high'])}"
     spent = sum(manifest.get("stage_seconds", {}).values())
     disk = stored_bytes(manifest) + manifest["nodes_file"]["bytes"]
     rows = (
-        ("Edges", human_count(forecast["edges"]), human_count(manifest["edges"])),
+        ("Edges", _brief(forecast["edges"]), _brief(manifest["edges"])),
         ("Edges, 95% interval", span, ""),
         ("Recall", share_text(forecast["recall"]), share_text(manifest["recall"])),
         ("Disk, with the nodes", human_bytes(forecast["disk_bytes"]), human_bytes(disk)),
