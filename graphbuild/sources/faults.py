@@ -1,7 +1,7 @@
 """What can be wrong with a record, and how to say it."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import IntEnum
 
 from graphbuild._io import MAX_DIMENSION, MAX_ID_BYTES, MAX_NESTING, MAX_RECORD_BYTES
@@ -96,10 +96,15 @@ def quote(text: str) -> str:
 
 
 def missing(
-    fault: Fault, noun: str, present: Iterable[str], options: ReadOptions
+    fault: Fault,
+    noun: str,
+    present: Iterable[str],
+    options: ReadOptions,
+    fits: Callable[[str], bool] = lambda name: True,
 ) -> tuple[str, str]:
     """Cause and remedy when the embedding or the ID is not among the features or columns."""
     import difflib
+    import shlex
 
     wanted, other = options.embedding_feature, options.id_feature
     flag, hints = "--embedding-feature", ("emb", "vec", "feat")
@@ -108,10 +113,10 @@ def missing(
     names = list(dict.fromkeys(present))
     listed = ", ".join(map(quote, names[:30])) or "none"
     cause = f"no {noun} {quote(wanted)}; it has {listed}" + ", ..." * (len(names) > 30)
-    others = [name for name in names if name != other and name.isprintable()]
+    others = [name for name in names if name != other and name.isprintable() and fits(name)]
     likely = difflib.get_close_matches(wanted, others, 1)
     likely += [name for hint in hints for name in others if hint in name.lower()] + others
-    return cause, f"Try {flag} {likely[0]}" if likely else _WRITE
+    return cause, f"Try {flag} {shlex.quote(likely[0])}" if likely else "Check the inputs"
 
 
 def describe(fault: Fault, details: list[str], options: ReadOptions) -> tuple[str, str]:

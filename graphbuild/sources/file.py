@@ -23,7 +23,9 @@ class File:
     remote: bool = False
 
     def open(self) -> BinaryIO:
-        return storage.open_read(self.path) if self.remote else open(self.path, "rb", buffering=0)
+        if self.remote:
+            return storage.open_read(self.path, self.size)
+        return open(self.path, "rb", buffering=0)
 
     def spans(self, options: ReadOptions) -> list[Span]:
         if not self.size:

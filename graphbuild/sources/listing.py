@@ -54,7 +54,7 @@ class Listing:
         if os.path.lexists(pattern):  # A name may hold brackets.
             matches = [pattern]
         else:
-            matches = [m for m in glob.glob(pattern, recursive=True) if _visible(m, pattern)]
+            matches = [m for m in _glob(pattern) if _visible(m, pattern)]
         if not matches:
             cause = "no file matches" if re.search(r"[*?[]", pattern) else "no such file or folder"
             raise InputError(f"{given}: {cause}. Check the path.")
@@ -79,6 +79,14 @@ class Listing:
             return False
         self._seen[key] = (*alike, path)
         return True
+
+
+def _glob(pattern: str) -> list[str]:
+    """The leading folders that exist are taken as they are spelt, brackets and all."""
+    folder = os.path.dirname(pattern)
+    while folder and not os.path.isdir(folder):
+        folder = os.path.dirname(folder)
+    return glob.glob(glob.escape(folder) + pattern[len(folder) :], recursive=True)
 
 
 def _visible(path: str, pattern: str) -> bool:

@@ -56,7 +56,9 @@ def _open(name: str, stream: BinaryIO, options: ReadOptions) -> Any:
     wanted = {Fault.NO_EMBEDDING: options.embedding_feature, Fault.NO_ID: options.id_feature}
     for fault, column in wanted.items():
         if column not in schema.names and file.metadata.num_rows:
-            cause, remedy = missing(fault, "column", schema.names, options)
+            vectors = fault == Fault.NO_EMBEDDING
+            fit = {field.name for field in schema if columns.holds_vectors(field.type) == vectors}
+            cause, remedy = missing(fault, "column", schema.names, options, fit.__contains__)
             raise InputError(f"{name}: {cause}. {remedy}.")
         if schema.names.count(column) > 1:
             raise InputError(f"{name}: two columns are named {quote(column)}. Rename one.")
@@ -103,6 +105,8 @@ def _convert(name: str, table: Any, first: int, options: ReadOptions) -> Iterato
         )
     try:
         yield from columns.read(first, table.column(options.id_feature), embeddings)
+    except pa.ArrowException:
+        raise
     except ValueError as error:
         raise InputError(
             f"{name}, column {quote(options.id_feature)}: {error}. Store IDs as strings, binary "

@@ -84,7 +84,7 @@ def find_layout(sources: Sequence[Source], options: ReadOptions) -> Layout:
 def screen(
     name: str, batch: Batch, layout: Layout, options: ReadOptions, skipped: Skipped
 ) -> tuple[Rows, np.ndarray]:
-    """With their vectors. Raises InputError for the first bad record, unless the options say to drop it."""
+    """With their vectors. Raises InputError for the first bad record that may not be dropped."""
     records = np.arange(batch.first, batch.first + len(batch), dtype=np.int64)
     ids = Ids.of_integers(records) if batch.ids is None else batch.ids
     _mark_unusable(batch)

@@ -1,5 +1,6 @@
 """TFRecord files of tf.train.Example, decoded by csrc/io."""
 
+import codecs
 from collections.abc import Iterator
 from typing import BinaryIO
 
@@ -20,6 +21,8 @@ _LOOKALIKES = {
     b"BZh": "bzip2 data. Decompress it",
     b"ARROW1": "an Arrow file. Save it as Parquet",
     b"\x89HDF": "an HDF5 file. Save the vectors as .npy or Parquet",
+    b"\x80\x04\x95": "a pickle. Save the vectors as .npy or Parquet",
+    b"\x80\x05\x95": "a pickle. Save the vectors as .npy or Parquet",
     b"version http": "a Git LFS pointer. Fetch the real file",
 }
 
@@ -88,6 +91,7 @@ def _guess(head: bytes) -> str:
     for magic, advice in _LOOKALIKES.items():
         if head.startswith(magic):
             return f"; it looks like {advice}"
-    if not head.translate(None, b"\t\n\r" + bytes(range(32, 256))):
+    utf16 = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    if utf16 or not head.translate(None, b"\t\n\r" + bytes(range(32, 256))):
         return "; it looks like text. Convert it, or leave it out with a narrower glob"
     return ", or its start is corrupt. Leave it out with a narrower glob, or copy it again"

@@ -43,9 +43,9 @@ def center_rows(
         TASK_BLOCKS * (BLOCK_VALUES // raw.width), raw.count * raw.width // MAX_SUM_VALUES + 1
     )
     tasks = [range(start, min(start + step, raw.count)) for start in range(0, raw.count, step)]
-    with Progress("Centring", 2 * len(tasks)) as progress:
+    with Progress("Centering", 2 * len(tasks)) as progress:
         mean = _mean(executor.map(partial(_sum, raw, 1.0), tasks, progress), nonzero, 1.0)
-        if mean is None:
+        if not np.isfinite(mean).all():
             mean = _mean(executor.map(partial(_sum, raw, SHRINK), tasks), nonzero, SHRINK)
         zero = executor.map(partial(_subtract, raw, mean, file), tasks, progress)
     return centred, np.concatenate(zero)
@@ -70,14 +70,14 @@ def _sum(raw: Table, scale: float, task: range) -> Sums:
     return Sums(total, low, high)
 
 
-def _mean(sums: list[Sums], count: int, scale: float) -> np.ndarray | None:
-    """None if the sum overflowed."""
+def _mean(sums: list[Sums], count: int, scale: float) -> np.ndarray:
+    """Not finite if the sum overflowed."""
     totals, lows, highs = map(np.array, zip(*sums, strict=True))
     with np.errstate(over="ignore", invalid="ignore"):
         total = totals.sum(axis=0)
         mean = total / count / scale
     # Rounding must not move the mean of equal values off them, or it would leave them a direction.
-    return np.clip(mean, lows.min(axis=0), highs.max(axis=0)) if np.isfinite(total).all() else None
+    return np.clip(mean, lows.min(axis=0), highs.max(axis=0)) if np.isfinite(total).all() else total
 
 
 def _subtract(raw: Table, mean: np.ndarray, centred: SharedFile, task: range) -> np.ndarray:

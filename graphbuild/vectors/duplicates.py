@@ -86,7 +86,7 @@ def _suspects(
     slices = max(needed, min(executor.slots, MAX_SLICES, math.ceil(count / MIN_SLICE_ROWS)))
     search = _Search([page.id_hashes for page in ledger.pages], count, slices, folder)
     with Progress("Checking IDs", slices) as progress:
-        found = np.flatnonzero(executor.map(search, range(slices), progress))
+        found = np.flatnonzero(executor.map(search, range(slices), progress)).tolist()
     if not len(found):
         return
     longest = max(int(page.read().ids.lengths.max()) for page in ledger.pages)

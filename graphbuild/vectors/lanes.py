@@ -15,7 +15,7 @@ class Lanes:
     """An executor with as many of another's threads as `memory` allows in each process."""
 
     def __init__(self, executor: Executor, memory: int) -> None:
-        self._executor = executor
+        self._executor, self.memory = executor, executor.memory
         self.threads = max(1, min(executor.threads, memory // TASK_MEMORY))
         self.slots = max(1, executor.slots * self.threads // executor.threads)
 

@@ -19,7 +19,8 @@ MAGIC = b"PAR1"
 MAX_DIGITS = 20  # Of an int64, with its sign.
 
 
-class Side(NamedTuple):
+@dataclass(frozen=True)
+class Side:
     ledger: Ledger
     dropped: np.ndarray | None  # A mask of the duplicates.
 
@@ -97,8 +98,8 @@ def write_nodes(
 
 def _pages(sides: Sequence[Side]) -> Iterator[tuple[int, Page, np.ndarray | None]]:
     """Each with its side and a mask of the rows to keep."""
-    for side, (ledger, dropped) in enumerate(sides):
-        start = 0
-        for page in ledger.pages:
+    for side, own in enumerate(sides):
+        start, dropped = 0, own.dropped
+        for page in own.ledger.pages:
             yield side, page, None if dropped is None else ~dropped[start : start + page.rows]
             start += page.rows
