@@ -157,29 +157,29 @@ void bind_tsv(nb::module_& m) {
     return size_t(out - first);
   }, "names"_a, "src"_a, "dst"_a, "weight"_a, "lines"_a.noconvert());
 
-  // Both return how many bytes were edges, and those edges.
+  // Both return the two offsets that `parse_edges` does, and the edges.
   m.def("parse_edges", [](nb::bytes lines) {
     nb::list edges;
-    const size_t good = parse_edges(view(lines), [&](Bytes source, Bytes target, double weight) {
+    const auto offsets = parse_edges(view(lines), [&](Bytes source, Bytes target, double weight) {
       edges.append(nb::make_tuple(text(source), text(target), weight));
     });
-    return std::make_pair(good, edges);
+    return std::make_pair(offsets, edges);
   });
 
   // Each edge as (int32 source, int32 target, float64 weight), with -1 for an unknown ID.
   m.def("parse_links", [](const Names& names, nb::bytes lines) {
     Buffer links;
     const Bytes all = view(lines);
-    size_t good;
+    std::pair<size_t, size_t> offsets;
     {
       Unlocked unlocked;
-      good = parse_edges(all, [&](Bytes source, Bytes target, double weight) {
+      offsets = parse_edges(all, [&](Bytes source, Bytes target, double weight) {
         graphbuild::io::append_value(links, names.find(source));
         graphbuild::io::append_value(links, names.find(target));
         graphbuild::io::append_value(links, weight);
       });
     }
-    return std::make_pair(good, copy(graphbuild::io::view(links)));
+    return std::make_pair(offsets, copy(graphbuild::io::view(links)));
   });
 }
 

@@ -9,6 +9,7 @@
 #include <cstring>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "export/names.hpp"
 
@@ -93,24 +94,36 @@ inline bool parse_weight(std::string_view text, double& weight) {
   return whole && !std::isnan(weight);
 }
 
+// Such an ID is legal, but more often a spreadsheet's title, total or padding.
+inline bool is_doubtful(std::string_view id) {
+  return id.empty() || id.front() == ' ' || id.back() == ' ';
+}
+
 // Calls visit(source, target, weight) for each line that is not blank; later columns are ignored.
-// Returns the offset of the first line that is not an edge, or text.size().
+// Returns the offsets of the first line that is not an edge and of the first that has a doubtful
+// ID or an empty weight; text.size() stands for none.
 template <class Visit>
-size_t parse_edges(std::string_view text, Visit visit) {
+std::pair<size_t, size_t> parse_edges(std::string_view text, Visit visit) {
   constexpr size_t none = std::string_view::npos;
+  size_t doubtful = text.size();
   for (size_t start = 0, stop; start < text.size(); start = stop + 1) {
     stop = std::min(text.find('\n', start), text.size());
     const std::string_view line = text.substr(start, stop - start);
     if (line.find_first_not_of(" \t") == none) continue;
     const size_t first = line.find('\t');
-    if (first == none) return start;
+    if (first == none) return {start, doubtful};
     const size_t second = line.find('\t', first + 1);
-    std::string_view third = second == none ? "" : line.substr(second + 1);
+    const std::string_view source = line.substr(0, first);
+    const std::string_view target = line.substr(first + 1, second - first - 1);
+    std::string_view third = second == none ? "1" : line.substr(second + 1);
+    third = third.substr(0, third.find('\t'));
     double weight;
-    if (!parse_weight(third.substr(0, third.find('\t')), weight)) return start;
-    visit(line.substr(0, first), line.substr(first + 1, second - first - 1), weight);
+    if (!parse_weight(third, weight)) return {start, doubtful};
+    if (is_doubtful(source) || is_doubtful(target) || third.find_first_not_of(' ') == none)
+      doubtful = std::min(doubtful, start);
+    visit(source, target, weight);
   }
-  return text.size();
+  return {text.size(), doubtful};
 }
 
 }  // namespace graphbuild::exports

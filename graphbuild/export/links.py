@@ -10,7 +10,7 @@ from graphbuild import _export
 from graphbuild.errors import InputError
 from graphbuild.export.ids import names_of, shown
 from graphbuild.export.scan import check_edge_count, stored_edges
-from graphbuild.export.tsv_reader import read_chunks
+from graphbuild.export.tsv_reader import Offsets, read_chunks
 from graphbuild.graph.reader import Graph, node_batches, part_names
 from graphbuild.progress import Progress, log
 from graphbuild.storage import redact
@@ -89,7 +89,7 @@ class TsvLinks:
         self._spill, counts = spill, _Counts(examples)
         matched, sample = False, None
 
-        def parse(lines: bytes) -> tuple[int, bytes]:
+        def parse(lines: bytes) -> tuple[Offsets, bytes]:
             nonlocal sample
             if sample is None and lines.strip():
                 sample = lines.lstrip(b"\n").partition(b"\t")[0]

@@ -13,8 +13,10 @@ from graphbuild.errors import InputError
 from graphbuild.progress import Progress, log
 
 Parsed = TypeVar("Parsed")
+Offsets = tuple[int, int]  # Of the first bad line and the first doubtful one, or else the end.
 CHUNK_CHARACTERS = 1 << 20
 
+_FORM = "Every line after the header must be source<TAB>target<TAB>weight."
 _SUFFIX = r"(?:[ _-]?(?:id|node))?"
 _SOURCE = rf"(?:src|source|from|head|(?:id|node)[ _-]?[1a]){_SUFFIX}"
 _TARGET = rf"(?:dst|dest|destination|tgt|target|to|tail|neighbou?r|(?:id|node)[ _-]?[2b]){_SUFFIX}"
@@ -28,18 +30,23 @@ _HEADER = re.compile(
 )
 
 
-def read_chunks(path: Any, parse: Callable[[bytes], tuple[int, Parsed]]) -> Iterator[Parsed]:
-    """Gives `parse` whole lines in UTF-8. It returns how many bytes were edges, and a result."""
-    name, line = storage.redact(str(path)), 1
+def read_chunks(path: Any, parse: Callable[[bytes], tuple[Offsets, Parsed]]) -> Iterator[Parsed]:
+    """Gives `parse` whole lines in UTF-8, and yields its results."""
+    name, line, warned = storage.redact(str(path)), 1, False
     try:
         with storage.open_read(path) as raw, Progress("Reading edges", None, "bytes") as progress:
             for number, text in enumerate(_chunks(raw)):
                 chunk = (_without_header(text, name) if number == 0 else text).encode()
-                good, result = parse(chunk)
-                if good < len(chunk):
-                    line += chunk.count(b"\n", 0, good)
-                    cause = _cause(chunk[good:].partition(b"\n")[0].decode())
-                    raise InputError(f"{name}, line {line}: {cause}")
+                (bad, doubtful), result = parse(chunk)
+                if bad < len(chunk):
+                    where, edge = _line_at(chunk, bad, line)
+                    raise InputError(f"{name}, line {where}: {_cause(edge)}")
+                if doubtful < len(chunk) and not warned:
+                    (where, edge), warned = _line_at(chunk, doubtful, line), True
+                    log.warning(
+                        f"{name}, line {where}: {edge[:80]!r} has an empty field, or spaces around "
+                        "an ID. IDs are taken as written, and an empty weight is 1."
+                    )
                 line += chunk.count(b"\n")
                 progress.advance(len(chunk))
                 yield result
@@ -51,6 +58,10 @@ def read_chunks(path: Any, parse: Callable[[bytes], tuple[int, Parsed]]) -> Iter
         raise InputError(message) from None
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise InputError(f"{name}: damaged gzip data ({error}). Copy the file again.") from None
+
+
+def _line_at(chunk: bytes, offset: int, first: int) -> tuple[int, str]:
+    return first + chunk.count(b"\n", 0, offset), chunk[offset:].partition(b"\n")[0].decode()
 
 
 def _chunks(raw: IO[bytes]) -> Iterator[str]:
@@ -83,7 +94,9 @@ def _without_header(text: str, name: str) -> str:
 def _cause(line: str) -> str:
     fields = line.split("\t")
     if len(fields) == 1:
-        return f"no tab in {line[:80]!r}. An edge is source<TAB>target<TAB>weight."
+        return f"no tab in {line[:80]!r}. {_FORM}"
     if re.fullmatch(r" *[-+]?\d*,\d+ *", fields[2]):
         return f"the weight {fields[2]!r} has a decimal comma. Write it with a point."
-    return f"the weight {fields[2][:80]!r} is not a number. Correct the line, or delete it."
+    if fields[2].startswith('"'):
+        return f"the weight {fields[2][:80]!r} is in quotes. Save the file without quoting."
+    return f"the weight {fields[2][:80]!r} is not a number. {_FORM}"

@@ -46,10 +46,27 @@ def test_a_file_that_a_person_saved_reads_like_a_clean_one(read, form):
 
 
 @pytest.mark.parametrize(
+    ("line", "edge"),
+    [
+        ("Total\t\t4.5", {"Total": {"": 4.5}}),
+        (" a\tb\t1", {" a": {"b": 1}}),
+        ("a\tb \t1", {"a": {"b ": 1}}),
+        ("a\tb\t", {"a": {"b": 1}}),
+    ],
+)
+def test_a_doubtful_line_is_read_as_written_and_warned_of_once(read, caplog, line, edge):
+    assert read(SAVED["other spellings"]) == GRAPH and not caplog.records
+    assert read(f"{CLEAN}{line}\n".encode() * 3) == GRAPH | edge
+    (warning,) = caplog.messages
+    assert f"line 4: {line!r} has an empty field, or spaces" in warning
+
+
+@pytest.mark.parametrize(
     ("last", "cause"),
     [
         (b"a,b,0.5", "no tab in 'a,b,0.5'"),
         (b"a\tb\t0,5", "decimal comma"),
+        (b'"a"\t"b"\t"0.5"', "in quotes"),
         (b"a\tb\tn/a", "'n/a' is not a number"),
         (b"a\tb\tnan", "'nan' is not a number"),
         (b"a\tb\t+-1", "is not a number"),
