@@ -43,7 +43,8 @@ fi
 # The steps run in a copy that holds the installed package, so nothing stale in the checkout counts.
 build() {
   "$python" -m pip install -q --no-index --no-build-isolation --no-deps --target "$work/tree" . &&
-    tar -c --exclude=__pycache__ --exclude=./graphbuild --exclude='./.?*' . | tar -xC "$work/tree"
+    tar -c --exclude=__pycache__ benchmarks csrc docs examples tests README.md pyproject.toml |
+    tar -xC "$work/tree"
 }
 
 device() {
