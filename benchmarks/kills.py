@@ -82,7 +82,7 @@ class Job:
             require(fingerprint(self.output) == self.edges, "a graph with a manifest is whole")
         counts = None
         if not whole or (self.output / "_work").exists():
-            records = self.output.glob("_work/*/edges.parts/*.json")
+            records = self.output.glob("_work/*/*.parts/*.json")
             finished = sum(path.read_bytes().endswith(b"}\n") for path in records)
             result = self._finish(self._start(RESUMED))
             counts = result["tasks_resumed"], result["tasks"]

@@ -91,6 +91,7 @@ GRAPHBUILD_INLINE uint8_t* put_deltas(const T* values, size_t count, uint8_t* ou
   alignas(32) U deltas[kBlock];
   size_t left = count - 1;
   for (; left >= kBlock; left -= kBlock, values += kBlock) {
+    read_ahead(values, kBlock);
     for (size_t i = 0; i < kBlock; ++i) deltas[i] = U(values[i + 1]) - U(values[i]);
     out = put_block<T>(deltas, kMiniblocks, out);
   }

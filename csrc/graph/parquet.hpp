@@ -84,7 +84,7 @@ class ParquetEncoder {
 
  private:
   static constexpr std::string_view kMagic = "PAR1";
-  static constexpr size_t kHeaderRoom = 32;
+  static constexpr size_t kHeaderRoom = 32, kUsualHeader = 23;
   static constexpr int kInt32 = 1, kInt64 = 2, kFloat = 4, kRequired = 0, kDataPage = 0;
   static constexpr int kRle = 3, kDelta = 5, kSplit = 9, kUncompressed = 0, kZstd = 6;
 
@@ -108,19 +108,21 @@ class ParquetEncoder {
   template <typename T>
   uint8_t* put_column(const T* values, size_t total, Chunk& chunk, uint8_t* out) {
     constexpr bool kWeights = std::is_same_v<T, float>;
+    // A header comes before its page but holds the page's size. So the page goes after room for
+    // the last header, and is moved if this one's length differs.
+    size_t room = kUsualHeader;
     for (size_t first = 0; first < total; first += kPageValues) {
-      // The header comes first but holds the size, so the page is moved up to it afterwards.
       const size_t count = std::min(kPageValues, total - first);
-      uint8_t* const page = out + kHeaderRoom;
+      uint8_t* const page = out + room;
       const size_t stored = (wide_ ? put_values_wide(values + first, count, planes_.get(), page)
                                    : put_values(values + first, count, planes_.get(), page)) - page;
       const size_t uncompressed = kWeights ? 4 * count : stored;
       Thrift header;
       header.i32(1, kDataPage).i32(2, uncompressed).i32(3, stored).begin(5);
       header.i32(1, count).i32(2, kWeights ? kSplit : kDelta).i32(3, kRle).i32(4, kRle).end().end();
-      out = std::copy(header.bytes.begin(), header.bytes.end(), out);
-      std::memmove(out, page, stored);
-      out += stored;
+      if (room != header.bytes.size()) std::memmove(out + header.bytes.size(), page, stored);
+      room = header.bytes.size();
+      out = std::copy(header.bytes.begin(), header.bytes.end(), out) + stored;
       chunk.stored += header.bytes.size() + stored;
       chunk.uncompressed += header.bytes.size() + uncompressed;
     }

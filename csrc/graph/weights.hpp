@@ -79,8 +79,12 @@ GRAPHBUILD_INLINE uint8_t* put_plane(const uint8_t* bytes, size_t count, bool la
 GRAPHBUILD_INLINE uint8_t* put_weights(const float* values, size_t count,
                                        uint8_t* __restrict planes, uint8_t* out) {
   const auto* __restrict bytes = reinterpret_cast<const uint8_t*>(values);
-  for (size_t i = 0; i < count; ++i)
-    for (size_t p = 0; p < 4; ++p) planes[p * count + i] = bytes[4 * i + p];
+  constexpr size_t kStep = 128;
+  for (size_t first = 0; first < count; first += kStep) {
+    read_ahead(values + first, kStep);
+    for (size_t i = first, end = std::min(count, first + kStep); i < end; ++i)
+      for (size_t p = 0; p < 4; ++p) planes[p * count + i] = bytes[4 * i + p];
+  }
   constexpr uint32_t kMagic = 0xFD2FB528, kOneSegmentOfKnownSize = 0xA0;
   out = put(put(put(out, kMagic, 4), kOneSegmentOfKnownSize, 1), 4 * count, 4);
   for (size_t p = 0; p < 4; ++p) out = put_plane(planes + p * count, count, p == 3, out);

@@ -1,8 +1,7 @@
 """A finished graph."""
 
-import html
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +17,8 @@ from graphbuild.graph.manifest import (
     check_manifest,
     read_manifest,
 )
+from graphbuild.report.facts import facts, recall_text
+from graphbuild.report.markup import tag
 from graphbuild.storage import Folder, Location, open_folder
 from graphbuild.storage.folder import LocalFolder
 
@@ -89,38 +90,17 @@ class Graph:
     def __repr__(self) -> str:
         return (
             f"<Graph {str(self.path)!r}: {self.num_nodes:,} nodes, {self.num_edges:,} edges, "
-            f"{self.method}, recall {self._recall_text()}>"
+            f"{self.method}, recall {recall_text(vars(self))}>"
         )
 
     def _repr_html_(self) -> str:
-        size = sum(part.bytes for part in self._parts.values())
-        settings = self.manifest.get("settings", {})
-        facts = {
-            "Nodes": f"{self.num_nodes:,}",
-            "Edges": f"{self.num_edges:,}",
-            "Mean degree": f"{2 * self.num_edges / max(1, self.num_nodes):,.1f}",
-            "Threshold": settings.get("similarity_threshold"),
-            "Centred": "yes" if settings.get("center") else None,
-            "Method": self.method,
-            "Recall": self._recall_text(),
-            "Edges on disk": f"{size / 1e6:,.1f} MB" if size >= 1e5 else f"{size:,} bytes",
-        }
-        notes = [("Note", note.get("finding")) for note in self.manifest.get("diagnostics") or ()]
-        left = 'style="text-align: left"'
-        rows = "".join(
-            f"<tr><th {left}>{name}</th><td {left}>{html.escape(str(value))}</td></tr>"
-            for name, value in (*facts.items(), *notes)
-            if value is not None
+        notes = [("Note", note["finding"]) for note in self.manifest.get("diagnostics", ())]
+        left = partial(tag, style="text-align: left")
+        rows = (
+            tag("tr", left("th", name), left("td", value))
+            for name, value in (*facts(self.manifest), *notes)
         )
-        caption = f"<caption {left}>Graph <code>{html.escape(str(self.path))}</code></caption>"
-        return f"<table>{caption}{rows}</table>"
-
-    def _recall_text(self) -> str:
-        if None in (self.recall, self.recall_low, self.recall_high):
-            return "unknown"
-        if self.recall_low == self.recall_high:
-            return f"{self.recall:.4g}"
-        return f"{self.recall:.4g} ({self.recall_low:.4g} to {self.recall_high:.4g})"
+        return str(tag("table", left("caption", "Graph ", tag("code", self.path)), *rows))
 
 
 def open_graph(path: Location) -> Graph:

@@ -1,6 +1,5 @@
 """Files and folders, on a disk or behind an fsspec URL. fsspec is imported only for URLs."""
 
-import os
 from typing import BinaryIO
 
 from graphbuild.storage.folder import Folder, LocalFolder
@@ -16,7 +15,6 @@ __all__ = [
     "open_folder",
     "open_read",
     "redact",
-    "size",
 ]
 
 
@@ -30,13 +28,6 @@ def open_read(path: Location, size: int | None = None) -> BinaryIO:
         store = Store(str(path))
         return store.open(store.path, size)
     return open(local_path(path), "rb")
-
-
-def size(path: Location) -> int:
-    if is_url(path):
-        store = Store(str(path))
-        return store.size(store.path)
-    return os.path.getsize(local_path(path))
 
 
 def expand(pattern: str) -> dict[str, int]:

@@ -78,6 +78,6 @@ def test_a_missing_or_short_part_is_an_error_and_never_fewer_edges(tmp_path, dam
 def test_a_graph_shows_its_counts_and_names_stay_text(tmp_path):
     summary = {"method": "lsh", "recall": 0.991, "recall_low": 0.98, "recall_high": 0.999}
     graph = store(tmp_path / "<b>", TASKS, summary=summary)
-    assert "200 nodes, 300 edges, lsh, recall 0.991 (0.98 to 0.999)" in repr(graph)
+    assert "200 nodes, 300 edges, lsh, recall 0.9910 (95% interval 0.9800 to 0.9990)" in repr(graph)
     assert "&lt;b&gt;" in graph._repr_html_()
     assert "<b>" not in graph._repr_html_()
