@@ -54,7 +54,8 @@ def draw(layout: Layout, crowd: np.ndarray, count: int, rng: np.random.Generator
     for side in layout.sides:
         chances = np.full(side.stop - side.start, UNIFORM_SHARE / (side.stop - side.start))
         chances += crowd[side] * ((1 - UNIFORM_SHARE) / max(1, crowd[side].sum()))
-        wanted = count / len(layout.sides)
+        others = len(crowd) - len(chances)  # What a small side cannot use goes to the other.
+        wanted = max(count / 2, count - others)
         for _ in range(4):  # What certain nodes cannot use goes to the others.
             chances *= wanted / chances.sum() if wanted < len(chances) else np.inf
             np.minimum(chances, 1, out=chances)
