@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from graphbuild.vectors.table import Table
 
 BASE = 160_000_000  # Python, NumPy, Arrow, faiss and the planner's samples.
-GPU_BASE = 700_000_000  # The CUDA context, CuPy and NVRTC, on the host.
+GPU_BASE = 1_000_000_000  # The CUDA context, CuPy, NVRTC and faiss-gpu, on the host; a guess.
 PER_THREAD = 80_000_000  # A block of unit rows, one tile, two batches and the encoder.
 PER_NODE = 24  # The order of the nodes, its inverse, and their crowding.
 PER_SORTED_NODE = 40  # Held only while the nodes are sorted or sampled.

@@ -70,4 +70,4 @@ def _search(
     if config.check_disk:
         check_disk(forecast, scratch, writer, state.parts(plan))
     found, kernel_seconds = find(plan, survey, goal, site, state)
-    return found.parts, summary.summarise(vectors, forecast, found, site, kernel_seconds)
+    return found.parts, summary.summarise(survey, forecast, found, site, kernel_seconds)

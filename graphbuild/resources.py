@@ -13,6 +13,7 @@ from graphbuild.budget import GPU_BASE, Budget, default_memory, default_threads
 from graphbuild.config import GraphBuilderConfig, memory_bytes
 from graphbuild.errors import InputError
 from graphbuild.execute import Executor, Threads, local_workers, open_executor
+from graphbuild.progress import log
 from graphbuild.units import human_bytes
 
 
@@ -68,7 +69,7 @@ def open_site(
     threads = config.threads or max(1, default_threads() // sharing)
     memory = memory_bytes(config.memory) or default_memory() // sharing
     # A budget that cannot hold a GPU's host side as well means the CPU, unless a GPU is asked for.
-    device = "cpu" if config.device == "auto" and memory < 2 * GPU_BASE else config.device
+    device = "cpu" if config.device == "auto" and memory < 1.5 * GPU_BASE else config.device
     backend = open_backend(device) if config.scheduler is None else None
     on_gpu = backend is not None and backend.kind == "cuda"
     name = f"{backend.kind} ({backend.name})" if backend else f"{device} (Dask workers)"
@@ -76,6 +77,12 @@ def open_site(
     cluster = (config.scheduler, config.workers, budget.threads, device, folder, witness)
     # Our own threads call BLAS, whose threads would only get in their way.
     with threadpool_limits(1, "blas"), open_executor(*cluster) as executor:
+        if executor.memory and executor.memory < memory:  # Dask would pause a worker for good.
+            if config.memory:
+                log.warning(
+                    "The workers' own limit lowers the budget to %s.", human_bytes(executor.memory)
+                )
+            budget = Budget.plan(executor.memory, budget.threads, on_gpu)
         yield Site(folder, budget, executor, device, name, on_gpu, Clock())
 
 

@@ -6,10 +6,10 @@ from typing import Any
 from graphbuild.config import GraphBuilderConfig
 from graphbuild.planning.forecast import Forecast, headlines
 from graphbuild.planning.goal import Goal
+from graphbuild.planning.survey import Survey
 from graphbuild.progress import log
 from graphbuild.resources import Site
 from graphbuild.search.threshold import Found
-from graphbuild.vectors.staged import Vectors
 
 LOW_RECALL = 0.9
 
@@ -45,9 +45,10 @@ def warn_of_losses(forecast: Forecast, goal: Goal) -> None:
 
 
 def summarise(
-    vectors: Vectors, forecast: Forecast, found: Found, site: Site, kernels: dict[str, float]
+    survey: Survey, forecast: Forecast, found: Found, site: Site, kernels: dict[str, float]
 ) -> dict[str, Any]:
-    plan = asdict(found.plan)
+    plan, vectors = asdict(found.plan), survey.vectors
+    plan |= {"code_width": survey.projection.width, "cells": len(survey.layout.centroids)}
     return {
         "method": plan.pop("method"),
         "reason": plan.pop("reason"),

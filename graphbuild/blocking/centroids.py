@@ -1,4 +1,8 @@
-"""K-means over codes. Poor centroids cost time, never an edge."""
+"""K-means over codes. Poor centroids cost time, never an edge.
+
+A GPU runs faiss's. On the CPU our int8 kernel is done before faiss has been imported
+(benchmarks/kernels.py).
+"""
 
 from importlib.util import find_spec
 
@@ -7,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from graphbuild import _cpu
 from graphbuild.backends.cpu import instruction_sets
+from graphbuild.progress import log
 from graphbuild.vectors.projection import quantise
 
 MOST_CELLS = 16_384  # What the kernel that finds the nearest centroid can number.
@@ -30,11 +35,14 @@ def find_centroids(sample: np.ndarray, count: int, on_gpu: bool) -> np.ndarray:
     if count == 1:
         return np.zeros((1, sample.shape[1]), np.int8)
     if on_gpu and find_spec("faiss"):
-        return _chained(_faiss_means(sample, count, on_gpu))
-    return _chained(_lloyd_means(sample, count))
+        try:
+            return _chained(faiss_means(sample, count, on_gpu))
+        except (ImportError, RuntimeError) as error:
+            log.warning("faiss failed (%s), so k-means runs on the CPU.", error)
+    return _chained(lloyd_means(sample, count))
 
 
-def _lloyd_means(sample: np.ndarray, count: int) -> np.ndarray:
+def lloyd_means(sample: np.ndarray, count: int) -> np.ndarray:
     centroids = sample[:count].copy()
     for _ in range(ITERATIONS):
         cells = nearest(sample, centroids)
@@ -46,10 +54,10 @@ def _lloyd_means(sample: np.ndarray, count: int) -> np.ndarray:
     return centroids
 
 
-def _faiss_means(sample: np.ndarray, count: int, on_gpu: bool) -> np.ndarray:
+def faiss_means(sample: np.ndarray, count: int, on_gpu: bool) -> np.ndarray:
     import faiss
 
-    gpu = int(on_gpu and faiss.get_num_gpus() > 0)
+    gpu = on_gpu and faiss.get_num_gpus() > 0
     means = faiss.Kmeans(
         sample.shape[1], count, niter=ITERATIONS, min_points_per_centroid=1, gpu=gpu
     )

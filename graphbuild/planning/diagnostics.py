@@ -32,6 +32,8 @@ def diagnose(survey: Survey, goal: Goal, hash: Hash | None) -> list[dict[str, st
 
 
 def _zero_vectors(survey: Survey) -> Iterator[Finding]:
+    if not survey.vectors.count:
+        yield "no_vectors", "The input holds no records.", "Check that these are the right files."
     if count := len(survey.vectors.zero):
         yield (
             "zero_vectors",
@@ -117,7 +119,7 @@ def _isolated(survey: Survey) -> Iterator[Finding]:
     if share >= ISOLATED:
         yield (
             "isolated_nodes",
-            f"About {share:.0%} of the nodes have no edge.",
+            f"About {share:.0%} of the nodes have no neighbour at this threshold.",
             "If every node needs a neighbour, lower --threshold or add --min-neighbors 1.",
         )
 

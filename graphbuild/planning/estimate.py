@@ -5,7 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from graphbuild.blocking.tasks import task_cost
+from graphbuild.budget import default_threads
 from graphbuild.edges import node_dtype
+from graphbuild.execute.threads import Threads
 from graphbuild.planning.choice import Plan
 from graphbuild.planning.diagnostics import diagnose
 from graphbuild.planning.forecast import Forecast
@@ -51,7 +53,9 @@ def _estimate(survey: Survey, plan: Plan, goal: Goal, site: Site) -> tuple[Forec
         cycles += vectors.rows.nbytes * COPY_CYCLES
     budget.memory = min(budget.memory, budget.fixed + budget.mapped + sum(tables) + sorting)
 
-    rate = cycles_per_second(site.threads) * min(site.executor.slots, parts)
+    cores = min(budget.threads, default_threads())
+    slots = cores if isinstance(site.executor, Threads) else site.executor.slots
+    rate = cycles_per_second(Threads(cores)) * min(slots, parts)
     to_come = round(spill + sum(tables))
     forecast = Forecast(
         nodes=vectors.count,

@@ -6,6 +6,7 @@ from typing import Any
 from graphbuild.report.markup import table, tag
 from graphbuild.units import human_bytes, human_count, human_seconds
 
+_CAPTION = "Every pair that reaches a threshold, before any recall target or limit on neighbours:"
 _COLUMNS = ("Threshold", "Edges", "Mean degree", "Isolated", "Disk")
 
 
@@ -35,15 +36,16 @@ class Forecast:
         lines = headlines(self)
         if rows := self._rows():
             widths = [max(map(len, column)) for column in zip(_COLUMNS, *rows, strict=True)]
-            lines += ["", *("  ".join(map(str.rjust, row, widths)) for row in (_COLUMNS, *rows))]
+            lines += ["", _CAPTION]
+            lines += ["  ".join(map(str.rjust, row, widths)) for row in (_COLUMNS, *rows)]
         if self.diagnostics:
             lines += ["", *(f"{note['finding']} {note['remedy']}" for note in self.diagnostics)]
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
         notes = (tag("p", tag("b", n["finding"]), " ", n["remedy"]) for n in self.diagnostics)
-        rows = table(_COLUMNS, self._rows()) if self.thresholds else ""
-        return str(tag("div", *(tag("div", line) for line in headlines(self)), rows, *notes))
+        rows = (tag("p", _CAPTION), table(_COLUMNS, self._rows())) if self.thresholds else ()
+        return str(tag("div", *(tag("div", line) for line in headlines(self)), *rows, *notes))
 
     def _rows(self) -> list[tuple[str, ...]]:
         return [
