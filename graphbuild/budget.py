@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 BASE = 160_000_000  # Python, NumPy, Arrow, faiss and the planner's samples.
 GPU_BASE = 1_000_000_000  # The CUDA context, CuPy, NVRTC and faiss-gpu, on the host; a guess.
 PER_THREAD = 80_000_000  # A block of unit rows, one tile, two batches and the encoder.
-PER_NODE = 24  # The order of the nodes, its inverse, and their crowding.
+PER_NODE = 24  # The order of the nodes, its inverse, their cells and their crowding.
 PER_SORTED_NODE = 40  # Held only while the nodes are sorted or sampled.
 PER_THREAD_NODE = 8  # A thread may hold the members of a bucket with every node in it.
 CGROUPS = Path("/sys/fs/cgroup")

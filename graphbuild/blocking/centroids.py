@@ -4,6 +4,7 @@ A GPU runs faiss's. On the CPU our int8 kernel is done before faiss has been imp
 (benchmarks/kernels.py).
 """
 
+from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
@@ -11,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from graphbuild import _cpu
 from graphbuild.backends.cpu import instruction_sets
+from graphbuild.execute.threads import Threads
 from graphbuild.progress import log
 from graphbuild.vectors.projection import quantise
 
@@ -30,7 +32,7 @@ def nearest(codes: np.ndarray, centroids: np.ndarray) -> np.ndarray:
     return cells
 
 
-def find_centroids(sample: np.ndarray, count: int, on_gpu: bool) -> np.ndarray:
+def find_centroids(sample: np.ndarray, count: int, on_gpu: bool, threads: Threads) -> np.ndarray:
     """`sample` is in random order. Centroids that are near each other get near numbers."""
     if count == 1:
         return np.zeros((1, sample.shape[1]), np.int8)
@@ -39,13 +41,14 @@ def find_centroids(sample: np.ndarray, count: int, on_gpu: bool) -> np.ndarray:
             return _chained(faiss_means(sample, count, on_gpu))
         except (ImportError, RuntimeError) as error:
             log.warning("faiss failed (%s), so k-means runs on the CPU.", error)
-    return _chained(lloyd_means(sample, count))
+    return _chained(lloyd_means(sample, count, threads))
 
 
-def lloyd_means(sample: np.ndarray, count: int) -> np.ndarray:
+def lloyd_means(sample: np.ndarray, count: int, threads: Threads) -> np.ndarray:
     centroids = sample[:count].copy()
+    pieces = np.array_split(sample, min(threads.slots, 1 + len(sample) // 2048))
     for _ in range(ITERATIONS):
-        cells = nearest(sample, centroids)
+        cells = np.concatenate(threads.map(partial(nearest, centroids=centroids), pieces))
         sizes = np.bincount(cells, minlength=count)
         used = np.flatnonzero(sizes)
         starts = (np.cumsum(sizes) - sizes)[used]

@@ -55,3 +55,8 @@ def collision(rounds: int) -> float:
 def entry(dim: int) -> float:
     """Ranking, spilling and merging one entry of a list of neighbours."""
     return 400 + 6 * row(dim)
+
+
+def gap(width: int) -> float:
+    """Finding one edge's gap in NumPy."""
+    return 150 + 8 * width

@@ -10,6 +10,7 @@ from graphbuild.backends.protocol import CellRule, Groups, KeyRule, Space, Tiles
 from graphbuild.blocking.centroids import nearest
 from graphbuild.blocking.tasks import group_rows, split_runs
 from graphbuild.budget import Budget
+from graphbuild.edges import Edges
 from graphbuild.execute.protocol import Executor
 from graphbuild.execute.pulse import pulse
 from graphbuild.execute.threads import Threads
@@ -22,6 +23,7 @@ from graphbuild.vectors.table import Table
 class Layout:
     groups: Groups  # Every node but the zero rows.
     positions: np.ndarray  # Of each node in `groups.nodes`.
+    cells: np.ndarray  # Of each node.
     centroids: np.ndarray
     side_group: int | None  # Under `against`, the first group of side 1.
 
@@ -69,11 +71,18 @@ class Layout:
 
     def gaps(self, space: Space, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
         """The least `high` with which a CellRule owns each pair."""
-        a, b = (self.centroids[self.cell_of(self.group_of(ends))] for ends in (src, dst))
+        a, b = (self.centroids[self.cells[ends]] for ends in (src, dst))
         line = a.astype(np.int32) - b
         apart = space.codes.take(src).astype(np.int32) - space.codes.take(dst)
         along = np.maximum(0, np.einsum("ij,ij->i", apart, line)).astype(np.int64)
         return -(-(along**2) // np.maximum(1, np.einsum("ij,ij->i", line, line)))
+
+    def owned(self, space: Space, rule: CellRule, edges: Edges) -> Edges:
+        """Those of the edges that the rule owns."""
+        step = (1 << 19) // space.codes.width
+        spans = (slice(at, at + step) for at in range(0, len(edges.src), step))
+        gaps = np.concatenate([self.gaps(space, edges.src[at], edges.dst[at]) for at in spans])
+        return Edges(*(column[(gaps > rule.low) & (gaps <= rule.high)] for column in edges))
 
 
 def lay_out(
@@ -89,6 +98,7 @@ def lay_out(
     with Progress("Finding cells", len(spans)) as progress:
         found = executor.map(partial(_cells_of, space.codes, centroids), spans, progress)
     keys = np.concatenate([np.empty(0, np.uint16), *found])
+    cells = keys.copy()
     if vectors.side_start is not None:
         keys[vectors.side_start :] += count
     keys[vectors.zero] = 2 * count
@@ -101,7 +111,7 @@ def lay_out(
     codes = budget.hold(_reordered(space.codes, positions, folder / "cell-codes", budget.threads))
     groups = Groups(nodes[: starts[-1]], starts, (run % count).astype(np.int32), codes)
     side_group = None if vectors.side_start is None else int(np.searchsorted(run, count))
-    return Layout(groups, positions, centroids, side_group)
+    return Layout(groups, positions, cells, centroids, side_group)
 
 
 def with_rows_in_order(layout: Layout, space: Space, folder: Path, threads: int) -> Layout:

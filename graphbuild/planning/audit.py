@@ -1,6 +1,7 @@
 """The recall of an approximate build: its edges are counted, and its misses are sampled."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from graphbuild.execute.threads import Threads
 from graphbuild.planning.interval import Total
 from graphbuild.planning.nodes import NodeSample, draw, sample_nodes
 from graphbuild.planning.survey import Survey
+from graphbuild.planning.workload import sifting_is_cheaper
 
 LEAST_NODES = 1024
 EDGES_AT_TARGET = 30  # The misses that a sample would hold if recall were just at its target.
@@ -60,8 +62,12 @@ def audit_build(
     count = audit_size(survey, found, target)
     while True:
         drawn = draw(survey.layout, survey.crowding, count, rng)
-        space, layout, threshold = survey.space, survey.layout, survey.threshold
-        audit = Audit(found, sample_nodes(space, layout, drawn, threshold, rng, threads, unowned))
+        where = (survey.space, survey.layout, drawn, survey.threshold, rng, threads)
+        if isinstance(unowned, CellRule) and sifting_is_cheaper(survey, count):
+            missed = sample_nodes(*where, sift=partial(survey.layout.owned, survey.space, unowned))
+        else:
+            missed = sample_nodes(*where, rule=unowned)
+        audit = Audit(found, missed)
         recall, low, _ = audit.recall
         # Where the recall looks ample and only the interval is wide, more nodes are the cure.
         vague = low < target <= 1 - (1 - recall) / 0.7 and target < 1

@@ -14,7 +14,7 @@ from graphbuild.planning.goal import Goal
 from graphbuild.planning.nodes import NodeSample
 from graphbuild.planning.shaping import Shape, forecast_shape
 from graphbuild.planning.survey import Survey, can_aim
-from graphbuild.planning.workload import cell_cycles, search_cycles
+from graphbuild.planning.workload import audit_cycles, cell_cycles
 from graphbuild.resources import Site
 
 AIM = 0.5  # Of the misses that the target allows; the rest is room for the audit's interval.
@@ -69,7 +69,7 @@ def _choose_method(survey: Survey, goal: Goal, threads: Threads) -> Plan:
     exact = exact_plan(survey, "")
     audited = audit_size(survey, survey.edges.estimate, goal.recall)
     forced, sampled = goal.method != "auto", can_aim(survey.sample, goal.recall)
-    too_rare = search_cycles(survey, audited, by_cell=False) > max(exact.cycles, SMALL_AUDIT)
+    too_rare = audit_cycles(survey, audited, of_cells=False) > max(exact.cycles, SMALL_AUDIT)
     if not survey.pairs.total or too_rare or not (sampled or forced):
         return replace(exact, reason=f"edges are too rare to measure a recall of {goal.recall:g}")
 
@@ -77,11 +77,11 @@ def _choose_method(survey: Survey, goal: Goal, threads: Threads) -> Plan:
     plans = []
     if goal.method != "lsh":
         reach, recall = _reach(survey, survey.sample, 1 - aim)
-        cycles = cell_cycles(survey, (reach,)) + search_cycles(survey, audited, by_cell=True)
+        cycles = cell_cycles(survey, (reach,)) + audit_cycles(survey, audited, of_cells=True)
         plans.append(Plan("cells", "", cycles, recall, (reach,)))
     planes = goal.planes(survey.vectors.dim)
     if goal.method != "cells" and (tuned := tuning.tune(survey, aim, goal.seed, planes, sampled)):
-        cycles = tuned[1] + search_cycles(survey, audited, by_cell=False)
+        cycles = tuned[1] + audit_cycles(survey, audited, of_cells=False)
         plans.append(Plan("lsh", "", cycles, aim, hash=tuned[0], task_cycles=task_cost(tuned[1])))
     best = min(plans, key=lambda plan: plan.cycles, default=None)
     if best is None:
@@ -128,7 +128,7 @@ def _by_hand(survey: Survey, hash: Hash, threads: Threads) -> Plan:
     by_round = odds.recall(hash.splits, np.array([hash.rounds]))
     recall = float((tuning.recall_by_round(survey, hash, threads) if sampled else by_round)[-1])
     cycles = tuning.lsh_cycles(survey, odds, hash.splits, hash.rounds)
-    audit = search_cycles(survey, audit_size(survey, survey.edges.estimate, 1), by_cell=False)
+    audit = audit_cycles(survey, audit_size(survey, survey.edges.estimate, 1), of_cells=False)
     return Plan("lsh", reason, cycles + audit, recall, hash=hash, task_cycles=task_cost(cycles))
 
 

@@ -1,5 +1,6 @@
 """Samples of nodes with all their edges, drawn so that rare crowds are not overlooked."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from graphbuild import _cpu
 from graphbuild.backends import open_backend
 from graphbuild.backends.protocol import CellRule, KeyRule, Space, Tiles
 from graphbuild.blocking.layout import Layout
+from graphbuild.edges import Edges
 from graphbuild.execute.pulse import pulse
 from graphbuild.execute.threads import Threads
 from graphbuild.planning.interval import Total, edge_total
@@ -99,11 +101,15 @@ def sample_nodes(
     rng: np.random.Generator,
     threads: Threads,
     rule: CellRule | KeyRule | None = None,
+    sift: Callable[[Edges], Edges] | None = None,
 ) -> NodeSample:
-    """The drawn nodes' edges that `rule` owns, by exact search on the CPU whatever the device."""
+    """The drawn nodes' edges, by exact search on the CPU whatever the device.
+
+    Only those count that `rule` owns and `sift` keeps.
+    """
     nodes, chances, least = drawn
     tiles = layout.search(nodes, threshold, rule)
-    search = partial(_search, space, tiles, nodes, 0.5 / chances)
+    search = partial(_search, space, tiles, sift, nodes, 0.5 / chances)
     with Progress("Sampling", PIECES) as progress:
         found = threads.map(search, list(enumerate(rng.spawn(PIECES))), progress)
     degrees = np.sum([degrees for degrees, _ in found], axis=0)
@@ -118,6 +124,7 @@ Sampled = tuple[np.ndarray, ...]  # src, dst, cosines, counts
 def _search(
     space: Space,
     tiles: Tiles,
+    sift: Callable[[Edges], Edges] | None,
     nodes: np.ndarray,
     counts: np.ndarray,
     task: tuple[int, np.random.Generator],
@@ -126,7 +133,10 @@ def _search(
     tiles = replace(tiles, first=np.minimum(tiles.first + piece, tiles.last), step=PIECES)
     degrees = np.zeros(len(nodes), np.int64)
     kept: Sampled = (nodes[:0], nodes[:0], np.empty(0, np.float32), np.empty(0))
-    for src, dst, weights in open_backend("cpu").join(space, tiles, {}):
+    for batch in open_backend("cpu").join(space, tiles, {}):
+        src, dst, weights = sift(batch) if sift else batch
+        if not len(src):
+            continue
         # Edges come in runs of one source, and all of a run stand for as many.
         starts = np.append(0, np.flatnonzero(src[1:] != src[:-1]) + 1)
         owners, lengths = np.searchsorted(nodes, src[starts]), np.diff(starts, append=len(src))

@@ -72,20 +72,23 @@ class PairSample:
         full = -(-dim // 16) * 16
         widths = [w for w in WIDTHS if w < full and w <= axes.shape[1] + 1] or [16]
         best = (np.inf, 0, 0.0)
+        # The products along the axes so far, less both rows' half squares, and what is left over.
+        along, left_over, used = -np.add.outer(*np.split(squares / 2, [self.split])), squares, 0
         for width in widths + [full] * (16 < full <= WIDEST):
             filtering = self.total * share * costs.pair(width) + self.live * width * dim / 6
             if filtering >= best[0]:
                 break
-            points = centred
             if width < dim:
-                points = centred @ axes[:, : width - 1]
-                rest = np.sqrt(np.maximum(0, squares - np.einsum("ij,ij->i", points, points)))
-                points = np.column_stack([points, rest])
+                points = centred @ axes[:, used : width - 1]
+                along += self.products(points)
+                left_over, used = left_over - np.einsum("ij,ij->i", points, points), width - 1
+                closeness = np.outer(*np.split(np.sqrt(np.maximum(0, left_over)), [self.split]))
+                closeness += along
+            else:
+                closeness = self.products(centred)
+                closeness -= np.add.outer(*np.split(squares / 2, [self.split]))
             reach = radius + 2 * unit * (np.sqrt(min(width, dim) / 12) + 0.55)
-            halves = (squares / 2 - reach**2 / 4).astype(np.float32)
-            slack = self.products(points)
-            slack -= halves[self.split :]
-            passed = np.count_nonzero(slack >= halves[: self.split, None]) / slack.size
+            passed = np.count_nonzero(closeness >= np.float32(-(reach**2) / 2)) / closeness.size
             cycles = filtering + costs.scoring(passed * self.total, self.live, dim)
             best = min(best, (cycles, width, passed * self.total))
         return best[1], best[2]

@@ -93,7 +93,7 @@ def survey_vectors(vectors: Vectors, goal: Goal, site: Site, kept: bytes | None 
             count = cell_count(pairs.live)
             training = space.codes.take(random_nodes(vectors, count * ROWS_PER_CELL, for_cells))
             with Progress("Finding centroids"):
-                centroids = find_centroids(training, count, site.on_gpu)
+                centroids = find_centroids(training, count, site.on_gpu, site.threads)
         layout = lay_out(vectors, space, centroids, site.budget, site.folder, site.executor)
 
     none = np.empty(0, np.int64)

@@ -54,14 +54,27 @@ def cell_blocking(survey: Survey, reaches: tuple[int, ...]) -> CellBlocking:
     return CellBlocking(survey.layout, survey.threshold, rules, tasks)
 
 
-def search_cycles(survey: Survey, nodes: int, by_cell: bool) -> float:
-    """An exact search from this many sampled nodes."""
-    width, pairs = survey.projection.width, survey.pairs
+def audit_cycles(survey: Survey, nodes: int, of_cells: bool) -> float:
+    """An exact search from this many sampled nodes, for the edges that a build has missed."""
+    plain, sifted, bounded = _searches(survey, nodes)
+    return min(sifted, bounded) if of_cells else plain
+
+
+def sifting_is_cheaper(survey: Survey, nodes: int) -> bool:
+    """Than a cell rule, which places every row against each cell that holds one of the nodes."""
+    _, sifted, bounded = _searches(survey, nodes)
+    return sifted < bounded
+
+
+def _searches(survey: Survey, nodes: int) -> tuple[float, float, float]:
+    width, pairs, sample = survey.projection.width, survey.pairs, survey.sample
     nodes = min(nodes, pairs.live)
     partners = 2 * pairs.total / max(1, pairs.live)
-    candidates = 2 * survey.candidates * nodes / max(1, pairs.live)
-    if not by_cell:
-        return nodes * partners * costs.pair(width) + candidates * costs.COLLISION
+    edges = nodes * float(sample.degrees.mean()) if len(sample.degrees) else 0.0
+    candidates = max(edges, 2 * survey.candidates * nodes / max(1, pairs.live))
+    filtering, disowning = nodes * partners * costs.pair(width), candidates * costs.COLLISION
+    scoring = costs.scoring(candidates, pairs.live, survey.vectors.dim, rounds=1)
     share, cells = survey.share(survey.limit), min(nodes, len(survey.layout.groups))
-    placing = cells * costs.row_and_cell(width, share * (nodes / max(1, pairs.live)) ** 0.25)
-    return partners * (nodes * share * costs.pair(width) + placing) + candidates * costs.COLLISION
+    placing = partners * cells * costs.row_and_cell(width, share)
+    sifted = filtering + scoring + edges * costs.gap(width)
+    return filtering + disowning, sifted, filtering * share + placing + disowning
