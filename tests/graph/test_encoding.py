@@ -1,4 +1,4 @@
-"""The native encoder against two readers that share no code with it, or with each other."""
+"""The native encoder against three readers that share no code with it, or with each other."""
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -47,6 +47,10 @@ def by_duckdb(path):
     return list(pytest.importorskip("duckdb").read_parquet(str(path)).fetchnumpy().values())
 
 
+def by_polars(path):
+    return [column.to_numpy() for column in pytest.importorskip("polars").read_parquet(path)]
+
+
 def assert_same_bits(columns, batches):
     for column, pieces in zip(columns, zip(*batches, strict=True), strict=True):
         wanted = np.concatenate(pieces)
@@ -62,14 +66,14 @@ def varied_batches(dtype):
             yield Edges(src, dst, weight.astype(np.float32))
 
 
-@pytest.mark.parametrize("read", [by_arrow, by_duckdb])
+@pytest.mark.parametrize("read", [by_arrow, by_duckdb, by_polars])
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])
 def test_every_value_is_read_back_bit_for_bit(tmp_path, read, dtype):
     batches = list(varied_batches(dtype))
     assert_same_bits(read(written(tmp_path / "part.parquet", batches, dtype)), batches)
 
 
-@pytest.mark.parametrize("read", [by_arrow, by_duckdb])
+@pytest.mark.parametrize("read", [by_arrow, by_duckdb, by_polars])
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])
 def test_steps_of_every_width_and_planes_of_every_range_are_read_back(tmp_path, read, dtype):
     rng, batches = np.random.default_rng(1), []

@@ -38,22 +38,6 @@ def out(tmp_path):
     return tmp_path / "graph"
 
 
-@pytest.fixture
-def mounted(monkeypatch):
-    """A file system that cannot lock, rename, or open a file to change it."""
-
-    def unsupported(*arguments, **options):
-        raise OSError(errno.EOPNOTSUPP, "Operation not supported")
-
-    def write_once(path, mode="r", *arguments, plain=open, **options):
-        return unsupported() if set(mode) & set("a+") else plain(path, mode, *arguments, **options)
-
-    for name in ("os.rename", "os.replace", "os.link", "os.fsync", "fcntl.flock"):
-        monkeypatch.setattr(name, unsupported)
-    monkeypatch.setattr("builtins.open", write_once)
-    monkeypatch.setattr(lock, "SETTLE_SECONDS", 0)
-
-
 def failing(error, after=()):
     yield from after
     raise error

@@ -1,0 +1,30 @@
+import sys
+
+import pytest
+
+from benchmarks import kills
+from benchmarks.fingerprint import fingerprint
+from tests.graph.stored import edges_of, store
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="limits another process's files")
+def test_builds_stopped_at_random_moments_resume_to_the_edges_of_an_unbroken_one(tmp_path):
+    stops = ["kill -9", "kill -9", "full disk", "Ctrl-C"]
+    lines = kills.trials(tmp_path, 8000, ["exact", "lsh by hand"], stops, False, seed=0)
+    assert [line[0] for line in lines] == stops
+
+
+def test_a_fingerprint_ignores_order_and_parts_but_no_change_of_a_pair(tmp_path):
+    graphs = [
+        [[(0, 1), (2, 3)]],
+        [[(2, 3)], [(0, 1)]],
+        [[(0, 3), (2, 1)]],
+        [[(1, 0), (2, 3)]],
+        [[(0, 1), (0, 1)]],
+    ]
+    prints = []
+    for number, parts in enumerate(graphs):
+        tasks = {str(part): [edges_of(*((*pair, 1) for pair in part))] for part in parts}
+        prints.append(fingerprint(store(tmp_path / str(number), tasks).path))
+    assert prints[0] == prints[1]
+    assert len(set(prints)) == len(graphs) - 1

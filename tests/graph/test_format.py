@@ -1,0 +1,53 @@
+"""format1/ is a graph as graphbuild 0.1.0 wrote it. Every release must open it: never rebuild it.
+
+Its input is `ids()` and `rows()`, at threshold 0.5.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+from graphbuild import GraphBuilderConfig, build_graph_from_config, cli, open_graph
+from tests.graph.stored import found
+
+STORED = Path(__file__).with_name("format1")
+DOCS = Path(__file__).parents[2] / "docs/format.md"
+POINTS = 100
+
+
+def ids():
+    return [f"pöint {number}" for number in range(POINTS)] + ["zero"]
+
+
+def rows():
+    """Points on a circle, 3.6 degrees apart: each is within 60 degrees of 16 on either side."""
+    angles = np.arange(POINTS) * 2 * np.pi / POINTS
+    return np.vstack([np.column_stack([np.cos(angles), np.sin(angles)]), [0, 0]])
+
+
+def test_the_stored_graph_has_the_edges_of_its_input():
+    graph = open_graph(STORED)
+    assert (graph.num_nodes, graph.num_edges, graph.method, graph.recall) == (101, 1600, "exact", 1)
+    assert graph.nodes()["id"].to_pylist() == ids()
+    cosines = rows() @ rows().T
+    src, dst = np.nonzero(np.triu(cosines >= 0.5, 1))
+    wanted = np.column_stack([src, dst, cosines[src, dst]])
+    np.testing.assert_allclose(found(graph), wanted, rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize("command", ["info", "verify", "report", "groups", "export --format csr"])
+def test_every_command_takes_the_stored_graph(tmp_path, command):
+    output = [] if command in ("info", "verify") else ["-o", str(tmp_path / "out")]
+    assert cli.main([*command.split(), str(STORED), *output]) == 0
+
+
+def test_a_new_graph_keeps_the_stored_one_s_columns_and_keys_and_the_docs_name_them(tmp_path):
+    config = GraphBuilderConfig(similarity_threshold=0.5)
+    graph = build_graph_from_config((ids(), rows()), tmp_path, config)
+    for name in ("nodes.parquet", "edges/part-00000.parquet"):
+        assert pq.read_schema(tmp_path / name) == pq.read_schema(STORED / name)
+    assert json.loads((STORED / "manifest.json").read_text()).keys() <= graph.manifest.keys()
+    assert [key for key in graph.manifest if f"`{key}`" not in DOCS.read_text()] == []
