@@ -38,15 +38,3 @@ def magnitudes(rng, count, dim):
 
 
 SHAPES = (clusters, isotropic, cone, ties, copies, outliers, magnitudes)
-
-
-def skewed(rng, count, dim=24, cliques=(300, 120)):
-    """Mostly lone rows, some pairs, and a few cliques whose pairs lie near a cosine of 0.9."""
-    rows = rng.standard_normal((count, dim))
-    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
-    start = 0
-    for size in (*cliques, *[2] * (count // 20)):
-        noise = rng.standard_normal((size, dim)) * 0.3 / dim**0.5
-        rows[start : start + size] = rows[start] + noise
-        start += size
-    return rng.permutation(rows).astype(np.float32)

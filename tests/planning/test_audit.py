@@ -5,6 +5,7 @@ import logging
 import numpy as np
 import pytest
 
+from benchmarks import synthetic
 from graphbuild.planning import audit, choice
 from graphbuild.planning.interval import edge_total
 from tests import inputs, oracle
@@ -12,7 +13,7 @@ from tests import inputs, oracle
 
 @pytest.fixture(scope="module")
 def skewed():
-    rows = inputs.skewed(np.random.default_rng(0), 4000, cliques=(120, 50))
+    rows = synthetic.skewed(np.random.default_rng(0), 4000, cliques=(120, 50))
     scores = oracle.cosines(rows)
     return rows, scores, oracle.reaching(scores, 0.9)
 
