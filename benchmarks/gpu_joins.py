@@ -24,8 +24,9 @@ from graphbuild.backends import cuda
 from graphbuild.backends.cuda.backend import CudaBackend
 from graphbuild.backends.cuda.device import Gpu
 from graphbuild.backends.protocol import Space, Tiles
-from graphbuild.blocking.centroids import ROWS_PER_CELL, cell_count, find_centroids
+from graphbuild.blocking.centroids import ROWS_PER_CELL, cell_count, faiss_means, lloyd_means
 from graphbuild.edges import Edges
+from graphbuild.execute import Threads
 from graphbuild.units import human_bytes
 from graphbuild.vectors.projection import quantise
 
@@ -138,7 +139,10 @@ def k_means(vectors: Path, threshold: float, threads: int, on_gpu: bool) -> Resu
     points -= points.mean(axis=0)
     codes, _ = quantise(points * (100 / np.linalg.norm(points, axis=1).max()))
     start = time.perf_counter()
-    centroids = find_centroids(codes, count, on_gpu)
+    if on_gpu:
+        centroids = faiss_means(codes, count, on_gpu)
+    else:
+        centroids = lloyd_means(codes, count, Threads(threads))
     return {"seconds": time.perf_counter() - start, "setting": f"{len(centroids)} centroids"}
 
 

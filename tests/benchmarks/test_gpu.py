@@ -5,6 +5,7 @@ import pytest
 
 from benchmarks import gpu_joins
 from graphbuild import backends
+from graphbuild.blocking.centroids import cell_count
 from tests.backends.cuda.cases import clustered, units
 from tests.backends.cuda.emulator import emulated_backend
 
@@ -44,3 +45,8 @@ def test_faiss_without_its_gpu_half_is_reported_and_not_timed(vectors, monkeypat
         with pytest.raises(ModuleNotFoundError) as error:
             gpu_joins.SEARCHES[name](vectors, THRESHOLD, 1)
         assert error.value.name == "faiss-gpu"
+
+
+def test_k_means_is_timed_with_a_builds_number_of_centroids(vectors):
+    result = gpu_joins.SEARCHES["k-means-cpu"](vectors, THRESHOLD, 1)
+    assert result["setting"] == f"{cell_count(len(ROWS))} centroids"

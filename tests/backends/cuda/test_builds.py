@@ -68,13 +68,11 @@ def test_a_build_out_of_core_gives_the_cpus_graph_within_the_budget(any_gpu, bui
         assert_same(graph, built(rows, None, **METHODS[method]))
 
 
-@pytest.mark.parametrize("memory", [None, 24 << 20])
 @pytest.mark.parametrize("method", ["exact", "lsh"])
-def test_full_tiles_on_a_gpu_with_buffers_apart_give_the_cpus_graph(
-    real_gpu, apart, built, method, memory
-):
-    rows = clustered(40_000, 200, topics=12, spread=0.37)
-    graph = built(rows, CudaBackend(real_gpu, memory, threads=4), threads=4, **METHODS[method])
+def test_full_tiles_on_a_gpu_with_buffers_apart_give_the_cpus_graph(real_gpu, apart, built, method):
+    """Too large to emulate: the clique fills whole groups, and more than one batch."""
+    rows = np.vstack([clustered(6000, 64, topics=90), clustered(2200, 64, topics=1, spread=0.01)])
+    graph = built(rows, CudaBackend(real_gpu), threads=4, **METHODS[method])
     assert_same(graph, built(rows, None, **METHODS[method]))
 
 
