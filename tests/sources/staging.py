@@ -7,7 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
+from graphbuild.errors import InputError
 from graphbuild.execute.threads import Threads
 from graphbuild.sources.options import ReadOptions
 from graphbuild.sources.resolve import resolve
@@ -61,3 +63,9 @@ def write(path, data):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(data)
     return path
+
+
+def refusal(inputs, against=None, **options):
+    with pytest.raises(InputError) as caught:
+        staged(inputs, against, **options)
+    return str(caught.value)

@@ -1,6 +1,7 @@
 """Fifty inputs as real producers write them, each with the result it must give."""
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 from graphbuild.errors import InputError
@@ -45,3 +46,14 @@ def check(name, folder, graph_of):
 @pytest.mark.parametrize("name", CASES)
 def test_each_case_is_staged_as_it_should_be(name, tmp_path):
     check(name, tmp_path, graph_of_staged_rows)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_each_case_gives_its_graph(name, tmp_path, build_rows):
+    def graph_of(inputs):
+        graph = build_rows(inputs, 0.9)
+        ids = pq.read_table(tmp_path / "graph-0" / "nodes.parquet")["id"].to_pylist()
+        edges = pq.read_table(tmp_path / "graph-0" / "edges").to_pylist()
+        return graph.num_nodes, [(ids[edge["src"]], ids[edge["dst"]]) for edge in edges]
+
+    check(name, tmp_path, graph_of)

@@ -1,0 +1,70 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from graphbuild.sources import batch
+from tests.sources.staging import names, normal, refusal, staged
+
+ROWS, IDS = normal(40, 6), names(40)
+
+
+@pytest.fixture(autouse=True)
+def small_batches(monkeypatch):
+    monkeypatch.setattr(batch, "MAX_BATCH_ROWS", 7)
+
+
+@pytest.mark.parametrize("rows", [ROWS[::-1], ROWS[::2, ::2], ROWS.T, ROWS[:1], ROWS[:0]])
+def test_a_view_is_read_as_it_looks(rows):
+    assert staged(rows).rows.tolist() == rows.tolist()
+
+
+@pytest.mark.parametrize(
+    "convert", [list, tuple, np.array, pa.array, lambda x: np.array(x, object)]
+)
+@pytest.mark.parametrize("ids", [IDS, list(range(100, 140)), [name.encode() for name in IDS]])
+def test_ids_come_in_any_sequence(ids, convert):
+    assert staged((convert(ids), ROWS)).ids == ids
+
+
+def test_a_pandas_column_gives_ids_by_position():
+    pandas = pytest.importorskip("pandas")
+    assert staged((pandas.Series(IDS, index=range(40, 0, -1)), ROWS)).ids == IDS
+    holed = pandas.Series([1, None, 3], dtype="Int64")
+    assert staged((holed, ROWS[:3]), on_bad_record="skip").ids == [1, 3]
+
+
+def test_a_mapped_array_keeps_the_callers_changes(tmp_path):
+    np.save(tmp_path / "data.npy", ROWS)
+    assert np.array_equal(staged(np.load(tmp_path / "data.npy", mmap_mode="r")).rows, ROWS)
+    changed = np.load(tmp_path / "data.npy", mmap_mode="c")
+    changed[-1] = 5
+    assert staged(changed).rows[-1].tolist() == changed[-1].tolist() == [5] * 6
+
+
+def test_a_masked_value_or_a_missing_id_is_a_bad_record():
+    masked = np.ma.masked_equal(ROWS, ROWS[9, 2])
+    assert "the array, record 9: the embedding holds a null" in refusal(masked)
+    for null in (None, float("nan")):
+        assert "record 1: the ID is null" in refusal((["a", null], ROWS[:2]))
+
+
+@pytest.mark.parametrize(
+    ("inputs", "cause"),
+    [
+        ((IDS[:3], ROWS), "3 IDs for 40 rows"),
+        (([1.5, 2.5], ROWS[:2]), "the IDs are of type float"),
+        (([True, False], ROWS[:2]), "the IDs are of type bool"),
+        ((["a", 1], ROWS[:2]), "some IDs are integers"),
+        (([1, 2**63], ROWS[:2]), "does not fit int64"),
+        ((np.uint64([1, 2**63]), ROWS[:2]), "does not fit int64"),
+        ((["a", "\ud800"], ROWS[:2]), "surrogate"),
+        (ROWS[0], "it must be (rows, dimension)"),
+        (ROWS.astype(str), "real numbers"),
+        (ROWS.tolist(), "is of type list"),
+        ({"a": ROWS[0]}, "is of type dict"),
+        (None, "is of type NoneType"),
+        ([], "There are no inputs"),
+    ],
+)
+def test_what_is_not_a_matrix_with_ids_is_refused(inputs, cause):
+    assert cause in refusal(inputs)

@@ -1,0 +1,173 @@
+import decimal
+import uuid
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from graphbuild.sources import file
+from tests.sources.formats import SPARK, parquet
+from tests.sources.staging import names, normal, refusal, staged, write
+
+ROWS, IDS = normal(50, 4), names(50)
+COLUMN = pa.FixedSizeListArray.from_arrays(ROWS.ravel(), 4)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"compression": "zstd", "data_page_version": "2.0"},
+        {"compression": "gzip", "use_compliant_nested_type": False, "store_schema": False},
+        {"row_group_size": 1, "write_page_checksum": True},
+        {"use_dictionary": False, "data_page_size": 16, "flavor": "spark"},
+    ],
+)
+def test_the_writers_settings_make_no_difference(options, tmp_path):
+    result = staged(parquet(tmp_path / "data", IDS, COLUMN, **options))
+    assert (result.ids, result.rows.tobytes()) == (IDS, ROWS.tobytes())
+
+
+@pytest.mark.parametrize("kind", ["FLOAT[]", "FLOAT[4]", "DOUBLE[]"])
+def test_a_file_from_duckdb_is_read(kind, tmp_path):
+    connection = pytest.importorskip("duckdb").connect()
+    parquet(tmp_path / "a", IDS, COLUMN)
+    query = (
+        f"SELECT 1 AS other, id, embedding::{kind} AS embedding FROM read_parquet('{tmp_path}/a')"
+    )
+    connection.execute(f"COPY ({query}) TO '{tmp_path}/b' (FORMAT parquet)")
+    result = staged(tmp_path / "b")
+    assert (result.ids, result.rows.tolist()) == (IDS, ROWS.tolist())
+
+
+@pytest.mark.parametrize("column", [ROWS, ROWS.tolist()], ids=["array", "list"])
+def test_a_file_from_polars_is_read(column, tmp_path):
+    polars = pytest.importorskip("polars")
+    polars.DataFrame({"id": IDS, "embedding": column}).write_parquet(tmp_path / "data")
+    result = staged(tmp_path / "data")
+    assert (result.ids, result.rows.tolist()) == (IDS, ROWS.tolist())
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.float16([0.1, -65504, 6e-8, 1]),
+        np.int8([-128, 127, 0, 1]),
+        np.uint8([255, 0, 3, 1]),
+        np.int64([2**24 + 1, 0, -5, 1]),
+        np.array([True, False, True, True]),
+        [decimal.Decimal(text) for text in ("0.25", "-3.50", "0", "1")],
+    ],
+)
+def test_values_of_any_numeric_type_are_read_exactly(values, tmp_path):
+    column = pa.ListArray.from_arrays([0, 2, 4], pa.array(values))
+    rows = staged(parquet(tmp_path / "data", ["a", "b"], column)).rows
+    assert rows.ravel().tolist() == [float(value) for value in values]
+
+
+def test_a_tensor_column_is_read(tmp_path):
+    column = pa.FixedShapeTensorArray.from_numpy_ndarray(ROWS)
+    assert np.array_equal(staged(parquet(tmp_path / "data", IDS, column)).rows, ROWS)
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        pa.array(["b", "a"]).dictionary_encode(),
+        pa.array(["b", "a"], pa.large_string()),
+        pa.array([7, 3], pa.uint8()),
+        pa.array([2**63 - 1, 0], pa.uint64()),
+        pa.array([decimal.Decimal(10**18), decimal.Decimal(-1)], pa.decimal128(38, 0)),
+        pa.array([uuid.UUID(int=n).bytes for n in (1, 2)], pa.binary(16)),
+    ],
+    ids=lambda ids: str(ids.type),
+)
+def test_ids_of_any_string_or_integer_type_are_read(ids, tmp_path):
+    assert staged(parquet(tmp_path / "data", ids, COLUMN[:2])).ids == ids.to_pylist()
+
+
+@pytest.mark.parametrize(
+    ("ids", "column", "cause"),
+    [
+        ([1.0, 2.0], COLUMN[:2], 'column "id": the IDs are of type double'),
+        (pa.array([1, 2**63], pa.uint64()), COLUMN[:2], "does not fit int64"),
+        (["a", "b"], ["[1, 2]", "[3, 4]"], 'column "embedding": its type is string'),
+        (["a", "b"], [[[1.0]], [[2.0]]], "not a list of numbers"),
+    ],
+)
+def test_a_column_of_the_wrong_type_is_refused_even_when_skipping(ids, column, cause, tmp_path):
+    assert cause in refusal(parquet(tmp_path / "data", ids, column), on_bad_record="skip")
+
+
+@pytest.mark.parametrize(
+    ("ids", "column", "cause"),
+    [
+        (["a", None, "c"], [[1, 2], [3, 4], [5, 6]], "the ID is null"),
+        ([1, None, 3], [[1, 2], [3, 4], [5, 6]], "the ID is null"),
+        ([1, 2, 3], [[1, 2], None, [5, 6]], "the embedding is null"),
+        ([1, 2, 3], [[1, 2], [None, 4], [5, 6]], "the embedding holds a null"),
+    ],
+)
+def test_a_null_is_refused_or_counted(ids, column, cause, tmp_path):
+    path = parquet(tmp_path / "data", ids, column)
+    assert f"record 1: {cause}" in refusal(path)
+    result = staged(path, on_bad_record="skip")
+    assert (result.ids, result.rows.tolist()) == (ids[::2], column[::2])
+    assert result.dropped["bad_records"] == 1
+
+
+@pytest.mark.parametrize(
+    ("size", "indices", "cause"),
+    [
+        (2, [2], "indices do not fit"),
+        (2, [-1], "indices do not fit"),
+        (2, [1, 1], "indices do not fit"),
+        (-1, [], "indices do not fit"),
+        (2**31 - 1, [0], "the limit is 65,536"),
+    ],
+)
+def test_a_sparse_vector_is_checked_before_it_is_expanded(size, indices, cause, tmp_path):
+    bad = {"type": 0, "size": size, "indices": indices, "values": [1.0] * len(indices)}
+    sound = {"type": 0, "size": 2, "indices": [1], "values": [3.0]}
+    path = parquet(tmp_path / "data", [0, 1, 2], pa.array([sound, bad, sound], SPARK))
+    assert "record 1" in refusal(path)
+    assert cause in refusal(path)
+    assert staged(path, on_bad_record="skip").rows.tolist() == [[0, 3], [0, 3]]
+
+
+def test_only_a_column_that_fits_is_suggested(tmp_path):
+    path = tmp_path / "data"
+    pq.write_table(pa.table({"emb_model": IDS, "doc id": IDS, "v": COLUMN}), path)
+    assert refusal(path).endswith('it has "emb_model", "doc id", "v". Try --embedding-feature v.')
+    assert refusal(path, embedding_feature="v").endswith("Try --id-feature 'doc id'.")
+    assert staged(path, embedding_feature="v", id_feature="doc id").ids == IDS
+    pq.write_table(pa.table({"src": [0], "dst": [1]}), path)
+    assert "Try" not in refusal(path)
+
+
+def test_an_empty_part_adds_nothing(tmp_path):
+    parquet(tmp_path / "a", pa.array([], pa.string()), COLUMN[:0])
+    parquet(tmp_path / "b", IDS, COLUMN)
+    assert staged(tmp_path).ids == IDS
+
+
+def test_row_groups_read_apart_keep_their_order_and_numbers(tmp_path, monkeypatch):
+    monkeypatch.setattr(file, "SPAN_BYTES", 500)
+    assert staged(parquet(tmp_path / "a", IDS, COLUMN, row_group_size=3)).ids == IDS
+    path = parquet(tmp_path / "b", [*IDS[:49], IDS[20]], COLUMN, row_group_size=3)
+    assert f'record 49: duplicate ID "row-20", also in {path}, record 20' in refusal(path)
+
+
+def test_a_truncated_file_is_refused(tmp_path):
+    data = parquet(tmp_path / "data", IDS, COLUMN).read_bytes()
+    for size in (4, 100, len(data) - 1):
+        assert "truncated or corrupt" in refusal(write(tmp_path / "data", data[:size]))
+
+
+def test_a_corrupt_page_is_refused_and_skipping_counts_its_row_group(tmp_path):
+    options = {"row_group_size": 10, "write_page_checksum": True, "compression": "none"}
+    data = parquet(tmp_path / "data", IDS, COLUMN, **options).read_bytes()
+    path = write(tmp_path / "data", data.replace(ROWS[25].tobytes(), bytes(16)))
+    assert "record 20: the Parquet data is corrupt" in refusal(path)
+    result = staged(path, on_bad_record="skip")
+    assert (result.ids, result.dropped["bad_records"]) == (IDS[:20] + IDS[30:], 10)
