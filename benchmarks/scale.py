@@ -10,6 +10,7 @@ its median counts. The command fails if the two sides' edges differ.
 import argparse
 import os
 import shutil
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -47,7 +48,9 @@ def compare(title: str, sides: dict[str, Build], work: Path, repeats: int) -> st
     edges = set()
     for _ in range(repeats):
         for name, build in sides.items():
+            os.sync()  # The last run's dirty pages are not this run's cost.
             runs[name].append(build(work / "graph"))
+            print(f"{name}: {_stages(runs[name][-1])}", file=sys.stderr)
             edges.add(fingerprint(work / "graph"))
             shutil.rmtree(work / "graph")
     if len(edges) > 1:
@@ -67,9 +70,16 @@ def compare(title: str, sides: dict[str, Build], work: Path, repeats: int) -> st
     return table([title, "Method", "Edges", "Peak memory", "Time", "Ratio"], lines)
 
 
+def _stages(run: dict[str, Any]) -> str:
+    stages = run.get("stage_seconds", {}).items()
+    return ", ".join(f"{stage} {seconds_text(seconds)}" for stage, seconds in stages)
+
+
 def memory(inputs: Path, work: Path, args: argparse.Namespace) -> None:
     def build(size: str, output: Path) -> dict[str, Any]:
-        return process.build(inputs, output, SPARSE.threshold, "--recall", 0.99, "--memory", size)
+        options = "--threshold", SPARSE.threshold, "--recall", 0.99, "--memory", size
+        run = process.graphbuild("build", inputs, "-o", output, *options)
+        return run["printed"] | run
 
     sides: dict[str, Build] = {size: partial(build, size) for size in (args.ample, args.small)}
     print(machine(default_threads()), end="\n\n")
@@ -84,7 +94,6 @@ def workers(inputs: Path, work: Path, args: argparse.Namespace) -> None:
         config = GraphBuilderConfig(
             similarity_threshold=SPARSE.threshold, device="cpu", progress=False, **settings
         )
-        os.sync()
         started = time.perf_counter()
         graph = build_graph_from_config([inputs], output, config)
         return {**graph.manifest, "seconds": time.perf_counter() - started}

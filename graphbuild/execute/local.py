@@ -22,7 +22,9 @@ from graphbuild.progress import log
 
 _LOOPBACK = "127.0.0.1"
 # Dask always listens for HTTP. With no routes it serves nothing there.
-_NO_PAGES = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
+_NO_PAGES: dict[str, list[str]] = {
+    f"distributed.{role}.http.routes": [] for role in ("scheduler", "worker")
+}
 _RESTARTS = 5  # For each worker.
 
 
@@ -34,7 +36,7 @@ def local_cluster(
 
     Yields the scheduler's address, and a function that replaces the workers that have died.
     """
-    folder = scratch and str(scratch)
+    folder = str(scratch) if scratch else None
     with dask.config.set({**_NO_PAGES, "temporary-directory": folder}):
         cluster = distributed.LocalCluster(
             n_workers=0,

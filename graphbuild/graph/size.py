@@ -14,10 +14,13 @@ def bytes_per_edge(sample: Edges, degrees: np.ndarray, counts: np.ndarray) -> fl
     """Sampled edge i stands for `counts[i]` edges, and `degrees[i]` is the degree of its `src`."""
     if not len(counts):
         return 8.0
-    span = 3 * np.average(np.abs(sample.src - sample.dst), weights=counts)
+    # The range of node numbers over which neighbours lie. It is less than all if the input is
+    # sorted by topic. Two random points of a range are e^-1.5 of it apart, by geometric mean.
+    apart = np.maximum(1, np.abs(sample.src - sample.dst))
+    span = np.exp(1.5 + np.average(np.log(apart), weights=counts))
     # Edges leave in runs with one end fixed. The longer the run, the smaller the other end's steps.
     run = np.maximum(1, degrees / _RUNS)
-    swept = np.log2(1 + span / np.minimum(run, 256)) + 3
+    swept = np.log2(1 + span / np.minimum(run, 256)) + 2
     fixed = np.log2(1 + span) * np.minimum(0.8, 32 / run)
     return float(np.average(swept + fixed, weights=counts)) / 8 + _weight_bytes(sample.weight)
 

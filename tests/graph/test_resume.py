@@ -6,7 +6,7 @@ import signal
 import numpy as np
 import pytest
 
-from graphbuild import GraphBuildError, GraphBuilderConfig, build_graph_from_config, open_graph
+from graphbuild import GraphBuilderConfig, GraphBuildError, build_graph_from_config, open_graph
 from tests.execute.builds import SMALL_TASKS, THRESHOLD, Held, clustered, pairs, true_pairs
 
 WHOLE = ["edges", "manifest.json", "nodes.parquet"]
