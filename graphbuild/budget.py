@@ -20,7 +20,7 @@ GPU_BASE = 1_000_000_000  # The CUDA context, CuPy, NVRTC and faiss-gpu, on the 
 PER_THREAD = 80_000_000  # A block of unit rows, one tile, two batches and the encoder.
 PER_NODE = 24  # The order of the nodes, its inverse, their cells and their crowding.
 PER_SORTED_NODE = 40  # Held only while the nodes are sorted or sampled.
-PER_THREAD_NODE = 8  # A thread may hold the members of a bucket with every node in it.
+PER_THREAD_NODE = 8  # Under LSH a thread may hold the members of a bucket with every node in it.
 CGROUPS = Path("/sys/fs/cgroup")
 
 
@@ -97,7 +97,7 @@ class Budget:
         sorting = nodes * PER_SORTED_NODE
         base = BASE + gpu * GPU_BASE + nodes * PER_NODE + sorting
         base += 32 * dim * min(dim, 2048 if dim <= 2048 else 640) + 12 * dim * planes
-        each = PER_THREAD + nodes * PER_THREAD_NODE
+        each = PER_THREAD + nodes * PER_THREAD_NODE * bool(planes)
         if memory < base + each:
             needs = f"{nodes:,} nodes of dimension {dim:,} need" if nodes else "a build needs"
             enough = math.ceil((base + each) / 1e8) * 100

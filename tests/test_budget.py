@@ -54,7 +54,7 @@ def test_a_budget_below_the_floor_is_refused_before_any_input_is_read(build_rows
 
 
 def test_a_tight_budget_runs_fewer_threads():
-    assert budget.Budget.plan(10**9, 64, False, 10**6, 200).threads == 8
+    assert budget.Budget.plan(10**9, 64, False, 10**6, 200).threads == 9
     assert budget.Budget.plan(10**11, 64, False, 10**6, 200).threads == 64
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -45,13 +45,13 @@ class Table:
         return replace(self, resident=resident and self.nbytes > 0)
 
     def write(self, start: int, rows: np.ndarray) -> None:
-        with open(self.path, "r+b") as file:
+        with self._writing() as file:
             file.seek(start * self.row_bytes)
             file.write(np.ascontiguousarray(rows, self.dtype).reshape(-1).data)
 
     def put(self, indices: np.ndarray, rows: np.ndarray) -> None:
         """Writes any rows; neighbouring indices go in one call."""
-        with open(self.path, "r+b") as file:
+        with self._writing() as file:
             self.native.put(file.fileno(), indices, np.ascontiguousarray(rows).view(np.uint8))
 
     def read(self, start: int, stop: int) -> np.ndarray:
@@ -77,6 +77,10 @@ class Table:
     def spans(self, block_bytes: int = 4 << 20) -> Iterator[tuple[int, int]]:
         step = max(1, block_bytes // max(1, self.row_bytes))
         return ((start, min(start + step, self.count)) for start in range(0, self.count, step))
+
+    def _writing(self) -> BinaryIO:
+        """Write-only: NFS would read whole pages and write them back, over other workers' rows."""
+        return open(os.open(self.path, os.O_WRONLY), "wb")
 
     @cached_property
     def native(self) -> Any:
