@@ -1,6 +1,6 @@
 """Parquet files with an ID column and a column of lists or of Spark's vectors."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
 import pyarrow as pa
@@ -9,10 +9,11 @@ import pyarrow.parquet as pq
 from graphbuild._io import MAX_DIMENSION
 from graphbuild.errors import InputError
 from graphbuild.sources import columns
-from graphbuild.sources.batch import MAX_BATCH_ROWS, Batch, Batches, Span, batch_rows
+from graphbuild.sources.batch import BATCH_BYTES, Batch, Batches, Span, batch_rows
 from graphbuild.sources.faults import Fault, missing, quote
 from graphbuild.sources.options import ReadOptions
 
+MAX_BATCH_ROWS = 16384
 BYTES_PER_VALUE = 16  # While Arrow decodes it: the value, its levels, and copies.
 
 
@@ -33,12 +34,10 @@ def spans(name: str, stream: BinaryIO, span_bytes: int, options: ReadOptions) ->
 def read(name: str, stream: BinaryIO, span: Span, options: ReadOptions) -> Batches:
     file = _open(name, stream, options)
     groups = range(span.start, file.num_row_groups if span.stop is None else span.stop)
-    total, first = span.records or file.metadata.num_rows, span.first
-    for group in groups:
-        for batch in _read_group(name, file, group, first, options):
-            first += len(batch)
-            batch.progress = (first - span.first) / max(1, total)
-            yield batch
+    total = max(1, span.records or file.metadata.num_rows)
+    for batch in _Groups(name, file, span.first, options).read(groups):
+        batch.progress = (batch.first + len(batch) - span.first) / total
+        yield batch
 
 
 def _open(name: str, stream: BinaryIO, options: ReadOptions) -> Any:
@@ -47,15 +46,18 @@ def _open(name: str, stream: BinaryIO, options: ReadOptions) -> Any:
         file = pq.ParquetFile(
             stream, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
         )
-        schema = file.schema_arrow
+        schema, metadata = file.schema_arrow, file.metadata
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise InputError(
             f"{name}: the Parquet file is truncated or corrupt ({_damage(error)}). "
             "Copy or write it again."
         ) from None
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    if sum(max(0, group.num_rows) for group in groups) != metadata.num_rows:
+        raise InputError(f"{name}: the Parquet file's row counts are corrupt. Copy it again.")
     wanted = {Fault.NO_EMBEDDING: options.embedding_feature, Fault.NO_ID: options.id_feature}
     for fault, column in wanted.items():
-        if column not in schema.names and file.metadata.num_rows:
+        if column not in schema.names and metadata.num_rows:
             vectors = fault == Fault.NO_EMBEDDING
             fit = {field.name for field in schema if columns.holds_vectors(field.type) == vectors}
             cause, remedy = missing(fault, "column", schema.names, options, fit.__contains__)
@@ -65,35 +67,83 @@ def _open(name: str, stream: BinaryIO, options: ReadOptions) -> Any:
     return file
 
 
-def _read_group(name: str, file: Any, group: int, first: int, options: ReadOptions) -> Batches:
-    metadata = file.metadata.row_group(group)
-    if metadata.num_rows <= 0:
-        return
-    stop = first + metadata.num_rows
-    width = _mean_width(file, metadata, options.embedding_feature)
-    if width > MAX_DIMENSION:
-        raise InputError(
-            f"{name}, row group {group}: the embeddings average {width:,} values, and the limit "
-            f"is {MAX_DIMENSION:,}. Reduce the dimension."
-        )
-    names = [options.id_feature, options.embedding_feature]
-    rows = min(MAX_BATCH_ROWS // 4, batch_rows(width, BYTES_PER_VALUE))
-    damage = "rows are missing"
-    try:
-        for table in file.iter_batches(rows, [group], names, use_threads=False):
-            for batch in _convert(name, table, first, options):
-                first += len(batch)
+class _Groups:
+    """Reads row groups in order. Damage costs the rest of the group that holds it."""
+
+    def __init__(self, name: str, file: Any, first: int, options: ReadOptions) -> None:
+        self._name, self._file, self._first, self._options = name, file, first, options
+        self._batch_rows = 0  # For the width of the last group that was read alone.
+
+    def read(self, groups: range) -> Batches:
+        """Small groups go together, because opening one costs as much as hundreds of rows."""
+        held: list[int] = []
+        rows = size = 0
+        for group in groups:
+            about = self._file.metadata.row_group(group)
+            if about.num_rows <= 0:
+                continue
+            if not self._fits(rows + about.num_rows, size + about.total_byte_size):
+                yield from self._together(held, rows)
+                held, rows, size = [], 0, 0
+            if self._fits(about.num_rows, about.total_byte_size):
+                held.append(group)
+                rows, size = rows + about.num_rows, size + about.total_byte_size
+            else:
+                yield from self._alone(group)
+        yield from self._together(held, rows)
+
+    def _fits(self, rows: int, size: int) -> bool:
+        return rows <= self._batch_rows and 0 <= size <= BATCH_BYTES
+
+    def _together(self, groups: list[int], rows: int) -> Batches:
+        try:
+            tables = list(self._tables(groups, rows)) if groups else []
+        except (pa.ArrowException, OSError) as error:
+            _damage(error)
+            tables = []
+        if sum(map(len, tables)) == rows:
+            yield from self._batches(tables)
+        else:
+            for group in groups:
+                yield from self._alone(group)
+
+    def _alone(self, group: int) -> Batches:
+        stop = self._first + self._file.metadata.row_group(group).num_rows
+        damage = "rows are missing"
+        try:
+            width = self._mean_width(group)
+            self._batch_rows = min(MAX_BATCH_ROWS, batch_rows(width, BYTES_PER_VALUE))
+            yield from self._batches(self._tables([group], self._batch_rows))
+        except (pa.ArrowException, OSError) as error:
+            damage = _damage(error)
+        while count := min(MAX_BATCH_ROWS, max(0, stop - self._first)):
+            yield Batch.of_fault(self._first, Fault.BAD_PAGE, damage, count)
+            self._first += count
+
+    def _mean_width(self, group: int) -> int:
+        about, column = self._file.metadata.row_group(group), self._options.embedding_feature
+        # If a column's metadata is corrupt, pyarrow ends the process when asked for it, but raises
+        # when asked for a row. So a row is asked for first, unless it may be past the limit.
+        if about.total_byte_size // about.num_rows <= 8 * MAX_DIMENSION:
+            next(self._file.iter_batches(1, [group], [column], use_threads=False), None)
+        paths = enumerate(self._file.reader.column_paths)
+        counts = [about.column(index).num_values for index, path in paths if path[0] == column]
+        if (width := max(counts, default=1) // about.num_rows) > MAX_DIMENSION:
+            raise InputError(
+                f"{self._name}, row group {group}: the embeddings average {width:,} values, and "
+                f"the limit is {MAX_DIMENSION:,}. Reduce the dimension."
+            )
+        return max(1, width)
+
+    def _tables(self, groups: list[int], rows: int) -> Iterator[pa.RecordBatch]:
+        names = [self._options.id_feature, self._options.embedding_feature]
+        return self._file.iter_batches(rows, groups, names, use_threads=False)
+
+    def _batches(self, tables: Iterable[pa.RecordBatch]) -> Batches:
+        for table in tables:
+            for batch in _convert(self._name, table, self._first, self._options):
+                self._first += len(batch)
                 yield batch
-    except (pa.ArrowException, OSError) as error:
-        damage = _damage(error)
-    for start in range(first, stop, MAX_BATCH_ROWS):
-        yield Batch.of_fault(start, Fault.BAD_PAGE, damage, min(MAX_BATCH_ROWS, stop - start))
-
-
-def _mean_width(file: Any, group: Any, column: str) -> int:
-    paths = file.reader.column_paths
-    counts = [group.column(i).num_values for i, path in enumerate(paths) if path[0] == column]
-    return max(1, max(counts, default=1) // group.num_rows)
 
 
 def _convert(name: str, table: Any, first: int, options: ReadOptions) -> Iterator[Batch]:

@@ -80,7 +80,7 @@ def find_dropped(
 def _suspects(
     ledger: Ledger, folder: Path, executor: Executor, memory: int
 ) -> Iterator[np.ndarray]:
-    """The repeated hashes, ascending, in runs whose IDs fit half the memory."""
+    """The repeated hashes, ascending, in runs whose IDs fit a quarter of the memory."""
     count = ledger.count
     needed = math.ceil(count * BYTES_PER_HASH * executor.threads / memory)
     slices = max(needed, min(executor.slots, MAX_SLICES, math.ceil(count / MIN_SLICE_ROWS)))
@@ -90,7 +90,7 @@ def _suspects(
     if not len(found):
         return
     longest = max(int(page.read().ids.lengths.max()) for page in ledger.pages)
-    step = max(1, memory // 2 // (BYTES_PER_SUSPECT + longest))
+    step = max(1, memory // 4 // (BYTES_PER_SUSPECT + longest))
     held = np.empty(0, np.uint64)
     with Progress("Finding duplicate IDs", len(found)) as progress:
         for path in map(search.path, found):

@@ -6,6 +6,7 @@ from typing import Any, Generic
 
 from graphbuild.execute.protocol import Executor, Result, Task
 from graphbuild.execute.pulse import pulse
+from graphbuild.execute.threads import Threads
 from graphbuild.progress import Progress
 
 TASK_MEMORY = 48 << 20  # What a staging task holds, with room for Parquet's pages.
@@ -18,6 +19,8 @@ class Lanes:
         self._executor, self.memory = executor, executor.memory
         self.threads = max(1, min(executor.threads, memory // TASK_MEMORY))
         self.slots = max(1, executor.slots * self.threads // executor.threads)
+        if isinstance(executor, Threads):  # Even a waiting thread keeps the memory that it freed.
+            self._executor = Threads(self.threads)
 
     def map(
         self,

@@ -171,3 +171,10 @@ def test_a_corrupt_page_is_refused_and_skipping_counts_its_row_group(tmp_path):
     assert "record 20: the Parquet data is corrupt" in refusal(path)
     result = staged(path, on_bad_record="skip")
     assert (result.ids, result.dropped["bad_records"]) == (IDS[:20] + IDS[30:], 10)
+
+
+def test_a_matrix_flattened_into_one_row_is_refused_before_it_is_read(tmp_path, monkeypatch):
+    column = pa.FixedSizeListArray.from_arrays(normal(1, 300_000).ravel(), 300_000)
+    path = parquet(tmp_path / "data", ["all"], column)
+    monkeypatch.setattr(pq.ParquetFile, "iter_batches", None)
+    assert "average 300,000 values, and the limit is 65,536" in refusal(path)
