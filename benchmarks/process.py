@@ -45,9 +45,10 @@ def measured(command: Sequence[object], env: Mapping[str, str] | None = None) ->
 
 def graphbuild(command: str, *words: object) -> dict[str, Any]:
     """The process's `seconds`, `cpu_seconds` and `peak_bytes`, and as `printed` its JSON."""
-    run = measured(
-        [sys.executable, "-m", "graphbuild", command, "--device", "cpu", "--json", *words]
-    )
+    # pip compiles what it installs. Without bytecode, each run would compile all its imports.
+    env = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
+    program = (sys.executable, "-m", "graphbuild", command)
+    run = measured([*program, "--device", "cpu", "--json", *words], env)
     figures = run._asdict()
     return {"printed": json.loads(figures.pop("stdout")), **figures}
 

@@ -47,6 +47,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(1, f"Error: {error}")
     except OSError as error:
         return _fail(1, f"Error: {_explain(error)}")
+    except ImportError as error:
+        return _fail(1, f"Error: a package does not load ({error}). Run `graphbuild doctor`.")
     except MemoryError:
         return _fail(1, "Error: out of memory. Set --memory to less than this machine has free.")
     except KeyboardInterrupt:

@@ -43,7 +43,10 @@ def _import_problems() -> list[str]:
         try:
             import_module(name)
         except ImportError as error:
-            problems.append(f"{name} does not load ({error}). Install graphbuild again.")
+            remedy = "Install graphbuild again."
+            if name == "pyarrow" and _installed(("numpy",)).get("numpy", "").startswith("1."):
+                remedy = "Beside NumPy 1, run `pip install 'pyarrow<22'`."
+            problems.append(f"{name} does not load ({error}). {remedy}")
     return problems
 
 

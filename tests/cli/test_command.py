@@ -137,6 +137,7 @@ def fail_with(monkeypatch, fault):
         (InputError("Bad input."), 2, "Error: Bad input.\n"),
         (GraphBuildError("No luck."), 1, "Error: No luck.\n"),
         (OSError(errno.EIO, "I/O error", "s3://me:secret@b/g"), 1, "Error: s3://b/g: I/O error.\n"),
+        (ImportError("no arrow"), 1, "Error: a package does not load (no arrow)."),
         (MemoryError(), 1, "Error: out of memory."),
         (KeyboardInterrupt(), 1, "Stopped.\n"),
     ],

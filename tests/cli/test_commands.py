@@ -1,6 +1,7 @@
 """Each command, from its arguments to what it prints and leaves on disk."""
 
 import os
+import sys
 import tempfile
 from pathlib import Path
 
@@ -150,3 +151,10 @@ def test_doctor_still_answers_when_a_compiled_module_is_missing(cli, monkeypatch
     monkeypatch.setattr(doctor, "COMPILED", ("_absent",))
     ran = cli("doctor")
     assert ran.status == 1 and "graphbuild._absent does not load" in ran.out
+
+
+def test_doctor_knows_the_remedy_for_a_new_pyarrow_beside_an_old_numpy(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    monkeypatch.setattr(doctor, "_installed", lambda names: {"numpy": "1.26.4"})
+    ran = cli("doctor")
+    assert ran.status == 1 and "pip install 'pyarrow<22'" in ran.out
