@@ -1,6 +1,6 @@
 // Consecutive groups on the device, and pairs of their rows.
 #pragma once
-#include "warp.cuh"
+#include "ptx.cuh"
 
 // A code is padded with zeros to whole chunks of 32 values. A piece is a quarter of a chunk.
 struct alignas(8) Piece { int low, high; };
@@ -27,7 +27,7 @@ DEVICE Place place_of(Pair pair, i64 candidate, const Pair* slots, Block left, B
   return {left.nodes[pair.left], right.nodes[pair.right]};
 }
 
-DEVICE int dot(Piece a, Piece b) { return __dp4a(a.low, b.low, __dp4a(a.high, b.high, 0)); }
+DEVICE int dot(Piece a, Piece b) { return dp4a(a.low, b.low, dp4a(a.high, b.high, 0)); }
 
 // code . (a - b)
 DEVICE int along(const Piece* code, const Piece* a, const Piece* b, int pieces) {

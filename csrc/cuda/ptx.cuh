@@ -1,8 +1,14 @@
-// The only inline PTX: the int8 tensor-core products, c += a b, with registers in PTX's order.
+// The only inline PTX: int8 products, c += a b, with registers in PTX's order.
 #pragma once
 #include "warp.cuh"
 
 #ifdef __CUDACC__
+
+// NVRTC 12.1 declares __dp4a but does not define it.
+DEVICE int dp4a(int a, int b, int c) {
+  asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b));
+  return c;
+}
 
 DEVICE void mma_m8n8k16(int& c0, int& c1, int a, int b) {
   asm volatile("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0,%1}, {%2}, {%3}, {%0,%1};"

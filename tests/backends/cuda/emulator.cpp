@@ -127,7 +127,7 @@ inline int __ffs(int x) { return __builtin_ffs(x); }
 inline int __ffsll(long long x) { return __builtin_ffsll(x); }
 inline int atomicAdd(int* to, int x) { return std::exchange(*to, *to + x); }
 
-inline int __dp4a(int a, int b, int sum) {
+inline int dp4a(int a, int b, int sum) {
   for (int shift = 0; shift < 32; shift += 8) sum += int8_t(a >> shift) * int8_t(b >> shift);
   return sum;
 }
@@ -166,8 +166,8 @@ inline void mma_m8n8k16(int& c0, int& c1, int a, int b) {
   const emulator::Offer* lanes = emulator::exchange(emulator::MMA, emulator::Offer{a, b});
   int g = emulator::warp.lane / 4, t = emulator::warp.lane % 4;
   for (int k = 0; k < 4; ++k) {
-    c0 = __dp4a(lanes[4 * g + k].values[0], lanes[8 * t + k].values[1], c0);
-    c1 = __dp4a(lanes[4 * g + k].values[0], lanes[8 * t + 4 + k].values[1], c1);
+    c0 = dp4a(lanes[4 * g + k].values[0], lanes[8 * t + k].values[1], c0);
+    c1 = dp4a(lanes[4 * g + k].values[0], lanes[8 * t + 4 + k].values[1], c1);
   }
 }
 
@@ -181,8 +181,8 @@ inline void mma_m16n8k32(int& c0, int& c1, int& c2, int& c3, int a0, int a1, int
     for (int across = 0; across < 2; ++across)
       for (int k = 0; k < 4; ++k)
         for (int deep = 0; deep < 2; ++deep)
-          *c[down][across] = __dp4a(lanes[4 * g + k].values[2 * deep + down],
-                                    lanes[8 * t + 4 * across + k].values[4 + deep], *c[down][across]);
+          *c[down][across] = dp4a(lanes[4 * g + k].values[2 * deep + down],
+                                  lanes[8 * t + 4 * across + k].values[4 + deep], *c[down][across]);
 }
 
 #include SOURCE
