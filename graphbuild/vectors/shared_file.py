@@ -37,12 +37,18 @@ class SharedFile:
     def opened(self) -> Iterator[_io.SharedFile]:
         with self._opening:
             if self._native is None:
-                self._descriptor = os.open(self.path, os.O_RDWR)
-                weakref.finalize(self, os.close, self._descriptor)
-                self._native = _io.SharedFile(self._descriptor)
+                self._native = self._open(os.O_RDWR)
+                # Where it can also read, NFS fetches part-written pages and sends them back whole.
+                if not self._native.local:
+                    self._native = self._open(os.O_WRONLY)
         yield self._native
         if not self._native.local:  # A network's client sends what it holds when a copy is closed.
             os.close(os.dup(self._descriptor))
+
+    def _open(self, mode: int) -> _io.SharedFile:
+        self._descriptor = os.open(self.path, mode)
+        weakref.finalize(self, os.close, self._descriptor)
+        return _io.SharedFile(self._descriptor)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SharedFile, (self.path,)

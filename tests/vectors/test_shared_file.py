@@ -53,3 +53,11 @@ def test_a_full_disk_is_an_os_error():
     with open("/dev/full", "r+b") as full, pytest.raises(OSError) as caught:
         _io.SharedFile(full.fileno()).write(0, b"data")
     assert caught.value.errno == errno.ENOSPC
+
+
+def test_a_file_that_is_not_known_to_be_local_is_written_without_being_readable(tmp_path):
+    file = SharedFile.create(tmp_path / "file", 0)  # An empty file cannot be mapped either.
+    file.write(2, np.uint8([7]))
+    assert (tmp_path / "file").read_bytes() == b"\0\0\7"
+    with pytest.raises(OSError):
+        os.pread(file._descriptor, 1, 0)
