@@ -21,9 +21,15 @@ from graphbuild.errors import GraphBuildError
 from graphbuild.progress import log
 
 _LOOPBACK = "127.0.0.1"
-# Dask always listens for HTTP. With no routes it serves nothing there.
-_NO_PAGES: dict[str, list[str]] = {
-    f"distributed.{role}.http.routes": [] for role in ("scheduler", "worker")
+_SETTINGS: dict[str, object] = {
+    # Dask always listens for HTTP. With no routes it serves nothing there.
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    # No dashboard shows what Dask measures of itself, and the tasks want those cycles.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.admin.system-monitor.gil.enabled": False,
 }
 _RESTARTS = 5  # For each worker.
 
@@ -37,7 +43,7 @@ def local_cluster(
     Yields the scheduler's address, and a function that replaces the workers that have died.
     """
     folder = str(scratch) if scratch else None
-    with dask.config.set({**_NO_PAGES, "temporary-directory": folder}):
+    with dask.config.set({**_SETTINGS, "temporary-directory": folder}):
         cluster = distributed.LocalCluster(
             n_workers=0,
             host=_LOOPBACK,
@@ -121,5 +127,5 @@ async def _serve(address: str, threads: int) -> None:
 if __name__ == "__main__":
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
-    dask.config.set({**_NO_PAGES, "distributed.worker.profile.enabled": False})
+    dask.config.set(_SETTINGS)
     asyncio.run(_serve(sys.argv[1], int(sys.argv[2])))

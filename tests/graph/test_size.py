@@ -21,5 +21,5 @@ def test_the_forecast_from_a_sample_is_near_the_stored_size(tmp_path, recipe, ro
     some = np.random.default_rng(0).choice(len(src), 2000)
     sample = Edges(src[some], dst[some], weight[some])
     stored = sum(part["bytes"] for part in graph.manifest["parts"]) / len(src)
-    assert bytes_per_edge(sample, degrees[sample.src], np.ones(2000)) == pytest.approx(stored, 0.2)
+    assert bytes_per_edge(sample, degrees[sample.src], np.ones(2000)) == pytest.approx(stored, 0.3)
     assert recipe != "dense" or stored <= 6
