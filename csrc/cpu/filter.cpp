@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <stdexcept>
+#include <utility>
 
 namespace graphbuild {
 namespace {
@@ -22,12 +23,20 @@ FilterRow filter_row(const Tiles& tiles, const CodeBlock& a, int row, int begin,
 
 }  // namespace
 
-void CodeBlock::load(const Kernels& kernels, const Tiles& tiles, const Groups& groups, int64_t group,
-                     bool as_rows) {
-  const int width = int(tiles.codes.width);
-  const int64_t position = groups.starts[group];
-  nodes = groups.nodes + position, size = groups.size(group);
+void CodeBlock::open(const Kernels& kernels, const Tiles& tiles, const Groups& groups, int64_t group) {
+  nodes = groups.nodes + groups.starts[group], size = groups.size(group), loaded = false;
   if (size < 1 || size > GROUP_ROWS) throw std::invalid_argument("a group is empty or too large");
+  if (!tiles.centroids) return;
+  const int width = int(tiles.codes.width);
+  cell = groups.cells[group];
+  kernels.starts(tiles.centroids + size_t(cell) * width, 1, width, &centroid_start);
+  kernels.squares(tiles.centroids + size_t(cell) * width, 1, width, &centroid_square);
+}
+
+void CodeBlock::load(const Kernels& kernels, const Tiles& tiles, const Groups& groups, bool as_rows) {
+  if (std::exchange(loaded, true)) return;
+  const int width = int(tiles.codes.width);
+  const int64_t position = nodes - groups.nodes;
   const size_t padded = round_up(size, PANEL_PAD);
 
   uint8_t* spare = reinterpret_cast<uint8_t*>(gathered.hold(padded * width));
@@ -46,9 +55,7 @@ void CodeBlock::load(const Kernels& kernels, const Tiles& tiles, const Groups& g
   if (!as_rows || tiles.centroids) kernels.pack(codes, nullptr, size, width, panels.hold(padded * width));
   if (!tiles.centroids) return;
 
-  cell = groups.cells[group];
   const int8_t* centroid = tiles.centroids + size_t(cell) * width;
-  kernels.starts(centroid, 1, width, &centroid_start);
   int32_t* toward = toward_centroid.hold(padded);
   std::fill_n(toward, padded, 0);
   kernels.gaps(panels.data(), size, width, centroid, centroid_start, toward, toward);
@@ -82,15 +89,18 @@ size_t Filter::rectangle(const Tiles& tiles, const CodeBlock& a, const CodeBlock
 
 // A pair's gap is the sum of a term for each row, so with both sides sorted by their terms the
 // pairs within `reach` form a staircase.
-size_t Filter::staircase(const Tiles& tiles, const CodeBlock& a, const CodeBlock& b, int32_t reach) {
+size_t Filter::staircase(const Tiles& tiles, const CodeBlock& a, CodeBlock& b, int32_t reach) {
   const int width = int(tiles.codes.width);
   const auto measure = [&](Side& side, const CodeBlock& own, const CodeBlock& other) {
     side.least = kernels_.gaps(own.panels.data(), own.size, width,
                                tiles.centroids + size_t(other.cell) * width, other.centroid_start,
                                own.toward_centroid.data(), side.gaps);
   };
-  measure(near_b_, b, a);
   measure(near_a_, a, b);
+  // A code that is nearest to its own centroid B has a term of at least (|B|^2 - |A|^2) / 2.
+  if (tiles.nearest && 2 * (reach - near_a_.least) < b.centroid_square - a.centroid_square) return 0;
+  b.load(kernels_, tiles, tiles.right, false);
+  measure(near_b_, b, a);
   const int32_t span = reach - near_a_.least - near_b_.least;
   if (span < 0) return 0;
 
@@ -111,7 +121,7 @@ size_t Filter::staircase(const Tiles& tiles, const CodeBlock& a, const CodeBlock
   return test(tiles, near_a_.count, near_b_.count, panels);
 }
 
-bool Filter::run(const Tiles& tiles, const CodeBlock& a, const CodeBlock& b, Candidates& out) {
+bool Filter::run(const Tiles& tiles, const CodeBlock& a, CodeBlock& b, Candidates& out) {
   out.words = (b.size + 63) / 64;
   const auto row_of = [&](int row) {
     out.rows[row / 64] |= uint64_t(1) << row % 64;
@@ -140,6 +150,7 @@ bool Filter::run(const Tiles& tiles, const CodeBlock& a, const CodeBlock& b, Can
     }
   } else {
     if (tiles.centroids && tiles.low >= 0) return false;  // Inside a cell every gap is zero.
+    b.load(kernels_, tiles, tiles.right, false);
     const bool triangle = !tiles.directed && a.nodes[0] == b.nodes[0];
     hits = rectangle(tiles, a, b, triangle);
     for (size_t h = 0; h < hits; ++h) {

@@ -11,19 +11,22 @@ struct CodeBlock {
   const int64_t* nodes;
   int size, cell;
   const int8_t* codes;
-  int32_t centroid_start;
+  int32_t centroid_start, centroid_square;
+  bool loaded;
   Buffer<int8_t> gathered, panels;
   Buffer<int32_t> squares, starts, toward_centroid;
 
-  void load(const Kernels&, const Tiles&, const Groups&, int64_t group, bool as_rows);
+  // Opening reads no code, so a group that the cell bound rules out costs nothing.
+  void open(const Kernels&, const Tiles&, const Groups&, int64_t group);
+  void load(const Kernels&, const Tiles&, const Groups&, bool as_rows);
 };
 
 class Filter {
  public:
   explicit Filter(const Kernels& kernels) : kernels_(kernels) {}
 
-  // Returns whether there may be any candidate.
-  bool run(const Tiles&, const CodeBlock& a, const CodeBlock& b, Candidates&);
+  // Returns whether there may be any candidate. Loads `b` if it is needed.
+  bool run(const Tiles&, const CodeBlock& a, CodeBlock& b, Candidates&);
   // How many other rows of `b` each row of `a` would make a candidate with.
   void crowding(const Tiles&, const CodeBlock& a, const CodeBlock& b, int32_t* counts);
 
@@ -41,7 +44,7 @@ class Filter {
   };
 
   size_t rectangle(const Tiles&, const CodeBlock& a, const CodeBlock& b, bool triangle);
-  size_t staircase(const Tiles&, const CodeBlock& a, const CodeBlock& b, int32_t reach);
+  size_t staircase(const Tiles&, const CodeBlock& a, CodeBlock& b, int32_t reach);
   size_t test(const Tiles&, int rows, int columns, const int8_t* panels);
   void disown(const Tiles&, const CodeBlock& a, const CodeBlock& b, Candidates&);
 

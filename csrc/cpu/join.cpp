@@ -45,7 +45,9 @@ bool Join::next_block() {
   };
   right_ = tiles_.first[block_begin_];
   do {
-    left_codes_[block_end_ - block_begin_].load(kernels_, tiles_, left, block_end_, true);
+    CodeBlock& codes = left_codes_[block_end_ - block_begin_];
+    codes.open(kernels_, tiles_, left, block_end_);
+    codes.load(kernels_, tiles_, left, true);
     right_ = std::min(right_, tiles_.first[block_end_]);
   } while (fits(++block_end_));
   left_units_.reset(tiles_, left, left.starts[block_begin_], left.starts[block_end_] - left.starts[block_begin_]);
@@ -63,7 +65,7 @@ bool Join::next_tile() {
   } while (block_begin_ == block_end_ || !meets(left_, right_));
 
   if (loaded_right_ != right_) {
-    right_codes_.load(kernels_, tiles_, tiles_.right, right_, false);
+    right_codes_.open(kernels_, tiles_, tiles_.right, right_);
     right_units_.reset(tiles_, tiles_.right, tiles_.right.starts[right_], right_codes_.size);
     loaded_right_ = right_;
   }

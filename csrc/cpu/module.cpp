@@ -71,6 +71,7 @@ Tiles tiles_of(nb::handle space, nb::handle from) {
   if (nb::hasattr(rule, "centroids")) {
     tiles.centroids = input<int8_t>(rule.attr("centroids"));
     tiles.low = nb::cast<int64_t>(rule.attr("low")), tiles.high = nb::cast<int64_t>(rule.attr("high"));
+    tiles.nearest = nb::cast<bool>(rule.attr("nearest"));
   } else if (!rule.is_none()) {
     tiles.keys = table_of(rule.attr("keys"));
     tiles.key_words = nb::cast<int>(rule.attr("words")), tiles.round = nb::cast<int>(rule.attr("round"));

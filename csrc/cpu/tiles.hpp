@@ -28,6 +28,7 @@ struct Tiles {
 
   const int8_t* centroids = nullptr;  // Null without a cell rule.
   int64_t low = -1, high = 0;
+  bool nearest = false;
 
   Table keys;
   int key_words = 0, round = 0;  // Round 0 owns every pair.

@@ -58,6 +58,7 @@ class CellRule:
     centroids: np.ndarray  # int8, as wide as the codes.
     low: int
     high: int
+    nearest: bool = False  # Every code is in the cell of a nearest centroid, which saves more.
 
 
 @dataclass(frozen=True, eq=False)

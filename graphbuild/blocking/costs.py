@@ -54,7 +54,7 @@ def collision(rounds: int) -> float:
 
 def entry(dim: int) -> float:
     """Ranking, spilling and merging one entry of a list of neighbours."""
-    return 400 + 6 * row(dim)
+    return 400 + 3 * row(dim)
 
 
 def gap(width: int) -> float:

@@ -55,19 +55,37 @@ class Layout:
             last[groups >= self.side_group] = self.side_group
         return first, last
 
+    def rule(self, low: int, high: int) -> CellRule:
+        return CellRule(self.centroids, low, high, nearest=True)
+
+    def home(self, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each of `groups`, a range of at most one partner in its own cell."""
+        if self.side_group is None:
+            return groups, groups + 1
+        every, count = np.arange(len(self.groups)), len(self.centroids)
+        keys = self.cell_of(every) + count * (every >= self.side_group)
+        opposite = (keys[groups] + count) % (2 * count)
+        first = np.searchsorted(keys, opposite)
+        return first, np.minimum(first + 1, np.searchsorted(keys, opposite, "right"))
+
     def search(
-        self, nodes: np.ndarray, threshold: float, rule: CellRule | KeyRule | None = None
+        self,
+        nodes: np.ndarray,
+        threshold: float,
+        rule: CellRule | KeyRule | None = None,
+        at_home: bool = False,
     ) -> Tiles:
-        """Tiles that find every neighbour of `nodes`, directed from them."""
+        """Tiles that find the neighbours of `nodes`, directed from them: all, or those at home."""
         group = self.group_of(nodes)
         # Without a cell rule the cells do not matter, and larger groups are faster.
-        kind = group if isinstance(rule, CellRule) else self.partners(group)[0]
+        kind = group if at_home or isinstance(rule, CellRule) else self.partners(group)[0]
         order = np.lexsort((nodes, kind))
         runs = np.flatnonzero(np.diff(kind[order], prepend=-1, append=-1))
         starts, _ = split_runs(runs, int(self.sizes.max()))
         heads = group[order[starts[:-1]]]
         queries = Groups(nodes[order], starts, self.cell_of(heads))
-        return Tiles(queries, self.groups, *self.partners(heads), threshold, rule, directed=True)
+        partners = self.home(heads) if at_home else self.partners(heads)
+        return Tiles(queries, self.groups, *partners, threshold, rule, directed=True)
 
     def gaps(self, space: Space, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
         """The least `high` with which a CellRule owns each pair."""

@@ -7,14 +7,14 @@ import numpy as np
 
 from graphbuild import _cpu
 from graphbuild.backends import open_backend
-from graphbuild.backends.protocol import TIE, CellRule, Space
+from graphbuild.backends.protocol import TIE, Space
 from graphbuild.blocking import costs
 from graphbuild.blocking.hashing import Keys
 from graphbuild.blocking.layout import Layout
 from graphbuild.execute.pulse import pulse
 
 ENTRIES = 1 << 18  # Of the lists that are built at once.
-WIDENING = 1.15  # Of the radius from one rung to the next.
+AT_HOME = 0.5  # A list is likely complete once its own cell gives this share of it.
 LEAST_RUNG = 0.08  # A rung completes at least this share of the sampled lists.
 
 
@@ -32,17 +32,22 @@ class Lists(NamedTuple):
         return np.flatnonzero(np.diff(self.src, append=-1))
 
 
+def _widened(radius: float) -> float:
+    """The next rung. Each has a fixed cost, and a wide one finds far more pairs than it needs."""
+    return min(1.35 * radius, 1.04 * radius + 0.04)
+
+
 def ladder(needs: np.ndarray, floor: float) -> list[float]:
     """Falling thresholds that end at `floor`, placed where the sampled lists become complete."""
     radii, taken = np.sort(np.sqrt(2 - 2 * needs)), 0
     rungs = [0.0]
     while 1 - rungs[-1] ** 2 / 2 > floor or len(rungs) == 1:
         if taken < len(radii):
-            close = int(np.searchsorted(radii, radii[taken] * WIDENING, "right"))
+            close = int(np.searchsorted(radii, _widened(radii[taken]), "right"))
             taken = min(len(radii), max(close, taken + int(LEAST_RUNG * len(radii))))
             rungs.append(float(radii[taken - 1]) * (1 + 1e-9))
         else:
-            rungs.append(max(rungs[-1] * WIDENING, rungs[-1] + 0.05))
+            rungs.append(max(_widened(rungs[-1]), 0.01) + 0.01)
     return [*(1 - radius**2 / 2 for radius in rungs[1:-1]), floor]
 
 
@@ -73,14 +78,14 @@ class Lister:
         """Of `nodes`, which ascend and are at most `nodes_at_once`."""
         sizes = np.zeros(len(nodes), np.int64)
         dst, cosines = (np.zeros((len(nodes), self.most), kind) for kind in (np.int64, np.float64))
-        waiting, offered = np.arange(len(nodes)), 0
-        for rung, share in zip(self.rungs, self.shares, strict=True):
-            if not len(waiting):
-                break
-            *found, count = self._best(nodes[waiting], rung, share, seconds)
-            sizes[waiting], dst[waiting], cosines[waiting] = found
-            enough = self.least if rung <= self.threshold else self.most
-            waiting, offered = waiting[sizes[waiting] < enough], offered + count
+        due, offered = self._first_rungs(nodes, seconds), 0
+        for step, (rung, share) in enumerate(zip(self.rungs, self.shares, strict=True)):
+            waiting = np.flatnonzero(due == step)
+            if len(waiting):
+                *found, count = self._best(nodes[waiting], rung, share, seconds)
+                sizes[waiting], dst[waiting], cosines[waiting] = found
+                due[waiting] += sizes[waiting] < self._enough(rung)
+                offered += count
         rank = np.arange(self.most)
         kept = (rank < sizes[:, None]) & ((rank < self.least) | (cosines >= self.threshold - TIE))
         return Lists(np.repeat(nodes, kept.sum(axis=1)), dst[kept], cosines[kept], offered)
@@ -92,11 +97,32 @@ class Lister:
         bounded = plain * share + cells * costs.row_and_cell(width, share)
         return min(plain, bounded), bounded < plain
 
+    def _enough(self, rung: float) -> int:
+        return self.least if rung <= self.threshold else self.most
+
+    def _first_rungs(self, nodes: np.ndarray, seconds: dict[str, float]) -> np.ndarray:
+        """Where each node's search should start, judged from its own cell. Any rung is right."""
+        first, last = self.layout.home(self.layout.group_of(nodes))
+        starts = self.layout.groups.starts
+        waiting = np.flatnonzero(starts[last] - starts[first] > 4 * self.most)
+        steps = np.zeros(len(nodes), np.int64)
+        for rung in self.rungs[:-1]:
+            if not len(waiting):
+                break
+            found, ascending = np.zeros(len(waiting), np.int64), nodes[waiting]
+            tiles = self.layout.search(ascending, rung, at_home=True)
+            for src, _, _ in open_backend(self.device).join(self.space, tiles, seconds):
+                runs = np.flatnonzero(np.diff(src, prepend=-1))
+                np.add.at(found, ascending.searchsorted(src[runs]), np.diff(runs, append=len(src)))
+            waiting = waiting[found < AT_HOME * self._enough(rung)]
+            steps[waiting] += 1
+        return steps
+
     def _best(
         self, nodes: np.ndarray, rung: float, share: float, seconds: dict[str, float]
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
         cells = len(np.unique(self.layout.group_of(nodes)))
-        bound = CellRule(self.layout.centroids, -1, self.space.limit(rung))
+        bound = self.layout.rule(-1, self.space.limit(rung))
         rule = bound if self.cycles(len(nodes), cells, share)[1] else None
         best, offered = _cpu.Best(len(nodes), self.most), 0
         tiles = self.layout.search(nodes, rung, rule)

@@ -23,7 +23,8 @@ from graphbuild.vectors.table import Table
 def list_tasks(lister: Lister, round: int, cycles: float) -> list[Task]:
     sizes = lister.layout.sizes
     costs = sizes * (cycles / max(1, sizes.sum())) + 1
-    tasks = cut(round, costs, np.ones_like(sizes), task_cost(cycles))
+    # Each rung of a task reads every code, so these tasks are larger than a join's.
+    tasks = cut(round, costs, np.ones_like(sizes), 2.5 * task_cost(cycles))
     return [replace(task, kind=LISTS) for task in tasks]
 
 
@@ -58,11 +59,20 @@ class Listed:
             last = cosines(self.lister.space.rows, src[ends], dst[ends])
             self.cuts.put(src[ends].astype(np.int64), np.stack([last, dst[ends] + 1], axis=1))
 
-    def holds(self, owner: np.ndarray, other: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    def holds(self, owner: np.ndarray, other: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Whether each `other` is on its `owner`'s list."""
         cosine, past = self.cuts.take(owner).T
+        scores = _settled(self.lister, Edges(owner, other, weights), cosine)
         ranked = (scores > cosine) | ((scores == cosine) & (other < past))
         return (past > 0) & ranked & self.lister.admits(owner, other)
+
+
+def _settled(lister: Lister, edges: Edges, bounds: np.ndarray | float) -> np.ndarray:
+    """The weights, but float64 cosines wherever those could compare otherwise with `bounds`."""
+    scores = edges.weight.astype(np.float64)
+    near = np.flatnonzero(np.abs(scores - bounds) <= 1e-6)
+    scores[near] = cosines(lister.space.rows, edges.src[near], edges.dst[near])
+    return scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,14 +85,18 @@ class Union:
     spilled: dict[str, Done]
 
     def edges(self, task: Task, seconds: dict[str, float]) -> Iterator[Edges]:
-        for src, dst, _ in self.listed.spill.read(self.spilled[task.name], weights=False):
-            scores = cosines(self.listed.lister.space.rows, src, dst)
-            known = (src > dst) & self.listed.holds(dst, src, scores)
+        for entries in self.listed.spill.read(self.spilled[task.name]):
+            src, dst, weights = entries
+            known = src > dst
+            known[known] = self.listed.holds(dst[known], src[known], weights[known])
             for lists in self.earlier:
-                known |= lists.holds(src, dst, scores) | lists.holds(dst, src, scores)
+                known |= lists.holds(src, dst, weights) | lists.holds(dst, src, weights)
             if self.whole:
-                known |= (scores >= self.whole.threshold - TIE) & self.whole.admits(src, dst)
-            src, dst, scores = src[~known], dst[~known], scores[~known]
+                least = self.whole.threshold - TIE
+                known |= (_settled(self.whole, entries, least) >= least) & self.whole.admits(
+                    src, dst
+                )
+            src, dst, weights = src[~known], dst[~known], weights[~known]
             low, high = np.minimum(src, dst), np.maximum(src, dst)
             order = np.argsort(low, kind="stable")
-            yield Edges(low[order], high[order], scores[order].astype(np.float32))
+            yield Edges(low[order], high[order], weights[order])

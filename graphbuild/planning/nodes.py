@@ -25,12 +25,7 @@ PIECES = 16  # A search is always cut the same way, so threads do not change wha
 def crowding(space: Space, layout: Layout, threshold: float, threads: Threads) -> np.ndarray:
     """By position, a node's candidates in its own cell: a cheap sign of its degree."""
     groups = np.arange(len(layout.groups))
-    first, last = groups, groups + 1
-    if layout.side_group is not None:
-        count, cells = len(layout.centroids), layout.cell_of(groups)
-        keys = cells + count * (groups >= layout.side_group)
-        opposite = (keys + count) % (2 * count)
-        first, last = np.searchsorted(keys, opposite), np.searchsorted(keys, opposite, "right")
+    first, last = layout.home(groups)
     counts = np.zeros(len(layout.groups.nodes), np.int32)
 
     def count_some(begin: int) -> None:

@@ -72,10 +72,13 @@ def forecast_shape(survey: Survey, goal: Goal, threads: Threads) -> Shape:
 def _list_cycles(survey: Survey, lister: Lister, offered: float, entries: float) -> float:
     live, dim = survey.pairs.live, survey.vectors.dim
     partners, cells = 2 * survey.pairs.total / live, len(survey.layout.groups)
-    cycles, waiting = 0.0, float(live)
+    cycles, open_share = 0.0, 1.0
     for rung, share in zip(lister.rungs, lister.shares, strict=True):
-        cycles += partners * lister.cycles(waiting, min(waiting, cells), share)[0]
-        waiting = live * float(np.mean(survey.needs < rung))
+        # Every open list is tried at home, and searched for at about the rung that completes it.
+        cycles += open_share * live * live / cells * costs.pair(survey.projection.width)
+        still_open = float(np.mean(survey.needs < rung))
+        searched, open_share = 1.3 * live * (open_share - still_open), still_open
+        cycles += partners * lister.cycles(searched, min(searched, cells), share)[0]
     near_misses = 2 * max(0.0, survey.candidates - survey.edges.estimate)
     cycles += costs.scoring(offered + near_misses, live, dim)
     return cycles + offered * costs.OFFER + entries * costs.entry(dim)

@@ -81,7 +81,7 @@ def survey_vectors(vectors: Vectors, goal: Goal, site: Site, kept: bytes | None 
         else:
             lowest = min(threshold, working)
             with Progress("Finding axes"):
-                projection, candidates = _choose_projection(pairs, lowest, goal.recall, for_axes)
+                projection, candidates = _choose_projection(pairs, lowest, goal, for_axes)
 
     with site.clock("center"):
         rows = site.budget.hold(vectors.rows, leaving=2 * vectors.count * projection.width)
@@ -120,13 +120,14 @@ def survey_vectors(vectors: Vectors, goal: Goal, site: Site, kept: bytes | None 
 
 
 def _choose_projection(
-    pairs: PairSample, threshold: float, recall: float, rng: np.random.Generator
+    pairs: PairSample, threshold: float, goal: Goal, rng: np.random.Generator
 ) -> tuple[Projection, float]:
     if not pairs.total:
         return Projection(pairs.centre, np.zeros((len(pairs.centre), 0)), 0.0, 1.0), 0.0
     axes = principal_axes(pairs.centred(), rng)
     # The cells do not exist yet, so the share of the pairs that they will leave is a guess.
-    width, candidates = pairs.choose_width(axes, threshold, 0.3 if recall == 1 else 0.15)
+    share = 0.04 if goal.max_neighbors else 0.3 if goal.recall == 1 else 0.15
+    width, candidates = pairs.choose_width(axes, threshold, share)
     return fit_projection(pairs.rows, pairs.centre, axes, width, rng), candidates
 
 

@@ -12,11 +12,10 @@ NEAR_MISSES = 4  # Up to this many candidates for each edge are taken to lie whe
 
 def cell_rules(survey: Survey, reaches: tuple[int, ...]) -> list[CellRule | None]:
     """Each round owns the gaps between the last round's reach and its own."""
-    centroids = survey.layout.centroids
     if reaches[0] >= survey.limit and survey.share(survey.limit) > UNPRUNED:
         return [None]
     lows = (-1, *reaches)
-    return [CellRule(centroids, low, high) for low, high in zip(lows, reaches, strict=False)]
+    return [survey.layout.rule(low, high) for low, high in zip(lows, reaches, strict=False)]
 
 
 def group_cycles(survey: Survey, rule: CellRule | None) -> np.ndarray:

@@ -43,7 +43,7 @@ class Blocks:
 def block(plan: Plan, survey: Survey, site: Site, budget: Budget) -> Blocks:
     if plan.hash is None:
         reach, limit = plan.reaches[-1], survey.limit
-        unowned = CellRule(survey.layout.centroids, reach, limit) if reach < limit else None
+        unowned = survey.layout.rule(reach, limit) if reach < limit else None
         joiner = Joiner(survey.space, cell_blocking(survey, plan.reaches), site.device)
         return Blocks(joiner, unowned, cell_sizes(survey))
     keys = hashed(plan.hash, survey, site, budget)

@@ -62,7 +62,9 @@ class ForeignBackend(CpuBackend):
 
     def join(self, space, tiles, seconds):
         rule = tiles.rule
-        cells = (rule.centroids, rule.low, rule.high) if type(rule) is CellRule else (None, -1, 0)
+        centroids, *bounds = vars(
+            rule if type(rule) is CellRule else CellRule(None, -1, 0)
+        ).values()
         keys = (rule.keys, rule.words, rule.round) if type(rule) is KeyRule else (None, 0, 0)
         limit = space.limit(tiles.threshold)
         job = [
@@ -70,7 +72,7 @@ class ForeignBackend(CpuBackend):
             *map(_groups, (tiles.left, tiles.right)),
             *map(_array, (tiles.first, tiles.last)),
             struct.pack("<qqdi", tiles.step, tiles.directed, tiles.threshold, limit),
-            _array(cells[0]) + struct.pack("<qq", *cells[1:]),
+            _array(centroids) + struct.pack("<qq?", *bounds),
             _table(keys[0]) + struct.pack("<ii", *keys[1:]),
         ]
         environment = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}
