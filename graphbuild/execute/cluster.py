@@ -43,7 +43,7 @@ def open_cluster(
         )
         if not isinstance(client, distributed.Client) or client.asynchronous:
             raise InputError(f"scheduler: {client!r} is not a synchronous Dask Client.")
-        with dispatch.explaining_lost_scheduler():
+        with dispatch.explaining_lost_scheduler(client):
             _wait_for_workers(client, workers or 1, revive, quietly=ours)
             _check_workers(client, probe, witness)
             executor = dispatch.DaskExecutor(client, probe, revive)

@@ -50,7 +50,7 @@ class DaskExecutor:
     ) -> list[Result]:
         if not len(tasks):
             return []
-        with self._job(run) as job, explaining_lost_scheduler():
+        with self._job(run) as job, explaining_lost_scheduler(self._client):
             shares = [1.0] * len(tasks) if costs is None else costs
             return _Dispatch(self._client, job, tasks, shares, progress).run(self._revive)
 
@@ -194,13 +194,16 @@ def tell_workers(
 
 
 @contextmanager
-def explaining_lost_scheduler() -> Iterator[None]:
+def explaining_lost_scheduler(client: distributed.Client) -> Iterator[None]:
+    """A client that has lost its scheduler fails in many ways, depending on the call it was in."""
     try:
         yield
-    except (distributed.comm.CommClosedError, CancelledError) as error:
+    except Exception as error:
+        lost = isinstance(error, distributed.comm.CommClosedError | CancelledError)
+        if client.status == "running" and not lost:
+            raise
         raise GraphBuildError(
-            f"The Dask scheduler is gone, or has cancelled the work ({error}). "
-            "The same command resumes."
+            "The Dask scheduler is gone, or has cancelled the work. The same command resumes."
         ) from error
 
 

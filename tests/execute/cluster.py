@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
@@ -44,7 +43,9 @@ class Cluster:
 
     def _dask(self, *words):
         environment = os.environ | {
-            "PYTHONPATH": str(Path(__file__).parents[2]),  # Tasks are defined in the tests.
+            "PYTHONPATH": os.pathsep.join(
+                map(os.path.abspath, sys.path)
+            ),  # Tasks are defined in the tests.
             "DASK_TEMPORARY_DIRECTORY": str(self._folder),
             "OPENBLAS_NUM_THREADS": "1",
         }

@@ -105,7 +105,8 @@ def test_workers_with_emulated_gpus_too_small_for_the_rows_give_the_true_edges(c
 def test_a_local_cluster_leaves_nothing_but_the_graph(inputs, capfd):
     pytest.importorskip("distributed")
     scratch = inputs.parent / "scratch"
-    graph = build(inputs, "graph", scheduler="local", workers=2, scratch=scratch, progress=False)
+    cluster = {"scheduler": "local", "workers": 2, "device": "auto"}
+    graph = build(inputs, "graph", scratch=scratch, progress=False, **cluster)
     assert pairs(graph) == true_pairs(clustered())
     assert (sorted(os.listdir(graph.path)), scratch.exists()) == (WHOLE, False)
     assert capfd.readouterr() == ("", "")

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import closing
 from functools import partial
 
 import pytest
@@ -15,7 +16,7 @@ from graphbuild import GraphBuildError, InputError
 from graphbuild.execute import gpus, open_executor
 from graphbuild.graph.writer import GraphWriter
 from graphbuild.progress import Progress
-from tests.execute.cluster import wait_until
+from tests.execute.cluster import Cluster, wait_until
 
 pytest.importorskip("distributed")
 
@@ -126,6 +127,15 @@ def test_an_address_with_no_scheduler_is_explained(monkeypatch):
         refused = pytest.raises(GraphBuildError, match="No Dask scheduler answers")
         with refused, open_executor(address, None, 1, "cpu"):
             pass
+
+
+def test_a_scheduler_that_dies_is_explained(tmp_path, monkeypatch):
+    monkeypatch.setattr("graphbuild.execute.cluster.CONNECT_SECONDS", 1)
+    with closing(Cluster(tmp_path)) as cluster:
+        cluster.restore(1)
+        gone = pytest.raises(GraphBuildError, match=r"scheduler is gone.*same command")
+        with gone, joined(cluster) as executor:
+            executor.map(partial(os.kill, cluster.scheduler.pid), [signal.SIGKILL])
 
 
 def test_without_dask_the_extra_is_named(monkeypatch):

@@ -2,12 +2,14 @@
 
 import json
 import os
+import signal
 
 import numpy as np
 import pytest
 
 from benchmarks.datasets import write_shards
 from graphbuild import GraphBuilderConfig, build_graph_from_config, cli, open_graph
+from graphbuild.storage import remote
 from tests.execute.builds import THRESHOLD, Held, clustered, pairs, true_pairs
 from tests.storage.server import KEY, SECRET
 
@@ -74,6 +76,16 @@ def test_a_killed_build_resumes_from_the_store_and_its_scratch_files_go(
     assert 0 < result["tasks_resumed"] < result["tasks"]
     assert_only_the_true_graph(s3, bucket)
     assert not os.listdir(temporary)
+
+
+def test_ctrl_c_stops_a_build_that_waits_for_its_server(server, bucket, shards):
+    with Held(f"s3://{shards}", f"s3://{bucket}/graph") as build:
+        server.stop()
+        build.go()
+        build.read_until("Trying again")
+        build.send_signal(signal.SIGINT)
+        assert build.wait(remote.PATIENCE / 2) == 1
+        assert build.stderr.read().endswith("Stopped. Run the same command to carry on.\n")
 
 
 def test_dask_workers_read_from_the_store_and_write_to_it(s3, bucket):
