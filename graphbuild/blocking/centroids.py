@@ -60,7 +60,7 @@ def lloyd_means(sample: np.ndarray, count: int, threads: Threads) -> np.ndarray:
 def faiss_means(sample: np.ndarray, count: int, on_gpu: bool) -> np.ndarray:
     import faiss
 
-    gpu = on_gpu and faiss.get_num_gpus() > 0
+    gpu = int(on_gpu and faiss.get_num_gpus() > 0)  # A count: True would take every GPU.
     means = faiss.Kmeans(
         sample.shape[1], count, niter=ITERATIONS, min_points_per_centroid=1, gpu=gpu
     )

@@ -14,7 +14,7 @@ from graphbuild.planning.survey import Survey
 from graphbuild.planning.workload import sifting_is_cheaper
 
 LEAST_NODES = 1024
-EDGES_AT_TARGET = 30  # The misses that a sample would hold if recall were just at its target.
+EDGES_AT_TARGET = 24  # The misses that a sample would hold if recall were just at its target.
 EDGES_WITHOUT_TARGET = 1000
 LARGEST_SHARE = 0.03  # Of the nodes, where no target has to be proven.
 

@@ -25,7 +25,8 @@ FIRST_SAMPLE = 768  # Nodes. A sample grows while it is too vague and more is af
 SAMPLING_SHARE = 0.015  # Of the cost of filtering all pairs.
 FREE_CYCLES = 4e8  # Always affordable.
 PRECISION = 0.12  # Half the width of the interval of edges that is good enough.
-EDGES_PER_MISS = 25  # Sampled edges wanted for each that a recall target lets go.
+ENOUGH_MISSES = 25  # Sampled edges among those that a recall target lets go,
+FEWEST_MISSES = 5  # and the fewest that a plan may rest on; the audit catches a poor one.
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,8 +93,9 @@ def survey_vectors(vectors: Vectors, goal: Goal, site: Site, kept: bytes | None 
         if centroids is None:
             count = cell_count(pairs.live)
             training = space.codes.take(random_nodes(vectors, count * ROWS_PER_CELL, for_cells))
+            on_gpu = site.on_gpu and site.device in ("auto", "cuda", "cuda:0")  # faiss takes GPU 0.
             with Progress("Finding centroids"):
-                centroids = find_centroids(training, count, site.on_gpu, site.threads)
+                centroids = find_centroids(training, count, on_gpu, site.threads)
         layout = lay_out(vectors, space, centroids, site.budget, site.folder, site.executor)
 
     none = np.empty(0, np.int64)
@@ -126,7 +128,7 @@ def _choose_projection(
         return Projection(pairs.centre, np.zeros((len(pairs.centre), 0)), 0.0, 1.0), 0.0
     axes = principal_axes(pairs.centred(), rng)
     # The cells do not exist yet, so the share of the pairs that they will leave is a guess.
-    share = 0.04 if goal.max_neighbors else 0.3 if goal.recall == 1 else 0.15
+    share = 0.06 if goal.max_neighbors else 0.3 if goal.recall == 1 else 0.15
     width, candidates = pairs.choose_width(axes, threshold, share)
     return fit_projection(pairs.rows, pairs.centre, axes, width, rng), candidates
 
@@ -134,9 +136,11 @@ def _choose_projection(
 def _tells_enough(sample: NodeSample, recall: float) -> bool:
     edges = sample.total
     precise = edges.high - edges.low <= 2 * PRECISION * edges.estimate
-    return sample.least_chance >= 1 or (precise and (recall == 1 or can_aim(sample, recall)))
+    return sample.least_chance >= 1 or (
+        precise and (recall == 1 or can_aim(sample, recall, ENOUGH_MISSES))
+    )
 
 
-def can_aim(sample: NodeSample, recall: float) -> bool:
+def can_aim(sample: NodeSample, recall: float, misses: int = FEWEST_MISSES) -> bool:
     """Whether enough edges were sampled to see the few that `recall` lets go."""
-    return sample.effective_edges * (1 - recall) >= EDGES_PER_MISS
+    return sample.effective_edges * (1 - recall) >= misses

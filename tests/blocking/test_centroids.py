@@ -1,0 +1,40 @@
+"""Both k-means find the same kind of cells."""
+
+import numpy as np
+import pytest
+
+from graphbuild.backends.cpu import instruction_sets
+from graphbuild.blocking import centroids
+from graphbuild.execute.threads import Threads
+
+
+@pytest.fixture(scope="module")
+def codes():
+    rng = np.random.default_rng(0)
+    centres = rng.integers(-30, 30, (50, 32))
+    return (centres[rng.integers(50, size=5000)] + rng.integers(-5, 6, (5000, 32))).astype(np.int8)
+
+
+def distances(codes, means):
+    return ((codes[:, None].astype(np.int64) - means) ** 2).sum(axis=2)
+
+
+@pytest.mark.parametrize("isa", instruction_sets())
+@pytest.mark.parametrize("count", [1, 7, 33, 100])
+def test_every_code_goes_to_its_nearest_centroid(codes, monkeypatch, isa, count):
+    monkeypatch.setattr(centroids, "instruction_sets", lambda: [isa])
+    means = codes[-count:]
+    assert np.array_equal(centroids.nearest(codes, means), distances(codes, means).argmin(axis=1))
+
+
+def test_our_k_means_is_about_as_tight_as_faisss(codes):
+    pytest.importorskip("faiss")
+    ours, theirs = (
+        distances(codes, means).min(axis=1).mean()
+        for means in (
+            centroids.lloyd_means(codes, 200, Threads(2)),
+            centroids.faiss_means(codes, 200, on_gpu=False),
+        )
+    )
+    assert ours == pytest.approx(theirs, rel=0.25)
+    assert ours < distances(codes, codes[:200]).min(axis=1).mean() / 1.5
