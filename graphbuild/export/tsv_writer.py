@@ -105,7 +105,7 @@ class TsvWriter:
         from graphbuild.backends.cpu import cosines
 
         tsv = TsvFormat(staged_ids(vectors), None, self._allowance)
-        # Pages that the join mapped may still count against the budget, so only half is assumed.
+        # The allocator keeps some of what the join used, so only half of the rest counts as free.
         rows = vectors.rows
         rows = rows if rows.resident else rows.held(2 * rows.nbytes < tsv.spare_bytes)
         tasks = parts.finished().values()
