@@ -56,7 +56,8 @@ class Copier {
     if (batch.values.wide || batch.id_kind != (integer_ids ? kInt64List : kBytesList)) return false;
     for (size_t i = 0; i < batch.faults.size(); ++i) {
       const size_t id_size = size_t(batch.id_offsets[i + 1] - batch.id_offsets[i]);
-      if (batch.faults[i] || size_t(batch.lengths[i]) != dim_ || id_size > kMaxIdBytes) return false;
+      if (batch.faults[i] || size_t(batch.lengths[i]) != dim_ || id_size > kMaxIdBytes)
+        return false;
     }
     return true;
   }

@@ -64,7 +64,8 @@ class Decoder {
     // Only the record that spans the cut is copied: first its header, then the rest.
     while (!pending_.empty() && !chunk.empty()) {
       const bool whole_header = pending_.size() >= kHeaderBytes;
-      const size_t size = whole_header ? load<uint64_t>(pending_.data()) + kFrameBytes : kHeaderBytes;
+      const size_t size =
+          whole_header ? load<uint64_t>(pending_.data()) + kFrameBytes : kHeaderBytes;
       const Bytes part = chunk.substr(0, lost_ ? chunk.size() : size - pending_.size());
       pending_.reserve(size);  // Growing by doubling would hold a large record twice.
       append(pending_, part);
@@ -98,7 +99,8 @@ class Decoder {
     if (batch().id_kind != kNoKind && batch().id_kind != id.kind) batches_.emplace_back();
     Batch& out = batch();
     out.id_kind = id.kind;
-    if (expected_bytes_) out.values.data.reserve(std::exchange(expected_bytes_, 0) + example.size());
+    if (expected_bytes_)
+      out.values.data.reserve(std::exchange(expected_bytes_, 0) + example.size());
     EmbeddingSink embedding{out.values};
     if (const Fault fault = read_embedding(*embedding_entry, embedding)) {
       out.values.truncate(embedding.start);

@@ -23,7 +23,9 @@ class Values {
     if (!wide) return append(data, packed);
     for (size_t i = 0; i < packed.size(); i += 4) add_float(load<float>(&packed[i]));
   }
-  void add_float(float value) { wide ? append_value<double>(data, value) : append_value(data, value); }
+  void add_float(float value) {
+    wide ? append_value<double>(data, value) : append_value(data, value);
+  }
   void add_doubles(Bytes packed) {
     widen();
     append(data, packed);

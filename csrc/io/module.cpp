@@ -106,12 +106,13 @@ nb::list decode(Decoder& decoder, Work&& work) {
     }
     const bool numbers = batch.id_kind == kInt64List;
     Buffer& values = batch.values.data;
-    batches.append(nb::make_tuple(
-        to_numpy<int64_t>(std::move(numbers ? batch.id_numbers : batch.id_offsets)),
-        numbers ? nb::none() : to_numpy<uint8_t>(std::move(batch.id_bytes)),
-        batch.values.wide ? to_numpy<double>(std::move(values)) : to_numpy<float>(std::move(values)),
-        to_numpy<int64_t>(std::move(batch.lengths)), to_numpy<uint8_t>(std::move(batch.faults)),
-        details));
+    batches.append(
+        nb::make_tuple(to_numpy<int64_t>(std::move(numbers ? batch.id_numbers : batch.id_offsets)),
+                       numbers ? nb::none() : to_numpy<uint8_t>(std::move(batch.id_bytes)),
+                       batch.values.wide ? to_numpy<double>(std::move(values))
+                                         : to_numpy<float>(std::move(values)),
+                       to_numpy<int64_t>(std::move(batch.lengths)),
+                       to_numpy<uint8_t>(std::move(batch.faults)), details));
   }
   return batches;
 }
@@ -120,9 +121,8 @@ template <class T>
 nb::object hash_rows(Input<T, 2> rows) {
   std::vector<float> narrow;
   const size_t width = rows.shape(1);
-  return tabulate<uint64_t>(rows.shape(0), [&](size_t i) {
-    return hash_row(rows.data() + i * width, width, narrow);
-  });
+  return tabulate<uint64_t>(
+      rows.shape(0), [&](size_t i) { return hash_row(rows.data() + i * width, width, narrow); });
 }
 
 nb::object encode_examples(Input<int64_t> offsets, nb::handle data, bool numbers,
@@ -170,8 +170,9 @@ nb::list survey(const nb::list& list) {
   throw nb::python_error();
 }
 
-nb::tuple copy(const nb::list& list, std::optional<std::tuple<std::string, std::string, bool>> examples,
-               SharedFile& file, size_t dim, uint64_t first, uint64_t room) {
+nb::tuple copy(const nb::list& list,
+               std::optional<std::tuple<std::string, std::string, bool>> examples, SharedFile& file,
+               size_t dim, uint64_t first, uint64_t room) {
   if (!dim) throw nb::value_error("rows have at least one value");
   const std::vector<Range> ranges = to_ranges(list);
   Copier copier(file, dim, first, room);
@@ -204,17 +205,18 @@ void bind_staging(nb::module_& m) {
 
   nb::class_<SeenHashes>(m, "SeenHashes")
       .def(nb::init<uint64_t, uint64_t, size_t>(), nb::call_guard<nb::gil_scoped_release>())
-      .def("add", [](SeenHashes& self, const nb::list& list) {
-        const std::vector<Range> ranges = to_ranges(list);
-        bool whole = true;
-        {
-          nb::gil_scoped_release released;
-          Buffer window(kWindowBytes);
-          for (const Range& range : ranges)
-            whole &= each_window(range, window, [&](Bytes hashes) { self.add(hashes); });
-        }
-        if (!whole) raise_errno(EIO);
-      })
+      .def("add",
+           [](SeenHashes& self, const nb::list& list) {
+             const std::vector<Range> ranges = to_ranges(list);
+             bool whole = true;
+             {
+               nb::gil_scoped_release released;
+               Buffer window(kWindowBytes);
+               for (const Range& range : ranges)
+                 whole &= each_window(range, window, [&](Bytes hashes) { self.add(hashes); });
+             }
+             if (!whole) raise_errno(EIO);
+           })
       .def("take_repeated", [](SeenHashes& self) {
         std::vector<uint64_t> found;
         {
@@ -241,32 +243,35 @@ void bind_staging(nb::module_& m) {
   nb::class_<SharedFile>(m, "SharedFile")
       .def(nb::init<int>())
       .def_prop_ro("local", &SharedFile::local)
-      .def("write", [](SharedFile& self, uint64_t at, nb::handle buffer, bool busy) {
-        const Borrowed data(buffer);
-        int failure;
-        {
-          nb::gil_scoped_release released;
-          failure = self.write(at, data.bytes(), busy);
-        }
-        if (failure) raise_errno(failure);
-      }, "at"_a, "buffer"_a, "busy"_a = false);
+      .def(
+          "write",
+          [](SharedFile& self, uint64_t at, nb::handle buffer, bool busy) {
+            const Borrowed data(buffer);
+            int failure;
+            {
+              nb::gil_scoped_release released;
+              failure = self.write(at, data.bytes(), busy);
+            }
+            if (failure) raise_errno(failure);
+          },
+          "at"_a, "buffer"_a, "busy"_a = false);
 
   nb::class_<NodesEncoder>(m, "NodesEncoder")
-      .def("__init__", [](NodesEncoder* self, int ids, bool wide, bool sided) {
-        new (self) NodesEncoder(IdKind(ids), wide, sided);
-      })
+      .def("__init__", [](NodesEncoder* self, int ids, bool wide,
+                          bool sided) { new (self) NodesEncoder(IdKind(ids), wide, sided); })
       .def("bound", &NodesEncoder::bound)
-      .def("row_group", [](const NodesEncoder& self, int64_t first, Input<int64_t> offsets,
-                           nb::handle data, int side, uint64_t at) {
-        const Strings ids(offsets, data);
-        NodeGroup group;
-        Buffer out;
-        {
-          nb::gil_scoped_release released;
-          out = self.row_group(first, ids, side, at, group);
-        }
-        return nb::make_tuple(to_numpy<uint8_t>(std::move(out)), group);
-      })
+      .def("row_group",
+           [](const NodesEncoder& self, int64_t first, Input<int64_t> offsets, nb::handle data,
+              int side, uint64_t at) {
+             const Strings ids(offsets, data);
+             NodeGroup group;
+             Buffer out;
+             {
+               nb::gil_scoped_release released;
+               out = self.row_group(first, ids, side, at, group);
+             }
+             return nb::make_tuple(to_numpy<uint8_t>(std::move(out)), group);
+           })
       .def("footer", [](const NodesEncoder& self, const std::vector<NodeGroup>& groups,
                         const std::string& created_by) {
         return to_numpy<uint8_t>(self.footer(groups, created_by));
@@ -283,14 +288,16 @@ NB_MODULE(_io, m) {
   m.attr("ZERO_ROW") = kZeroRow;
   m.attr("NOT_FINITE_ROW") = kNotFiniteRow;
 
-  m.def("crc32c", [](nb::handle buffer, uint32_t seed) {
-    const Borrowed data(buffer);
-    nb::gil_scoped_release released;
-    return crc32c(data.bytes(), seed);
-  }, "buffer"_a, "seed"_a = 0);
-  m.def("is_header", [](nb::bytes head) {
-    return head.size() >= kHeaderBytes && is_header(head.c_str());
-  });
+  m.def(
+      "crc32c",
+      [](nb::handle buffer, uint32_t seed) {
+        const Borrowed data(buffer);
+        nb::gil_scoped_release released;
+        return crc32c(data.bytes(), seed);
+      },
+      "buffer"_a, "seed"_a = 0);
+  m.def("is_header",
+        [](nb::bytes head) { return head.size() >= kHeaderBytes && is_header(head.c_str()); });
   m.def("survey", &survey);
   m.def("copy", &copy, "ranges"_a, "examples"_a.none(), "file"_a, "dim"_a, "first"_a, "room"_a);
   m.def("encode_examples", &encode_examples);
@@ -298,11 +305,12 @@ NB_MODULE(_io, m) {
 
   nb::class_<Decoder>(m, "Decoder")
       .def(nb::init<std::string, std::string>())
-      .def("feed", [](Decoder& self, nb::handle chunk) {
-        const Borrowed data(chunk);
-        self.expect(data.bytes().size());
-        return decode(self, [&] { self.feed(data.bytes()); });
-      })
+      .def("feed",
+           [](Decoder& self, nb::handle chunk) {
+             const Borrowed data(chunk);
+             self.expect(data.bytes().size());
+             return decode(self, [&] { self.feed(data.bytes()); });
+           })
       .def("finish", [](Decoder& self) { return decode(self, [&] { self.finish(); }); })
       .def("parse", [](Decoder& self, Input<int64_t> offsets, nb::handle data) {
         const Strings examples(offsets, data);

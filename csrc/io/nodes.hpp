@@ -20,7 +20,8 @@ class NodesEncoder {
  public:
   NodesEncoder(IdKind ids, bool wide, bool sided) : integer_ids_(ids == kIntegerIds) {
     columns_.push_back({"node", wide ? kInt64 : kInt32, kDelta});
-    columns_.push_back({"id", integer_ids_ ? kInt64 : kBytes, kPlain, ids == kTextIds ? kUtf8 : -1});
+    columns_.push_back(
+        {"id", integer_ids_ ? kInt64 : kBytes, kPlain, ids == kTextIds ? kUtf8 : -1});
     if (sided) columns_.push_back({"side", kInt32, kDelta, kInt8});
   }
 
@@ -30,7 +31,8 @@ class NodesEncoder {
 
   // `ids` has at least one string; an integer is its eight bytes.
   template <class Strings>
-  Buffer row_group(int64_t first, const Strings& ids, int side, uint64_t at, NodeGroup& group) const {
+  Buffer row_group(int64_t first, const Strings& ids, int side, uint64_t at,
+                   NodeGroup& group) const {
     const size_t rows = ids.size(), lengths = integer_ids_ ? 0 : 4 * rows;
     group = {rows, at};
     Buffer out;

@@ -48,7 +48,9 @@ class SeenHashes {
  private:
   static constexpr uint64_t kOnce = 1, kAgain = 2;
 
-  static uint64_t scale(uint64_t hash, uint64_t range) { return uint64_t(multiply(hash, range) >> 64); }
+  static uint64_t scale(uint64_t hash, uint64_t range) {
+    return uint64_t(multiply(hash, range) >> 64);
+  }
   size_t home(uint64_t hash) const { return scale(hash * slices_, slots_.size()); }
 
   uint64_t& find(uint64_t hash) {

@@ -64,7 +64,8 @@ inline size_t group_size(Bytes rest, uint64_t number, int depth) {
   const size_t size = rest.size();
   Field field;
   while (depth <= kMaxNesting && take_field(rest, field, depth))
-    if ((field.tag & 7) == kGroupEnd) return field.tag >> 3 == number ? size - rest.size() : SIZE_MAX;
+    if ((field.tag & 7) == kGroupEnd)
+      return field.tag >> 3 == number ? size - rest.size() : SIZE_MAX;
   return SIZE_MAX;
 }
 
@@ -80,7 +81,8 @@ bool each_field(Bytes message, Visit&& visit) {
 // The same for the strings or submessages with one field number.
 template <class Visit>
 bool each_child(Bytes message, uint32_t number, Visit&& visit) {
-  return each_field(message, [&](const Field& f) { return f.tag != tag(number) || visit(f.bytes); });
+  return each_field(message,
+                    [&](const Field& f) { return f.tag != tag(number) || visit(f.bytes); });
 }
 
 inline void append_varint(Buffer& out, uint64_t value) {

@@ -15,7 +15,8 @@
 
 using namespace graphbuild::io;
 
-#define REQUIRE(holds) ((holds) ? void() : (std::fprintf(stderr, "failed: %s\n", #holds), std::abort()))
+#define REQUIRE(holds) \
+  ((holds) ? void() : (std::fprintf(stderr, "failed: %s\n", #holds), std::abort()))
 
 namespace {
 
@@ -94,7 +95,8 @@ size_t copy(const std::string& stream, const std::string& path, const Outcome& o
     const Range stretch{path, at, std::min(at + step, stream.size())};
     const Records found = Survey(stretch, stream.size()).count();
     REQUIRE(!found.count || (found.start < found.stop && found.stop <= stream.size()));
-    if (found.count && found.start == reached) ranges.push_back({path, found.start, reached = found.stop});
+    if (found.count && found.start == reached)
+      ranges.push_back({path, found.start, reached = found.stop});
   }
   static SharedFile nowhere(open("/dev/null", O_WRONLY));
   Copier copier(nowhere, 4, 0, below(9));
@@ -139,7 +141,8 @@ int main(int, char** arguments) {
     if (round % 8 == 0) copied += copy(stream, arguments[2], whole);
 
     const Bytes some = Bytes(all).substr(below(all.size()), below(2000));
-    REQUIRE(crc::update(round, some.data(), some.size()) == crc::portable(round, some.data(), some.size()));
+    REQUIRE(crc::update(round, some.data(), some.size()) ==
+            crc::portable(round, some.data(), some.size()));
   }
   for (size_t count : found) std::printf("%zu ", count);
   std::printf("%zu\n", copied);
