@@ -85,12 +85,12 @@ def test_workers_with_emulated_gpus_too_small_for_the_rows_give_the_true_edges(c
         backend = emulated_backend(48 << 10, threads=1)
         join, backend.tasks = backend.join, []
         backend.join = lambda *arguments: backend.tasks.append(1) or join(*arguments)
-        backends._opened["cuda"] = backend
+        backends._opened["cuda:0"] = backend
 
     def unplug():
         from graphbuild import backends
 
-        return len(backends._opened.pop("cuda").tasks)
+        return len(backends._opened.pop("cuda:0").tasks)
 
     np.save(path := inputs / "few.npy", vectors := clustered(800))
     cluster.client.run(plug_in)
