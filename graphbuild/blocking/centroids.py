@@ -66,7 +66,7 @@ def faiss_means(sample: np.ndarray, count: int, on_gpu: bool) -> np.ndarray:
     )
     with threadpool_limits(1):  # Its sums depend on the number of threads.
         means.train(sample.astype(np.float32))
-    return quantise(means.centroids.astype(np.float64))[0]
+    return quantise(np.array(means.centroids, np.float64))[0]
 
 
 def _chained(centroids: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ ROUND_THRESHOLDS = (
     *(0.97, 0.98, 0.99, 0.995, 0.999),
 )
 EACH_WAY = 4
-SCANNED_VALUES = 8e10  # Nodes x rows x (dimension + the counting).
+SCANNED_VALUES = 5e10  # Nodes x rows x (dimension + the counting).
 
 
 def threshold_table(survey: Survey, goal: Goal, threads: Threads) -> list[dict[str, float]]:
