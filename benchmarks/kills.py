@@ -161,6 +161,7 @@ def main() -> None:
     args = parser.parse_args()
     if args.real_disk and (not args.folder or shutil.disk_usage(args.folder).total > 8 << 30):
         parser.error("--real-disk fills the file system of --folder, which must be under 8 GiB")
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     stops = ["kill -9"] * args.kills + ["Ctrl-C"] * args.interrupts
     stops += ["full disk"] * args.full_disks
     print(table(["Stopped by", "Method", "At", "Tasks resumed", "Edges"], []))

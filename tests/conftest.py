@@ -1,8 +1,14 @@
+import signal
 from itertools import count
 
 import pytest
 
 from graphbuild import GraphBuilderConfig, build_graph_from_config
+
+
+def pytest_configure():
+    # A shell's background job starts with Ctrl-C ignored, and would pass that on to its children.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
