@@ -6,6 +6,7 @@ The truth is the build's edges over float64's. Each seed draws other planes, cel
 """
 
 import argparse
+import logging
 import sys
 import tempfile
 from pathlib import Path
@@ -53,6 +54,7 @@ def main() -> None:
     parser.add_argument("--sets", nargs="+", default=["skewed", *list(DATASETS)[:4]])
     parser.add_argument("--settings", nargs="+", choices=SETTINGS, default=list(SETTINGS))
     args, lines, failed = parser.parse_args(), [], False
+    logging.disable(logging.WARNING)  # Each hand-set build would warn of its recall.
     for name in args.sets:
         if name == "skewed":
             rows, threshold = synthetic.skewed(np.random.default_rng(0), args.rows), 0.9
