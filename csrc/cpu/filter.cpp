@@ -17,8 +17,19 @@ int32_t floor_sqrt(int64_t n) {
 
 // |a - b|^2 <= limit is a.b >= (|a|^2 - limit) / 2 + |b|^2 / 2. Both halves round down.
 FilterRow filter_row(const Tiles& tiles, const CodeBlock& a, int row, int begin, int end) {
-  return {a.codes + row * tiles.codes.width, a.starts[row], (a.squares[row] - tiles.limit) >> 1,
+  const int32_t limit = a.limits ? a.limits[row] : tiles.limit;
+  return {a.codes + row * tiles.codes.width, a.starts[row], (a.squares[row] - limit) >> 1,
           uint16_t(begin), uint16_t(end)};
+}
+
+// Adds to each row's term what its own reach lacks of the tile's. Returns the least term.
+int32_t handicap(const CodeBlock& a, int32_t reach, float distance, int32_t* gaps) {
+  int32_t least = FAR;
+  for (int row = 0; row < a.size; ++row) {
+    const int32_t own = int32_t(a.radii[row] * distance) + 2;  // Float32 errs by less than 1 here.
+    gaps[row] += std::max(0, reach - own), least = std::min(least, gaps[row]);
+  }
+  return least;
 }
 
 }  // namespace
@@ -88,8 +99,8 @@ size_t Filter::rectangle(const Tiles& tiles, const CodeBlock& a, const CodeBlock
 }
 
 // A pair's gap is the sum of a term for each row, so with both sides sorted by their terms the
-// pairs within `reach` form a staircase.
-size_t Filter::staircase(const Tiles& tiles, const CodeBlock& a, CodeBlock& b, int32_t reach) {
+// pairs within `reach` form a staircase. Given the centroids' `distance`, a row's own radius counts.
+size_t Filter::staircase(const Tiles& tiles, const CodeBlock& a, CodeBlock& b, int32_t reach, float distance) {
   const int width = int(tiles.codes.width);
   const auto measure = [&](Side& side, const CodeBlock& own, const CodeBlock& other) {
     side.least = kernels_.gaps(own.panels.data(), own.size, width,
@@ -97,6 +108,7 @@ size_t Filter::staircase(const Tiles& tiles, const CodeBlock& a, CodeBlock& b, i
                                own.toward_centroid.data(), side.gaps);
   };
   measure(near_a_, a, b);
+  if (distance) near_a_.least = handicap(a, reach, distance, near_a_.gaps);
   // A code that is nearest to its own centroid B has a term of at least (|B|^2 - |A|^2) / 2.
   if (tiles.nearest && 2 * (reach - near_a_.least) < b.centroid_square - a.centroid_square) return 0;
   b.load(kernels_, tiles, tiles.right, false);
@@ -137,7 +149,7 @@ bool Filter::run(const Tiles& tiles, const CodeBlock& a, CodeBlock& b, Candidate
     const int32_t reach = floor_sqrt(std::min<int64_t>(tiles.high, tiles.limit) * apart);
     const int32_t past = tiles.low < 0 ? -FAR : floor_sqrt(tiles.low * apart);
     const bool owns_all = tiles.low < 0 && tiles.high >= tiles.limit;
-    hits = staircase(tiles, a, b, reach);
+    hits = staircase(tiles, a, b, reach, owns_all && a.radii ? std::sqrt(float(apart)) : 0);
     for (size_t h = 0; h < hits; ++h) {
       const int row = near_a_.order[hits_[h].row];
       const uint16_t* columns = near_b_.order + hits_[h].column;

@@ -13,6 +13,8 @@ struct CodeBlock {
   const int8_t* codes;
   int32_t centroid_start, centroid_square;
   bool loaded;
+  const int32_t* limits = nullptr;  // With `radii`, the group's part of the Bars, if there are any.
+  const float* radii = nullptr;
   Buffer<int8_t> gathered, panels;
   Buffer<int32_t> squares, starts, toward_centroid;
 
@@ -44,7 +46,7 @@ class Filter {
   };
 
   size_t rectangle(const Tiles&, const CodeBlock& a, const CodeBlock& b, bool triangle);
-  size_t staircase(const Tiles&, const CodeBlock& a, CodeBlock& b, int32_t reach);
+  size_t staircase(const Tiles&, const CodeBlock& a, CodeBlock& b, int32_t reach, float distance);
   size_t test(const Tiles&, int rows, int columns, const int8_t* panels);
   void disown(const Tiles&, const CodeBlock& a, const CodeBlock& b, Candidates&);
 

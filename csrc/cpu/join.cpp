@@ -51,7 +51,14 @@ bool Join::next_block() {
     right_ = std::min(right_, tiles_.first[block_end_]);
   } while (fits(++block_end_));
   left_units_.reset(tiles_, left, left.starts[block_begin_], left.starts[block_end_] - left.starts[block_begin_]);
-  left_ = block_begin_ - 1, loaded_right_ = -1;
+  scorer.bars.reset(tiles_, tiles_.best ? left_units_.rows.size() : 0);
+  for (int64_t group = block_begin_; group < block_end_; ++group) {
+    const int64_t offset = left.starts[group] - left.starts[block_begin_];
+    CodeBlock& codes = left_codes_[group - block_begin_];
+    codes.limits = tiles_.best ? &scorer.bars.limits[offset] : nullptr;
+    codes.radii = tiles_.best ? &scorer.bars.radii[offset] : nullptr;
+  }
+  left_ = block_begin_ - 1, loaded_right_ = -1, first_right_ = right_, at_home_ = home_first();
   return true;
 }
 
@@ -60,7 +67,10 @@ bool Join::next_tile() {
     if (block_begin_ == block_end_ && !next_block()) return false;
     if (++left_ == block_end_) {
       left_ = block_begin_;
-      if (++right_ == tiles_.last[left_]) block_begin_ = block_end_;
+      if (++right_ == tiles_.last[left_]) {
+        if (at_home_) right_ = first_right_, at_home_ = false;
+        else block_begin_ = block_end_;
+      }
     }
   } while (block_begin_ == block_end_ || !meets(left_, right_));
 

@@ -29,19 +29,22 @@ class Join {
  private:
   bool next_tile();
   bool next_block();
+  // A row's own cell raises its bar the most, so a block then walks its right groups twice.
+  bool home_first() const { return tiles_.best && tiles_.left.cells && tiles_.right.cells; }
   bool meets(int64_t left, int64_t right) const {
-    return right >= tiles_.first[left] && (right - tiles_.first[left]) % tiles_.step == 0;
+    const bool home = home_first() && tiles_.left.cells[left] == tiles_.right.cells[right];
+    return home == at_home_ && right >= tiles_.first[left] && (right - tiles_.first[left]) % tiles_.step == 0;
   }
 
   const Kernels& kernels_;
   Tiles tiles_;
   // A block is some left groups that stay in cache while their right groups pass once.
-  int64_t block_begin_, block_end_, left_, right_, loaded_right_;
+  int64_t block_begin_, block_end_, left_, right_, first_right_, loaded_right_;
   std::vector<CodeBlock> left_codes_;
   CodeBlock right_codes_;
   UnitRows left_units_, right_units_;
   std::unique_ptr<Candidates> candidates_;
-  bool scoring_;
+  bool scoring_, at_home_;
   double area_, walked_;
 };
 

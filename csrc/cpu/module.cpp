@@ -67,6 +67,8 @@ Tiles tiles_of(nb::handle space, nb::handle from) {
   tiles.directed = nb::cast<bool>(from.attr("directed"));
   tiles.threshold = nb::cast<double>(from.attr("threshold"));
   tiles.limit = nb::cast<int32_t>(space.attr("limit")(tiles.threshold));
+  tiles.best = nb::cast<size_t>(from.attr("best"));
+  tiles.scale = nb::cast<double>(space.attr("scale")), tiles.error = nb::cast<double>(space.attr("error"));
   const nb::object rule = from.attr("rule");
   if (nb::hasattr(rule, "centroids")) {
     tiles.centroids = input<int8_t>(rule.attr("centroids"));

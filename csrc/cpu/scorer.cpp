@@ -54,6 +54,7 @@ bool Scorer::strip(const Tiles& tiles, const Side& a, const Side& b, Candidates&
   b.units.need(kernels_, b.offset, used_columns_, column_count_);
   weigh(tiles, a, b);
   settle(tiles, a, b);
+  if (tiles.best) rank(a, b);
   out.wide ? emit<int64_t>(tiles, a, b, out) : emit<int32_t>(tiles, a, b, out);
   pairs += starts_[row_count_];
   return more;
@@ -131,6 +132,17 @@ void Scorer::settle(const Tiles& tiles, const Side& a, const Side& b) {
       const double cosine = kernels_.cosine(row, column, dim, int(tiles.rows.item_bytes));
       weights[i] = cosine >= threshold ? float(cosine) : REJECTED;
     }
+  }
+}
+
+void Scorer::rank(const Side& a, const Side& b) {
+  for (int r = 0; r < row_count_; ++r) {
+    const size_t row = a.offset + rows_[r];
+    for (uint32_t i = starts_[r]; i < starts_[r + 1]; ++i) {
+      const bool itself = b.nodes[columns_[i]] == a.nodes[rows_[r]];
+      if (itself || !bars.admits(row, weights_[i])) weights_[i] = REJECTED;
+    }
+    bars.tighten(row);
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "bars.hpp"
 #include "buffer.hpp"
 #include "tiles.hpp"
 
@@ -56,11 +57,13 @@ class Scorer {
   bool strip(const Tiles&, const Side& a, const Side& b, Candidates&, EdgeBuffer&);
 
   int64_t pairs = 0;  // Weighed so far.
+  Bars bars;          // Of the rows in the left side's `units`.
 
  private:
   bool list(Candidates&);
   void weigh(const Tiles&, const Side& a, const Side& b);
   void settle(const Tiles&, const Side& a, const Side& b);
+  void rank(const Side& a, const Side& b);
   template <class Node>
   void emit(const Tiles&, const Side& a, const Side& b, EdgeBuffer&);
 

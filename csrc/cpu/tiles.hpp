@@ -25,6 +25,8 @@ struct Tiles {
   bool directed = false;
   double threshold = 0;
   int32_t limit = 0;
+  size_t best = 0;
+  double scale = 0, error = 0;  // Of the Space; needed with `best`.
 
   const int8_t* centroids = nullptr;  // Null without a cell rule.
   int64_t low = -1, high = 0;

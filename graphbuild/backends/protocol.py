@@ -76,6 +76,7 @@ class Tiles:
 
     Undirected, two groups that meet are disjoint or the same group; each pair comes out once, as
     src < dst. Directed, src is the left node, and only a node's pair with itself is left out.
+    With `best`, directed tiles may also leave out a pair that this many of its left node's beat.
     """
 
     left: Groups
@@ -86,6 +87,7 @@ class Tiles:
     rule: CellRule | KeyRule | None = None
     step: int = 1
     directed: bool = False
+    best: int = 0
 
 
 @dataclass(frozen=True, eq=False)

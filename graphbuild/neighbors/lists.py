@@ -1,6 +1,6 @@
 """Finds lists by searching at falling thresholds, each time for the nodes that still lack one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from graphbuild.execute.pulse import pulse
 
 ENTRIES = 1 << 18  # Of the lists that are built at once.
 AT_HOME = 0.5  # A list is likely complete once its own cell gives this share of it.
+OPENING = 0.9  # Of the sampled lists, that the CPU's first search completes.
 LEAST_RUNG = 0.08  # A rung completes at least this share of the sampled lists.
 
 
@@ -51,6 +52,11 @@ def ladder(needs: np.ndarray, floor: float) -> list[float]:
     return [*(1 - radius**2 / 2 for radius in rungs[1:-1]), floor]
 
 
+def opening(needs: np.ndarray, rungs: list[float]) -> int:
+    """The CPU raises each node's bar as it searches, so rungs before this one save it nothing."""
+    return sum(float(np.mean(needs >= rung)) < OPENING for rung in rungs[:-1]) if len(needs) else 0
+
+
 @dataclass(frozen=True, eq=False)
 class Lister:
     """A list holds a node's `most` best edges, and its `least` best whatever the threshold."""
@@ -62,6 +68,7 @@ class Lister:
     least: int
     rungs: list[float]
     shares: list[float]  # Of the pairs, that the cell bound leaves at each rung.
+    opening: int
     device: str
     keys: Keys | None = None  # Under hand-set LSH, only pairs that collide enter a list.
 
@@ -105,8 +112,9 @@ class Lister:
         first, last = self.layout.home(self.layout.group_of(nodes))
         starts = self.layout.groups.starts
         waiting = np.flatnonzero(starts[last] - starts[first] > 4 * self.most)
-        steps = np.zeros(len(nodes), np.int64)
-        for rung in self.rungs[:-1]:
+        skipped = 0 if self.keys or open_backend(self.device).kind != "cpu" else self.opening
+        steps = np.full(len(nodes), skipped)
+        for rung in self.rungs[skipped:-1]:
             if not len(waiting):
                 break
             found, ascending = np.zeros(len(waiting), np.int64), nodes[waiting]
@@ -125,7 +133,8 @@ class Lister:
         bound = self.layout.rule(-1, self.space.limit(rung))
         rule = bound if self.cycles(len(nodes), cells, share)[1] else None
         best, offered = _cpu.Best(len(nodes), self.most), 0
-        tiles = self.layout.search(nodes, rung, rule)
+        # A pair that LSH does not admit must not push others off a list.
+        tiles = replace(self.layout.search(nodes, rung, rule), best=0 if self.keys else self.most)
         for batch in open_backend(self.device).join(self.space, tiles, seconds):
             offered += len(batch.src)
             kept = self.admits(batch.src, batch.dst) if self.keys else slice(None)

@@ -7,7 +7,7 @@ import numpy as np
 from graphbuild.backends.protocol import TIE
 from graphbuild.blocking import costs
 from graphbuild.execute.threads import Threads
-from graphbuild.neighbors.lists import Lister, Lists, ladder
+from graphbuild.neighbors.lists import Lister, Lists, ladder, opening
 from graphbuild.planning.goal import Goal
 from graphbuild.planning.interval import Z
 from graphbuild.planning.pairs import random_nodes
@@ -22,7 +22,8 @@ def plan_lister(survey: Survey, goal: Goal, device: str) -> Lister:
     least = min(goal.min_neighbors, most)
     rungs = ladder(survey.needs, -1.0 if least else goal.threshold)
     shares = [survey.share(survey.space.limit(rung)) for rung in rungs]
-    return Lister(survey.space, survey.layout, goal.threshold, most, least, rungs, shares, device)
+    steps = rungs, shares, opening(survey.needs, rungs)
+    return Lister(survey.space, survey.layout, goal.threshold, most, least, *steps, device)
 
 
 def sampled_lists(lister: Lister, nodes: np.ndarray, threads: Threads) -> Lists:
@@ -73,7 +74,7 @@ def _list_cycles(survey: Survey, lister: Lister, offered: float, entries: float)
     live, dim = survey.pairs.live, survey.vectors.dim
     partners, cells = 2 * survey.pairs.total / live, len(survey.layout.groups)
     cycles, open_share = 0.0, 1.0
-    for rung, share in zip(lister.rungs, lister.shares, strict=True):
+    for rung, share in list(zip(lister.rungs, lister.shares, strict=True))[lister.opening :]:
         # Every open list is tried at home, and searched for at about the rung that completes it.
         cycles += open_share * live * live / cells * costs.pair(survey.projection.width)
         still_open = float(np.mean(survey.needs < rung))

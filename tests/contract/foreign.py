@@ -72,6 +72,7 @@ class ForeignBackend(CpuBackend):
             *map(_groups, (tiles.left, tiles.right)),
             *map(_array, (tiles.first, tiles.last)),
             struct.pack("<qqdi", tiles.step, tiles.directed, tiles.threshold, limit),
+            struct.pack("<Qdd", tiles.best, space.scale, space.error),
             _array(centroids) + struct.pack("<qq?", *bounds),
             _table(keys[0]) + struct.pack("<ii", *keys[1:]),
         ]
