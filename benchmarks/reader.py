@@ -2,7 +2,7 @@
 
     python -m benchmarks.reader FOLDER [--set dense] [--threads N] [--runs 5]
 
-FOLDER holds the data sets of `benchmarks.datasets`. Parsing drops each batch, as tf.data does here.
+FOLDER holds the data sets of `benchmarks.datasets`. tf.data only parses, and drops each batch.
 Staging also checks every value and ID, and writes the matrix and nodes.parquet to FOLDER's disk.
 The readers take turns, from a warm page cache. Imports are not timed.
 """
@@ -24,7 +24,6 @@ from benchmarks.figures import table
 from benchmarks.machine import machine
 from graphbuild.budget import default_threads
 from graphbuild.execute.threads import Threads
-from graphbuild.sources.batch import Source
 from graphbuild.sources.options import ReadOptions
 from graphbuild.sources.resolve import resolve
 from graphbuild.vectors.stage import stage
@@ -57,16 +56,6 @@ def batches(shards: Path, dim: int, parallel: bool) -> Any:
 
 def parse(shards: Path, dim: int, parallel: bool, scratch: Path) -> int:
     return sum(len(batch["embedding"]) for batch in batches(shards, dim, parallel))
-
-
-def decode(shards: Path, threads: int, scratch: Path) -> int:
-    options = ReadOptions()
-
-    def records(source: Source) -> int:
-        spans = source.spans(options)
-        return sum(len(batch) for span in spans for batch in source.read(span, options))
-
-    return sum(Threads(threads).map(records, resolve(shards)))
 
 
 def staged(shards: Path, threads: int, scratch: Path) -> Vectors:
@@ -110,11 +99,8 @@ def main() -> None:
         name: partial(parse, shards, dim, parallel) for name, parallel in theirs.items()
     }
     for count in sorted({1, *(n for n in (2, 4, 8, 16) if n < args.threads), args.threads}):
-        on = f"on {count} thread" + "s" * (count > 1)
-        readers[f"graphbuild, parsing {on}"] = partial(decode, shards, count)
-        readers[f"graphbuild, staging {on}"] = partial(
-            lambda n, scratch: staged(shards, n, scratch).count, count
-        )
+        name = f"graphbuild, {count} thread" + "s" * (count > 1)
+        readers[name] = partial(lambda n, scratch: staged(shards, n, scratch).count, count)
     times: dict[str, list[float]] = {name: [] for name in readers}
     for _ in range(args.runs):
         for name, read in readers.items():
