@@ -2,8 +2,9 @@
 
     python -m benchmarks.reader FOLDER [--set dense] [--threads N] [--runs 5]
 
-FOLDER holds the data sets of `benchmarks.datasets`. tf.data only parses, and drops each batch.
-Staging also checks every value and ID, and writes the matrix and nodes.parquet to FOLDER's disk.
+FOLDER holds the data sets of `benchmarks.datasets`. Parsing drops each batch, as tf.data does here.
+Staging is a build's whole first stage: it also looks for repeated IDs, and writes the matrix and
+nodes.parquet to FOLDER's disk.
 The readers take turns, from a warm page cache. Imports are not timed.
 """
 
@@ -24,8 +25,12 @@ from benchmarks.figures import table
 from benchmarks.machine import machine
 from graphbuild.budget import default_threads
 from graphbuild.execute.threads import Threads
+from graphbuild.sources import plain
 from graphbuild.sources.options import ReadOptions
 from graphbuild.sources.resolve import resolve
+from graphbuild.sources.rules import find_layout
+from graphbuild.vectors.schedule import survey
+from graphbuild.vectors.shared_file import SharedFile
 from graphbuild.vectors.stage import stage
 from graphbuild.vectors.staged import Vectors
 
@@ -56,6 +61,26 @@ def batches(shards: Path, dim: int, parallel: bool) -> Any:
 
 def parse(shards: Path, dim: int, parallel: bool, scratch: Path) -> int:
     return sum(len(batch["embedding"]) for batch in batches(shards, dim, parallel))
+
+
+def decode(shards: Path, threads: int, scratch: Path) -> int:
+    """Staging's own decoder, with each thread's batches overwriting one another."""
+    sources, options, pool = resolve(shards), ReadOptions(), Threads(threads)
+    layout, (items,) = find_layout(sources, options), survey([sources], options, pool)
+    room = max(BATCH, *(span.records or 0 for _, _, span in items))
+
+    def lane(number: int) -> int:
+        own, records = items[number::threads], 0
+        with SharedFile.create(scratch / str(number), 4 * room * layout.dim).opened() as file:
+            while own:
+                _, files, spans = zip(*own[:16], strict=True)
+                _, counts = plain.copy(files, spans, layout, options, plain.Target(file, 0, room))
+                if not counts:
+                    raise SystemExit("These shards do not take the reader's quick way.")
+                own, records = own[len(counts) :], records + sum(counts)
+        return records
+
+    return sum(pool.map(lane, range(threads)))
 
 
 def staged(shards: Path, threads: int, scratch: Path) -> Vectors:
@@ -99,8 +124,11 @@ def main() -> None:
         name: partial(parse, shards, dim, parallel) for name, parallel in theirs.items()
     }
     for count in sorted({1, *(n for n in (2, 4, 8, 16) if n < args.threads), args.threads}):
-        name = f"graphbuild, {count} thread" + "s" * (count > 1)
-        readers[name] = partial(lambda n, scratch: staged(shards, n, scratch).count, count)
+        on = f"on {count} thread" + "s" * (count > 1)
+        readers[f"graphbuild, parsing {on}"] = partial(decode, shards, count)
+        readers[f"graphbuild, staging {on}"] = partial(
+            lambda n, scratch: staged(shards, n, scratch).count, count
+        )
     times: dict[str, list[float]] = {name: [] for name in readers}
     for _ in range(args.runs):
         for name, read in readers.items():
