@@ -2,11 +2,16 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 
 from graphbuild.execute.protocol import Result, Task
 from graphbuild.execute.pulse import Cancelled, listening
 from graphbuild.progress import Progress
+
+# Polars, once imported, makes Ctrl-C restart a wait instead of ending it. So no wait is longer.
+WAIT_SECONDS = 0.2
 
 
 class Threads:
@@ -45,9 +50,18 @@ class Threads:
         try:
             shares = [1.0] * len(tasks) if costs is None else costs
             futures = [pool.submit(watched, *pair) for pair in zip(tasks, shares, strict=True)]
-            for future in as_completed(futures):
-                future.result()
+            ended: SimpleQueue[Future[Result]] = SimpleQueue()
+            for future in futures:
+                future.add_done_callback(ended.put)
+            for _ in futures:
+                _next(ended).result()
             return [future.result() for future in futures]
         finally:
             stop.set()
             pool.shutdown(cancel_futures=True)
+
+
+def _next(ended: SimpleQueue[Result]) -> Result:
+    while True:
+        with suppress(Empty):
+            return ended.get(timeout=WAIT_SECONDS)

@@ -2,13 +2,14 @@
 
 import os
 import signal
+import threading
 import time
 from functools import partial
 
 import pytest
 
 from graphbuild import InputError
-from graphbuild.execute import open_executor
+from graphbuild.execute import Threads, open_executor
 from graphbuild.execute.pulse import pulse
 from graphbuild.progress import Progress
 from tests.execute.cluster import wait_until
@@ -93,3 +94,23 @@ def test_an_error_or_ctrl_c_stops_the_running_tasks_and_is_raised(executor, tmp_
         executor.map(run, range(2))
     assert not os.listdir(tmp_path)
     assert executor.map(abs, [-1]) == [1]
+
+
+def test_ctrl_c_is_noticed_under_a_handler_that_restarts_waits():
+    ran_on = []
+
+    def run(_):
+        time.sleep(0.1)  # Until the caller waits.
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        for _ in range(2000):
+            time.sleep(0.01)
+            pulse()
+        ran_on.append(True)
+
+    signal.siginterrupt(signal.SIGINT, False)  # As importing Polars does.
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            Threads(1).map(run, [0])
+    finally:
+        signal.siginterrupt(signal.SIGINT, True)
+    assert not ran_on
