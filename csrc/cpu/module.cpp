@@ -10,9 +10,12 @@
 
 #include "best.hpp"
 #include "codes.hpp"
+#include "io/descriptor.hpp"
+#include "io/os_errors.hpp"
 #include "join.hpp"
 
 namespace nb = nanobind;
+using namespace nb::literals;
 using namespace graphbuild;
 
 namespace {
@@ -50,7 +53,30 @@ const Kernels& kernels_named(const std::string& name) {
 
 const Kernels& fastest() { return **available_kernels(); }
 
-Table table_of(nb::handle table) { return table.is_none() ? Table() : nb::cast<Table>(table.attr("native")); }
+// The kernels' view of a table, with the file and the mapping that the view points at.
+struct OwnedTable : Table {
+  OwnedTable(In<uint8_t> pages, int original, int64_t count, int64_t width, int64_t item_bytes)
+      : Table{pages.data(), -1, count, width, item_bytes}, pages_(pages), file_(original) {
+    if (mapped && pages.size() < count * row_bytes()) throw std::invalid_argument("the mapping is too small");
+    descriptor = file_;
+  }
+
+ private:
+  In<uint8_t> pages_;
+  io::Descriptor file_;
+};
+
+// A join, with the Python objects whose arrays and tables it is walking.
+struct OwnedJoin : Join {
+  using Join::Join;
+  nb::object space, tiles;
+};
+
+// Valid while the Python table lives.
+Table table_of(nb::handle table) {
+  if (table.is_none()) return {};
+  return nb::cast<const OwnedTable&>(table.attr("native"));
+}
 
 Groups groups_of(nb::handle groups) {
   return {input<int64_t>(groups.attr("nodes")), input<int64_t>(groups.attr("starts")),
@@ -101,11 +127,16 @@ class Cosines {
 void bind_join(nb::module_& m) {
   m.attr("STRIP_PAIRS") = Scorer::STRIP_PAIRS;
   nb::enum_<Join::State>(m, "State").value("ENDED", Join::ENDED).value("FULL", Join::FULL).value("PAUSED", Join::PAUSED);
-  nb::class_<Join>(m, "Join")
-      .def("__init__", [](Join* self, const std::string& isa) { new (self) Join(kernels_named(isa)); })
-      .def("start", [](Join& join, nb::handle space, nb::handle tiles) { join.start(tiles_of(space, tiles)); })
+  nb::class_<OwnedJoin>(m, "Join")
+      .def("__init__", [](OwnedJoin* self, const std::string& isa) { new (self) OwnedJoin(kernels_named(isa)); })
+      .def("start",
+           [](OwnedJoin& join, nb::object space, nb::object tiles) {
+             join.start(tiles_of(space, tiles));
+             join.space = space, join.tiles = tiles;
+           })
       .def("advance",
-           [](Join& join, nb::handle src, nb::handle dst, nb::handle weight, size_t count) {
+           [](OwnedJoin& join, nb::handle src, nb::handle dst, nb::handle weight, size_t count) {
+             if (!join.tiles) throw std::logic_error("the join is not running");
              const size_t size = nb::len(weight);
              const bool wide = nb::cast<int>(src.attr("itemsize")) == 8;
              const auto nodes = [&](nb::handle array) -> void* {
@@ -113,13 +144,18 @@ void bind_join(nb::module_& m) {
                return output<int32_t>(array, size);
              };
              EdgeBuffer out{nodes(src), nodes(dst), output<float>(weight, size), size, count, wide};
-             nb::gil_scoped_release unlocked;
-             const Join::State state = join.advance(out);
+             Join::State state;
+             {
+               nb::gil_scoped_release unlocked;
+               state = join.advance(out);
+             }
+             // An idle join must not keep tables mapped that the budget counts as released.
+             if (state == Join::ENDED) join.space.reset(), join.tiles.reset();
              return std::make_tuple(state, out.count);
            })
       .def_prop_ro("done", &Join::done)
-      .def_prop_ro("filtered", [](const Join& join) { return join.filter.pairs; })
-      .def_prop_ro("scored", [](const Join& join) { return join.scorer.pairs; })
+      .def_prop_ro("filtered", [](const OwnedJoin& join) { return join.filter.pairs; })
+      .def_prop_ro("scored", [](const OwnedJoin& join) { return join.scorer.pairs; })
       .def_ro("filter_seconds", &Join::filter_seconds)
       .def_ro("score_seconds", &Join::score_seconds);
 
@@ -165,7 +201,7 @@ void bind_codes(nb::module_& m) {
 }
 
 void bind_edges(nb::module_& m) {
-  m.def("cosines", [](const Table& rows, Nodes src, Nodes dst, nb::handle cosines) {
+  m.def("cosines", [](const OwnedTable& rows, Nodes src, Nodes dst, nb::handle cosines) {
     if (dst.size() != src.size()) throw std::invalid_argument("src and dst differ in length");
     double* out = output<double>(cosines, src.size());
     nb::gil_scoped_release unlocked;
@@ -179,7 +215,7 @@ void bind_edges(nb::module_& m) {
       .def(nb::init<size_t, size_t>())
       // `owners` ascends and names the node of each list.
       .def("offer",
-           [](Best& best, const Table& rows, In<int64_t> owners, Nodes src, Nodes dst, In<float> weights) {
+           [](Best& best, const OwnedTable& rows, In<int64_t> owners, Nodes src, Nodes dst, In<float> weights) {
              Cosines cosine(rows);
              const int64_t *begin = owners.data(), *end = begin + owners.size();
              int64_t owner = -1;
@@ -205,28 +241,20 @@ void bind_edges(nb::module_& m) {
 
 NB_MODULE(_cpu, m) {
   nb::set_leak_warnings(false);
-  nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
-    try {
-      std::rethrow_exception(thrown);
-    } catch (const std::system_error& error) {
-      PyErr_SetObject(PyExc_OSError, nb::make_tuple(error.code().value(), error.what()).ptr());
-    }
-  });
+  io::translate_os_errors();
   m.def("instruction_sets", [] {
     nb::list names;
     for (auto kernels = available_kernels(); *kernels; ++kernels) names.append((*kernels)->name);
     return names;
   });
-  nb::class_<Table>(m, "Table")
-      .def("__init__",
-           [](Table* self, uintptr_t address, int descriptor, int64_t count, int64_t width, int64_t item_bytes) {
-             new (self) Table{reinterpret_cast<const uint8_t*>(address), descriptor, count, width, item_bytes};
-           })
-      .def("put", [](const Table& table, int file, In<int64_t> indices, In<uint8_t> rows) {
+  nb::class_<OwnedTable>(m, "Table")
+      .def(nb::init<In<uint8_t>, int, int64_t, int64_t, int64_t>(), "pages"_a.none().noconvert(), "file"_a,
+           "count"_a, "width"_a, "item_bytes"_a)
+      .def("put", [](const OwnedTable& table, int file, In<int64_t> indices, In<uint8_t> rows) {
         if (rows.size() != indices.size() * table.row_bytes()) throw std::invalid_argument("wrong size");
         table.put(file, indices.data(), indices.size(), rows.data());
       }, Unlocked())
-      .def("take", [](const Table& table, In<int64_t> indices, nb::handle rows) {
+      .def("take", [](const OwnedTable& table, In<int64_t> indices, nb::handle rows) {
         uint8_t* out = output<uint8_t>(rows, indices.size() * table.row_bytes());
         nb::gil_scoped_release unlocked;
         for (size_t i = 0; i < indices.size(); ++i)

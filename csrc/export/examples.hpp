@@ -12,6 +12,7 @@
 
 #include "export/names.hpp"
 #include "export/shortlists.hpp"
+#include "io/descriptor.hpp"
 #include "io/example.hpp"
 #include "io/tfrecord.hpp"
 
@@ -172,7 +173,7 @@ class Examples {
   }
 
   std::string id_feature_;
-  int file_;
+  io::Descriptor file_;
   uint64_t stored_ = 0;
   std::vector<Place> places_;
   Buffer features_, record_;

@@ -8,6 +8,7 @@
 #include "export/components.hpp"
 #include "export/examples.hpp"
 #include "export/tsv.hpp"
+#include "io/os_errors.hpp"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -234,6 +235,7 @@ void bind_packing(nb::module_& m) {
 }  // namespace
 
 NB_MODULE(_export, m) {
+  graphbuild::io::translate_os_errors();
   bind_components(m);
   bind_adjacency(m);
   bind_names(m);

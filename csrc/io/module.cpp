@@ -9,6 +9,7 @@
 
 #include "io/copier.hpp"
 #include "io/nodes.hpp"
+#include "io/os_errors.hpp"
 #include "io/repeats.hpp"
 #include "io/survey.hpp"
 
@@ -281,6 +282,7 @@ void bind_staging(nb::module_& m) {
 }  // namespace
 
 NB_MODULE(_io, m) {
+  translate_os_errors();
   m.attr("MAX_DIMENSION") = kMaxDimension;
   m.attr("MAX_RECORD_BYTES") = kMaxRecordBytes;
   m.attr("MAX_ID_BYTES") = kMaxIdBytes;

@@ -17,6 +17,7 @@
 #include <mutex>
 
 #include "io/bytes.hpp"
+#include "io/descriptor.hpp"
 
 namespace graphbuild::io {
 
@@ -49,7 +50,7 @@ inline int reserve([[maybe_unused]] int descriptor, [[maybe_unused]] uint64_t si
 
 class SharedFile {
  public:
-  // The file has its final size, and the caller keeps it open for reading and writing.
+  // The file has its final size. It is mapped only if it is open for reading too.
   explicit SharedFile(int descriptor) : descriptor_(descriptor) {
     struct stat status;
     if (!writes_in_place(descriptor) || fstat(descriptor, &status)) return;
@@ -98,7 +99,7 @@ class SharedFile {
     return true;
   }
 
-  const int descriptor_;
+  const Descriptor descriptor_;
   char* pages_ = nullptr;
   size_t size_ = 0;
   std::mutex writing_;

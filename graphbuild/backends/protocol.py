@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
 from graphbuild.edges import Edges
+from graphbuild.lazy import lazy
 from graphbuild.vectors.table import Table
 
 TIE = 1e-12  # A pair is an edge if its float64 cosine is at least threshold - TIE.
@@ -101,7 +101,7 @@ class Planes:
     def words(self) -> int:
         return -(-self.normals.shape[1] // 32)
 
-    @cached_property
+    @lazy
     def scaled(self) -> tuple[np.ndarray, np.ndarray]:
         """The same planes in float32 with unit normals: (dim, planes) normals, and offsets."""
         normals = self.normals.reshape(-1, self.normals.shape[2])

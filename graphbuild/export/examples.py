@@ -19,7 +19,7 @@ def index_examples(
     copy: IO[bytes],
     allowance: Allowance,
 ) -> _export.Examples:
-    """The index reads from `copy`, which must stay open."""
+    """The Examples are written to `copy`, from which the index reads them."""
     examples = _export.Examples(id_feature, copy.fileno())
     total = sum(file.size for file in (*labeled, *unlabeled))
     with Progress("Reading Examples", total, "bytes") as progress:

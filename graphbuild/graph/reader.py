@@ -1,7 +1,7 @@
 """A finished graph."""
 
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +17,7 @@ from graphbuild.graph.manifest import (
     check_manifest,
     read_manifest,
 )
+from graphbuild.lazy import lazy
 from graphbuild.report.facts import facts, recall_text
 from graphbuild.report.markup import tag
 from graphbuild.storage import Folder, Location, open_folder
@@ -82,7 +83,7 @@ class Graph:
 
         return to_pyg(self, features=features, normalize=normalize, device=device)
 
-    @cached_property
+    @lazy
     def _parts(self) -> dict[str, Part]:
         parts = (Part(*(entry[key] for key in Part._fields)) for entry in self.manifest["parts"])
         return {part.name: part for part in parts}

@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 from urllib.parse import unquote
@@ -16,6 +15,7 @@ from urllib.parse import unquote
 from graphbuild.errors import GraphBuildError, InputError
 from graphbuild.execute.pulse import pulse
 from graphbuild.execute.threads import Threads
+from graphbuild.lazy import lazy
 from graphbuild.progress import log
 from graphbuild.storage.folder import Write
 from graphbuild.storage.urls import Url, redact, scrub
@@ -210,7 +210,7 @@ class RemoteFolder:
     def __reduce__(self) -> tuple[Any, ...]:
         return RemoteFolder, (self.url,)
 
-    @cached_property
+    @lazy
     def _store(self) -> Store:
         return Store(self.url)
 

@@ -5,13 +5,13 @@ import os
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from graphbuild.errors import GraphBuildError
+from graphbuild.lazy import lazy
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,21 +82,21 @@ class Table:
         """Write-only: NFS would read whole pages and write them back, over other workers' rows."""
         return open(os.open(self.path, os.O_WRONLY), "wb")
 
-    @cached_property
+    @lazy
     def native(self) -> Any:
-        """The same rows for the kernels in `graphbuild._cpu`; valid while this table lives."""
+        """The same rows for the kernels in `graphbuild._cpu`. It keeps their file and mapping."""
         from graphbuild import _cpu
 
-        address = self._mapped.ctypes.data if self.resident else 0
-        return _cpu.Table(address, self._descriptor, self.count, self.width, self.dtype.itemsize)
+        pages = self._mapped.view(np.uint8) if self.resident else None
+        return _cpu.Table(pages, self._descriptor, self.count, self.width, self.dtype.itemsize)
 
-    @cached_property
+    @lazy
     def _descriptor(self) -> int:
         descriptor = os.open(self.path, os.O_RDONLY)
         weakref.finalize(self, os.close, descriptor)
         return descriptor
 
-    @cached_property
+    @lazy
     def _mapped(self) -> np.ndarray:
         flags = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)
         pages = mmap.mmap(self._descriptor, self.nbytes, flags, mmap.PROT_READ)

@@ -43,8 +43,10 @@ class Buffer:
         return Buffer(self.address + offset, nbytes, self.owner)
 
     def on_host(self) -> np.ndarray:
-        """Pinned memory as an array, which must not outlive this buffer."""
-        return np.asarray((ctypes.c_uint8 * self.nbytes).from_address(self.address))
+        """Pinned memory as an array, which keeps that memory allocated."""
+        memory: Any = (ctypes.c_uint8 * self.nbytes).from_address(self.address)
+        memory.owner = self.owner
+        return np.asarray(memory)
 
 
 # A kernel's argument: a pointer (None is null), an int64, a float64, or a struct of those.
