@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 # Run from a checkout, the source folder hides the installed package and its compiled modules.
 __path__ = extend_path(__path__, __name__)
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from graphbuild.build import build_graph_from_config, plan

@@ -12,10 +12,8 @@ namespace graphbuild::graph {
 
 constexpr size_t kMiniblock = 32, kMiniblocks = 4, kBlock = kMiniblock * kMiniblocks;
 
-template <typename T>
-constexpr size_t delta_bound(size_t count) {
-  return 32 + (count / kBlock + 1) * (10 + kMiniblocks + kBlock * sizeof(T));
-}
+// fastparquet unpacks a wider miniblock into wrong values, and raises no error.
+constexpr int kWidest = 28;
 
 // Packs 32 values of `Width` bits, low bits first, into 4 * Width bytes.
 template <typename U, size_t Width>
@@ -38,12 +36,11 @@ constexpr auto packers(std::index_sequence<Widths...>) {
   return std::array{&pack<U, Widths>...};
 }
 
-// Writes the first `used` miniblocks of a block of differences.
+// Writes the first `used` miniblocks of a block of differences; null if one is too wide.
 template <typename T, typename U = std::make_unsigned_t<T>>
 GRAPHBUILD_INLINE uint8_t* put_block(U* deltas, size_t used, uint8_t* out) {
-  constexpr int kBits = 8 * sizeof(T);
-  static constexpr auto kPackers = packers<U>(std::make_index_sequence<kBits + 1>());
-  T low[kMiniblocks], high[kMiniblocks];
+  static constexpr auto kPackers = packers<U>(std::make_index_sequence<kWidest + 1>());
+  T base = T(deltas[0]), high[kMiniblocks];
   for (size_t m = 0; m < kMiniblocks; ++m) {
     const U* mini = deltas + m * kMiniblock;
     T least = T(mini[0]), most = least;
@@ -52,50 +49,39 @@ GRAPHBUILD_INLINE uint8_t* put_block(U* deltas, size_t used, uint8_t* out) {
       least = std::min(least, T(mini[i]));
       most = std::max(most, T(mini[i]));
     }
-    low[m] = least, high[m] = most;
-  }
-
-  // A block has one base, usually its least difference. But the step back at the end of a run
-  // would then widen all four miniblocks. The format's arithmetic wraps, so a higher base is as
-  // valid: only the miniblocks that go below it pay, with the full width.
-  auto width = [&](size_t m, T base) {
-    return low[m] < base ? kBits : bit_width(U(high[m]) - U(base));
-  };
-  T base = 0;
-  int best = kBits * kMiniblocks + 1;
-  for (const T candidate : low) {
-    int bits = 0;
-    for (size_t m = 0; m < kMiniblocks; ++m) bits += width(m, candidate);
-    base = bits < best ? candidate : base;
-    best = std::min(best, bits);
+    base = std::min(base, least), high[m] = most;
   }
 
   out = put_zigzag(out, base);
   uint8_t* widths = out;
   out = put(out, 0, kMiniblocks);
-  if (!best) return out;
   for (size_t i = 0; i < kBlock; ++i) deltas[i] -= U(base);
   for (size_t m = 0; m < used; ++m) {
-    widths[m] = uint8_t(width(m, base));
-    kPackers[widths[m]](deltas + m * kMiniblock, out);
-    out += widths[m] * kMiniblock / 8;
+    const int width = bit_width(U(high[m]) - U(base));
+    if (width > kWidest) return nullptr;
+    widths[m] = uint8_t(width);
+    kPackers[width](deltas + m * kMiniblock, out);
+    out += width * kMiniblock / 8;
   }
   return out;
 }
 
-// Encodes at least one value, in at most delta_bound(count) bytes.
+// A whole block takes fewer bytes than its values; the header and a padded last block may add this.
+constexpr size_t kDeltaSlack = 32 + 10 + kMiniblocks + kMiniblock * kWidest / 8;
+
+// Encodes at least one value. Returns null if the values lie too far apart for this encoding.
 template <typename T, typename U = std::make_unsigned_t<T>>
 GRAPHBUILD_INLINE uint8_t* put_deltas(const T* values, size_t count, uint8_t* out) {
   out = put_varint(put_varint(put_varint(out, kBlock), kMiniblocks), count);
   out = put_zigzag(out, values[0]);
   alignas(32) U deltas[kBlock];
   size_t left = count - 1;
-  for (; left >= kBlock; left -= kBlock, values += kBlock) {
+  for (; out && left >= kBlock; left -= kBlock, values += kBlock) {
     read_ahead(values, kBlock);
     for (size_t i = 0; i < kBlock; ++i) deltas[i] = U(values[i + 1]) - U(values[i]);
     out = put_block<T>(deltas, kMiniblocks, out);
   }
-  if (!left) return out;
+  if (!out || !left) return out;
   for (size_t i = 0; i < left; ++i) deltas[i] = U(values[i + 1]) - U(values[i]);
   std::fill(deltas + left, deltas + kBlock, deltas[left - 1]);
   return put_block<T>(deltas, (left + kMiniblock - 1) / kMiniblock, out);

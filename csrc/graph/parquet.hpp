@@ -1,28 +1,17 @@
 // A Parquet file of the three required columns src, dst and weight, one row group at a time.
+// It uses only encodings that every common reader decodes: deltas for the ends, plain weights.
 // The numbers of fields and enums are those of parquet.thrift.
 #pragma once
 
-#include <memory>
 #include <string_view>
 #include <vector>
 
 #include "graph/delta.hpp"
 #include "graph/thrift.hpp"
-#include "graph/weights.hpp"
 
 namespace graphbuild::graph {
 
-constexpr size_t kPageValues = size_t(1) << 16;  // A page and its planes stay in the L2 cache.
-static_assert(kPageValues <= kMaxPlane);
-
-template <typename T>
-GRAPHBUILD_INLINE uint8_t* put_values(const T* values, size_t count, uint8_t* planes, uint8_t* out) {
-  if constexpr (std::is_same_v<T, float>) {
-    return put_weights(values, count, planes, out);
-  } else {
-    return put_deltas(values, count, out);
-  }
-}
+constexpr size_t kPageValues = size_t(1) << 16;
 
 // The same source, and so the same bytes, compiled once more for wider vectors.
 #if defined(__x86_64__)
@@ -34,9 +23,8 @@ inline bool has_wide() { return false; }
 #endif
 
 template <typename T>
-GRAPHBUILD_WIDE uint8_t* put_values_wide(const T* values, size_t count, uint8_t* planes,
-                                         uint8_t* out) {
-  return put_values(values, count, planes, out);
+GRAPHBUILD_WIDE uint8_t* put_deltas_wide(const T* values, size_t count, uint8_t* out) {
+  return put_deltas(values, count, out);
 }
 
 template <typename Node>
@@ -45,9 +33,8 @@ class ParquetEncoder {
   explicit ParquetEncoder(bool portable) : wide_(!portable && has_wide()) {}
 
   static constexpr size_t row_group_bound(size_t count) {
-    const size_t values = std::min(count, kPageValues);
-    const size_t pages = 3 * kHeaderRoom + 2 * delta_bound<Node>(values) + weights_bound(values);
-    return kMagic.size() + (count + kPageValues - 1) / kPageValues * pages;
+    const size_t pages = (count + kPageValues - 1) / kPageValues;
+    return kMagic.size() + pages * (3 * kHeaderRoom + 2 * kDeltaSlack) + count * (2 * sizeof(Node) + 4);
   }
 
   // The next bytes of the file, for at least one edge. Returns how many there are.
@@ -86,14 +73,15 @@ class ParquetEncoder {
   static constexpr std::string_view kMagic = "PAR1";
   static constexpr size_t kHeaderRoom = 32, kUsualHeader = 23;
   static constexpr int kInt32 = 1, kInt64 = 2, kFloat = 4, kRequired = 0, kDataPage = 0;
-  static constexpr int kRle = 3, kDelta = 5, kSplit = 9, kUncompressed = 0, kZstd = 6;
+  static constexpr int kPlain = 0, kRle = 3, kDelta = 5, kUncompressed = 0;
 
   struct Column {
     std::string_view name;
-    int type, encoding, codec;
+    int type;
   };
   struct Chunk {
-    size_t stored, uncompressed;  // Both with the pages' headers.
+    size_t bytes;  // With the pages' headers.
+    bool plain, delta;  // The encodings of its pages.
   };
   struct Group {
     size_t rows, offset;
@@ -101,51 +89,50 @@ class ParquetEncoder {
   };
 
   static constexpr int kNode = sizeof(Node) == 4 ? kInt32 : kInt64;
-  static constexpr Column kColumns[] = {{"src", kNode, kDelta, kUncompressed},
-                                        {"dst", kNode, kDelta, kUncompressed},
-                                        {"weight", kFloat, kSplit, kZstd}};
+  static constexpr Column kColumns[] = {{"src", kNode}, {"dst", kNode}, {"weight", kFloat}};
 
   template <typename T>
   uint8_t* put_column(const T* values, size_t total, Chunk& chunk, uint8_t* out) {
-    constexpr bool kWeights = std::is_same_v<T, float>;
     // A header comes before its page but holds the page's size. So the page goes after room for
     // the last header, and is moved if this one's length differs.
     size_t room = kUsualHeader;
     for (size_t first = 0; first < total; first += kPageValues) {
       const size_t count = std::min(kPageValues, total - first);
-      uint8_t* const page = out + room;
-      const size_t stored = (wide_ ? put_values_wide(values + first, count, planes_.get(), page)
-                                   : put_values(values + first, count, planes_.get(), page)) - page;
-      const size_t uncompressed = kWeights ? 4 * count : stored;
+      uint8_t *const page = out + room, *end = nullptr;
+      if constexpr (std::is_integral_v<T>)
+        end = wide_ ? put_deltas_wide(values + first, count, page) : put_deltas(values + first, count, page);
+      const size_t size = end ? end - page : count * sizeof(T);
+      if (!end) std::memcpy(page, values + first, size);
+      (end ? chunk.delta : chunk.plain) = true;
       Thrift header;
-      header.i32(1, kDataPage).i32(2, uncompressed).i32(3, stored).begin(5);
-      header.i32(1, count).i32(2, kWeights ? kSplit : kDelta).i32(3, kRle).i32(4, kRle).end().end();
-      if (room != header.bytes.size()) std::memmove(out + header.bytes.size(), page, stored);
+      header.i32(1, kDataPage).i32(2, size).i32(3, size).begin(5);
+      header.i32(1, count).i32(2, end ? kDelta : kPlain).i32(3, kRle).i32(4, kRle).end().end();
+      if (room != header.bytes.size()) std::memmove(out + header.bytes.size(), page, size);
       room = header.bytes.size();
-      out = std::copy(header.bytes.begin(), header.bytes.end(), out) + stored;
-      chunk.stored += header.bytes.size() + stored;
-      chunk.uncompressed += header.bytes.size() + uncompressed;
+      out = std::copy(header.bytes.begin(), header.bytes.end(), out) + size;
+      chunk.bytes += room + size;
     }
     return out;
   }
 
   static void describe(const Group& group, Thrift& file) {
-    size_t offset = group.offset, uncompressed = 0;
+    size_t offset = group.offset;
     file.begin(0).list(1, Thrift::kStruct, 3);
     for (size_t c = 0; c < 3; ++c) {
       const auto& [column, chunk] = std::pair(kColumns[c], group.chunks[c]);
       file.begin(0).i64(2, 0).begin(3).i32(1, column.type);
-      file.list(2, Thrift::kI32, 2).i32(0, kRle).i32(0, column.encoding);
-      file.list(3, Thrift::kText, 1).text(0, column.name).i32(4, column.codec).i64(5, group.rows);
-      file.i64(6, chunk.uncompressed).i64(7, chunk.stored).i64(9, offset).end().end();
-      offset += chunk.stored, uncompressed += chunk.uncompressed;
+      file.list(2, Thrift::kI32, 1 + chunk.plain + chunk.delta).i32(0, kRle);
+      if (chunk.plain) file.i32(0, kPlain);
+      if (chunk.delta) file.i32(0, kDelta);
+      file.list(3, Thrift::kText, 1).text(0, column.name).i32(4, kUncompressed).i64(5, group.rows);
+      file.i64(6, chunk.bytes).i64(7, chunk.bytes).i64(9, offset).end().end();
+      offset += chunk.bytes;
     }
-    file.i64(2, uncompressed).i64(3, group.rows);
+    file.i64(2, offset - group.offset).i64(3, group.rows);
     file.i64(5, group.offset).i64(6, offset - group.offset).end();
   }
 
   const bool wide_;
-  const std::unique_ptr<uint8_t[]> planes_{new uint8_t[4 * kPageValues]};
   std::vector<Group> groups_;
   size_t size_ = 0;
 };

@@ -3,10 +3,9 @@
 import numpy as np
 
 from graphbuild.edges import Edges
-from graphbuild.graph.encoding import Encoder
 
 PART_OVERHEAD = 450  # Bytes for each part: its headers, its footer and its entry in the manifest.
-_PAGE = 1 << 16
+WEIGHT_BYTES = 4
 _RUNS = 8  # A node's edges are written in about this many runs.
 
 
@@ -22,12 +21,4 @@ def bytes_per_edge(sample: Edges, degrees: np.ndarray, counts: np.ndarray) -> fl
     run = np.maximum(1, degrees / _RUNS)
     swept = np.log2(1 + span / np.minimum(run, 256)) + 2
     fixed = np.log2(1 + span) * np.minimum(0.8, 32 / run)
-    return float(np.average(swept + fixed, weights=counts)) / 8 + _weight_bytes(sample.weight)
-
-
-def _weight_bytes(weights: np.ndarray) -> float:
-    sizes: list[int] = []
-    nodes = np.zeros(_PAGE, np.int32)
-    page = Edges(nodes, nodes, np.resize(weights.astype(np.float32), _PAGE))
-    Encoder(lambda data: sizes.append(len(data)), nodes.dtype).add(page)
-    return sum(sizes) / _PAGE
+    return float(np.average(swept + fixed, weights=counts)) / 8 + WEIGHT_BYTES

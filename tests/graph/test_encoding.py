@@ -1,4 +1,4 @@
-"""The native encoder against three readers that share no code with it, or with each other."""
+"""The native encoder against four readers that share no code with it, or with each other."""
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -8,17 +8,18 @@ from graphbuild import _graph
 from graphbuild.edges import Edges
 from graphbuild.graph import encoding
 
-# Around a miniblock, a block, the shortest packed plane, and a page.
-COUNTS = [1, 2, 32, 33, 34, 128, 129, 130, 1023, 1024, 1025, 1027, 65_535, 65_536, 65_537, 140_001]
+# Around a miniblock, a block and a page.
+COUNTS = [1, 2, 32, 33, 34, 128, 129, 130, 257, 1027, 65_535, 65_536, 65_537, 140_001]
 
 
 def node_columns(rng, count, dtype):
     top = np.iinfo(dtype)
     yield np.full(count, 7)
+    yield rng.choice([0, top.max], count)
     yield np.arange(count)
     yield np.repeat(rng.integers(0, 10**6, count // 50 + 1), 50)[:count]
     yield np.cumsum(rng.integers(0, 900, count)) % 100_003
-    yield rng.choice([0, top.max], count)
+    yield np.where(np.arange(count) == count - 1, top.max, np.arange(count))  # One plain page.
     yield rng.integers(top.min, top.max, count, endpoint=True)
 
 
@@ -26,7 +27,7 @@ def weight_columns(rng, count):
     yield np.ones(count)
     yield rng.uniform(-1, 1, count)
     yield rng.choice([0.0, -0.0, 1e-45, -1, 1], count)
-    for low in (0.5, 0.8, 0.95):
+    for low in (0.5, 0.8, 0.9, 0.95):
         yield rng.uniform(low, 1, count)
 
 
@@ -51,6 +52,15 @@ def by_polars(path):
     return [column.to_numpy() for column in pytest.importorskip("polars").read_parquet(path)]
 
 
+def by_fastparquet(path):
+    with open(path, "rb") as file:
+        frame = pytest.importorskip("fastparquet").ParquetFile(file).to_pandas()
+    return [frame[name].to_numpy() for name in frame]
+
+
+READERS = [by_arrow, by_duckdb, by_polars, by_fastparquet]
+
+
 def assert_same_bits(columns, batches):
     for column, pieces in zip(columns, zip(*batches, strict=True), strict=True):
         wanted = np.concatenate(pieces)
@@ -66,24 +76,20 @@ def varied_batches(dtype):
             yield Edges(src, dst, weight.astype(np.float32))
 
 
-@pytest.mark.parametrize("read", [by_arrow, by_duckdb, by_polars])
+@pytest.mark.parametrize("read", READERS)
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])
 def test_every_value_is_read_back_bit_for_bit(tmp_path, read, dtype):
     batches = list(varied_batches(dtype))
     assert_same_bits(read(written(tmp_path / "part.parquet", batches, dtype)), batches)
 
 
-@pytest.mark.parametrize("read", [by_arrow, by_duckdb, by_polars])
+@pytest.mark.parametrize("read", READERS)
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])
-def test_steps_of_every_width_and_planes_of_every_range_are_read_back(tmp_path, read, dtype):
+def test_steps_of_every_width_are_read_back(tmp_path, read, dtype):
     rng, batches = np.random.default_rng(1), []
     for width in range(8 * np.dtype(dtype).itemsize - 1):
         nodes = rng.integers(0, 2**width, 1100, dtype, endpoint=True)
-        for _ in range(8):
-            low, high = np.sort(rng.integers(0, 140, (2, 4)), axis=0)
-            planes = rng.integers(low, high, (len(nodes), 4), endpoint=True).astype(np.uint8)
-            planes[:, 3] %= 64  # No NaN, whose bits a reader need not keep.
-            batches.append(Edges(nodes, np.sort(nodes), planes.view(np.float32).ravel()))
+        batches.append(Edges(nodes, np.sort(nodes), rng.random(len(nodes), np.float32)))
     assert_same_bits(read(written(tmp_path / "part.parquet", batches, dtype)), batches)
 
 
