@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 
 from benchmarks.machine import machine
 from benchmarks.process import measured
-from graphbuild import Graph, budget, open_graph
+from graphbuild import Graph, limits, open_graph
 from graphbuild.config import memory_bytes
 from graphbuild.graph.reader import part_names, read_part
 from graphbuild.units import human_bytes
@@ -74,7 +74,7 @@ def main() -> int:
     parser.add_argument("--jobs", nargs="+", choices=JOBS, default=["groups", "csr"])
     args = parser.parse_args()
     graph, limit, peaks = open_graph(args.graph), memory_bytes(args.memory) or 0, []
-    print(machine(budget.default_threads()))
+    print(machine(limits.default_threads()))
     print(f"{graph.num_nodes:,} nodes, {graph.num_edges:,} edges, --memory {args.memory}\n")
     print("| Command | Seconds | Peak memory | Output |\n|---|---|---|---|")
     for job in args.jobs:

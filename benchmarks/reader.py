@@ -23,12 +23,13 @@ import numpy as np
 from benchmarks.datasets import DATASETS
 from benchmarks.figures import table
 from benchmarks.machine import machine
-from graphbuild.budget import default_threads
 from graphbuild.execute.threads import Threads
+from graphbuild.limits import default_threads
 from graphbuild.sources import plain
 from graphbuild.sources.options import ReadOptions
 from graphbuild.sources.resolve import resolve
 from graphbuild.sources.rules import find_layout
+from graphbuild.vectors.lanes import ReadingMemory
 from graphbuild.vectors.schedule import survey
 from graphbuild.vectors.shared_file import SharedFile
 from graphbuild.vectors.stage import stage
@@ -66,7 +67,10 @@ def parse(shards: Path, dim: int, parallel: bool, scratch: Path) -> int:
 def decode(shards: Path, threads: int, scratch: Path) -> int:
     """Staging's own decoder, with each thread's batches overwriting one another."""
     sources, options, pool = resolve(shards), ReadOptions(), Threads(threads)
-    layout, (items,) = find_layout(sources, options), survey([sources], options, pool)
+    layout, (items,) = (
+        find_layout(sources, options),
+        survey([sources], options, ReadingMemory(pool, 2**31, None)),
+    )
     room = max(BATCH, *(span.records or 0 for _, _, span in items))
 
     def lane(number: int) -> int:

@@ -25,11 +25,11 @@ import pyarrow.parquet as pq
 from benchmarks.figures import table
 from benchmarks.machine import machine
 from graphbuild import open_graph
-from graphbuild.budget import default_threads
 from graphbuild.edges import Edges
 from graphbuild.execute import Threads
 from graphbuild.graph.encoding import Encoder
 from graphbuild.graph.parts import Parts
+from graphbuild.limits import default_threads
 from graphbuild.storage import open_folder
 
 _DELTA = {"src": "DELTA_BINARY_PACKED", "dst": "DELTA_BINARY_PACKED"}

@@ -1,15 +1,14 @@
 """How many threads and how much memory a build may use, and what it spends them on."""
 
+import ctypes
 import math
-import os
-from collections.abc import Iterator
+import sys
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import pairwise
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from graphbuild.errors import InputError
+from graphbuild.limits import machine_memory
 from graphbuild.units import human_bytes
 
 if TYPE_CHECKING:
@@ -21,62 +20,24 @@ PER_THREAD = 80_000_000  # A block of unit rows, one tile, two batches and the e
 PER_NODE = 24  # The order of the nodes, its inverse, their cells and their crowding.
 PER_SORTED_NODE = 40  # Held only while the nodes are sorted or sampled.
 PER_THREAD_NODE = 8  # Under LSH a thread may hold the members of a bucket with every node in it.
-CGROUPS = Path("/sys/fs/cgroup")
-
-
-def _cgroup_values(controller: str, name: str) -> Iterator[list[str]]:
-    """The words of a control file in this process's cgroup and in each one above it."""
-    try:
-        lines = Path("/proc/self/cgroup").read_text().splitlines()
-    except OSError:
-        return
-    for _, controllers, group in (line.split(":", 2) for line in lines):
-        if controller not in controllers.split(","):
-            continue
-        inside = Path(group.lstrip("/"))
-        for folder in (inside, *inside.parents):
-            try:
-                yield (CGROUPS / controller / folder / name).read_text().split()
-            except OSError:
-                continue
-
-
-def default_threads() -> int:
-    """The cores that this process may use."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    old = zip(
-        *(_cgroup_values("cpu", f"cpu.cfs_{x}_us") for x in ("quota", "period")), strict=False
-    )
-    quotas = [*_cgroup_values("", "cpu.max"), *(quota + period for quota, period in old)]
-    shares = [math.ceil(int(quota) / int(period)) for quota, period in quotas if quota.isdigit()]
-    return max(1, min([cores or 1, *shares]))
-
-
-def machine_memory() -> int:
-    """The machine's memory, or the container's limit if that is less."""
-    limits = [*_cgroup_values("", "memory.max"), *_cgroup_values("memory", "memory.limit_in_bytes")]
-    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return min([physical, *(int(words[0]) for words in limits if words[0].isdigit())])
-
-
-def available_memory() -> int:
-    """What this process could still take, counting cache that the system would give up."""
-    free = [machine_memory()]
-    with suppress(OSError, KeyError):
-        words = Path("/proc/meminfo").read_text().split()
-        free.append(1024 * int(dict(pairwise(words))["MemAvailable:"]))
-    for controller, limit, used in (("", "max", "anon"), ("memory", "limit_in_bytes", "total_rss")):
-        limits = _cgroup_values(controller, f"memory.{limit}")
-        for (most,), words in zip(limits, _cgroup_values(controller, "memory.stat"), strict=False):
-            if most.isdigit():
-                free.append(int(most) - int(dict(pairwise(words)).get(used, 0)))
-    return max(0, min(free))
 
 
 def default_memory() -> int:
     """Half of the machine, so that the page cache and the caller keep the rest."""
     machine = machine_memory()
     return max(machine // 2, min(machine, 2 * (BASE + PER_THREAD)))
+
+
+def release_memory() -> None:
+    """Hands back what the allocators have kept of freed memory, which would stay resident."""
+    if arrow := sys.modules.get("pyarrow"):
+        arrow.default_memory_pool().release_unused()
+    with suppress(AttributeError):  # Only glibc has it.
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def advice(memory: int) -> str:
+    return f"Try --memory {math.ceil(memory / 1e8) * 100}MB."
 
 
 @dataclass
@@ -88,25 +49,29 @@ class Budget:
     fixed: int
     sorting: int = 0  # The part of `fixed` that one sort of all nodes takes.
     mapped: int = 0
+    reached: int = 0  # The peak of a stage that is over.
 
     @classmethod
     def plan(
         cls, memory: int, threads: int, gpu: bool, nodes: int = 0, dim: int = 0, planes: int = 0
     ) -> "Budget":
         """With as many of `threads` as fit. `planes` is LSH's splits times rounds."""
-        sorting = nodes * PER_SORTED_NODE
-        base = BASE + gpu * GPU_BASE + nodes * PER_NODE + sorting
-        base += 32 * dim * min(dim, 2048 if dim <= 2048 else 640) + 12 * dim * planes
-        each = PER_THREAD + nodes * PER_THREAD_NODE * bool(planes)
+        base, each = cls.needs(gpu, nodes, dim, planes)
         if memory < base + each:
             needs = f"{nodes:,} nodes of dimension {dim:,} need" if nodes else "a build needs"
-            enough = math.ceil((base + each) / 1e8) * 100
             raise InputError(
                 f"A memory budget of {human_bytes(memory)} is too small: {needs} at least "
-                f"{human_bytes(base + each)}. Try --memory {enough}MB."
+                f"{human_bytes(base + each)}. {advice(base + each)}"
             )
         threads = min(threads, (memory - base) // each)
-        return cls(memory, threads, base + threads * each, sorting)
+        return cls(memory, threads, base + threads * each, nodes * PER_SORTED_NODE)
+
+    @staticmethod
+    def needs(gpu: bool, nodes: int = 0, dim: int = 0, planes: int = 0) -> tuple[int, int]:
+        """The memory for the process, and for each of its threads."""
+        base = BASE + gpu * GPU_BASE + nodes * (PER_NODE + PER_SORTED_NODE)
+        base += 32 * dim * min(dim, 2048 if dim <= 2048 else 640) + 12 * dim * planes
+        return base, PER_THREAD + nodes * PER_THREAD_NODE * bool(planes)
 
     @property
     def working(self) -> int:

@@ -5,7 +5,6 @@ from typing import Any
 
 from graphbuild import summary
 from graphbuild.config import GraphBuilderConfig, checked
-from graphbuild.graph.parts import Parts
 from graphbuild.graph.reader import Graph
 from graphbuild.outputs import Writer, check_disk, open_writer, scratch_folder
 from graphbuild.planning.choice import choose_plan
@@ -19,6 +18,7 @@ from graphbuild.reading import read_inputs
 from graphbuild.resources import Site, open_site
 from graphbuild.search.finding import find
 from graphbuild.search.state import State
+from graphbuild.search.threshold import Found
 from graphbuild.storage import Location
 from graphbuild.vectors.staged import Vectors
 
@@ -50,16 +50,17 @@ def plan(embedding_files: Any, graph_builder_config: Any = None) -> Forecast:
 
 def build(inputs: Any, writer: Writer, config: GraphBuilderConfig) -> Graph:
     with open_site(config, writer.scratch, writer.witness()) as site:
-        vectors, site = read_inputs(inputs, config, site)
+        vectors, site = read_inputs(inputs, config, site, writer.file)
         if finished := writer.begin(vectors, summary.settings(config)):
             return finished
-        parts, facts = _search(vectors, writer, config, site)
-    return writer.commit(vectors, parts, facts | {"settings": summary.settings(config)})
+        found, facts = _search(vectors, writer, config, site)
+    facts["settings"] = summary.settings(config)
+    return writer.commit(vectors, found.parts, found.done, facts)
 
 
 def _search(
     vectors: Vectors, writer: Writer, config: GraphBuilderConfig, site: Site
-) -> tuple[Parts, dict[str, Any]]:
+) -> tuple[Found, dict[str, Any]]:
     """Whatever this maps into memory is released when it returns."""
     goal = Goal.of(config)
     survey = survey_vectors(vectors, goal, site, writer.load("survey"))
@@ -70,4 +71,4 @@ def _search(
     if config.check_disk:
         check_disk(forecast, scratch, writer, state.parts(plan))
     found, kernel_seconds = find(plan, survey, goal, site, state)
-    return found.parts, summary.summarise(survey, forecast, found, site, kernel_seconds)
+    return found, summary.summarise(survey, forecast, found, site, kernel_seconds)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from graphbuild.config import GraphBuilderConfig, memory_bytes
 from graphbuild.errors import GraphBuildError, InputError
 from graphbuild.graph.parts import Parts
+from graphbuild.graph.scratch import making_scratch
 from graphbuild.graph.writer import GraphWriter
 from graphbuild.planning.forecast import Forecast
 from graphbuild.storage import Location, is_url, local_path
@@ -45,13 +46,9 @@ def open_writer(output: Location, config: GraphBuilderConfig) -> Writer:
 def scratch_folder(config: GraphBuilderConfig) -> Iterator[Path]:
     """For a command with no output folder to work in."""
     parent = local_path(config.scratch) if config.scratch else Path(tempfile.gettempdir())
-    try:
+    with making_scratch(parent):
         parent.mkdir(parents=True, exist_ok=True)
         folder = tempfile.TemporaryDirectory(prefix="graphbuild-", dir=parent)
-    except OSError as error:
-        raise InputError(
-            f"{parent}: cannot write there ({error.strerror}). Choose another --scratch folder."
-        ) from error
     with folder as name:
         yield Path(name).absolute()
 

@@ -139,7 +139,11 @@ class _Display:
             if len(self.stages) == 1:
                 self.idle, self.last_line = threading.Event(), time.monotonic()
                 name = "graphbuild-progress"
-                threading.Thread(target=self.run, args=(self.idle,), name=name, daemon=True).start()
+                ticker = threading.Thread(
+                    target=self.run, args=(self.idle,), name=name, daemon=True
+                )
+                with suppress(RuntimeError):  # With no thread to spare, progress is not drawn.
+                    ticker.start()
 
     def remove(self, stage: Progress, finished: bool) -> None:
         with self.lock, suppress(OSError, ValueError):  # A closed stderr must not fail a build.

@@ -2,25 +2,50 @@
 
 from typing import Any
 
+from graphbuild.budget import Budget, advice
 from graphbuild.config import GraphBuilderConfig
+from graphbuild.errors import InputError
+from graphbuild.own_files import OwnFiles, is_text
 from graphbuild.planning.goal import Goal
 from graphbuild.resources import Site
 from graphbuild.sources.options import ReadOptions
 from graphbuild.sources.resolve import resolve
+from graphbuild.storage import Location
+from graphbuild.units import human_bytes
+from graphbuild.vectors.lanes import LargeInput
 from graphbuild.vectors.stage import stage
 from graphbuild.vectors.staged import Vectors
 
+WIDEST_USUAL = 2048  # Advice that comes before the dimension is known allows for this one.
 
-def read_inputs(inputs: Any, config: GraphBuilderConfig, site: Site) -> tuple[Vectors, Site]:
-    """The vectors, and the site with its budget fitted to their number."""
+
+def read_inputs(
+    inputs: Any, config: GraphBuilderConfig, site: Site, tsv: Location | None = None
+) -> tuple[Vectors, Site]:
+    """The vectors, and the site with its budget fitted to their number.
+
+    `tsv` is the command's output if that is a file, which may lie among the inputs.
+    """
     options = ReadOptions(
         config.id_feature_name,
         config.embedding_feature_name,
         config.on_duplicate_id,
         config.on_bad_record,
     )
+    budget, goal, is_ours = site.budget, Goal.of(config), OwnFiles(tsv, is_text)
+    base = budget.fixed - budget.working
     with site.clock("read"):
-        sides = resolve(inputs), None if config.against is None else resolve(config.against)
-        where = (site.folder, site.executor)
-        vectors = stage(*sides, options, *where, center=config.center, memory=site.budget.working)
-    return vectors, site.sized(vectors.count, vectors.dim, Goal.of(config).planes(vectors.dim))
+        against = None if config.against is None else resolve(config.against, is_ours)
+        where = (resolve(inputs, is_ours), against, options, site.folder, site.executor)
+        try:
+            most = budget.memory - base
+            vectors = stage(*where, center=config.center, memory=budget.working, most=most)
+        except LargeInput as error:
+            later = Budget.needs(site.on_gpu, error.rows, WIDEST_USUAL, goal.planes(WIDEST_USUAL))
+            raise InputError(
+                f"A memory budget of {human_bytes(budget.memory)} is too small: {error}. "
+                + advice(max(base + error.need, sum(later)))
+            ) from None
+    site = site.sized(vectors.count, vectors.dim, goal.planes(vectors.dim))
+    site.budget.reached = base + vectors.memory
+    return vectors, site

@@ -6,13 +6,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from threadpoolctl import threadpool_limits
-
 from graphbuild.backends import open_backend
-from graphbuild.budget import GPU_BASE, Budget, default_memory, default_threads
+from graphbuild.budget import GPU_BASE, Budget, default_memory
 from graphbuild.config import GraphBuilderConfig, memory_bytes
 from graphbuild.errors import InputError
 from graphbuild.execute import Executor, Threads, local_workers, open_executor
+from graphbuild.execute.blas import single_threaded_blas
+from graphbuild.limits import default_threads
 from graphbuild.progress import log
 from graphbuild.units import human_bytes
 
@@ -75,8 +75,7 @@ def open_site(
     name = f"{backend.kind} ({backend.name})" if backend else f"{device} (Dask workers)"
     budget = Budget.plan(memory, threads, on_gpu)
     cluster = (config.scheduler, config.workers, budget.threads, device, folder, witness)
-    # Our own threads call BLAS, whose threads would only get in their way.
-    with threadpool_limits(1, "blas"), open_executor(*cluster) as executor:
+    with single_threaded_blas(), open_executor(*cluster) as executor:
         if executor.memory and executor.memory < memory:  # Dask would pause a worker for good.
             if config.memory:
                 log.warning(

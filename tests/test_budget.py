@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 
-from graphbuild import InputError, budget
+from graphbuild import InputError, budget, limits
 
 MEASURED = """
 import sys
@@ -60,12 +60,12 @@ def test_a_tight_budget_runs_fewer_threads():
 
 @linux
 def test_defaults_respect_a_containers_limits(tmp_path, monkeypatch):
-    limits = {
+    files = {
         ("", "cpu.max"): [["max", "100000"], ["50000", "100000"]],
         ("", "memory.max"): [["1000000000"], ["max"]],
         ("", "memory.stat"): [["anon", "300000000", "file", "600000000"]],
     }
-    monkeypatch.setattr(budget, "_cgroup_values", lambda *name: limits.get(name, []))
-    assert budget.default_threads() == 1
+    monkeypatch.setattr(limits, "_cgroup_values", lambda *name: files.get(name, []))
+    assert limits.default_threads() == 1
     assert budget.default_memory() == 500_000_000
-    assert budget.available_memory() == 700_000_000
+    assert limits.available_memory() == 700_000_000

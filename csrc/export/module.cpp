@@ -109,6 +109,7 @@ void bind_names(nb::module_& m) {
       .def_prop_ro("nbytes", &Names::bytes)
       .def_prop_ro("shortest", &Names::shortest)
       .def_prop_ro("longest", &Names::longest)
+      .def("reserve", &Names::reserve)
       .def("count_shared", &Names::count_shared)
       .def("append_integers", [](Names& names, In<int64_t> ids) {
         for (size_t i = 0; i < ids.size(); ++i) names.append(Decimal(ids.data()[i]));

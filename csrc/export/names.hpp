@@ -24,6 +24,8 @@ class Names {
     return {text_.data() + ends_[i], size_t(ends_[i + 1] - ends_[i])};
   }
 
+  void reserve(size_t count, size_t bytes) { ends_.reserve(count + 1), text_.reserve(bytes); }
+
   void append(std::string_view name) {
     text_.append(name);
     ends_.push_back(text_.size());
@@ -53,13 +55,15 @@ class Names {
 
   // How many of the names from `split` on also come before it.
   size_t count_shared(size_t split) const {
-    const bool few_before = 2 * split < size();
-    Names fewer;
-    for (size_t i = 0; i < size(); ++i)
-      if ((i < split) == few_before) fewer.intern((*this)[i]);
+    std::vector<int32_t> before(split);
+    std::iota(before.begin(), before.end(), 0);
+    std::sort(before.begin(), before.end(), [this](int32_t a, int32_t b) { return (*this)[a] < (*this)[b]; });
     size_t shared = 0;
-    for (size_t i = 0; i < size(); ++i)
-      shared += (i < split) != few_before && fewer.find((*this)[i]) >= 0;
+    for (size_t i = split; i < size(); ++i) {
+      const auto at = std::lower_bound(before.begin(), before.end(), (*this)[i],
+                                       [this](int32_t a, std::string_view name) { return (*this)[a] < name; });
+      shared += at != before.end() && (*this)[*at] == (*this)[i];
+    }
     return shared;
   }
 

@@ -8,12 +8,12 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from graphbuild.cli import building, demo, doctor, exporting, inspecting
 from graphbuild.cli.command import Outcome, parse
-from graphbuild.errors import GraphBuildError, InputError
+from graphbuild.errors import GraphBuildError, InputError, raise_if_exhausted
 from graphbuild.progress import log, showing
 
 COMMANDS = (
@@ -35,12 +35,29 @@ def main(argv: Sequence[str] | None = None) -> int:
     if "numpy" not in sys.modules:
         # We thread over tasks ourselves; OpenBLAS's own pool would only spin beside them.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    command = None
+    return run(lambda: _run(sys.argv[1:] if argv is None else argv))
+
+
+def _run(argv: Sequence[str]) -> int:
+    command, args = parse(COMMANDS, argv)
     try:
-        command, args = parse(COMMANDS, sys.argv[1:] if argv is None else argv)
         with _own_process(), showing(not args.quiet):
             outcome = command.run(args)
         return _print(outcome, args.json)
+    except KeyboardInterrupt:
+        resume = " Run the same command to carry on." if command is building.BUILD else ""
+        return _fail(1, f"Stopped.{resume}")
+
+
+def run(program: Callable[[], int]) -> int:
+    """A program's exit status, with one message on stderr for each error that it may meet."""
+    _open_standard_streams()
+    try:
+        try:
+            return program()
+        except (OSError, RuntimeError, ImportError) as error:
+            raise_if_exhausted(error)
+            raise
     except InputError as error:
         return _fail(2, f"Error: {error}")
     except GraphBuildError as error:
@@ -50,10 +67,22 @@ def main(argv: Sequence[str] | None = None) -> int:
     except ImportError as error:
         return _fail(1, f"Error: a package does not load ({error}). Run `graphbuild doctor`.")
     except MemoryError:
-        return _fail(1, "Error: out of memory. Set --memory to less than this machine has free.")
+        return _fail(
+            1,
+            "Error: out of memory. Set --memory to less than this machine has free, or raise the "
+            "limit on address space (ulimit -v).",
+        )
     except KeyboardInterrupt:
-        resume = " Run the same command to carry on." if command is building.BUILD else ""
-        return _fail(1, f"Stopped.{resume}")
+        return _fail(1, "Stopped.")
+
+
+def _open_standard_streams() -> None:
+    """A closed stream's number would go to the next file opened, and messages into that file."""
+    while (number := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(number, True)
+    os.close(number)
+    if sys.stderr is None:  # `print` would take None for stdout.
+        sys.stderr = open(os.devnull, "w")  # noqa: SIM115
 
 
 @contextmanager

@@ -64,7 +64,8 @@ def _clashes() -> list[str]:
 def _machine() -> tuple[dict[str, Any], list[tuple[str, str]]]:
     from graphbuild.backends import open_backend
     from graphbuild.backends.cpu import instruction_sets
-    from graphbuild.budget import default_memory, default_threads
+    from graphbuild.budget import default_memory
+    from graphbuild.limits import default_threads
 
     data: dict[str, Any] = {
         "instruction_set": open_backend("cpu").name,

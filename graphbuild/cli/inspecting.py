@@ -42,10 +42,10 @@ def _verify(args: argparse.Namespace) -> Outcome:
     config = options.config_from(args)
     if args.against and not args.inputs:
         raise InputError("--against names the second set, so it needs --inputs for the first.")
-    from graphbuild.budget import default_threads
     from graphbuild.execute.threads import Threads
     from graphbuild.graph.reader import open_graph
     from graphbuild.graph.verify import verify_stored
+    from graphbuild.limits import default_threads
 
     graph = open_graph(args.graph)
     verify_stored(graph, Threads(config.threads or default_threads()))

@@ -6,6 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
+from graphbuild.errors import starting_threads
 from graphbuild.execute.protocol import Result, Task
 from graphbuild.execute.pulse import Cancelled, listening
 from graphbuild.progress import Progress
@@ -49,7 +50,8 @@ class Threads:
         pool = ThreadPoolExecutor(self.slots, "graphbuild")
         try:
             shares = [1.0] * len(tasks) if costs is None else costs
-            futures = [pool.submit(watched, *pair) for pair in zip(tasks, shares, strict=True)]
+            with starting_threads():
+                futures = [pool.submit(watched, *pair) for pair in zip(tasks, shares, strict=True)]
             ended: SimpleQueue[Future[Result]] = SimpleQueue()
             for future in futures:
                 future.add_done_callback(ended.put)

@@ -50,6 +50,14 @@ def count_entries(graph: Graph, normalize: bool) -> int:
     return 2 * graph.num_edges + (graph.num_nodes if normalize else 0)
 
 
+def sorting_bytes(graph: Graph) -> int:
+    """Memory that is enough whatever the degrees, which are not known before the first pass."""
+    widest = min(graph.num_nodes, graph.num_edges + 1)
+    bands = count_entries(graph, True) // (SCAN_BYTES // _SORT_BYTES) + graph.num_nodes // BAND_ROWS
+    hands = (bands + 2) * _HAND_ENTRIES[0] * SPILL_BYTES
+    return _NODE_BYTES * graph.num_nodes + SCAN_BYTES + 2 * widest * _SORT_BYTES + hands
+
+
 class Adjacency:
     """The symmetric matrix A of a graph, or with `normalize` D^-1/2 (A + I) D^-1/2."""
 

@@ -1,11 +1,14 @@
-"""The array layouts of a sorted adjacency matrix: CSR, PyTorch Geometric's and GraphBolt's."""
+"""The array layouts of a sorted adjacency matrix: CSR, PyTorch Geometric's and GraphBolt's.
+
+Each writer returns the sizes of its files.
+"""
 
 from pathlib import Path
 
 import numpy as np
 
 from graphbuild.export.adjacency import Adjacency, Band
-from graphbuild.export.npy_file import NpyFile
+from graphbuild.export.npy_file import NpyFile, sizes_of
 
 GRAPHBOLT_METADATA = """\
 dataset_name: graphbuild
@@ -36,9 +39,10 @@ GRAPHBOLT_FEATURES = """\
 """
 
 
-def write_csr(matrix: Adjacency, folder: Path, scratch: Path) -> None:
+def write_csr(matrix: Adjacency, folder: Path, scratch: Path) -> dict[Path, int]:
     entries = int(matrix.indptr[-1])
-    NpyFile(folder / "indptr.npy", np.int64, matrix.indptr.shape).write(0, matrix.indptr)
+    indptr = NpyFile(folder / "indptr.npy", np.int64, matrix.indptr.shape)
+    indptr.write(0, matrix.indptr)
     indices = NpyFile(folder / "indices.npy", np.int32, (entries,))
     weights = NpyFile(folder / "weights.npy", np.float32, (entries,))
 
@@ -47,9 +51,10 @@ def write_csr(matrix: Adjacency, folder: Path, scratch: Path) -> None:
         weights.write(band.start, band.weights)
 
     matrix.sort(scratch, write)
+    return sizes_of(indptr, indices, weights)
 
 
-def write_pyg(matrix: Adjacency, folder: Path, scratch: Path) -> None:
+def write_pyg(matrix: Adjacency, folder: Path, scratch: Path) -> dict[Path, int]:
     """Sorted by (source, target), which is what PyG calls coalesced."""
     entries = int(matrix.indptr[-1])
     index = NpyFile(folder / "edge_index.npy", np.int64, (2, entries))
@@ -61,9 +66,10 @@ def write_pyg(matrix: Adjacency, folder: Path, scratch: Path) -> None:
         weights.write(band.start, band.weights)
 
     matrix.sort(scratch, write)
+    return sizes_of(index, weights)
 
 
-def write_graphbolt(matrix: Adjacency, folder: Path, scratch: Path) -> None:
+def write_graphbolt(matrix: Adjacency, folder: Path, scratch: Path) -> dict[Path, int]:
     """Sorted by (target, source): GraphBolt puts the edges in that order but not their weights."""
     entries = int(matrix.indptr[-1])
     edges = NpyFile(folder / "edges.npy", np.int32 if entries < 2**31 else np.int64, (2, entries))
@@ -78,4 +84,5 @@ def write_graphbolt(matrix: Adjacency, folder: Path, scratch: Path) -> None:
     metadata = GRAPHBOLT_METADATA.format(nodes=len(matrix.indptr) - 1)
     if (folder / "feat.npy").exists():
         metadata += GRAPHBOLT_FEATURES
-    (folder / "metadata.yaml").write_text(metadata)
+    path = folder / "metadata.yaml"
+    return sizes_of(edges, weights) | {path: path.write_bytes(metadata.encode())}

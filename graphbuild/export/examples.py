@@ -1,6 +1,6 @@
 """Copies Examples to one scratch file and indexes them by ID, so that none stays in memory."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import IO
 
 from graphbuild import _export
@@ -12,21 +12,37 @@ from graphbuild.sources.file import File, unreadable
 from graphbuild.sources.inflate import DamagedStream, chunks
 
 
+def held_bytes(examples: _export.Examples) -> int:
+    """The index, and what packing keeps for each Example and each labelled one."""
+    return GROWTH * examples.nbytes + 12 * len(examples.names) + 32 * examples.seeds
+
+
 def index_examples(
     labeled: Sequence[File],
     unlabeled: Sequence[File],
     id_feature: str,
     copy: IO[bytes],
     allowance: Allowance,
+    beside: int,
 ) -> _export.Examples:
-    """The Examples are written to `copy`, from which the index reads them."""
+    """The Examples are written to `copy`, from which the index reads them.
+
+    It refuses as soon as the index leaves less than `beside` bytes of the allowance.
+    """
     examples = _export.Examples(id_feature, copy.fileno())
     total = sum(file.size for file in (*labeled, *unlabeled))
+
+    def check_memory(block: int) -> None:
+        held, fixed = held_bytes(examples), beside + 3 * block
+        # The advice is for all the files, if the rest are like those read so far.
+        whole = int(1.25 * held * total / max(1, progress.done))
+        allowance.expecting(whole + fixed).less(held + fixed)
+
     with Progress("Reading Examples", total, "bytes") as progress:
         for files, is_labeled in ((labeled, True), (unlabeled, False)):
             for file in files:
                 first = examples.records
-                problem = _index_file(examples, file, is_labeled, copy, allowance, progress)
+                problem = _index_file(examples, file, is_labeled, copy, check_memory, progress)
                 if problem:
                     raise InputError(f"{file.name}, record {examples.records - first}: {problem}")
     copy.flush()
@@ -42,7 +58,7 @@ def _index_file(
     file: File,
     labeled: bool,
     copy: IO[bytes],
-    allowance: Allowance,
+    check_memory: Callable[[int], None],
     progress: Progress,
 ) -> str | None:
     """Returns what is wrong with the record at which it stopped, if it did."""
@@ -53,7 +69,7 @@ def _index_file(
             used = examples.index(block, labeled)
             if examples.problem:
                 return examples.problem
-            allowance.less(GROWTH * examples.nbytes, 3 * len(block))
+            check_memory(len(block))
             copy.write(block[:used])
             del block[:used]
     except DamagedStream as error:
@@ -66,8 +82,8 @@ def _contents(file: File, progress: Progress) -> Iterator[bytes]:
         with file.open() as stream:
             read = 0
             for chunk in chunks(stream):
-                yield chunk
                 progress.advance(stream.tell() - read)
                 read = stream.tell()
+                yield chunk
     except OSError as error:
         raise unreadable(file.name, error) from None

@@ -1,18 +1,26 @@
 """Node features from the inputs of a build, checked to be the graph's nodes in its order."""
 
+from collections.abc import Iterator
 from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
+from graphbuild.budget import release_memory
 from graphbuild.errors import InputError
 from graphbuild.execute.threads import Threads
 from graphbuild.export.allowance import Allowance
-from graphbuild.export.ids import names_of, shown, staged_ids
-from graphbuild.export.npy_file import NpyFile
-from graphbuild.graph.reader import Graph, node_batches
+from graphbuild.export.ids import ids_in, names_of, shown
+from graphbuild.export.npy_file import NpyFile, sizes_of
+from graphbuild.graph.decoding import reading_bytes
+from graphbuild.graph.reader import Graph, nodes_file
+from graphbuild.graph.writer import staged_nodes
+from graphbuild.own_files import OwnFiles
 from graphbuild.progress import Progress, log
 from graphbuild.sources.options import ReadOptions
 from graphbuild.sources.resolve import resolve
+from graphbuild.vectors.lanes import TASK_MEMORY, LargeInput
 from graphbuild.vectors.stage import stage
 from graphbuild.vectors.table import Table
 
@@ -21,7 +29,14 @@ _SETTINGS = ("id_feature_name", "embedding_feature_name", "on_duplicate_id", "on
 
 
 class Features:
-    def __init__(self, graph: Graph, inputs: Any, against: Any, options: ReadOptions | None):
+    def __init__(
+        self,
+        graph: Graph,
+        inputs: Any,
+        against: Any,
+        options: ReadOptions | None,
+        is_ours: OwnFiles,
+    ):
         """Fails early on inputs that are absent or of the wrong kind."""
         self._graph, self._options = graph, _as_built(graph, options or ReadOptions())
         two_sets = graph.manifest.get("side_start") is not None
@@ -32,8 +47,8 @@ class Features:
             )
         if against is not None and not two_sets:
             raise InputError("This graph was built from one set. Leave --against out.")
-        self._sources = resolve(inputs)
-        self._against = None if against is None else resolve(against)
+        self._sources = resolve(inputs, is_ours)
+        self._against = None if against is None else resolve(against, is_ours)
 
     @property
     def paths(self) -> list[str]:
@@ -42,23 +57,19 @@ class Features:
     def read(self, folder: Path, allowance: Allowance) -> Table:
         """Row n is the vector of node n as given, which is not centred."""
         graph, threads = self._graph, Threads(allowance.threads)
-        room = allowance.less(0, 32_000_000).room
-        vectors = stage(
-            self._sources, self._against, self._options, folder, threads, center=False, memory=room
-        )
+        room = allowance.less(0, TASK_MEMORY + reading_bytes(nodes_file(graph))).room
+        where = (self._sources, self._against, self._options, folder, threads)
+        try:
+            vectors = stage(*where, center=False, memory=room, most=room)
+        except LargeInput as error:
+            raise allowance.refusal(error.need, f", as {error}") from None
+        release_memory()
         if vectors.count != graph.num_nodes:
             raise InputError(
                 f"The inputs have {vectors.count:,} rows, and the graph has "
                 f"{graph.num_nodes:,} nodes. {_REMEDY}"
             )
-        ours = names_of((nodes["id"] for nodes in node_batches(graph)), allowance)
-        theirs = names_of(staged_ids(vectors), allowance.less(ours.nbytes))
-        node = ours.first_difference(theirs)
-        if node < graph.num_nodes:
-            raise InputError(
-                f"Node {node} has the ID {shown(ours[node])} in the graph, but "
-                f"{shown(theirs[node])} in the inputs. {_REMEDY}"
-            )
+        _check_same_ids(ids_in(nodes_file(graph)), ids_in(staged_nodes(vectors)))
         centred = graph.manifest.get("settings", {}).get("center")
         if not centred and vectors.digest != graph.manifest.get("input_digest"):
             log.warning(
@@ -68,6 +79,22 @@ class Features:
         return vectors.rows
 
 
+def _check_same_ids(ours: Iterator[pa.Array], theirs: Iterator[pa.Array]) -> None:
+    """Both give equally many, in batches of any sizes."""
+    node, rest = 0, pa.nulls(0)
+    for ids in ours:
+        while len(ids):
+            rest = rest if len(rest) else next(theirs)
+            count = min(len(ids), len(rest))
+            stored, given = names_of([ids[:count]]), names_of([rest[:count]])
+            if (at := stored.first_difference(given)) < count:
+                raise InputError(
+                    f"Node {node + at} has the ID {shown(stored[at])} in the graph, but "
+                    f"{shown(given[at])} in the inputs. {_REMEDY}"
+                )
+            node, ids, rest = node + count, ids[count:], rest[count:]
+
+
 def _as_built(graph: Graph, options: ReadOptions) -> ReadOptions:
     """An option that is left at its default takes the build's value."""
     built = graph.manifest.get("settings", {})
@@ -75,9 +102,10 @@ def _as_built(graph: Graph, options: ReadOptions) -> ReadOptions:
     return ReadOptions(*(built.get(key, own) if own == usual else own for key, own, usual in given))
 
 
-def write_features(rows: Table, path: Path) -> None:
+def write_features(rows: Table, path: Path) -> dict[Path, int]:
     file = NpyFile(path, "float32", (rows.count, rows.width))
     with Progress("Writing features", rows.count, "rows") as progress:
         for start, stop in rows.spans():
             file.write(start * rows.width, rows.read(start, stop))
             progress.advance(stop - start)
+    return sizes_of(file)

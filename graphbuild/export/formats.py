@@ -7,22 +7,24 @@ from typing import Any
 
 from graphbuild.errors import InputError
 from graphbuild.export import arrays
-from graphbuild.export.adjacency import SPILL_BYTES, Adjacency, count_entries
+from graphbuild.export.adjacency import SPILL_BYTES, Adjacency, count_entries, sorting_bytes
 from graphbuild.export.allowance import Allowance
 from graphbuild.export.features import Features, write_features
-from graphbuild.export.output import Layout, Output
+from graphbuild.export.output import Output, check_sizes
 from graphbuild.export.scan import check_edge_count, opened, stored_edges
+from graphbuild.export.target import PARTIAL, Layout, Target
 from graphbuild.export.torch_file import write_torch_file
 from graphbuild.export.tsv import TsvFormat
-from graphbuild.graph.reader import Graph, node_batches, part_names
+from graphbuild.graph.reader import Graph, nodes_file, part_names
+from graphbuild.own_files import OwnFiles
 from graphbuild.sources.options import ReadOptions
-from graphbuild.storage import redact
+from graphbuild.storage import open_folder, open_read, redact
 from graphbuild.storage.folder import remove_tree
 
 
 @dataclass(frozen=True)
 class _Arrays:
-    write: Callable[[Adjacency, Path, Path], None]
+    write: Callable[[Adjacency, Path, Path], dict[Path, int]]
     entry_bytes: int
     features: str
     last: str
@@ -58,7 +60,8 @@ def export_graph(
     """docs/exports.md describes the formats. `inputs` become the node features."""
     _check_options(format, inputs, against, normalize)
     graph, allowance = opened(graph), Allowance.of(memory, threads)
-    features = None if inputs is None else Features(graph, inputs, against, options)
+    is_ours = OwnFiles(output, lambda _: _is_export(output))
+    features = None if inputs is None else Features(graph, inputs, against, options, is_ours)
     one_file = format == "tsv" or (format == "pyg" and redact(output).endswith(".pt"))
     with Output(
         output,
@@ -71,9 +74,14 @@ def export_graph(
             _write_tsv(graph, out, allowance)
         else:
             folder = out.scratch / "arrays" if one_file else out.draft
-            _write_arrays(graph, _ARRAYS[format], features, normalize, out, folder, allowance)
+            kind = _ARRAYS[format]
+            sizes = _write_arrays(graph, kind, features, normalize, out, folder, allowance)
             if one_file:
-                write_torch_file(out.draft, sorted(folder.iterdir()), graph.num_nodes)
+                check_sizes(sizes)
+                with out.create() as file:
+                    write_torch_file(file, sorted(sizes), graph.num_nodes)
+            else:
+                out.expect(sizes)
         size = out.publish()
     return {
         "path": out.name,
@@ -83,6 +91,16 @@ def export_graph(
         "entries": count_entries(graph, normalize),
         "bytes": size,
     }
+
+
+def _is_export(output: Any) -> bool:
+    folder = open_folder(output)
+    if folder.is_file():
+        with open_read(output) as file:
+            return file.read(4) == b"PK\3\4"  # The archive that torch.load reads.
+    # A stopped run may have left its files without their mark.
+    stopped = open_folder(Target(output, None).work_path).names()
+    return bool(stopped or {PARTIAL, *_MARKS} & set(folder.names()))
 
 
 def _check_options(format: str, inputs: Any, against: Any, normalize: bool) -> None:
@@ -97,10 +115,9 @@ def _check_options(format: str, inputs: Any, against: Any, normalize: bool) -> N
 
 
 def _write_tsv(graph: Graph, out: Output, allowance: Allowance) -> None:
-    ids = (nodes["id"] for nodes in node_batches(graph))
-    tsv = TsvFormat(ids, graph.manifest.get("side_start"), allowance)
+    tsv = TsvFormat(nodes_file(graph), graph.num_nodes, graph.manifest.get("side_start"), allowance)
     out.check_room(tsv.least_bytes(graph.num_edges))
-    with open(out.draft, "wb") as file:
+    with out.create() as file:
         batches = stored_edges(graph, part_names(graph))
         written = tsv.write(file, batches, graph.num_edges, lambda e: e.weight.astype("float64"))
     check_edge_count(graph, written)
@@ -114,13 +131,14 @@ def _write_arrays(
     out: Output,
     folder: Path,
     allowance: Allowance,
-) -> None:
-    entries = count_entries(graph, normalize)
+) -> dict[Path, int]:
+    entries, sizes = count_entries(graph, normalize), {}
+    allowance = allowance.expecting(sorting_bytes(graph))
     out.check_room(entries * kind.entry_bytes, entries * SPILL_BYTES)
     folder.mkdir(exist_ok=True)
     if features:
         staged = out.scratch / "features"
         staged.mkdir()
-        write_features(features.read(staged, allowance), folder / kind.features)
+        sizes = write_features(features.read(staged, allowance), folder / kind.features)
         remove_tree(staged)
-    kind.write(Adjacency(graph, allowance, normalize), folder, out.scratch)
+    return sizes | kind.write(Adjacency(graph, allowance, normalize), folder, out.scratch)

@@ -2,8 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +13,8 @@ from graphbuild.edges import Edges
 from graphbuild.export.allowance import Allowance
 from graphbuild.export.output import Output
 from graphbuild.export.scan import SCAN_BYTES, opened, scan
-from graphbuild.graph.reader import Graph, node_batches
+from graphbuild.graph.decoding import reading_bytes
+from graphbuild.graph.reader import Graph, node_batches, nodes_file
 from graphbuild.progress import Progress
 
 
@@ -29,10 +29,12 @@ def write_groups(
 ) -> dict[str, Any]:
     """Writes one Parquet row per node, in node order: `id`, `group`, `size` and `keep`."""
     graph = opened(graph)
-    allowance = Allowance.of(memory, threads).less(9 * graph.num_nodes, SCAN_BYTES)
+    held = 9 * graph.num_nodes + reading_bytes(nodes_file(graph))
+    allowance = Allowance.of(memory, threads).less(held, SCAN_BYTES)
     with Output(output, overwrite=overwrite, scratch=scratch, sources=[graph.path]) as out:
         roots, sizes = _components(graph, allowance.threads_for(SCAN_BYTES))
-        _write_rows(graph, roots, sizes, out.draft)
+        with out.create() as file:
+            _write_rows(graph, roots, sizes, file)
         out.publish()
     groups = int(np.count_nonzero(sizes))
     return {
@@ -59,9 +61,9 @@ def _components(graph: Graph, threads: int) -> tuple[np.ndarray, np.ndarray]:
     return roots, sizes
 
 
-def _write_rows(graph: Graph, roots: np.ndarray, sizes: np.ndarray, path: Path) -> None:
+def _write_rows(graph: Graph, roots: np.ndarray, sizes: np.ndarray, file: BinaryIO) -> None:
     writer, start = None, 0
-    with open(path, "wb") as file, Progress("Writing groups", graph.num_nodes, "rows") as progress:
+    with Progress("Writing groups", graph.num_nodes, "rows") as progress:
         try:
             for nodes in node_batches(graph):
                 group = roots[start : start + len(nodes)]

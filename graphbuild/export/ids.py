@@ -6,16 +6,30 @@ import numpy as np
 import pyarrow as pa
 
 from graphbuild import _export
-from graphbuild.export.allowance import Allowance
-from graphbuild.graph.decoding import read_batches
-from graphbuild.storage.folder import LocalFolder
-from graphbuild.vectors.staged import Vectors
+from graphbuild.graph.checksums import StoredFile
+from graphbuild.graph.decoding import BATCH_NODES, read_batches
 
 GROWTH = 2  # A native table is copied when it grows.
 
 
-def names_of(batches: Iterable[pa.Array], allowance: Allowance | None = None) -> _export.Names:
+def names_bytes(nodes: StoredFile, count: int) -> int:
+    """No less than `all_names` holds. An integer's digits outgrow its 8 stored bytes by 12."""
+    return nodes.bytes + (12 + 8) * count
+
+
+def all_names(nodes: StoredFile, count: int) -> _export.Names:
+    """With their room reserved at once, so that they are never copied."""
     names = _export.Names()
+    names.reserve(count, nodes.bytes + 12 * count)
+    return names_of(ids_in(nodes), names)
+
+
+def ids_in(nodes: StoredFile) -> Iterator[pa.Array]:
+    return (batch["id"] for batch in read_batches(nodes, BATCH_NODES, ["id"]))
+
+
+def names_of(batches: Iterable[pa.Array], names: _export.Names | None = None) -> _export.Names:
+    names = _export.Names() if names is None else names
     for ids in batches:
         if len(ids) == 0:
             continue
@@ -28,17 +42,7 @@ def names_of(batches: Iterable[pa.Array], allowance: Allowance | None = None) ->
             offsets = np.frombuffer(buffers[1], width, ids.offset + len(ids) + 1)
             text = np.frombuffer(buffers[2] or b"", np.uint8)
             names.append_strings(text, offsets[ids.offset :].astype(np.int64))
-        if allowance:
-            allowance.less(GROWTH * names.nbytes)
     return names
-
-
-def staged_ids(vectors: Vectors) -> Iterator[pa.Array]:
-    path = vectors.nodes_path
-    batches = read_batches(
-        LocalFolder(path.parent), path.name, path.stat().st_size, 1 << 16, ["id"]
-    )
-    return (batch["id"] for batch in batches)
 
 
 def shown(name: bytes) -> str:

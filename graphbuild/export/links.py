@@ -114,6 +114,8 @@ class TsvLinks:
                 records = np.frombuffer(block, _RECORD)
                 yield Links(*(np.ascontiguousarray(records[name]) for name in Links._fields))
                 progress.advance(len(records))
+        if progress.done != total:
+            raise OSError(f"{self._spill} was cut short. Run the same command again.")
 
 
 def _no_match(graph: str, sample: bytes, examples: _export.Examples) -> InputError:

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from graphbuild import budget
+from graphbuild import limits
 from graphbuild.errors import GraphBuildError, InputError
 from graphbuild.export.adjacency import Adjacency, Band, count_entries
 from graphbuild.export.allowance import BASE_BYTES, Allowance
 from graphbuild.export.features import Features
 from graphbuild.export.scan import SCAN_BYTES, opened
 from graphbuild.graph.reader import Graph
+from graphbuild.own_files import OwnFiles
 from graphbuild.units import human_bytes
 
 
@@ -74,7 +75,9 @@ def _features(torch: Any, graph: Graph, features: Any) -> Any:
     paths = features if isinstance(features, list | tuple) else [features]
     if all(isinstance(path, str | os.PathLike) for path in paths):
         with tempfile.TemporaryDirectory(prefix="graphbuild-") as scratch:
-            rows = Features(graph, features, None, None).read(Path(scratch), _allowance(0, "pyg"))
+            rows = Features(graph, features, None, None, OwnFiles()).read(
+                Path(scratch), _allowance(0, "pyg")
+            )
             _allowance(rows.nbytes, "pyg")
             features = rows.read(0, rows.count)
     if not torch.is_tensor(features):
@@ -105,7 +108,7 @@ def _free_on_gpu(torch: Any, device: Any) -> int:
 
 def _allowance(size: int, format: str) -> Allowance:
     """What is left for sorting beside a result of `size` bytes."""
-    free = budget.available_memory()
+    free = limits.available_memory()
     if size + BASE_BYTES + SCAN_BYTES > free:
         raise _too_large(size + BASE_BYTES + SCAN_BYTES, free, "in memory", format)
     return Allowance.of(free - size, None)

@@ -10,13 +10,18 @@ import numpy as np
 from graphbuild import _export
 from graphbuild.errors import InputError
 from graphbuild.export.allowance import Allowance
-from graphbuild.export.examples import index_examples
-from graphbuild.export.ids import GROWTH, shown
+from graphbuild.export.examples import held_bytes, index_examples
+from graphbuild.export.ids import shown
 from graphbuild.export.links import StoredLinks, TsvLinks
-from graphbuild.export.output import Layout, Output
+from graphbuild.export.output import Output
 from graphbuild.export.scan import SCAN_BYTES, opened
-from graphbuild.graph.reader import Graph
+from graphbuild.export.target import Layout
+from graphbuild.graph.decoding import reading_bytes
+from graphbuild.graph.reader import Graph, nodes_file
+from graphbuild.own_files import OwnFiles
 from graphbuild.progress import Progress, log
+from graphbuild.sources.changes import unchanged
+from graphbuild.sources.file import File
 from graphbuild.sources.resolve import resolve_files
 from graphbuild.storage import open_folder, redact
 from graphbuild.units import human_bytes
@@ -25,6 +30,7 @@ MAX_SHARDS = 99_999
 _SHARDS = Layout(r"part-\d{5}-of-\d{5}\.tfrecord")
 _SEED_BYTES = 40  # A shortlist's header, and its size.
 _BLOCK_BYTES = 2 << 20
+_WORKING_BYTES = 8 * _BLOCK_BYTES
 _RECORD_COPIES = 8  # A record is assembled, framed and handed over in buffers that double.
 _LARGEST_RECORD = 2**31 - 1  # Protobuf's limit.
 
@@ -48,21 +54,25 @@ def pack_neighbors(
         raise InputError(f"max_nbrs is {max_neighbors!r}. Give a count, or leave it out for all.")
     if not _is_whole(shards, 1) or shards > MAX_SHARDS:
         raise InputError(f"shards is {shards!r}. Give a count from 1 to {MAX_SHARDS:,}.")
-    allowance = Allowance.of(memory, 1).less(SCAN_BYTES)
-    seed_files, other_files = resolve_files(labeled), resolve_files(unlabeled) if unlabeled else []
     graph = _stored_or_tsv(graph)
     stored = isinstance(graph, Graph)
+    is_ours = OwnFiles(output, _is_packed)
+    seed_files = resolve_files(labeled, is_ours)
+    other_files = resolve_files(unlabeled, is_ours) if unlabeled else []
+    allowance = Allowance.of(memory, 1)
+    fixed = SCAN_BYTES + (4 * graph.num_nodes + reading_bytes(nodes_file(graph)) if stored else 0)
     sources = [graph.path if stored else graph, *(f.name for f in (*seed_files, *other_files))]
     layout = _SHARDS if shards > 1 else None
     with (
         Output(output, overwrite=overwrite, scratch=scratch, layout=layout, sources=sources) as out,
         open(out.scratch / "examples", "w+b") as copy,
     ):
-        examples = index_examples(seed_files, other_files, id_feature, copy, allowance)
+        with unchanged([*seed_files, *other_files]):
+            files = seed_files, other_files
+            examples = index_examples(*files, id_feature, copy, allowance, fixed + _WORKING_BYTES)
         if not examples.seeds:
             raise InputError(f"{seed_files[0].name}: there is no labelled Example to pack.")
-        held = GROWTH * examples.nbytes + 12 * len(examples.names) + 32 * examples.seeds
-        allowance = allowance.less(held + (4 * graph.num_nodes if stored else 0), 8 * _BLOCK_BYTES)
+        allowance = allowance.less(fixed + held_bytes(examples), _WORKING_BYTES)
         links: StoredLinks | TsvLinks
         if stored:
             links = StoredLinks(graph, examples)
@@ -70,7 +80,7 @@ def pack_neighbors(
             links = TsvLinks(graph, examples, add_undirected_edges, out.scratch / "links")
         names = [f"part-{shard:05}-of-{shards:05}.tfrecord" for shard in range(shards)]
         paths = [out.draft / name for name in names] if layout else [out.draft]
-        counts = _Packer(examples, links, max_neighbors, allowance).write(paths)
+        counts = _Packer(examples, links, max_neighbors, allowance).write(out, paths)
         out.publish()
     _warn(examples, counts, max_neighbors)
     return {
@@ -103,14 +113,14 @@ class _Packer:
         self._ranks[self._by_rank] = np.arange(len(self._ranks), dtype=np.int32)
         self._counts = np.zeros(examples.seeds, np.int64)
 
-    def write(self, paths: list[Path]) -> np.ndarray:
+    def write(self, out: Output, paths: list[Path]) -> np.ndarray:
         """Spreads the seeds evenly, in order, over the files. Returns their neighbour counts."""
         seeds = self._examples.seeds
         lots, seed, lot_stop = self._lots(), 0, 0
         lists = _export.Shortlists(0, self._room[:0], 0)
         with Progress("Packing", seeds, "Examples") as progress:
             for number, path in enumerate(paths, 1):
-                with open(path, "wb") as file:
+                with out.create(path) as file:
                     while seed < (file_stop := seeds * number // len(paths)):
                         if seed == lot_stop:
                             del lists  # Two lots do not fit.
@@ -147,6 +157,13 @@ class _Packer:
                 + (", or raise --memory." if most < _LARGEST_RECORD else ".")
             )
         return following, records
+
+
+def _is_packed(file: File) -> bool:
+    """By its first record. A shard may have none."""
+    with file.open() as stream:
+        length = int.from_bytes(stream.read(8), "little")
+        return not file.size or b"NL_num_nbrs" in stream.read(min(length + 4, _WORKING_BYTES))
 
 
 def _is_whole(value: Any, least: int) -> bool:

@@ -7,6 +7,7 @@ import pickle
 import struct
 import zipfile
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -16,13 +17,12 @@ _STORAGES = {"int64": "LongStorage", "float32": "FloatStorage"}
 _ALIGNMENT = 64  # Lets `torch.load(mmap=True)` use the bytes where they lie.
 
 
-def write_torch_file(path: Path, arrays: list[Path], nodes: int) -> None:
+def write_torch_file(file: BinaryIO, arrays: list[Path], nodes: int) -> None:
     """A dict of `num_nodes` and a tensor per file, named by its stem. Deletes the files."""
     pickled = pickle.PROTO + b"\x02" + pickle.EMPTY_DICT
     pickled += _value("num_nodes") + _value(nodes) + pickle.SETITEM
     total = sum(array.stat().st_size for array in arrays)
     with (
-        open(path, "wb") as file,
         zipfile.ZipFile(file, "w") as archive,
         Progress("Joining arrays", total, "bytes") as progress,
     ):

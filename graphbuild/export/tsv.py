@@ -6,14 +6,15 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import IO
 
 import numpy as np
-import pyarrow as pa
 
 from graphbuild import _export
 from graphbuild.edges import Edges
-from graphbuild.errors import InputError
+from graphbuild.errors import InputError, starting_threads
 from graphbuild.export.allowance import Allowance
-from graphbuild.export.ids import GROWTH, names_of, shown
+from graphbuild.export.ids import all_names, names_bytes, shown
 from graphbuild.export.scan import SCAN_BYTES
+from graphbuild.graph.checksums import StoredFile
+from graphbuild.graph.decoding import reading_bytes
 from graphbuild.progress import Progress, log
 
 CHUNK_BYTES = 2 << 20
@@ -23,9 +24,10 @@ Scorer = Callable[[Edges], np.ndarray]
 class TsvFormat:
     """Holds the IDs of a graph, and refuses those that a TSV cannot."""
 
-    def __init__(self, ids: Iterable[pa.Array], side_start: int | None, allowance: Allowance):
-        self._names = names_of(ids, allowance)
-        self._allowance = allowance.less(GROWTH * self._names.nbytes, SCAN_BYTES + 3 * CHUNK_BYTES)
+    def __init__(self, nodes: StoredFile, count: int, side_start: int | None, allowance: Allowance):
+        held = names_bytes(nodes, count) + reading_bytes(nodes)
+        self._allowance = allowance.less(held, SCAN_BYTES + 3 * CHUNK_BYTES)
+        self._names = all_names(nodes, count)
         self._threads = min(16, self._allowance.less(SCAN_BYTES).threads_for(3 * CHUNK_BYTES))
         node, obstacle = _export.find_tsv_obstacle(self._names)
         if obstacle:
@@ -66,6 +68,7 @@ class TsvFormat:
         threads = self._threads
         pending: deque[Future[tuple[int, np.ndarray]]] = deque()
         with (
+            starting_threads(),
             ThreadPoolExecutor(threads) as pool,
             Progress("Writing TSV", total, "edges") as progress,
         ):

@@ -11,6 +11,7 @@ from typing import IO, Any, TypeVar
 from graphbuild import storage
 from graphbuild.errors import InputError
 from graphbuild.progress import Progress, log
+from graphbuild.sources.changes import as_listed, unchanged
 
 Parsed = TypeVar("Parsed")
 Offsets = tuple[int, int]  # Of the first bad line and the first doubtful one, or else the end.
@@ -34,7 +35,11 @@ def read_chunks(path: Any, parse: Callable[[bytes], tuple[Offsets, Parsed]]) -> 
     """Gives `parse` whole lines in UTF-8, and yields its results."""
     name, line, warned = storage.redact(str(path)), 1, False
     try:
-        with storage.open_read(path) as raw, Progress("Reading edges", None, "bytes") as progress:
+        with (
+            unchanged([as_listed(path)]),
+            storage.open_read(path) as raw,
+            Progress("Reading edges", None, "bytes") as progress,
+        ):
             for number, text in enumerate(_chunks(raw)):
                 chunk = (_without_header(text, name) if number == 0 else text).encode()
                 (bad, doubtful), result = parse(chunk)

@@ -3,7 +3,7 @@
 Tasks write Parquet parts to `OUTPUT.partial/` through a `GraphWriter`, so a killed build resumes.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NoReturn
@@ -11,17 +11,17 @@ from typing import Any, NoReturn
 import numpy as np
 
 from graphbuild import __version__
+from graphbuild.budget import release_memory
 from graphbuild.edges import Edges
 from graphbuild.errors import InputError
 from graphbuild.export.allowance import Allowance
-from graphbuild.export.ids import staged_ids
 from graphbuild.export.output import BUILD, Output
 from graphbuild.export.scan import check_node_count
 from graphbuild.export.tsv import TsvFormat
 from graphbuild.graph.manifest import EDGES, from_json, to_json
-from graphbuild.graph.parts import Parts
+from graphbuild.graph.parts import Done, Parts
 from graphbuild.graph.reader import Graph
-from graphbuild.graph.writer import GraphWriter
+from graphbuild.graph.writer import GraphWriter, staged_nodes
 from graphbuild.storage import Location, is_url, open_folder
 from graphbuild.storage.urls import Url
 from graphbuild.vectors.staged import Vectors
@@ -53,12 +53,10 @@ class TsvWriter:
         memory: int | None = None,
         threads: int | None = None,
     ) -> None:
-        self._path, self._allowance = output, Allowance.of(memory, threads)
-        self._published = False
+        self.file, self._allowance = output, Allowance.of(memory, threads)
         with ExitStack() as stack:
             self._output = Output(output, overwrite=overwrite, scratch=scratch)
             stack.enter_context(self._output)
-            stack.callback(self._discard_parts)
             work = _below(self._output.work_path, BUILD)
             self._work = stack.enter_context(GraphWriter(work, overwrite=False, scratch=scratch))
             self._open = stack.pop_all()
@@ -69,10 +67,6 @@ class TsvWriter:
 
     def __exit__(self, *error: Any) -> None:
         self._open.__exit__(*error)
-
-    def _discard_parts(self) -> None:
-        if self._published:
-            self._output.discard_build()
 
     def free_bytes(self) -> int | None:
         return self._work.free_bytes()
@@ -87,8 +81,10 @@ class TsvWriter:
     def begin(self, vectors: Vectors, settings: dict[str, Any]) -> None:
         """Refuses IDs that a TSV cannot hold. They are not kept in memory during the join."""
         check_node_count(vectors.count)
-        tsv = TsvFormat(staged_ids(vectors), vectors.side_start, self._allowance)
+        tsv = TsvFormat(staged_nodes(vectors), vectors.count, vectors.side_start, self._allowance)
         self._edge_bytes = tsv.least_bytes(1)
+        del tsv
+        release_memory()
         self._work.begin(vectors, settings)
 
     def save(self, name: str, data: bytes) -> None:
@@ -100,26 +96,29 @@ class TsvWriter:
     def parts(self, name: str = EDGES) -> Parts:
         return self._work.parts(name)
 
-    def commit(self, vectors: Vectors, parts: Parts, summary: dict[str, Any]) -> Graph:
+    def commit(
+        self, vectors: Vectors, parts: Parts, done: Mapping[str, Done], summary: dict[str, Any]
+    ) -> Graph:
         """Scores every edge again in float64, which six true decimals need, and prints it."""
         from graphbuild.backends.cpu import cosines
 
-        tsv = TsvFormat(staged_ids(vectors), None, self._allowance)
+        release_memory()
+        tsv = TsvFormat(staged_nodes(vectors), vectors.count, None, self._allowance)
         # The allocator keeps some of what the join used, so only half of the rest counts as free.
         rows = vectors.rows
         rows = rows if rows.resident else rows.held(2 * rows.nbytes < tsv.spare_bytes)
-        tasks = parts.finished().values()
-        total = sum(done.edges for done in tasks)
+        tasks = [done[task] for task in sorted(done)]
+        total = sum(task.edges for task in tasks)
         self._output.check_room(tsv.least_bytes(total))
 
         def score(edges: Edges) -> np.ndarray:
             return np.asarray(cosines(rows, edges.src, edges.dst))
 
-        with open(self._output.draft, "wb") as file:
-            batches = (edges for done in tasks for edges in parts.read(done, weights=False))
+        with self._output.create() as file:
+            batches = (edges for task in tasks for edges in parts.read(task, weights=False))
             written = tsv.write(file, batches, total, score)
         size = self._output.publish()
-        self._published = True
+        self._work.discard()
         manifest = {
             **summary,
             "format": "tsv",
@@ -135,7 +134,7 @@ class TsvWriter:
                 }
             ],
         }
-        return TsvGraph(open_folder(self._path), from_json(to_json(manifest)) or {})
+        return TsvGraph(open_folder(self.file), from_json(to_json(manifest)) or {})
 
 
 def _below(path: str, name: str) -> str:

@@ -1,56 +1,82 @@
-"""Streams the rows of a Parquet file whose size is known."""
+"""Streams the rows of a stored Parquet file, once it has passed its checksum."""
 
-import io
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
 from graphbuild.edges import Edges
-from graphbuild.errors import GraphBuildError
-from graphbuild.storage import Folder
+from graphbuild.errors import GraphBuildError, raise_if_exhausted
+from graphbuild.graph.checksums import StoredFile
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 BATCH_EDGES = 1 << 18
+BATCH_NODES = 1 << 16
+BATCH_BYTES = 8 << 20  # Of stored data. It limits a batch of long IDs.
 
 
 def read_batches(
-    folder: Folder, name: str, size: int, batch_size: int, columns: list[str] | None = None
+    stored: StoredFile,
+    batch_size: int,
+    columns: list[str] | None = None,
+    scratch: Path | None = None,
 ) -> Iterator["pa.RecordBatch"]:
     """Yields no empty batch, unless the file is empty: then one, which carries the schema."""
+    import pyarrow as pa
+
+    with stored.opened(scratch) as (file, check_unchanged), _decoding(stored, file) as parquet:
+        if not parquet.metadata.num_rows:
+            schema = parquet.read(columns, use_threads=False).schema
+            yield pa.record_batch([pa.nulls(0, field.type) for field in schema], schema=schema)
+        # Asked for the whole file at once, Arrow holds on to every row group it has read.
+        for group in range(parquet.num_row_groups):
+            about = parquet.metadata.row_group(group)
+            rows = min(batch_size, 1 + about.num_rows * BATCH_BYTES // (1 + about.total_byte_size))
+            for batch in parquet.iter_batches(rows, [group], columns, use_threads=False):
+                check_unchanged()
+                yield batch
+
+
+def reading_bytes(stored: StoredFile) -> int:
+    """The memory that `read_batches` needs beyond its batches, for a file of very large pages."""
+    if stored.bytes <= 2 * BATCH_BYTES:
+        return 0
+    try:
+        with stored.folder.open(stored.name) as file, _decoding(stored, file) as parquet:
+            groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+            largest = max((group.total_byte_size for group in groups), default=0)
+    except (OSError, GraphBuildError):
+        return 0  # Reading the file will check it, and say what is wrong.
+    return 2 * min(largest, stored.bytes) if largest > BATCH_BYTES else 0
+
+
+def read_edges(
+    stored: StoredFile, weights: bool = True, scratch: Path | None = None
+) -> Iterator[Edges]:
+    """Read-only batches, none empty. Without `weights`, each batch's `weight` is empty."""
+    columns = ["src", "dst", "weight"] if weights else ["src", "dst"]
+    for batch in read_batches(stored, BATCH_EDGES, columns, scratch):
+        if len(batch):
+            weight = _numbers(batch.column(2)) if weights else np.empty(0, np.float32)
+            yield Edges(_numbers(batch.column(0)), _numbers(batch.column(1)), weight)
+
+
+@contextmanager
+def _decoding(stored: StoredFile, file: BinaryIO) -> Iterator[Any]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     try:
-        with folder.open(name) as file:
-            if (found := file.seek(0, io.SEEK_END)) != size:
-                raise ValueError(f"it has {found:,} bytes, not {size:,}")
-            parquet = pq.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20)
-            if not parquet.metadata.num_rows:
-                schema = parquet.read(columns).schema
-                yield pa.record_batch([pa.nulls(0, field.type) for field in schema], schema=schema)
-            # Asked for the whole file at once, Arrow holds on to every row group it has read.
-            for group in range(parquet.num_row_groups):
-                yield from parquet.iter_batches(batch_size, [group], columns, use_threads=False)
+        yield pq.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20)
     except GraphBuildError:
         raise
     except (OSError, ValueError, pa.ArrowException) as error:
-        cause = "it is missing" if isinstance(error, FileNotFoundError) else str(error).strip()
-        raise GraphBuildError(
-            f"{folder}/{name} cannot be read: {cause.rstrip('.')}. "
-            "The graph is damaged, or was replaced while it was open."
-        ) from error
-
-
-def read_edges(folder: Folder, name: str, size: int, weights: bool = True) -> Iterator[Edges]:
-    """Read-only batches, none empty. Without `weights`, each batch's `weight` is empty."""
-    columns = ["src", "dst", "weight"] if weights else ["src", "dst"]
-    for batch in read_batches(folder, name, size, BATCH_EDGES, columns):
-        if len(batch):
-            weight = _numbers(batch.column(2)) if weights else np.empty(0, np.float32)
-            yield Edges(_numbers(batch.column(0)), _numbers(batch.column(1)), weight)
+        raise_if_exhausted(error)
+        raise stored.damaged(f"does not decode ({str(error).strip().rstrip('.')})") from error
 
 
 def _numbers(array: "pa.Array") -> np.ndarray:

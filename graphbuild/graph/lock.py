@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from graphbuild.errors import GraphBuildError
+from graphbuild.errors import GraphBuildError, is_disk_full, starting_threads
 from graphbuild.execute.pulse import Cancelled, listening
 from graphbuild.graph.manifest import WORK, from_json, to_json
 from graphbuild.progress import log
@@ -46,8 +46,10 @@ class Lock:
             if not self.plain:
                 self._lease = self._lease or _Lease(folder)
                 self._close()
-        except BaseException:
-            self.release(remove=False)
+        except BaseException as error:
+            # On a full disk, a work folder that was made for this lock alone goes again.
+            unused = is_disk_full(error) and set(folder.names(WORK)) <= {LOCK}
+            self.release(remove=unused)
             raise
 
     def check(self) -> None:
@@ -103,7 +105,9 @@ def _lock_file(folder: LocalFolder) -> int | None:
             raise _busy(folder) from None
         except FileNotFoundError:
             continue
-        except OSError:
+        except OSError as error:
+            if is_disk_full(error):
+                raise
             return None
         finally:
             if descriptor is not None:
@@ -113,15 +117,17 @@ def _lock_file(folder: LocalFolder) -> int | None:
 def _is_plain(folder: LocalFolder) -> bool:
     name = f"{WORK}/probe"
     folder.remove(name)
-    folder.make(f"{name}/before")
-    folder.write(f"{name}/before/file", b"ab")
     probe: Path = folder.path / name
     try:
+        folder.make(f"{name}/before")
+        folder.write(f"{name}/before/file", b"ab")
         with open(probe / "before/file", "r+b") as file:
             file.write(b"c")
         os.rename(probe / "before", probe / "after")
         return (probe / "after/file").read_bytes() == b"cb"
-    except OSError:
+    except OSError as error:
+        if is_disk_full(error):
+            raise
         return False
     finally:
         folder.remove(name)
@@ -133,12 +139,18 @@ class _Lease:
         self._stopped = threading.Event()
         self._wait_for_holder()
         folder.make(WORK)
-        self._write()
+        self._thread = threading.Thread(target=self._renew, name="graphbuild-lease", daemon=True)
+        try:
+            self._write()
+        except OSError as error:
+            if is_disk_full(error):
+                folder.remove(f"{WORK}/{LEASE}")
+            raise
         time.sleep(SETTLE_SECONDS)  # Of two builds that start together, the last to write stays.
         if not self.is_held():
             raise _busy(folder)
-        self._thread = threading.Thread(target=self._renew, name="graphbuild-lease", daemon=True)
-        self._thread.start()
+        with starting_threads():
+            self._thread.start()
 
     def is_held(self) -> bool:
         for _ in range(3):  # On a mounted store, a renewal may be half written.

@@ -2,10 +2,9 @@
 
 import json
 import math
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 from graphbuild.errors import GraphBuildError, InputError
-from graphbuild.execute.pulse import pulse
 from graphbuild.storage import Folder
 
 FORMAT = "graphbuild"
@@ -23,23 +22,17 @@ class Part(NamedTuple):
     crc32c: int
 
 
-def checksum(file: BinaryIO) -> int:
-    from graphbuild._io import crc32c
-
-    value = 0
-    while block := file.read(1 << 20):
-        pulse()
-        value = crc32c(block, value)
-    return value
-
-
 def seal(manifest: dict[str, Any]) -> dict[str, Any]:
-    """The manifest as JSON gives it back, with the checksum of all its other entries."""
+    """A manifest or a record as JSON gives it back, with the checksum of all its other entries."""
     from graphbuild._io import crc32c
 
     rest = {key: value for key, value in _plain(manifest).items() if key != "crc32c"}
     text = json.dumps(rest, sort_keys=True, separators=(",", ":"))
     return {**rest, "crc32c": crc32c(text.encode())}
+
+
+def is_sealed(manifest: dict[str, Any]) -> bool:
+    return manifest == seal(manifest)
 
 
 def to_json(value: Any) -> bytes:
@@ -70,7 +63,7 @@ def read_manifest(folder: Folder) -> dict[str, Any] | None:
 
 
 def check_manifest(folder: Folder, manifest: dict[str, Any]) -> None:
-    """Refuses a manifest that lacks what a reader relies on."""
+    """Refuses a manifest that lacks what a reader relies on, or has changed since its build."""
 
     def counts(entry: Any, *keys: str) -> bool:
         return isinstance(entry, dict) and all(
@@ -90,12 +83,13 @@ def check_manifest(folder: Folder, manifest: dict[str, Any]) -> None:
         "nodes_file": counts(manifest.get("nodes_file"), "bytes", "crc32c"),
         "parts": isinstance(parts, list) and bool(parts) and all(map(is_part, parts)),
     }
-    for key, ok in sound.items():
-        if not ok:
-            raise GraphBuildError(
-                f'{folder}/{MANIFEST} is damaged: "{key}" is missing or wrong. '
-                "Restore it, or build the graph again with --overwrite."
-            )
+    faults = [f'"{key}" is missing or wrong' for key, ok in sound.items() if not ok]
+    if faults or not is_sealed(manifest):
+        fault = faults[0] if faults else "it does not match its own checksum"
+        raise GraphBuildError(
+            f"{folder}/{MANIFEST} is damaged: {fault}. "
+            "Restore it, or build the graph again with --overwrite."
+        )
 
 
 def _plain(value: Any) -> Any:

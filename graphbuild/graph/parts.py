@@ -15,9 +15,10 @@ import numpy as np
 
 from graphbuild.edges import Edges
 from graphbuild.execute.pulse import pulse
+from graphbuild.graph.checksums import RESUME, DamagedFile, StoredFile
 from graphbuild.graph.decoding import read_edges
 from graphbuild.graph.encoding import ROW_GROUP_EDGES, Encoder
-from graphbuild.graph.manifest import Part, checksum, from_json, to_json
+from graphbuild.graph.manifest import Part, from_json, is_sealed, seal, to_json
 from graphbuild.progress import Progress, log
 from graphbuild.storage import Folder
 
@@ -62,7 +63,7 @@ class Parts:
                 self.folder.remove(f"{self.name}/{file.name}")
             raise
         record = {"task": task, "files": files, "seconds": seconds}
-        self.folder.write(f"{self.name}/{attempt}.json", to_json(record))
+        self.folder.write(f"{self.name}/{attempt}.json", to_json(seal(record)))
         return Done(task, tuple(files), dict(seconds))
 
     def write_file(self, name: str, groups: Iterator[Edges], seconds: dict[str, float]) -> Part:
@@ -135,17 +136,18 @@ class Parts:
         texts = self.folder.read_all([f"{self.name}/{name}" for name in names])
         records = {}
         for name, record in zip(names, map(from_json, texts), strict=True):
-            try:
-                files = tuple(Part(*file) for file in (record or {})["files"])
-                if record and all(sizes.get(file.name) == file.bytes for file in files):
+            if record and is_sealed(record):
+                files = tuple(Part(*file) for file in record["files"])
+                if all(sizes.get(file.name) == file.bytes for file in files):
                     records[name] = Done(record["task"], files, record["seconds"])
-            except (KeyError, TypeError):
-                continue
         return records
+
+    def stored(self, part: Part) -> StoredFile:
+        return StoredFile(self.folder, f"{self.name}/{part.name}", part.bytes, part.crc32c, RESUME)
 
     def read(self, done: Done, weights: bool = True) -> Iterator[Edges]:
         for file in done.files:
-            yield from read_edges(self.folder, f"{self.name}/{file.name}", file.bytes, weights)
+            yield from read_edges(self.stored(file), weights, self.scratch)
 
     def clear(self) -> None:
         self.folder.remove(self.name)
@@ -170,8 +172,11 @@ class Parts:
             self.folder.remove(f"{self.name}/{name}")
 
     def _is_sound(self, part: Part) -> bool:
-        with self.folder.open(f"{self.name}/{part.name}") as file:
-            return checksum(file) == part.crc32c
+        try:
+            self.stored(part).check()
+        except DamagedFile:
+            return False
+        return True
 
 
 def _join(pieces: tuple[np.ndarray, ...], dtype: np.dtype) -> np.ndarray:

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from graphbuild.edges import Edges
-from graphbuild.errors import GraphBuildError, InputError
-from graphbuild.graph.decoding import BATCH_EDGES, read_batches, read_edges
+from graphbuild.errors import GraphBuildError, InputError, raise_if_exhausted
+from graphbuild.graph.checksums import StoredFile
+from graphbuild.graph.decoding import BATCH_EDGES, BATCH_NODES, read_batches, read_edges
 from graphbuild.graph.manifest import (
     EDGES,
     MANIFEST,
@@ -28,7 +29,10 @@ if TYPE_CHECKING:
 
 
 class Graph:
-    """A stored graph, from `open_graph` or a build. Edges are read only when asked for."""
+    """A stored graph, from `open_graph` or a build. Edges are read only when asked for.
+
+    Each file is held against its checksum when it is read, and damage raises GraphBuildError.
+    """
 
     def __init__(self, folder: Folder, manifest: dict[str, Any]) -> None:
         self._folder = folder
@@ -55,7 +59,7 @@ class Graph:
             batch
             for part in self._parts.values()
             if part.edges
-            for batch in read_batches(self._folder, f"{EDGES}/{part.name}", part.bytes, batch_size)
+            for batch in read_batches(part_file(self, part.name), batch_size)
         )
         return _with_ids(batches, self) if ids else batches
 
@@ -112,6 +116,7 @@ def open_graph(path: Location) -> Graph:
         if manifest is None:
             raise _why_no_graph(folder)
     except OSError as error:
+        raise_if_exhausted(error)
         raise InputError(f"{folder} cannot be read: {error.strerror}.") from error
     check_manifest(folder, manifest)
     return Graph(folder, manifest)
@@ -121,13 +126,23 @@ def part_names(graph: Graph) -> list[str]:
     return list(graph._parts)
 
 
+def part_file(graph: Graph, name: str) -> StoredFile:
+    part = graph._parts[name]
+    return StoredFile(graph._folder, f"{EDGES}/{name}", part.bytes, part.crc32c)
+
+
+def nodes_file(graph: Graph) -> StoredFile:
+    entry = graph.manifest["nodes_file"]
+    return StoredFile(graph._folder, NODES, entry["bytes"], entry["crc32c"])
+
+
 def read_part(graph: Graph, name: str, weights: bool = True) -> Iterator[Edges]:
-    return read_edges(graph._folder, f"{EDGES}/{name}", graph._parts[name].bytes, weights)
+    return read_edges(part_file(graph, name), weights)
 
 
-def node_batches(graph: Graph, batch_size: int = 1 << 16) -> Iterator["pa.RecordBatch"]:
+def node_batches(graph: Graph) -> Iterator["pa.RecordBatch"]:
     """At least one batch, even if there is no node."""
-    return read_batches(graph._folder, NODES, graph.manifest["nodes_file"]["bytes"], batch_size)
+    return read_batches(nodes_file(graph), BATCH_NODES)
 
 
 def _with_ids(batches: Iterator["pa.RecordBatch"], graph: Graph) -> Iterator["pa.RecordBatch"]:

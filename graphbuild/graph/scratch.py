@@ -6,16 +6,17 @@ import re
 import secrets
 import socket
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from graphbuild.errors import InputError
+from graphbuild.errors import GraphBuildError, InputError, is_disk_full, raise_if_exhausted
 from graphbuild.graph.manifest import WORK, from_json, to_json
 from graphbuild.storage import Folder, Location, is_url, local_path, redact
 from graphbuild.storage.folder import LocalFolder, remove_tree
 
 NOTE = "graphbuild.scratch"
-_NAME = re.compile(r"graphbuild-[0-9a-f]{12}-[0-9a-f]{8}")
+NAME = re.compile(r"graphbuild-[0-9a-f]{12}-[0-9a-f]{8}")
 
 
 def missing_folders(path: Path) -> list[Path]:
@@ -27,6 +28,20 @@ def remove_if_empty(folders: list[Path]) -> None:
     for folder in folders:
         with suppress(OSError):
             folder.rmdir()
+
+
+@contextmanager
+def making_scratch(parent: Path) -> Iterator[None]:
+    """Blames a failure on the folder in which a scratch folder is being made."""
+    try:
+        yield
+    except OSError as error:
+        raise_if_exhausted(error)
+        kind = GraphBuildError if is_disk_full(error) else InputError
+        raise kind(
+            f"{parent}: cannot make a scratch folder there ({error.strerror}). "
+            "Choose another with --scratch."
+        ) from error
 
 
 class Scratch:
@@ -49,17 +64,14 @@ class Scratch:
         # The note finds an earlier run's folder under another root; the name finds it even if
         # the output was deleted since.
         noted = Path((from_json(output.read(f"{WORK}/{NOTE}")) or {}).get("path", ""))
-        for old in (noted, *parent.glob(f"graphbuild-{owner}-*")):
-            if _NAME.fullmatch(old.name):
-                remove_tree(old)
+        with making_scratch(parent):
+            for old in (noted, *parent.glob(f"graphbuild-{owner}-*")):
+                if NAME.fullmatch(old.name):
+                    with suppress(OSError):  # Where it cannot be removed, it does no harm.
+                        remove_tree(old)
         output.write(f"{WORK}/{NOTE}", to_json({"path": str(self.path)}))
-        try:
+        with making_scratch(parent):
             self.path.mkdir(parents=True)
-        except (PermissionError, NotADirectoryError, FileExistsError, FileNotFoundError) as error:
-            raise InputError(
-                f"{parent}: cannot make a scratch folder there ({error.strerror}). "
-                "Choose another with --scratch."
-            ) from None
 
     def remove(self) -> None:
         remove_tree(self.path)

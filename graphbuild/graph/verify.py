@@ -9,8 +9,9 @@ from graphbuild.edges import Edges
 from graphbuild.errors import GraphBuildError
 from graphbuild.execute.protocol import Executor
 from graphbuild.execute.pulse import pulse
-from graphbuild.graph.manifest import EDGES, MANIFEST, NODES, checksum, read_manifest, seal
-from graphbuild.graph.reader import Graph, node_batches, read_part
+from graphbuild.graph.checksums import DamagedFile
+from graphbuild.graph.manifest import EDGES, MANIFEST, NODES
+from graphbuild.graph.reader import Graph, node_batches, nodes_file, read_part
 from graphbuild.graph.repeats import find_repeat
 from graphbuild.progress import Progress
 
@@ -21,10 +22,10 @@ _LISTED = 20
 def verify_stored(graph: Graph, executor: Executor) -> None:
     """Raises GraphBuildError with a list of the damage. `executor` runs in this process."""
     parts = graph._parts
-    faults = [*_manifest_faults(graph), *_node_faults(graph)]
-    sizes = [part.bytes for part in parts.values()]
+    faults = list(_count_faults(graph))
+    sizes = [nodes_file(graph).bytes, *(part.bytes for part in parts.values())]
     with Progress("Verifying", sum(sizes), "bytes") as progress:
-        found = executor.map(partial(_part_fault, graph), list(parts), progress, sizes)
+        found = executor.map(partial(_file_fault, graph), [NODES, *parts], progress, sizes)
     faults += filter(None, found)
     # DuckDB's glob takes every *.parquet, and pyarrow.dataset every name but hidden ones.
     strays = (name for name in graph._folder.names(EDGES) if name not in parts)
@@ -42,48 +43,34 @@ def verify_stored(graph: Graph, executor: Executor) -> None:
         raise GraphBuildError("\n".join([f"{graph.path} is damaged:", *lines, remedy]))
 
 
-def _manifest_faults(graph: Graph) -> Iterator[str]:
-    stored = read_manifest(graph._folder)
-    if stored is None or stored != seal(stored):
-        yield f"{MANIFEST} does not match its own checksum"
+def _count_faults(graph: Graph) -> Iterator[str]:
     total = sum(part.edges for part in graph._parts.values())
     if total != graph.num_edges:
         yield f"{MANIFEST} counts {graph.num_edges:,} edges, but its parts add up to {total:,}"
 
 
-def _file_fault(graph: Graph, name: str, size: int, crc32c: int) -> str | None:
+def _file_fault(graph: Graph, name: str) -> str | None:
+    """What is wrong with nodes.parquet, or with the part of that name."""
     try:
-        with graph._folder.open(name) as file:
-            found, length = checksum(file), file.tell()
-    except FileNotFoundError:
-        return f"{name} is missing"
-    except OSError as error:
-        return f"{name} cannot be read: {error.strerror}"
-    if length != size:
-        return f"{name} has {length:,} bytes, not {size:,}"
-    return None if found == crc32c else f"{name} does not match its checksum"
+        return _node_fault(graph) if name == NODES else _part_fault(graph, name)
+    except DamagedFile as error:
+        return f"{name if name == NODES else f'{EDGES}/{name}'} {error.finding}"
 
 
-def _node_faults(graph: Graph) -> Iterator[str]:
-    entry = graph.manifest["nodes_file"]
-    if fault := _file_fault(graph, NODES, entry["bytes"], entry["crc32c"]):
-        yield fault
-        return
+def _node_fault(graph: Graph) -> str | None:
     count = 0
     for batch in node_batches(graph):
         numbers = np.asarray(batch.column("node"))
         if not np.array_equal(numbers, np.arange(count, count + len(batch))):
-            yield f"{NODES} does not number its nodes from 0 in order"
-            return
+            return f"{NODES} does not number its nodes from 0 in order"
         count += len(batch)
     if count != graph.num_nodes:
-        yield f"{NODES} has {count:,} nodes, not {graph.num_nodes:,}"
+        return f"{NODES} has {count:,} nodes, not {graph.num_nodes:,}"
+    return None
 
 
 def _part_fault(graph: Graph, name: str) -> str | None:
     part, count = graph._parts[name], 0
-    if fault := _file_fault(graph, f"{EDGES}/{name}", part.bytes, part.crc32c):
-        return fault
     for edges in read_part(graph, name):
         for promise, kept in _promises(graph, edges):
             if not kept.all():

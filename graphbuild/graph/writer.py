@@ -1,9 +1,8 @@
 """Owns an output for the length of a build, so that a graph is whole or plainly absent."""
 
-import errno
 import hashlib
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import datetime, timezone
 from functools import partial
 from pathlib import Path
@@ -11,9 +10,10 @@ from typing import Any
 
 from graphbuild import __version__
 from graphbuild.edges import node_dtype
-from graphbuild.errors import GraphBuildError, InputError
+from graphbuild.errors import GraphBuildError, InputError, is_disk_full, raise_if_exhausted
 from graphbuild.execute.pulse import listening
 from graphbuild.graph import publish
+from graphbuild.graph.checksums import RESUME, DamagedFile, StoredFile
 from graphbuild.graph.lock import LEASE, LOCK, Lock
 from graphbuild.graph.manifest import (
     EDGES,
@@ -23,27 +23,28 @@ from graphbuild.graph.manifest import (
     NODES,
     WORK,
     from_json,
+    is_sealed,
     read_manifest,
     seal,
     to_json,
 )
-from graphbuild.graph.parts import Parts
-from graphbuild.graph.reader import Graph
+from graphbuild.graph.parts import Done, Parts
+from graphbuild.graph.reader import Graph, nodes_file, part_file, part_names
 from graphbuild.graph.scratch import NOTE, Scratch, missing_folders, remove_if_empty
 from graphbuild.progress import log
 from graphbuild.storage import Folder, Location, open_folder
-from graphbuild.storage.folder import LocalFolder
+from graphbuild.storage.folder import LocalFolder, checksum
 from graphbuild.vectors.staged import Vectors
 
 _BUILD = "graphbuild.build"  # What decides the edges of the work in this folder.
 _CLUTTER = {"lost+found", ".DS_Store", ".gitkeep", ".ipynb_checkpoints"}
-_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class GraphWriter:
     """A context manager. Checks the output and locks it at once, before any long work."""
 
     scratch: Path  # Empty, and removed on exit.
+    file = None  # The output is no single file.
 
     def __init__(
         self, output: Location, *, overwrite: bool = False, scratch: Location | None = None
@@ -64,14 +65,15 @@ class GraphWriter:
             if publish.JOURNAL not in (work or ()):
                 self._check_output(work is not None)
             self._lock = Lock(folder)
-            if publish.publish(folder):
+            if publish.finish_earlier(folder):
                 self._published = self._cleaning = True
             self._check_output(work is not None)
             self._scratch = Scratch(folder, scratch, self._lock.plain)
             self.scratch = self._scratch.path
         except BaseException as error:
-            self._close(quietly=True)
-            if isinstance(error, OSError) and error.errno not in _FULL:
+            self._close(error)
+            if isinstance(error, OSError) and not is_disk_full(error):
+                raise_if_exhausted(error)
                 raise InputError(
                     f"{folder}: cannot write there ({error.strerror}). Choose another output."
                 ) from error
@@ -82,7 +84,7 @@ class GraphWriter:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self._close(quietly=error is not None)
+        self._close(error)
         self._explain(error)
 
     def free_bytes(self) -> int | None:
@@ -104,12 +106,14 @@ class GraphWriter:
         self._key = hashlib.sha256(text).hexdigest()[:16]
         self._dtype = node_dtype(vectors.count)
         if self._cleaning and (manifest := read_manifest(folder)):
-            if manifest.get("build_key") == self._key:
+            if manifest.get("build_key") != self._key:
+                if not self._overwrite:
+                    raise self._exists()
+            elif _is_sound(folder, manifest):
                 self._published = True
                 log.info("An earlier run had finished this graph; cleaning up after it.")
                 return Graph(folder, {**manifest, "tasks_resumed": manifest.get("tasks", 0)})
-            if not self._overwrite:
-                raise self._exists()
+        self._cleaning = False
 
         self._held().check()
         earlier = from_json(folder.read(f"{WORK}/{_BUILD}"))
@@ -142,10 +146,12 @@ class GraphWriter:
         self._folder.make(parts.name)
         return parts
 
-    def commit(self, vectors: Vectors, parts: Parts, summary: dict[str, Any]) -> Graph:
-        """Publishes the parts of every finished task."""
+    def commit(
+        self, vectors: Vectors, parts: Parts, done: Mapping[str, Done], summary: dict[str, Any]
+    ) -> Graph:
+        """Publishes the files that the tasks reported in `done`, if each is still as reported."""
         folder = self._folder
-        files = [file for done in parts.finished().values() for file in done.files]
+        files = [file for task in sorted(done) for file in done[task].files]
         # A graph with no edges has one empty part, which shows other readers the schema.
         files = files or [parts.write_file("empty.parquet", iter(()), {})]
         self._held().check()
@@ -161,7 +167,7 @@ class GraphWriter:
             "edges": sum(file.edges for file in files),
         }
         manifest |= {key: value for key, value in summary.items() if key not in manifest}
-        manifest["nodes_file"] = self._store_nodes(vectors.nodes_path)
+        manifest["nodes_file"] = self._store_nodes(staged_nodes(vectors))
         manifest["parts"] = [
             file._replace(name=f"part-{number:0{digits}}.parquet")._asdict()
             for number, file in enumerate(files)
@@ -169,9 +175,13 @@ class GraphWriter:
         manifest = seal(manifest)
         sources = [f"{parts.name}/{file.name}" for file in files]
         self._held().check()
-        publish.write_journal(folder, manifest, sources, self._held().plain)
-        self._published = publish.publish(folder)
+        publish.publish(folder, manifest, sources, self._held().plain)
+        self._published = True
         return Graph(folder, manifest)
+
+    def discard(self) -> None:
+        """The parts have served their purpose elsewhere, so none is kept for a resume."""
+        self._published = True
 
     @property
     def _home(self) -> str:
@@ -189,16 +199,13 @@ class GraphWriter:
     def _parts(self, name: str) -> Parts:
         return Parts(self._folder, f"{self._home}/{name}", self._dtype, self.scratch)
 
-    def _store_nodes(self, path: Path) -> dict[str, int]:
-        from graphbuild._io import crc32c
-
-        size = crc = 0
+    def _store_nodes(self, staged: StoredFile) -> dict[str, int]:
+        """Returns what staging reported, which publishing holds against the copy."""
         target = self._folder.create(f"{publish.NEW}/{NODES}", self.scratch)
-        with open(path, "rb") as file, target as write:
-            while block := file.read(1 << 20):
-                write(block)
-                size, crc = size + len(block), crc32c(block, crc)
-        return {"bytes": size, "crc32c": crc}
+        with staged.opened() as (file, _), target as write:
+            file.seek(0)
+            staged.compare(*checksum(file, write))
+        return {"bytes": staged.bytes, "crc32c": staged.crc32c}
 
     def _find_work(self) -> list[str] | None:
         """What is in the work folder, if there is one. Refuses one that is somebody else's."""
@@ -241,21 +248,23 @@ class GraphWriter:
         )
 
     def _clear_work(self, keep: tuple[str, ...] = ()) -> None:
-        """The journal goes last, so a kill in between is still known to follow a finished graph."""
+        """In case of a kill, what marks the folder as ours and the graph as done goes last."""
         names = set(self._folder.names(WORK)) - {LOCK, LEASE, *keep}
-        for name in sorted(names, key=lambda name: (name == publish.JOURNAL, name != _BUILD)):
+        order = {_BUILD: -1, NOTE: 1, publish.JOURNAL: 2}
+        for name in sorted(names, key=lambda name: order.get(name, 0)):
             self._folder.remove(f"{WORK}/{name}")
 
-    def _is_worth_keeping(self) -> bool:
-        if self._published:
-            return False
+    def _is_worth_keeping(self, error: BaseException | None) -> bool:
+        if self._published or (self._cleaning and read_manifest(self._folder)):
+            # A command that fails now will be run again, and must know the graph for its own.
+            return error is not None and not isinstance(error, InputError)
         names = self._folder.names(WORK)
         if not self._key or publish.JOURNAL in names:
             return _BUILD in names or publish.JOURNAL in names
         sets = (self._folder.names(f"{self._home}/{name}") for name in self._sets())
         return any(name.endswith(".json") for names in sets for name in names)
 
-    def _close(self, quietly: bool) -> None:
+    def _close(self, error: BaseException | None) -> None:
         """Removes the scratch folder, and the work folder too unless a resume can use it."""
         lock, self._lock = self._lock, None
         spent = False
@@ -265,26 +274,26 @@ class GraphWriter:
 
         try:
             # After an error or Ctrl-C, a store that is down is not waited for again.
-            with listening(give_up if quietly else None):
+            with listening(give_up if error else None):
                 try:
                     if self._scratch:
                         self._scratch.remove()
                     if lock:
                         lock.check()
-                        if not self._is_worth_keeping():
+                        if not self._is_worth_keeping(error):
                             self._clear_work()
                             spent = True
                 finally:
                     if lock:
                         lock.release(remove=spent)
-        except (OSError, GraphBuildError) as error:
-            if not quietly:
-                log.warning("%s/%s could not be cleaned up: %s", self._folder, WORK, error)
+        except (OSError, GraphBuildError) as failure:
+            if not error:
+                log.warning("%s/%s could not be cleaned up: %s", self._folder, WORK, failure)
         if not self._published:
             remove_if_empty(self._created)
 
     def _explain(self, error: BaseException | None) -> None:
-        if isinstance(error, OSError) and error.errno in _FULL:
+        if isinstance(error, OSError) and is_disk_full(error):
             places = str(self._folder)
             if self._scratch and not str(self.scratch).startswith(f"{places}/{WORK}"):
                 places += f" or {self.scratch.parent}"
@@ -292,6 +301,23 @@ class GraphWriter:
                 f"The disk is full: no room is left in {places} ({error.strerror}). "
                 "Free some space and run the same command again; finished tasks are kept."
             ) from error
+
+
+def staged_nodes(vectors: Vectors) -> StoredFile:
+    path = vectors.nodes_path
+    return StoredFile(LocalFolder(path.parent), path.name, *vectors.nodes_checksum, RESUME)
+
+
+def _is_sound(folder: Folder, manifest: dict[str, Any]) -> bool:
+    if not is_sealed(manifest):
+        return False
+    graph = Graph(folder, manifest)
+    try:
+        publish.check_files([nodes_file(graph), *map(partial(part_file, graph), part_names(graph))])
+    except DamagedFile:
+        log.warning("%s: the graph of an earlier run is damaged; building it again.", folder)
+        return False
+    return True
 
 
 def _changes(old: dict[str, Any], new: dict[str, Any]) -> str:

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from graphbuild.errors import GraphBuildError, InputError
+from graphbuild import cli
+from graphbuild.errors import InputError
 from graphbuild.nsl.tools import build_graph, pack_nbrs
 
 _TRUE, _FALSE = ("true", "t", "1"), ("false", "f", "0")
@@ -96,6 +97,10 @@ def _pack_nbrs(words: Sequence[str]) -> None:
 
 
 def main(words: Sequence[str]) -> int:
+    return cli.run(lambda: _run(words))
+
+
+def _run(words: Sequence[str]) -> int:
     programs = {"build_graph": _build_graph, "pack_nbrs": _pack_nbrs}
     if not words or words[0] not in programs:
         asked = bool(words) and words[0] in ("-h", "--help")
@@ -104,9 +109,8 @@ def main(words: Sequence[str]) -> int:
         return 0 if asked else 2
     try:
         programs[words[0]](words[1:])
-    except (GraphBuildError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        return 2 if isinstance(error, InputError | FileNotFoundError) else 1
+    except FileNotFoundError as error:
+        raise InputError(str(error)) from error
     except KeyboardInterrupt:
         return 130
     return 0

@@ -45,10 +45,10 @@ def write_tsv_graph(filename: Any, graph: Adjacency) -> None:
     from graphbuild.export.output import Output
 
     with Output(filename, overwrite=True) as out:
-        with open(out.draft, "w", encoding="utf-8", newline="\n") as file:
+        with out.create() as file:
             for source, targets in graph.items():
                 for target, weight in targets.items():
-                    file.write(f"{_field(source)}\t{_field(target)}\t{float(weight):f}\n")
+                    file.write(f"{_field(source)}\t{_field(target)}\t{float(weight):f}\n".encode())
         out.publish()
 
 

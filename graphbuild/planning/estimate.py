@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from graphbuild.blocking.tasks import task_cost
-from graphbuild.budget import default_threads
 from graphbuild.edges import node_dtype
 from graphbuild.execute.threads import Threads
+from graphbuild.limits import default_threads
 from graphbuild.planning.choice import Plan
 from graphbuild.planning.diagnostics import diagnose
 from graphbuild.planning.forecast import Forecast
@@ -68,7 +68,7 @@ def _estimate(survey: Survey, plan: Plan, goal: Goal, site: Site) -> tuple[Forec
         recall=plan.recall,
         disk_bytes=graph_bytes(survey, edges[0], each, parts),
         scratch_bytes=_folder_bytes(site.folder) + to_come,
-        memory_bytes=budget.memory,
+        memory_bytes=max(budget.memory, budget.reached),
         seconds=START_SECONDS + sum(site.clock.seconds.values()) + float(cycles) / rate,
         diagnostics=diagnose(survey, goal, plan.hash),
     )

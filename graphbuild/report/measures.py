@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphbuild.budget import default_threads
 from graphbuild.edges import node_dtype
 from graphbuild.execute.pulse import pulse
 from graphbuild.execute.threads import Threads
 from graphbuild.graph.reader import Graph, node_batches, part_names, read_part
+from graphbuild.limits import default_threads
 from graphbuild.progress import Progress
 
 FINE_BINS = 2**14  # Merged into BARS once the weights' true range is known.

@@ -26,7 +26,8 @@ def write_report(graph: Graph, output: Location, overwrite: bool = False) -> Non
     overwrite = overwrite or _is_report(output)
     with Output(output, overwrite=overwrite, scratch=None, sources=[graph.path]) as out:
         page = render(str(graph.path), graph.manifest, measure(graph))
-        out.draft.write_text(page, encoding="utf-8", errors="backslashreplace")
+        with out.create() as file:
+            file.write(page.encode(errors="backslashreplace"))
         out.publish()
 
 

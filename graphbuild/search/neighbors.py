@@ -38,7 +38,7 @@ def find_shaped(
 
     if goal.max_neighbors:
         keys = hashed(plan.hash, survey, site, site.budget) if plan.hash else None
-        found = Found(plan, state.parts(plan), Recall(), cell_sizes(survey), keys, 0, 0)
+        found = Found(plan, state.parts(plan), Recall(), cell_sizes(survey), keys, 0, 0, {})
         if keys:
             with site.clock("audit"):
                 found = replace(found, recall=_listed_recall(exact, keys, survey, goal, site))
@@ -49,6 +49,7 @@ def find_shaped(
     whole = None if goal.max_neighbors else replace(exact, keys=found.keys)
     layers = _layers(exact, goal, found.keys)
     earlier: list[Listed] = []
+    done = found.done
     for lister, tasks in zip(layers, cuts, strict=True):
         with site.clock("neighbors"):
             spilled = runner.run("Ranking", partial(list_entries, lister), tasks, spill)
@@ -57,11 +58,12 @@ def find_shaped(
             with Progress("Reading lists", len(spilled)) as progress:
                 site.executor.map(listed.note_cuts, list(spilled.values()), progress)
             listed = replace(listed, cuts=site.budget.hold(listed.cuts))
-            runner.run("Merging", Union(listed, earlier, whole, spilled).edges, tasks, found.parts)
+            union = Union(listed, earlier, whole, spilled)
+            done = done | runner.run("Merging", union.edges, tasks, found.parts)
         earlier = [*earlier, listed]
     names = [task.name for task in everything]
     resumed = found.resumed + runner.resumed(spill, names) + runner.resumed(found.parts, names)
-    return replace(found, tasks=found.tasks + 2 * len(names), resumed=resumed)
+    return replace(found, tasks=found.tasks + 2 * len(names), resumed=resumed, done=done)
 
 
 def _layers(exact: Lister, goal: Goal, keys: Keys | None) -> Iterator[Lister]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from graphbuild.blocking.hashing import Keys
-from graphbuild.graph.parts import Parts
+from graphbuild.graph.parts import Done, Parts
 from graphbuild.planning.audit import Recall, audit_build
 from graphbuild.planning.choice import Plan, top_up
 from graphbuild.planning.goal import Goal
@@ -27,6 +27,7 @@ class Found:
     keys: Keys | None
     tasks: int
     resumed: int
+    done: dict[str, Done]  # What each task reported of its files in `parts`.
 
 
 def find_edges(
@@ -63,4 +64,4 @@ def _attempt(
                 log.info(message, *recall[:2])
                 return top_up(plan, audit, survey, goal)
     resumed = runner.resumed(parts, list(done))
-    return Found(plan, parts, recall, blocks.buckets, blocks.keys, len(tasks), resumed)
+    return Found(plan, parts, recall, blocks.buckets, blocks.keys, len(tasks), resumed, done)

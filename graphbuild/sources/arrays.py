@@ -6,9 +6,17 @@ from typing import Any
 import numpy as np
 
 from graphbuild.errors import InputError
-from graphbuild.sources.batch import PEEK_ROWS, Batch, Batches, Span, batch_rows, check_matrix
+from graphbuild.sources.batch import (
+    PEEK_ROWS,
+    Batch,
+    Batches,
+    Span,
+    batch_rows,
+    check_matrix,
+    text_id_rows,
+)
 from graphbuild.sources.faults import Fault
-from graphbuild.sources.ids import Ids, from_python
+from graphbuild.sources.ids import Ids, Kind, from_python
 from graphbuild.sources.options import ReadOptions
 
 
@@ -36,13 +44,19 @@ class Array:
         return [Span(self.rows[a:b].nbytes, b - a, a, b) for a, b in bounds]
 
     def read(self, span: Span, options: ReadOptions) -> Batches:
-        rows = slice(span.start, span.stop)
-        ids = None if self.ids is None else self._ids(rows)
-        batch = Batch.of_matrix(span.start, ids, self.rows[rows])
-        if self._mask is not None:
-            batch.mark(self._mask[rows].any(axis=1), Fault.NULL_VALUE)
-        batch.progress = 1.0
-        yield batch
+        start, stop = span.start, min(span.stop or 0, len(self.rows))
+        step = stop if self.ids is None else PEEK_ROWS
+        while start < stop:
+            rows = slice(start, min(start + step, stop))
+            ids = None if self.ids is None else self._ids(rows)
+            batch = Batch.of_matrix(start, ids, self.rows[rows])
+            if self._mask is not None:
+                batch.mark(self._mask[rows].any(axis=1), Fault.NULL_VALUE)
+            batch.progress = (rows.stop - span.start) / (stop - span.start)
+            yield batch
+            start = rows.stop
+            if ids is not None:
+                step = stop if ids.kind == Kind.INTEGER else text_id_rows(int(ids.lengths.max()))
         if self._pages:  # Mapped pages would count against the memory budget.
             self._pages.madvise(mmap.MADV_DONTNEED)
 

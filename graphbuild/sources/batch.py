@@ -18,6 +18,8 @@ BATCH_BYTES = 4 << 20
 BATCH_VALUES = BATCH_BYTES // 4
 MAX_BATCH_ROWS = 1 << 16
 PEEK_ROWS = 16
+ID_BATCH_BYTES = 2 << 20  # Of the IDs in a batch.
+MAX_TEXT_ID_ROWS = 1024  # In a batch of IDs whose lengths are not known beforehand.
 PLAIN_BYTES = 2 << 20  # Of a plain span, which stays in the CPU's cache until it is written.
 
 
@@ -39,6 +41,7 @@ class Span(NamedTuple):
     first: int = 0  # The number of its first record.
     plain: Plain = Plain.NO
     at: int = 0  # A plain span's first byte.
+    memory: int = 0  # What reading it holds beyond a few batches, such as a very large page.
 
 
 @dataclass
@@ -96,6 +99,11 @@ class Source(Protocol):
 
 def batch_rows(dim: int, itemsize: int = 4) -> int:
     return min(MAX_BATCH_ROWS, BATCH_BYTES // max(4, itemsize) // max(1, dim))
+
+
+def text_id_rows(id_bytes: int) -> int:
+    """How many rows go in a batch, if their IDs are likely to be this long."""
+    return max(1, min(MAX_TEXT_ID_ROWS, ID_BATCH_BYTES // max(1, id_bytes)))
 
 
 def as_floats(values: np.ndarray) -> np.ndarray:

@@ -1,15 +1,18 @@
 """A local file or a URL as a source. Its first bytes decide its format; its name does not."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from types import ModuleType
 from typing import BinaryIO
 
 from graphbuild import _io, storage
-from graphbuild.errors import GraphBuildError, InputError
+from graphbuild.errors import GraphBuildError, InputError, is_disk_full, raise_if_exhausted
 from graphbuild.sources import npy, tfrecord
 from graphbuild.sources.batch import BATCH_BYTES, Batches, Span
 from graphbuild.sources.inflate import HEAD_BYTES
 from graphbuild.sources.options import ReadOptions
+from graphbuild.storage.block_cache import open_cached
 
 SPAN_BYTES = 32 << 20
 SPANS_WANTED = 64  # Of one local file, if they are not too small.
@@ -21,39 +24,50 @@ class File:
     path: str = field(repr=False)  # Absolute, for workers; or a URL, which may hold a secret.
     size: int
     remote: bool = False
+    version: tuple[object, ...] = ()  # As it was listed; see `sources.changes`.
+    pattern: str = field(default="", repr=False)  # The URL whose listing gave a remote file.
+    cache: Path | None = None  # The stem of a remote file's blocks in the scratch folder.
 
-    def open(self) -> BinaryIO:
-        if self.remote:
-            return storage.open_read(self.path, self.size)
-        return open(self.path, "rb", buffering=0)
+    def open(self, keep: bool = False) -> BinaryIO:
+        """With `keep`, what is downloaded will be read again."""
+        if not self.remote:
+            return open(self.path, "rb", buffering=0)
+        if self.cache:
+            return open_cached(self.path, self.size, self.cache, keep)
+        return storage.open_read(self.path, self.size)
+
+    def opening_bytes(self) -> int:
+        """The memory that `spans` needs."""
+        with suppress(OSError), self.open(keep=True) as stream:
+            module = _format(stream)
+            return 0 if module in (tfrecord, npy) else module.opening_bytes(stream)
+        return 0
 
     def spans(self, options: ReadOptions) -> list[Span]:
         if not self.size:
             return [Span(0, 0)]
-        if self.remote and self.size <= SPAN_BYTES:  # Not worth a second request.
-            return [Span(self.size)]
         step = SPAN_BYTES if self.remote else max(BATCH_BYTES, self.size // SPANS_WANTED)
-        try:
-            with self.open() as stream:
-                module = _format(stream)
-                if module is not tfrecord:
-                    return module.spans(self.name, stream, min(step, SPAN_BYTES), options)
-        except (OSError, InputError):
-            pass
+        with suppress(OSError, InputError), self.open(keep=True) as stream:
+            module = _format(stream)
+            if module is not tfrecord:
+                return module.spans(self.name, stream, min(step, SPAN_BYTES), options)
         return [Span(self.size)]
 
-    def read(self, span: Span, options: ReadOptions) -> Batches:
+    def read(self, span: Span, options: ReadOptions, keep: bool = False) -> Batches:
         try:
-            with self.open() as stream:
+            with self.open(keep) as stream:
                 yield from _format(stream).read(self.name, stream, span, options)
         except OSError as error:
+            if is_disk_full(error):  # The scratch disk, where a remote file's blocks go.
+                raise
             raise unreadable(self.name, error) from None
 
     def peek(self, options: ReadOptions) -> Batches:
-        return self.read(Span(self.size), options)
+        return self.read(Span(self.size), options, keep=True)
 
 
 def unreadable(name: str, error: OSError) -> GraphBuildError:
+    raise_if_exhausted(error)
     reason = storage.redact(str(error.strerror or error or type(error).__name__))
     if isinstance(error, FileNotFoundError | PermissionError | NotADirectoryError):
         return InputError(f"{name}: cannot be read ({reason}). Check the path and its permissions.")

@@ -8,8 +8,9 @@ from fnmatch import fnmatchcase
 
 from graphbuild import storage
 from graphbuild.errors import InputError
-from graphbuild.progress import log
+from graphbuild.sources.changes import local_version
 from graphbuild.sources.file import File, unreadable
+from graphbuild.sources.lakehouse import Tables
 
 HIDDEN = ("_", ".")
 
@@ -25,6 +26,7 @@ class Listing:
 
     def __init__(self) -> None:
         self._seen: dict[object, tuple[str, ...]] = {}
+        self._tables = Tables()
 
     def files(self, pattern: str) -> list[File]:
         """The new ones, sorted."""
@@ -32,15 +34,16 @@ class Listing:
         if _MARKER.fullmatch(os.path.basename(shown.rstrip("/"))):
             return []
         try:
-            return self._remote(pattern) if storage.is_url(pattern) else self._local(pattern)
+            found = self._remote(pattern) if storage.is_url(pattern) else self._local(pattern)
         except OSError as error:
             raise unreadable(str(error.filename or shown), error) from None
+        return self._tables.data_files(found)
 
     def _remote(self, pattern: str) -> list[File]:
         shown = storage.redact(pattern)
         found = [
-            File(name, url, size, True)
-            for url, size in storage.expand(pattern).items()
+            File(name, url, entry.size, True, entry, pattern)
+            for url, entry in storage.expand(pattern).items()
             if _visible(name := storage.redact(url), shown)
         ]
         if not found:
@@ -67,7 +70,7 @@ class Listing:
             )
         here = "" if os.path.isabs(pattern) else os.path.join(os.getcwd(), "")
         return [
-            File(name, here + name, status.st_size)
+            File(name, here + name, status.st_size, version=local_version(status))
             for name, status in sorted(found.items())
             if self._is_new((status.st_dev, status.st_ino, status.st_size), name)
         ]
@@ -110,6 +113,4 @@ def _walk(paths: list[str], above: tuple[str, ...], found: dict[str, os.stat_res
             raise InputError(f"{path}: it is a pipe or a device, not a file. Save it to a file.")
         elif (real := os.path.realpath(path)) not in above:  # A link may lead back up.
             names, folder = sorted(os.listdir(path)), os.path.join(path, "")
-            if "_delta_log" in names:
-                log.warning("%s is a Delta table. All its files are read, outdated ones too.", path)
             _walk([folder + name for name in names if name[0] not in HIDDEN], (*above, real), found)

@@ -1,32 +1,49 @@
 """Parquet files with an ID column and a column of lists or of Spark's vectors."""
 
 from collections.abc import Iterable, Iterator
+from io import FileIO
 from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from graphbuild._io import MAX_DIMENSION
-from graphbuild.errors import InputError
+from graphbuild.errors import InputError, raise_if_exhausted
 from graphbuild.sources import columns
-from graphbuild.sources.batch import BATCH_BYTES, Batch, Batches, Span, batch_rows
+from graphbuild.sources.batch import BATCH_BYTES, Batch, Batches, Span, batch_rows, text_id_rows
 from graphbuild.sources.faults import Fault, missing, quote
 from graphbuild.sources.options import ReadOptions
+from graphbuild.sources.parquet_pages import FOOTER_GROWTH, SMALL_CHUNK, footer_bytes, page_bytes
 
 MAX_BATCH_ROWS = 16384
 BYTES_PER_VALUE = 16  # While Arrow decodes it: the value, its levels, and copies.
 
 
+def opening_bytes(stream: BinaryIO) -> int:
+    need = FOOTER_GROWTH * footer_bytes(stream)
+    return need if need > SMALL_CHUNK else 0
+
+
 def spans(name: str, stream: BinaryIO, span_bytes: int, options: ReadOptions) -> list[Span]:
     """Runs of row groups."""
-    metadata, size = _open(name, stream, options).metadata, stream.seek(0, 2)
+    opening, size = opening_bytes(stream), stream.seek(0, 2)
+    try:
+        metadata = _open(name, stream, options).metadata
+    except InputError:
+        return [Span(size, memory=opening)]
+    count, pages = metadata.num_row_groups, []
+    if any(metadata.row_group(group).total_byte_size > SMALL_CHUNK for group in range(count)):
+        names, local = (options.id_feature, options.embedding_feature), isinstance(stream, FileIO)
+        pages = page_bytes(stream, names, every_page=local)
+    span_bytes = max(span_bytes, opening)  # Each span parses the footer again.
     found: list[Span] = []
     start = first = rows = 0
-    for group in range(metadata.num_row_groups):
+    for group in range(count):
         rows += metadata.row_group(group).num_rows
         share = size * rows // max(1, metadata.num_rows)
-        if share >= span_bytes or group + 1 == metadata.num_row_groups:
-            found.append(Span(share, rows, start, group + 1, first))
+        if share >= span_bytes or group + 1 == count:
+            memory = opening + max(pages[start : group + 1], default=0)
+            found.append(Span(share, rows, start, group + 1, first, memory=memory))
             start, first, rows = group + 1, first + rows, 0
     return found
 
@@ -111,8 +128,7 @@ class _Groups:
         stop = self._first + self._file.metadata.row_group(group).num_rows
         damage = "rows are missing"
         try:
-            width = self._mean_width(group)
-            self._batch_rows = min(MAX_BATCH_ROWS, batch_rows(width, BYTES_PER_VALUE))
+            self._batch_rows = self._rows_in_a_batch(group)
             yield from self._batches(self._tables([group], self._batch_rows))
         except (pa.ArrowException, OSError) as error:
             damage = _damage(error)
@@ -120,20 +136,31 @@ class _Groups:
             yield Batch.of_fault(self._first, Fault.BAD_PAGE, damage, count)
             self._first += count
 
-    def _mean_width(self, group: int) -> int:
-        about, column = self._file.metadata.row_group(group), self._options.embedding_feature
+    def _rows_in_a_batch(self, group: int) -> int:
+        about, options = self._file.metadata.row_group(group), self._options
         # If a column's metadata is corrupt, pyarrow ends the process when asked for it, but raises
         # when asked for a row. So a row is asked for first, unless it may be past the limit.
+        first = None
         if about.total_byte_size // about.num_rows <= 8 * MAX_DIMENSION:
-            next(self._file.iter_batches(1, [group], [column], use_threads=False), None)
-        paths = enumerate(self._file.reader.column_paths)
-        counts = [about.column(index).num_values for index, path in paths if path[0] == column]
-        if (width := max(counts, default=1) // about.num_rows) > MAX_DIMENSION:
+            first = next(self._tables([group], 1), None)
+        paths = list(enumerate(self._file.reader.column_paths))
+        vectors, ids = (
+            [about.column(index) for index, path in paths if path[0] == name]
+            for name in (options.embedding_feature, options.id_feature)
+        )
+        width = max((chunk.num_values for chunk in vectors), default=1) // about.num_rows
+        if width > MAX_DIMENSION:
             raise InputError(
                 f"{self._name}, row group {group}: the embeddings average {width:,} values, and "
                 f"the limit is {MAX_DIMENSION:,}. Reduce the dimension."
             )
-        return max(1, width)
+        rows = min(MAX_BATCH_ROWS, batch_rows(width, BYTES_PER_VALUE))
+        if ids and "BYTE_ARRAY" in ids[0].physical_type:
+            # IDs that are stored without their common prefix are longer than their mean.
+            seen = first.column(options.id_feature).nbytes if first else 0
+            mean = ids[0].total_uncompressed_size // about.num_rows
+            rows = min(rows, text_id_rows(max(seen, mean)))
+        return rows
 
     def _tables(self, groups: list[int], rows: int) -> Iterator[pa.RecordBatch]:
         names = [self._options.id_feature, self._options.embedding_feature]
@@ -166,8 +193,7 @@ def _convert(name: str, table: Any, first: int, options: ReadOptions) -> Iterato
 
 def _damage(error: Exception) -> str:
     """pyarrow reports bad data as an OSError too. A failure of the storage is raised again."""
-    if isinstance(error, MemoryError) or (
-        isinstance(error, OSError) and (error.errno or type(error) is not OSError)
-    ):
+    raise_if_exhausted(error)
+    if isinstance(error, OSError) and (error.errno or type(error) is not OSError):
         raise error
     return quote(str(error).partition("\n")[0].rstrip(". "))[1:-1]

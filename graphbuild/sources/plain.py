@@ -16,6 +16,8 @@ from graphbuild.sources.ids import Ids, Kind
 from graphbuild.sources.options import ReadOptions
 from graphbuild.sources.rules import Layout, Rows
 
+RECORD_COPIES = 3  # While a buffer grows to hold a record.
+
 Stretch = tuple[str, int, int, int]  # A path, a start, a stop and the file's size.
 Counted = tuple[int, int, int]  # The start, stop and number of the records that begin in a stretch.
 
@@ -50,7 +52,10 @@ def spans(file: File, counted: Iterable[Counted]) -> list[Span]:
     for start, stop, records in counted:
         # Bytes inside a record may pass for a header. Only a walk from the file's start is sure.
         if records and start == reached:
-            found.append(Span(stop - start, records, start, stop, first, Plain.EXAMPLES, start))
+            span = Span(stop - start, records, start, stop, first, Plain.EXAMPLES, start)
+            if span.size > 2 * PLAIN_BYTES:  # Its last record is very large, and is held whole.
+                span = span._replace(memory=RECORD_COPIES * span.size)
+            found.append(span)
             reached, first = stop, first + records
     if 0 < reached < file.size:
         found.append(Span(file.size - reached, None, reached, file.size, first))

@@ -1,10 +1,11 @@
 """Turns what the user gave as inputs into sources. It lists files, and opens none."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from graphbuild.errors import InputError
+from graphbuild.progress import log
 from graphbuild.sources.arrays import Array
 from graphbuild.sources.batch import Source
 from graphbuild.sources.dataset import Dataset, is_dataset
@@ -18,8 +19,8 @@ _FORMS = (
 )
 
 
-def resolve(inputs: Any) -> list[Source]:
-    """The sources in input order."""
+def resolve(inputs: Any, is_ours: Callable[[File], bool] | None = None) -> list[Source]:
+    """The sources in input order, less the files that `is_ours` knows for graphbuild's outputs."""
     items = [inputs] if _is_single(inputs) else list(inputs)
     listing = Listing()
     sources: list[Source] = []
@@ -28,12 +29,18 @@ def resolve(inputs: Any) -> list[Source]:
         sources += _sources(item, which, listing)
     if not sources:
         raise InputError(f"There are no inputs. {_FORMS}")
-    return sources
+    ours = {id(s): s.name for s in sources if is_ours and isinstance(s, File) and is_ours(s)}
+    if ours:
+        what = next(iter(ours.values())) + f" and {len(ours) - 1:,} more" * (len(ours) > 1)
+        if len(ours) == len(sources):
+            raise InputError(f"{what}: graphbuild wrote this, and it is no input. Give embeddings.")
+        log.info("Leaving out %s, which graphbuild wrote.", what)
+    return [source for source in sources if id(source) not in ours]
 
 
-def resolve_files(paths: Any) -> list[File]:
+def resolve_files(paths: Any, is_ours: Callable[[File], bool] | None = None) -> list[File]:
     """The same, for callers that read the bytes themselves."""
-    sources = resolve(paths)
+    sources = resolve(paths, is_ours)
     files = [source for source in sources if isinstance(source, File)]
     if len(files) < len(sources):
         raise InputError("Only files can be read here. Give a path, a folder, a glob or a URL.")

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
+from graphbuild.execute.pulse import pulse
+
 Write = Callable[[bytes | memoryview], None]
 
 _ABSENT = (FileNotFoundError, NotADirectoryError)
@@ -143,6 +145,19 @@ class LocalFolder:
             usage = shutil.disk_usage(self.path)
             return usage.free if usage.total else None  # Some mounted stores report no size.
         return None
+
+
+def checksum(file: BinaryIO, copy: Callable[[memoryview], object] | None = None) -> tuple[int, int]:
+    """The size and the CRC-32C of the rest of a file. `copy` gets the same bytes."""
+    from graphbuild._io import crc32c
+
+    size, value, buffer = 0, 0, memoryview(bytearray(1 << 19))
+    while count := file.readinto(buffer):  # type: ignore[attr-defined]
+        pulse()
+        size, value = size + count, crc32c(buffer[:count], value)
+        if copy:
+            copy(buffer[:count])
+    return size, value
 
 
 def remove_tree(path: Path) -> None:

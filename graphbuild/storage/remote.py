@@ -3,33 +3,34 @@
 import errno
 import io
 import re
-import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, BinaryIO, NamedTuple, TypeVar
 from urllib.parse import unquote
 
-from graphbuild.errors import GraphBuildError, InputError
+from graphbuild.errors import GraphBuildError, InputError, raise_if_exhausted
 from graphbuild.execute.pulse import pulse
 from graphbuild.execute.threads import Threads
-from graphbuild.lazy import lazy
 from graphbuild.progress import log
-from graphbuild.storage.folder import Write
 from graphbuild.storage.urls import Url, redact, scrub
 
 T = TypeVar("T")
 
 PATIENCE = 120.0  # Seconds for which a store that has answered before may fail.
 FIRST_PATIENCE = 5.0  # A store that never answered is more likely a wrong address.
-_AT_ONCE = Threads(16)
+AT_ONCE = Threads(16)
 _READ_BYTES = 4 << 20
-_UPLOAD_BYTES = 8 << 20
 _EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gs", "gcs": "gs", "abfs": "abfs", "az": "abfs"}
 _EXTRAS["abfss"] = "abfs"
 _answered: set[str] = set()
+# What the drivers call the facts about a file that change when it is replaced.
+_VERSION_KEYS = ("ETag", "etag", "generation", "mtime", "modify", "created", "Content-MD5")
+
+
+class Entry(NamedTuple):
+    size: int
+    version: tuple[str, ...]
 
 
 class Store:
@@ -90,8 +91,10 @@ class Store:
                 _answered.add(self._host)
                 return result
             except Exception as error:
+                if isinstance(error, MemoryError | RuntimeError):
+                    raise_if_exhausted(error)
                 # Raising outside this block keeps a message with a secret out of tracebacks.
-                kind, text = _classify(error), f"{type(error).__name__}: {error}"
+                kind, text = _classify(self._cause(error))
             shown, text = redact(self.url(path)), scrub(text, self._url)
             if kind == "absent":
                 _answered.add(self._host)
@@ -115,18 +118,43 @@ class Store:
                 pulse()
             pause = min(2 * pause, 4.0)
 
-    def size(self, path: str) -> int:
-        size = self.call(path, lambda: self.fs.size(path))
-        if size is None:
+    def _cause(self, error: BaseException) -> BaseException:
+        """fsspec's HTTP driver raises FileNotFoundError whatever has gone wrong."""
+        cause = error.__cause__
+        if isinstance(error, FileNotFoundError) and cause:
+            failed = isinstance(cause, ConnectionError | TimeoutError) or _status(cause)
+            return cause if failed or self._protocol in ("http", "https") else error
+        return error
+
+    def entry(self, path: str, info: dict[str, Any] | None = None) -> Entry:
+        """`info` is what a listing said of the file, which may lack its size."""
+        if info is None or info["size"] is None:
+            info = self.call(path, lambda: self.fs.info(path))
+        if info["size"] is None:
             raise InputError(f"{redact(self.url(path))}: the server gives no size. Download it.")
-        return int(size)
+        return Entry(int(info["size"]), tuple(str(info.get(key)) for key in _VERSION_KEYS))
+
+    def size(self, path: str) -> int:
+        return self.entry(path).size
 
     def open(self, path: str, size: int | None = None) -> BinaryIO:
-        file = _RangedFile(self, path, self.size(path) if size is None else size)
+        file = RangedFile(self, path, self.size(path) if size is None else size)
         return io.BufferedReader(file, _READ_BYTES)
 
-    def expand(self) -> dict[str, int]:
+    def remove_empty_folder(self, path: str) -> None:
+        """If the store has such a thing and allows it. `names` overlooks one that stays."""
+        if self._protocol in ("s3", "s3a") or not (self.has_folders or "/" in path.strip("/")):
+            return  # Of a bucket's own path, `rmdir` would delete the bucket.
+        with suppress(Exception):
+            self.fs.rmdir(path)
+        if _EXTRAS.get(self._protocol) == "abfs":  # adlfs's `rmdir` leaves all but containers.
+            with suppress(Exception):
+                if not self.fs.find(path):
+                    self.fs.rm_file(path)
+
+    def expand(self) -> dict[str, Entry]:
         def search() -> dict[str, dict[str, Any]]:
+            self.fs.invalidate_cache()
             if re.search(r"[*?[]", self._pieces.place):
                 found = self.fs.glob(self.path, detail=True)
             else:
@@ -140,28 +168,36 @@ class Store:
         except FileNotFoundError:
             return {}
         return {
-            self.url(path): self.size(path) if info["size"] is None else info["size"]
+            self.url(path): self.entry(path, info)
             for path, info in sorted(found.items())
             if info["type"] == "file" and not path.endswith("/")
         }
 
 
-def _classify(error: Exception) -> str:
-    name, code = type(error).__name__, getattr(error, "errno", None)
-    status = getattr(error, "status", None) or getattr(error, "status_code", None)
+def _status(error: BaseException) -> int | None:
+    """The HTTP status, under the names that aiohttp, Azure's client and gcsfs give it."""
+    values = (getattr(error, name, None) for name in ("status", "status_code", "code"))
+    return next((value for value in values if isinstance(value, int) and value >= 400), None)
+
+
+def _classify(error: BaseException) -> tuple[str, str]:
+    """The kind of failure, and its text."""
+    name, code, status = type(error).__name__, getattr(error, "errno", None), _status(error)
+    text = f"{name}: {error}"
     if isinstance(error, FileNotFoundError | NotADirectoryError) or status == 404:
-        return "absent"
+        return "absent", text
     if isinstance(error, PermissionError) or status in (401, 403):
-        return "denied"
+        return "denied", text
     if "Credentials" in name or "Authentication" in name or "Forbidden" in str(error):
-        return "denied"
+        return "denied", text
     if isinstance(error, ValueError | TypeError | NotImplementedError) or "Validation" in name:
-        return "lasting"
-    lasting = (errno.EINVAL, errno.EISDIR, errno.ENOSPC, errno.EDQUOT)
-    return "lasting" if code in lasting else "transient"
+        return "lasting", text
+    lasting = code in (errno.EINVAL, errno.EISDIR, errno.ENOSPC, errno.EDQUOT)
+    refused = status in (400, 405, 410, 411, 413, 416)  # The same request would get the same.
+    return "lasting" if lasting or refused else "transient", text
 
 
-class _RangedFile(io.RawIOBase):
+class RangedFile(io.RawIOBase):
     """Holds no connection between reads, so a read that fails can simply be made again."""
 
     def __init__(self, store: Store, path: str, size: int) -> None:
@@ -182,138 +218,22 @@ class _RangedFile(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         target = memoryview(buffer).cast("B")
-        start = self._position
-        count = min(len(target), self._size - start, 2 * _READ_BYTES)
+        count = min(len(target), self._size - self._position, 2 * _READ_BYTES)
         if count <= 0:
             return 0
+        target[:count] = self.fetch(self._position, count)
+        self._position += count
+        return count
 
-        def fetch() -> bytes:
+    def fetch(self, start: int, count: int) -> bytes:
+        def request() -> bytes:
             data = self._store.fs.cat_file(self._path, start=start, end=start + count)
             if len(data) > count:
                 raise NotImplementedError("the server cannot send part of a file. Download it.")
+            if len(data) < count and self._store.fs.size(self._path) != self._size:
+                raise ValueError("the file changed while it was being read. Run again.")
             if len(data) < count:
                 raise ConnectionError("the answer was cut short")
             return data
 
-        target[:count] = self._store.call(self._path, fetch)
-        self._position += count
-        return count
-
-
-@dataclass(frozen=True, repr=False)
-class RemoteFolder:
-    url: str
-
-    def __str__(self) -> str:
-        return redact(self.url).rstrip("/")
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return RemoteFolder, (self.url,)
-
-    @lazy
-    def _store(self) -> Store:
-        return Store(self.url)
-
-    def _path(self, name: str) -> str:
-        return f"{self._store.path.rstrip('/')}/{name}".rstrip("/")
-
-    def _call(self, name: str, request: Callable[[Any, str], T]) -> T:
-        path = self._path(name)
-        return self._store.call(path, lambda: request(self._store.fs, path))
-
-    def _list(self, name: str) -> dict[str, dict[str, Any]]:
-        try:
-            entries = self._call(name, lambda fs, path: fs.ls(path, detail=True))
-        except FileNotFoundError:
-            return {}
-        prefix = self._path(name) + "/"
-        below = (entry for entry in entries if entry["name"].rstrip("/").startswith(prefix))
-        return {entry["name"][len(prefix) :].rstrip("/"): entry for entry in below}
-
-    def names(self, name: str = "") -> list[str]:
-        return sorted(self._list(name))
-
-    def sizes(self, name: str) -> dict[str, int]:
-        entries = self._list(name).items()
-        return {file: entry["size"] for file, entry in entries if entry["type"] == "file"}
-
-    def is_file(self, name: str = "") -> bool:
-        try:
-            return self._call(name, lambda fs, path: fs.info(path))["type"] == "file"
-        except FileNotFoundError:
-            return False
-
-    def read(self, name: str) -> bytes | None:
-        try:
-            return self._call(name, lambda fs, path: fs.cat_file(path))
-        except FileNotFoundError:
-            return None
-
-    def read_all(self, names: Sequence[str]) -> list[bytes | None]:
-        return _AT_ONCE.map(self.read, names)
-
-    def open(self, name: str) -> BinaryIO:
-        return self._store.open(self._path(name))
-
-    def write(self, name: str, data: bytes) -> None:
-        self._call(name, lambda fs, path: fs.pipe_file(path, data))
-
-    @contextmanager
-    def create(self, name: str, scratch: Path) -> Iterator[Write]:
-        with tempfile.TemporaryFile(dir=scratch) as spool:
-
-            def write(data: bytes | memoryview) -> None:
-                spool.write(data)
-
-            def upload(fs: Any, path: str) -> None:
-                spool.seek(0)
-                file = fs.open(path, "wb", block_size=_UPLOAD_BYTES)
-                try:
-                    while block := spool.read(_UPLOAD_BYTES):
-                        pulse()
-                        file.write(block)
-                    file.close()
-                except BaseException:
-                    # Left open, the file would be completed when it is collected.
-                    with suppress(Exception):
-                        file.closed = True
-                    with suppress(Exception):
-                        file.discard()
-                    raise
-
-            yield write
-            self._call(name, upload)
-
-    def sync(self, name: str = "") -> None:
-        """An object is durable once it is written."""
-
-    def make(self, name: str) -> None:
-        # Object stores have no folders, and their drivers would make a misspelt bucket.
-        if self._store.has_folders:
-            self._call(name, lambda fs, path: fs.makedirs(path, exist_ok=True))
-
-    def copy_all(self, pairs: Sequence[tuple[str, str]]) -> None:
-        def copy(pair: tuple[str, str]) -> None:
-            self._call(pair[0], lambda fs, path: fs.cp_file(path, self._path(pair[1])))
-
-        _AT_ONCE.map(copy, pairs)
-
-    def remove(self, name: str) -> None:
-        def delete(path: str) -> None:
-            with suppress(FileNotFoundError):
-                self._store.call(path, lambda: self._store.fs.rm_file(path))
-
-        # Files go by their exact names: `rm` would take a bracket in the path for a glob.
-        with suppress(FileNotFoundError):
-            _AT_ONCE.map(delete, self._call(name, lambda fs, path: fs.find(path)))
-            if self._store.has_folders:
-                self._call(name, _remove_empty_folders)
-
-    def free_bytes(self) -> int | None:
-        return None
-
-
-def _remove_empty_folders(fs: Any, path: str) -> None:
-    for folder in sorted({path, *fs.find(path, withdirs=True)}, reverse=True):
-        with suppress(OSError):
-            fs.rmdir(folder)
+        return self._store.call(self._path, request)

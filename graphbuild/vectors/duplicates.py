@@ -17,7 +17,7 @@ from graphbuild.execute.protocol import Executor
 from graphbuild.execute.pulse import pulse
 from graphbuild.progress import Progress
 from graphbuild.sources.faults import quote
-from graphbuild.vectors.ledger import Ledger, open_without_truncating
+from graphbuild.vectors.ledger import Ledger, write_at
 
 MIN_MEMORY = 1 << 16
 BYTES_PER_HASH = 20  # Two slots of the native set, and a margin for an uneven slice.
@@ -45,8 +45,7 @@ class _Search:
             pulse(start / len(self.ranges))
             seen.add(self.ranges[start : start + PAGES_BETWEEN_PULSES])
         if len(repeated := seen.take_repeated()):
-            with open_without_truncating(self.path(index)) as file:
-                file.write(repeated.data)
+            write_at(self.path(index), 0, repeated.data)
         return len(repeated) > 0
 
 

@@ -4,20 +4,55 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, Generic
 
+from graphbuild.errors import InputError
 from graphbuild.execute.protocol import Executor, Result, Task
 from graphbuild.execute.pulse import pulse
 from graphbuild.execute.threads import Threads
 from graphbuild.progress import Progress
+from graphbuild.units import human_bytes
 
 TASK_MEMORY = 48 << 20  # What a staging task holds, with room for Parquet's pages.
 
 
-class Lanes:
-    """An executor with as many of another's threads as `memory` allows in each process."""
+class LargeInput(InputError):
+    """An input that cannot be read within the memory that staging was allowed."""
 
-    def __init__(self, executor: Executor, memory: int) -> None:
+    need = 0  # The memory that would do.
+    rows = 0  # In all inputs, as far as is known.
+
+
+class ReadingMemory:
+    """Gives out threads for reading inputs, fewer for those that need much memory at once."""
+
+    def __init__(self, executor: Executor, usual: int, most: int | None) -> None:
+        """Tasks share `usual` bytes, and up to `most` if an input needs that."""
+        self._executor, self._usual, self._most = executor, usual, most
+        self.used = 0
+
+    def lanes(self, extra: int = 0, name: str = "", rows: int = 0, unseen: int = 0) -> "Lanes":
+        """For tasks that hold `extra` bytes of the input `name`, and later perhaps `unseen`."""
+        if not extra or self._most is None:
+            return Lanes(self._executor, self._usual, extra)
+        if TASK_MEMORY + extra > self._most:
+            error = LargeInput(
+                f"{name} has a page, footer or record that takes {human_bytes(extra)} to read"
+            )
+            error.need, error.rows = TASK_MEMORY + extra + unseen, rows
+            raise error
+        lanes = Lanes(self._executor, self._most, extra)
+        self.used = max(self.used, lanes.threads * (TASK_MEMORY + extra))
+        return lanes
+
+
+class Lanes:
+    """An executor with as many of another's threads as `memory` allows in each process.
+
+    Each task holds TASK_MEMORY and `extra`.
+    """
+
+    def __init__(self, executor: Executor, memory: int, extra: int = 0) -> None:
         self._executor, self.memory = executor, executor.memory
-        self.threads = max(1, min(executor.threads, memory // TASK_MEMORY))
+        self.threads = max(1, min(executor.threads, memory // (TASK_MEMORY + extra)))
         self.slots = max(1, executor.slots * self.threads // executor.threads)
         if isinstance(executor, Threads):  # Even a waiting thread keeps the memory that it freed.
             self._executor = Threads(self.threads)

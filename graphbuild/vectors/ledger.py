@@ -7,7 +7,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -60,9 +60,17 @@ class Page(NamedTuple):
         return data
 
 
-def open_without_truncating(path: Path) -> BinaryIO:
-    """A task that runs twice writes the same bytes, and must never take them away in between."""
-    return open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666), "wb")
+def write_at(path: Path, at: int, data: memoryview) -> None:
+    """Adds to a task's own file, which is written from start to end.
+
+    A task that runs twice writes the same bytes, and must never take them away in between. A file
+    that has vanished or shrunk is not filled up with zeros, which would pass for data.
+    """
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file:
+        if os.fstat(file.fileno()).st_size < at:
+            raise OSError(f"{path} was cut short")
+        file.seek(at)
+        file.write(data)
 
 
 class LedgerWriter:
@@ -92,9 +100,7 @@ class LedgerWriter:
         kind = Kind.BINARY if ids.kind == Kind.TEXT and not ids.is_utf8() else ids.kind
         columns = [_io.hash_ids(ids.offsets, ids.data), *hashes, *records, ids.offsets, ids.data]
         data = np.concatenate([column.view(np.uint8) for column in columns])
-        with open_without_truncating(self._path) as file:
-            file.seek(self._size)
-            file.write(data.data)
+        write_at(self._path, self._size, data.data)
         self._pages.append(
             Page(self._path, self._size, len(ids), len(ids.data), kind, self._sources, self._runs)
         )

@@ -12,6 +12,7 @@ from graphbuild.edges import node_dtype
 from graphbuild.execute.protocol import Executor
 from graphbuild.progress import Progress
 from graphbuild.sources.ids import Ids, Kind
+from graphbuild.storage.folder import checksum
 from graphbuild.vectors.ledger import Ledger, Page
 from graphbuild.vectors.shared_file import SharedFile
 
@@ -66,8 +67,8 @@ class _Writer:
 
 def write_nodes(
     path: Path, sides: Sequence[Side], dim: int, executor: Executor
-) -> tuple[np.ndarray, str]:
-    """Returns the all-zero rows and the digest."""
+) -> tuple[np.ndarray, str, tuple[int, int]]:
+    """Returns the all-zero rows, the digest, and the file's size and checksum."""
     counts = [side.count for side in sides]
     kind = max((page.kind for side in sides for page in side.ledger.pages), default=Kind.TEXT)
     form = kind, node_dtype(sum(counts)).itemsize == 8, len(sides) > 1
@@ -93,7 +94,9 @@ def write_nodes(
     zero = np.concatenate([np.empty(0, np.int64), *(result.zero for result in written)])
     shape = Ids.of_strings([repr((counts, dim, kind == Kind.INTEGER)).encode()])
     nodes = sum(result.digest for result in written) % 2**64
-    return zero, f"{int(_io.hash_ids(shape.offsets, shape.data)[0]):016x}{nodes:016x}"
+    digest = f"{int(_io.hash_ids(shape.offsets, shape.data)[0]):016x}{nodes:016x}"
+    with open(path, "rb") as finished:
+        return zero, digest, checksum(finished)
 
 
 def _pages(sides: Sequence[Side]) -> Iterator[tuple[int, Page, np.ndarray | None]]:

@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from graphbuild.budget import release_memory
 from graphbuild.errors import InputError
 from graphbuild.execute.pulse import pulse
 from graphbuild.sources import plain
 from graphbuild.sources.batch import Plain, Source, Span
 from graphbuild.sources.options import ReadOptions
 from graphbuild.sources.rules import Layout, Skipped, screen
-from graphbuild.vectors.ledger import LedgerWriter, Page, open_without_truncating
+from graphbuild.vectors.ledger import LedgerWriter, Page, write_at
 from graphbuild.vectors.shared_file import SharedFile
 
 STEPS_BETWEEN_CHECKS = 16
@@ -80,6 +81,9 @@ class Reader:
         except InputError as error:
             (self.failures / str(task.number)).touch()
             return Piece(error=error.with_traceback(None))
+        finally:
+            if any(span.memory for _, _, span in task.items):
+                release_memory()
         return filling.piece
 
     def _is_moot(self, task: Reading) -> bool:
@@ -160,9 +164,7 @@ class _Filling:
         if place.path == self._matrix.path:
             self._matrix.write(at, values)
         else:
-            with open_without_truncating(place.path) as file:
-                file.seek(at)
-                file.write(values.data)
+            write_at(place.path, at, values.data)
         self._note(place, len(values))
 
     def _note(self, place: Segment, rows: int) -> None:

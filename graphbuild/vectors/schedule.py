@@ -12,21 +12,24 @@ from graphbuild.execute.protocol import Executor
 from graphbuild.execute.pulse import pulse
 from graphbuild.progress import Progress
 from graphbuild.sources import plain
-from graphbuild.sources.batch import BATCH_BYTES, Source, Span
+from graphbuild.sources.batch import BATCH_BYTES, Source
 from graphbuild.sources.file import File
 from graphbuild.sources.options import ReadOptions
+from graphbuild.vectors.lanes import ReadingMemory
 from graphbuild.vectors.pieces import Item, Reading, Segment
 
 MAX_TASK_BYTES = 32 << 20
 FILE_COST_BYTES = 16 << 10  # Opening a local file takes as long as reading this much.
 URL_COST_BYTES = 2 << 20
+UNSEEN_BYTES = 400_000_000  # For the pages and rows behind a footer that is too large to open.
 MAX_COUNTED_AT_ONCE = 256  # Stretches of a few megabytes, between two chances to stop.
 
 
 def survey(
-    sides: Sequence[Sequence[Source]], options: ReadOptions, executor: Executor
+    sides: Sequence[Sequence[Source]], options: ReadOptions, memory: ReadingMemory
 ) -> list[list[Item]]:
     """Each side's spans, in order."""
+    executor = memory.lanes()
     sources = list(itertools.chain(*sides))
     stretches = [plain.stretches(source) if isinstance(source, File) else [] for source in sources]
     counted = iter(_spread(plain.count, list(itertools.chain(*stretches)), executor))
@@ -35,7 +38,11 @@ def survey(
         for source, own in zip(sources, stretches, strict=True)
     ]
     others = [i for i, source in enumerate(sources) if not spans[i] and isinstance(source, File)]
-    found = _spread(partial(_spans, options), [sources[index] for index in others], executor)
+    files = [sources[index] for index in others]
+    needs = _spread(partial(_each, File.opening_bytes), files, executor)
+    need, name = max(zip(needs, (file.name for file in files), strict=True), default=(0, ""))
+    executor = memory.lanes(need, name, unseen=UNSEEN_BYTES)
+    found = _spread(partial(_each, partial(File.spans, options=options)), files, executor)
     for index, own in zip(others, found, strict=True):
         spans[index] = own
     each = iter(spans)
@@ -82,10 +89,10 @@ def _spread(
         return list(itertools.chain(*executor.map(run, parts, progress)))
 
 
-def _spans(options: ReadOptions, files: list[File]) -> list[list[Span]]:
+def _each(look: Callable[[File], Any], files: list[File]) -> list[Any]:
     found = []
     for file in files:
-        found.append(file.spans(options))
+        found.append(look(file))
         pulse(len(found) / len(files))
     return found
 

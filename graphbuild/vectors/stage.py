@@ -1,6 +1,5 @@
 """Staging: the inputs become one matrix on disk and nodes.parquet, in input order."""
 
-import errno
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,12 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from graphbuild.errors import GraphBuildError, InputError
+from graphbuild.budget import release_memory
+from graphbuild.errors import GraphBuildError, InputError, is_disk_full, raise_if_exhausted
 from graphbuild.execute.protocol import Executor
 from graphbuild.execute.threads import Threads
 from graphbuild.progress import Progress, log
 from graphbuild.sources.arrays import Array
 from graphbuild.sources.batch import Source
+from graphbuild.sources.changes import unchanged
 from graphbuild.sources.file import File
 from graphbuild.sources.options import ReadOptions
 from graphbuild.sources.rules import Layout, Skipped, find_layout
@@ -22,15 +23,16 @@ from graphbuild.units import human_bytes
 from graphbuild.vectors.assemble import assemble
 from graphbuild.vectors.center import center_rows
 from graphbuild.vectors.duplicates import find_dropped
-from graphbuild.vectors.lanes import Lanes
+from graphbuild.vectors.lanes import ReadingMemory
 from graphbuild.vectors.ledger import Ledger, Page, renumbered
 from graphbuild.vectors.nodes import Side, write_nodes
-from graphbuild.vectors.pieces import Piece, Reader
+from graphbuild.vectors.pieces import Item, Piece, Reader
 from graphbuild.vectors.schedule import plan_readings, survey
 from graphbuild.vectors.shared_file import SharedFile
 from graphbuild.vectors.staged import Vectors
 from graphbuild.vectors.table import Table
 
+DOWNLOADS = "downloads"
 MAX_LOSSES_SHOWN = 20
 MANY_ROWS = 1 << 18  # The ledgers of fewer are deleted faster than tasks start.
 
@@ -44,16 +46,22 @@ def stage(
     *,
     center: bool,
     memory: int,
+    most: int | None = None,
 ) -> Vectors:
-    """Leaves two files in `folder`, which workers must see too. `memory` is what it may use."""
-    inputs = [sources] if against is None else [sources, against]
+    """Leaves two files in `folder`, which workers must see too.
+
+    It uses `memory`, and up to `most` for an input that needs more; beyond that it raises
+    LargeInput.
+    """
     work = folder.absolute() / "staging"
+    inputs = _with_caches([sources] if against is None else [sources, against], work / DOWNLOADS)
     try:
         shutil.rmtree(work, ignore_errors=True)
-        work.mkdir(parents=True)
-        return _stage(inputs, options, work, Lanes(executor, memory), center, memory)
+        (work / DOWNLOADS).mkdir(parents=True)
+        return _stage(inputs, options, work, ReadingMemory(executor, memory, most), center, memory)
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        raise_if_exhausted(error)
+        if is_disk_full(error):
             raise _disk_full(folder, "filled up while the vectors were staged") from None
         raise GraphBuildError(
             f"{folder}: staging the vectors failed ({error}). Choose another --scratch folder."
@@ -66,12 +74,19 @@ def _stage(
     inputs: list[Sequence[Source]],
     options: ReadOptions,
     work: Path,
-    executor: Executor,
+    reading: ReadingMemory,
     center: bool,
     memory: int,
 ) -> Vectors:
-    layouts = _layouts(inputs, options)
-    pieces = _read(inputs, layouts, options, work / "rows", executor)
+    with unchanged(source for side in inputs for source in side):
+        spans = survey(inputs, options, reading)
+        lanes = _lanes_for(spans, reading)
+        layouts = _layouts(inputs, options)
+        if reading.used:
+            release_memory()
+        pieces = _read(spans, layouts, options, work / "rows", lanes)
+    shutil.rmtree(work / DOWNLOADS, ignore_errors=True)
+    executor = reading.lanes()
     dropped = _report_skipped(pieces, options)
 
     sides = []
@@ -85,7 +100,7 @@ def _stage(
         message = "Dropped %s with a duplicate ID, keeping the %s of each."
         log.warning(message, _records(dropped["duplicate_ids"]), options.on_duplicate_id)
     nodes_path = work.parent / "nodes.parquet"
-    zero, digest = write_nodes(nodes_path, sides, dim, executor)
+    zero, digest, checksum = write_nodes(nodes_path, sides, dim, executor)
     if count >= MANY_ROWS:
         _discard({page.path for side in sides for page in side.ledger.pages}, executor)
 
@@ -98,7 +113,25 @@ def _stage(
         _discard({segment.path for side in segments for segment in side}, executor)
         rows, zero = center_rows(rows, count - len(zero), path, executor)
     side_start = sides[0].count if len(sides) > 1 else None
-    return Vectors(rows, nodes_path, zero, side_start, dropped, digest)
+    return Vectors(rows, nodes_path, zero, side_start, dropped, digest, checksum, reading.used)
+
+
+def _with_caches(inputs: list[Sequence[Source]], folder: Path) -> list[Sequence[Source]]:
+    return [
+        [
+            replace(source, cache=folder / f"{side}-{index}")
+            if isinstance(source, File) and source.remote
+            else source
+            for index, source in enumerate(sources)
+        ]
+        for side, sources in enumerate(inputs)
+    ]
+
+
+def _lanes_for(spans: list[list[Item]], reading: ReadingMemory) -> Executor:
+    items = [item for side in spans for item in side]
+    need, name = max(((span.memory, source.name) for _, source, span in items), default=(0, ""))
+    return reading.lanes(need, name, sum(span.records or 0 for _, _, span in items))
 
 
 def _layouts(inputs: list[Sequence[Source]], options: ReadOptions) -> list[Layout]:
@@ -114,7 +147,7 @@ def _layouts(inputs: list[Sequence[Source]], options: ReadOptions) -> list[Layou
 
 
 def _read(
-    inputs: list[Sequence[Source]],
+    spans: list[list[Item]],
     layouts: list[Layout],
     options: ReadOptions,
     matrix: Path,
@@ -122,13 +155,13 @@ def _read(
 ) -> list[list[Piece]]:
     """Each side's pieces, in order."""
     dtype = _dtype(any(layout.wide for layout in layouts))
-    tasks = plan_readings(survey(inputs, options, executor), matrix, dtype, executor.slots)
+    tasks = plan_readings(spans, matrix, dtype, executor.slots)
     foreseen = sum(task.place.rows for task in tasks if task.place)
     reader = Reader(_create(matrix, foreseen * layouts[0].dim * dtype.itemsize), layouts, options)
     reader.failures.mkdir()
 
     done: dict[int, Piece] = {}
-    pieces: list[list[Piece]] = [[] for _ in inputs]
+    pieces: list[list[Piece]] = [[] for _ in spans]
     with Progress("Reading", sum(task.size for task in tasks) or None, "bytes") as progress:
         # What lives in the caller never goes to a worker.
         for kind, runner in ((File, executor), (Array, Threads(executor.threads))):

@@ -18,6 +18,8 @@ class Vectors:
     side_start: int | None  # Under `against`, the first node of side 1.
     dropped: dict[str, int]  # "duplicate_ids" and "bad_records".
     digest: str  # Of the IDs and values, in order; the same at any thread count or budget.
+    nodes_checksum: tuple[int, int]  # The size and CRC-32C of nodes.parquet as it was written.
+    memory: int = 0  # The most that reading the inputs may have held.
 
     @property
     def count(self) -> int:

@@ -105,7 +105,8 @@ def test_two_exports_cannot_share_an_output(tmp_path, graph):
     with Output(tmp_path / "out", overwrite=False) as first:
         with pytest.raises(GraphBuildError, match=r"out.partial"):
             write("tsv", graph, tmp_path / "out")
-        first.draft.write_text("first")
+        with first.create() as file:
+            file.write(b"first")
         first.publish()
     assert (tmp_path / "out").read_text() == "first"
 

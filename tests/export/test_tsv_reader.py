@@ -25,7 +25,7 @@ SAVED = {
     "UTF-16 BE": codecs.BOM_UTF16_BE + CLEAN.encode("utf-16-be"),
     "trailing tabs": CLEAN.replace("\n", "\t\t\n").encode(),
     "other spellings": "é\tb c\t 5E-01 \nb c\té\t+.25\n7\t8\n".encode(),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
 }
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from graphbuild._io import crc32c
 from graphbuild.edges import Edges
 from graphbuild.graph.writer import GraphWriter
 from graphbuild.vectors.staged import Vectors
@@ -16,9 +17,15 @@ def vectors_for(writer, ids, digest="digest"):
     """`ids` is a list of IDs, or a count."""
     ids = pa.array(np.arange(ids) if isinstance(ids, int) else ids)
     path = writer.scratch / "nodes.parquet"
-    pq.write_table(pa.table({"node": np.arange(len(ids), dtype=np.int32), "id": ids}), path)
+    pq.write_table(
+        pa.table({"node": np.arange(len(ids), dtype=np.int32), "id": ids}),
+        path,
+        use_dictionary=False,
+        compression="none",
+    )
+    data = path.read_bytes()
     rows = Table(writer.scratch / "rows", np.dtype(np.float32), len(ids), 1)
-    return Vectors(rows, path, np.empty(0, np.int64), None, {}, digest)
+    return Vectors(rows, path, np.empty(0, np.int64), None, {}, digest, (len(data), crc32c(data)))
 
 
 def edges_of(*triples):
@@ -45,10 +52,10 @@ def store(output, tasks, ids=200, settings=SETTINGS, summary=None, ran=None, **o
         finished = parts.finished()
         for task, batches in tasks.items():
             if task not in finished:
-                parts.write(task, batches, {})
+                finished[task] = parts.write(task, batches, {})
                 if ran is not None:
                     ran.append(task)
-        return writer.commit(vectors, parts, {"settings": settings, **(summary or {})})
+        return writer.commit(vectors, parts, finished, {"settings": settings, **(summary or {})})
 
 
 def expected(tasks):

@@ -4,6 +4,7 @@ import os
 import pytest
 
 from graphbuild import GraphBuildError, InputError, open_graph
+from graphbuild.graph.manifest import seal
 from tests.graph.stored import edges_of, expected, found, random_tasks, store
 
 TASKS = random_tasks(1)
@@ -11,7 +12,7 @@ TASKS = random_tasks(1)
 
 def edited(out, **changes):
     manifest = json.loads((out / "manifest.json").read_text())
-    (out / "manifest.json").write_text(json.dumps(manifest | changes))
+    (out / "manifest.json").write_text(json.dumps(seal(manifest | changes)))
     return out
 
 

@@ -116,7 +116,7 @@ def test_a_task_that_runs_many_times_at_once_counts_once(out):
         copy = pickle.loads(pickle.dumps(writer.parts()))
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda task: copy.write(task, OLD[task], {}), [*OLD] * 4))
-        assert found(writer.commit(vectors, copy, {})) == expected(OLD)
+        assert found(writer.commit(vectors, copy, copy.finished(), {})) == expected(OLD)
 
 
 def test_spill_is_read_back_and_never_published(out):
@@ -131,7 +131,7 @@ def test_spill_is_read_back_and_never_published(out):
         spill.clear()
         assert spill.finished() == {}
         spill.write("t", [edges_of((3, 1, 0.25))], {})
-        assert writer.commit(vectors, writer.parts(), {}).num_edges == 0
+        assert writer.commit(vectors, writer.parts(), {}, {}).num_edges == 0
 
 
 def test_a_resume_redoes_only_unfinished_and_damaged_tasks(out):
@@ -349,5 +349,5 @@ def test_a_build_whose_lease_ran_out_cannot_publish(out, mounted, monkeypatch):
         with GraphWriter(out) as successor:
             successor.begin(vectors_for(successor, 200), SETTINGS)
             with pytest.raises(GraphBuildError, match="took this output over"):
-                stalled.commit(vectors, late, {})
+                stalled.commit(vectors, late, late.finished(), {})
     assert found(store(out, NEW)) == expected(NEW)

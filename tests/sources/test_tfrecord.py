@@ -157,7 +157,7 @@ def test_one_value_that_float32_cannot_hold_widens_the_matrix(tmp_path):
         (b"x", "looks like text"),
         (b"PK\x03\x04" + bytes(40), ".npz archive"),
         (b"\x80\x04\x95" + bytes(40), "a pickle"),
-        (gzip.compress(b"\x93NUMPY" + bytes(40)), "compressed .npy"),
+        (gzip.compress(b"\x93NUMPY" + bytes(40), mtime=0), "compressed .npy"),
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
     ],
     ids=range(7),

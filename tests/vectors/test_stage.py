@@ -206,7 +206,7 @@ def test_a_disk_that_fills_up_is_explained_and_nothing_is_left(form, tmp_path):
 
 def test_ctrl_c_stops_a_task_that_would_never_end(tmp_path):
     class Endless(file.File):
-        def read(self, span, options):
+        def read(self, span, options, keep=False):
             for first in range(0, 2**62, 40):
                 if first == 400:
                     time.sleep(0.2)  # Until the caller waits for its threads.
