@@ -1,10 +1,11 @@
-"""The reference job on a GPU. benchmarks/gpu.sh runs both steps.
+"""The reference job on a GPU. benchmarks/gpu.sh runs these steps.
 
-    python -m benchmarks.gpu builds|joins FOLDER
+    python -m benchmarks.gpu reference|builds|joins FOLDER
 
-`builds` times the whole process with every method, and checks each graph against float64. `joins`
-times the search alone beside its peers (gpu_joins.py). FOLDER keeps the data. A wrong graph or a
-run that fails makes this exit with 1; speed is a figure, and never fails.
+`reference` times the whole process of the complete graph, and `builds` that of every method; each
+graph is checked against float64. `joins` times the search alone beside its peers (gpu_joins.py).
+FOLDER keeps the data. A wrong graph or a run that fails makes this exit with 1; speed is a figure,
+and never fails.
 """
 
 import argparse
@@ -17,7 +18,6 @@ from typing import Any, NamedTuple
 
 from benchmarks import compare, process, synthetic
 from benchmarks.datasets import DATASETS, REFERENCE_ROWS, Dataset
-from benchmarks.figures import table
 from benchmarks.gpu_joins import SEARCHES
 from benchmarks.machine import machine
 from benchmarks.truth import Truth
@@ -30,9 +30,10 @@ METHODS = ("exact", "auto", "cells", "lsh", "by-hand")
 SMALL_BUDGET = "2GB"
 
 
-class Outcome(NamedTuple):
-    runs: dict[str, Any]
-    table: str
+class Result(NamedTuple):
+    name: str
+    text: str
+    run: dict[str, Any]
     faults: list[str]
 
 
@@ -47,81 +48,94 @@ def reference_job(rows: int) -> Dataset:
     )
 
 
-def _settings() -> Iterator[tuple[str, Any, tuple[str, ...], tuple[str, ...]]]:
+def _settings(step: str) -> Iterator[tuple[str, Any, tuple[str, ...], tuple[str, ...]]]:
     """A name, the host's budget, options, and the methods to run with them."""
     ample, on_gpu = default_memory(), ("--device", "cuda")
-    yield "GPU", ample, on_gpu, METHODS
+    yield "GPU", ample, on_gpu, METHODS[:1] if step == "reference" else METHODS
+    if step == "reference":
+        return
     yield f"GPU, --memory {SMALL_BUDGET}", SMALL_BUDGET, on_gpu, ("exact",)
     if find_spec("distributed"):
         yield "a worker for each GPU", ample, (*on_gpu, "--scheduler", "local"), ("exact",)
     yield "CPU", ample, ("--device", "cpu"), ("exact",)
 
 
-def builds(job: Dataset, folder: Path, threads: int) -> Outcome:
+def builds(step: str, job: Dataset, folder: Path, threads: int) -> Iterator[Result]:
     shards, truth = job.shards(folder), Truth(job.vectors(folder), job.threshold)
-    sets: dict[str, Any] = {}
-    faults = []
-    for name, memory, options, methods in _settings():
-        runs = sets[name] = {}
+    sizes = set()
+    for name, memory, options, methods in _settings(step):
         for method in methods:
             args = argparse.Namespace(threads=threads, memory=memory)
             try:
-                runs[method] = compare.run_ours(method, shards, truth, args, *options)
-                print(f"{name}, {method}: {runs[method]['seconds']:.2f} s", file=sys.stderr)
+                run = compare.run_ours(method, shards, truth, args, *options)
             except RuntimeError as error:
-                faults.append(str(error))
-        faults += compare.faults({"memory": memory, "sets": {name: {"runs": runs}}})
-    counts = {name: runs["exact"]["edges"] for name, runs in sets.items() if "exact" in runs}
-    if len(set(counts.values())) > 1:
-        faults.append(f"The complete graphs differ in size: {counts}")
-
-    head = "Device", "Asked", "Method", "Time", "Edges", "Recall", "Host peak", "Stages"
-    lines = [
-        (
-            name,
-            method,
-            run["method"],
-            f"{run['seconds']:.2f} s",
-            f"{run['edges']:,}",
-            f"{run['recall']:.4f}",
-            human_bytes(run["peak_bytes"]),
-            ", ".join(f"{stage} {time:.1f}" for stage, time in run["stage_seconds"].items()),
-        )
-        for name, runs in sets.items()
-        for method, run in runs.items()
-    ]
-    return Outcome(sets, table(head, lines), faults)
+                yield Result(f"{name}, {method}", "failed", {}, [str(error)])
+                continue
+            runs = {name: {"runs": {method: run}}}
+            faults = list(compare.faults({"memory": memory, "sets": runs}))
+            sizes |= {run["edges"]} if method == "exact" else set()
+            if method == "exact" and len(sizes) > 1:
+                faults.append(f"The complete graphs differ in size: {sorted(sizes)}")
+            text = (
+                f"{run['seconds']:.2f} s by {run['method']}, {run['edges']:,} edges, recall "
+                f"{run['recall']:.4f}, {human_bytes(run['peak_bytes'])} on the host. "
+                f"Stages: {_seconds(run['stage_seconds'])}. "
+                f"Kernels, over all threads: {_seconds(run['kernel_seconds'])}"
+            )
+            yield Result(f"{name}, {method}", text, run, faults)
 
 
-def joins(job: Dataset, folder: Path, threads: int) -> Outcome:
+def _seconds(times: dict[str, float]) -> str:
+    return ", ".join(f"{name} {seconds:.1f} s" for name, seconds in times.items())
+
+
+def joins(step: str, job: Dataset, folder: Path, threads: int) -> Iterator[Result]:
     job.vectors(folder)
-    runs, faults = {}, []
+    ours = None
     for name in SEARCHES:
         command = [sys.executable, "-m", "benchmarks.gpu_joins", name, folder / f"{job.name}.npy"]
         command += [job.threshold, "--threads", threads]
         try:
-            runs[name] = json.loads(process.measured(command).stdout)
-            print(f"{name}: {runs[name]}", file=sys.stderr)
+            run = json.loads(process.measured(command).stdout)
         except RuntimeError as error:
-            faults.append(str(error))
-    counts = {name: run["edges"] for name, run in runs.items() if name.startswith("ours")}
-    if len(set(counts.values())) > 1:
-        faults.append(f"The joins found different numbers of edges: {counts}")
-
-    def line(name: str, run: dict[str, Any]) -> tuple[str, ...]:
+            yield Result(name, "failed", {}, [str(error)])
+            continue
         if "lacks" in run:
-            return name, "", "", "", f"not run: {run['lacks']} is not installed"
-        compared = "ours" in runs and not name.startswith("k-means")
-        ratio = f"{run['seconds'] / runs['ours']['seconds']:.2f}x" if compared else ""
-        edges = f"{run['edges']:,}" if "edges" in run else ""
-        return name, f"{run['seconds']:.3f} s", ratio, edges, run["setting"]
+            yield Result(name, f"not run: {run['lacks']} is not installed", run, [])
+            continue
+        ours = run if name == "ours" else ours
+        facts, faults = [f"{run['seconds']:.3f} s"], []
+        if ours and not name.startswith("k-means"):
+            facts.append(f"{run['seconds'] / ours['seconds']:.2f}x ours")
+        if "edges" in run:
+            facts.append(f"{run['edges']:,} edges")
+        if ours and name.startswith("ours") and run["edges"] != ours["edges"]:
+            faults.append(f"{name} found {run['edges']:,} edges, not {ours['edges']:,}")
+        yield Result(name, ", ".join(filter(None, [*facts, run["setting"]])), run, faults)
 
-    head = "Search", "Time", "Over ours", "Edges", "Setting"
-    return Outcome(runs, table(head, [line(*item) for item in runs.items()]), faults)
+
+def record(results: Iterator[Result], where: str, stem: Path) -> list[str]:
+    """Appends each result to `stem`.md and `stem`.jsonl as it comes. Returns the faults."""
+
+    def append(suffix: str, line: str) -> None:
+        with open(stem.with_suffix(suffix), "a", encoding="utf-8") as file:
+            print(line, file=file)
+
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    append(".md", f"\n{where}\n")
+    print(where, flush=True)
+    faults = []
+    for result in results:
+        line = f"- {result.name}: {result.text}." + "".join(f" FAULT: {f}" for f in result.faults)
+        append(".md", line)
+        append(".jsonl", json.dumps({"machine": where, **result._asdict()}))
+        print(line, flush=True)
+        faults += result.faults
+    return faults
 
 
 def main() -> None:
-    steps = {"builds": builds, "joins": joins}
+    steps = {"reference": builds, "builds": builds, "joins": joins}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -129,18 +143,12 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--rows", type=int, default=REFERENCE_ROWS)
     parser.add_argument("--threads", type=int, default=default_threads())
-    parser.add_argument("--output", type=Path, help="for STEP.md and STEP.json; FOLDER by default")
+    parser.add_argument("--output", type=Path, help="for STEP.md and STEP.jsonl; FOLDER by default")
     args = parser.parse_args()
 
     where = f"{args.rows:,} rows on {open_backend('cuda').name}; {machine(args.threads)}"
-    outcome = steps[args.step](reference_job(args.rows), args.folder, args.threads)
-    page, output = f"{where}\n\n{outcome.table}\n", args.output or args.folder
-    output.mkdir(parents=True, exist_ok=True)
-    (output / f"{args.step}.md").write_text(page, encoding="utf-8")
-    saved = {"machine": where, "runs": outcome.runs, "faults": outcome.faults}
-    (output / f"{args.step}.json").write_text(json.dumps(saved, indent=1) + "\n")
-    print(page)
-    sys.exit("\n".join(outcome.faults) or 0)
+    results = steps[args.step](args.step, reference_job(args.rows), args.folder, args.threads)
+    sys.exit(bool(record(results, where, (args.output or args.folder) / args.step)))
 
 
 if __name__ == "__main__":

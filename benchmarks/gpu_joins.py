@@ -131,8 +131,7 @@ def faiss_search(vectors: Path, threshold: float, threads: int) -> Result:
 
 def k_means(vectors: Path, threshold: float, threads: int, on_gpu: bool) -> Result:
     """As many centroids and training rows as a build has, with the first 32 values as codes."""
-    if on_gpu:
-        _faiss_gpu()
+    gpu = _faiss_gpu() and getattr(cuda.open_cuda(0), "gpu", None) if on_gpu else None
     rows = unit_rows(vectors)
     count = cell_count(len(rows))
     points = rows[: count * ROWS_PER_CELL, :32].astype(np.float64)
@@ -140,7 +139,7 @@ def k_means(vectors: Path, threshold: float, threads: int, on_gpu: bool) -> Resu
     codes, _ = quantise(points * (100 / np.linalg.norm(points, axis=1).max()))
     start = time.perf_counter()
     if on_gpu:
-        centroids = faiss_means(codes, count, on_gpu)
+        centroids = faiss_means(codes, count, gpu)
     else:
         centroids = lloyd_means(codes, count, Threads(threads))
     return {"seconds": time.perf_counter() - start, "setting": f"{len(centroids)} centroids"}

@@ -83,7 +83,7 @@ def k_means(survey: Survey) -> Iterator[str]:
     count = len(survey.layout.centroids)
     sample = survey.space.codes.read(0, count * centroids.ROWS_PER_CELL)
     yield f"{timed(lambda: centroids.lloyd_means(sample, count, Threads(1))):.2f} s"
-    yield f"{timed(lambda: centroids.faiss_means(sample, count, False)):.2f} s"
+    yield f"{timed(lambda: centroids.faiss_means(sample, count, None)):.2f} s"
 
 
 def serial(dataset: Dataset, folder: Path) -> Iterator[str]:

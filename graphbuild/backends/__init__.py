@@ -15,7 +15,10 @@ def open_backend(device: str) -> Backend:
     with _opening:
         if device not in _opened:
             _opened[device] = _open(device)
-        return _opened[device]
+        backend = _opened[device]
+    if gpu := getattr(backend, "gpu", None):
+        gpu.check_process()
+    return backend
 
 
 def _open(device: str) -> Backend:

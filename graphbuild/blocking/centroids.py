@@ -6,19 +6,28 @@ A GPU runs faiss's. On the CPU our int8 kernel is done before faiss has been imp
 
 from functools import partial
 from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from graphbuild import _cpu
 from graphbuild.backends.cpu import instruction_sets
+from graphbuild.execute.blas import single_threaded_blas
 from graphbuild.execute.threads import Threads
 from graphbuild.progress import log
+from graphbuild.units import human_bytes
 from graphbuild.vectors.projection import quantise
+
+if TYPE_CHECKING:
+    from graphbuild.backends.cuda.device import Gpu
 
 MOST_CELLS = 16_384  # What the kernel that finds the nearest centroid can number.
 ROWS_PER_CELL = 24  # Sampled for training.
 ITERATIONS = 6
+FAISS_BASE_BYTES = 1 << 30  # Its kernels, cuBLAS and the tiles of distances: a generous guess.
+FAISS_WORK_BYTES = 256 << 20
+FAISS_NEWEST_ARCH = 90  # In faiss-gpu's wheel.
 
 
 def cell_count(rows: int) -> int:
@@ -32,15 +41,17 @@ def nearest(codes: np.ndarray, centroids: np.ndarray) -> np.ndarray:
     return cells
 
 
-def find_centroids(sample: np.ndarray, count: int, on_gpu: bool, threads: Threads) -> np.ndarray:
+def find_centroids(
+    sample: np.ndarray, count: int, gpu: "Gpu | None", threads: Threads
+) -> np.ndarray:
     """`sample` is in random order. Centroids that are near each other get near numbers."""
     if count == 1:
         return np.zeros((1, sample.shape[1]), np.int8)
-    if on_gpu and find_spec("faiss"):
+    if gpu and _has_faiss_gpu():
         try:
-            return _chained(faiss_means(sample, count, on_gpu))
-        except (ImportError, RuntimeError) as error:
-            log.warning("faiss failed (%s), so k-means runs on the CPU.", error)
+            return _chained(faiss_means(sample, count, gpu))
+        except RuntimeError as error:
+            log.warning("faiss cannot use the GPU (%s), so k-means runs on the CPU.", error)
     return _chained(lloyd_means(sample, count, threads))
 
 
@@ -57,16 +68,43 @@ def lloyd_means(sample: np.ndarray, count: int, threads: Threads) -> np.ndarray:
     return centroids
 
 
-def faiss_means(sample: np.ndarray, count: int, on_gpu: bool) -> np.ndarray:
+def faiss_means(sample: np.ndarray, count: int, gpu: "Gpu | None") -> np.ndarray:
+    """On `gpu` alone, or else on the CPU. Raises RuntimeError where faiss would end the process."""
     import faiss
 
-    gpu = int(on_gpu and faiss.get_num_gpus() > 0)  # A count: True would take every GPU.
-    means = faiss.Kmeans(
-        sample.shape[1], count, niter=ITERATIONS, min_points_per_centroid=1, gpu=gpu
-    )
-    with threadpool_limits(1):  # Its sums depend on the number of threads.
-        means.train(sample.astype(np.float32))
-    return quantise(np.array(means.centroids, np.float64))[0]
+    width = sample.shape[1]
+    index: Any
+    if gpu:
+        need = FAISS_BASE_BYTES + FAISS_WORK_BYTES + 4 * width * (len(sample) + 2 * count)
+        if gpu.arch > FAISS_NEWEST_ARCH:
+            raise RuntimeError(f"it has no kernels for compute capability {gpu.arch / 10}")
+        if (free := gpu.free_now()) < need:
+            raise RuntimeError(f"it needs {human_bytes(need)}, and {human_bytes(free)} is free")
+        resources, config = faiss.StandardGpuResources(), faiss.GpuIndexFlatConfig()
+        resources.setTempMemory(FAISS_WORK_BYTES)
+        resources.setPinnedMemory(0)
+        config.device = gpu.index
+        index = faiss.GpuIndexFlatL2(resources, width, config)
+    else:
+        index = faiss.IndexFlatL2(width)
+    means = faiss.Clustering(width, count)
+    means.niter, means.min_points_per_centroid = ITERATIONS, 1
+    # Its sums depend on the number of threads.
+    with single_threaded_blas(), threadpool_limits(1, "openmp"):
+        means.train(sample.astype(np.float32), index)
+    centroids = faiss.vector_to_array(means.centroids).reshape(count, width)
+    return quantise(centroids.astype(np.float64))[0]
+
+
+def _has_faiss_gpu() -> bool:
+    if not find_spec("faiss"):
+        return False
+    try:
+        import faiss
+    except ImportError as error:
+        log.warning("faiss does not load (%s), so k-means runs on the CPU.", error)
+        return False
+    return hasattr(faiss, "StandardGpuResources")
 
 
 def _chained(centroids: np.ndarray) -> np.ndarray:

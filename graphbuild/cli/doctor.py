@@ -18,6 +18,7 @@ CUPY = ("cupy-cuda12x", "cupy-cuda13x", "cupy-cuda11x", "cupy")
 EXTRAS = {
     "cpu": (FAISS, "k-means for the cell bound"),
     "gpu": (CUPY, "NVIDIA GPUs"),
+    "gpu-cu13": (("cupy-cuda13x",), "NVIDIA GPUs with CUDA 13"),
     "tensorflow": (("tensorflow", "tensorflow-cpu", "tf-nightly"), "tf.data"),
     "dask": (("distributed",), "--scheduler"),
     "s3": (("s3fs",), "s3:// URLs"),

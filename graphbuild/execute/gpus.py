@@ -1,8 +1,17 @@
-"""Gives each worker of a local cluster its GPU."""
+"""Asks the driver which GPUs there are, and gives each worker of a local cluster one."""
 
 import ctypes
 import os
+from contextlib import suppress
 from importlib.util import find_spec
+from typing import NamedTuple
+
+DEVICE_FILE = "/dev/nvidiactl"
+FORKED = (
+    "CUDA does not work in a process that was forked after its parent had used it. Start "
+    'processes with multiprocessing\'s "spawn" method, or use --device cpu'
+)
+_NOT_INITIALIZED, _NO_DEVICE = 3, 100  # CUresult
 
 
 def usable_gpus(device: str) -> list[str]:
@@ -30,11 +39,29 @@ def local_workers(workers: int | None, device: str) -> int:
     return workers or len(assign_gpus(workers, device))
 
 
-def driver_count() -> int:
+class Driver(NamedTuple):
+    """What NVIDIA's driver says when it is started."""
+
+    gpus: int = 0
+    failure: str = ""  # Why it did not start, on a machine that seems to have a GPU.
+
+
+def start_driver() -> Driver:
     try:
-        driver = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return 0
-    count = ctypes.c_int()
-    failed = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
-    return 0 if failed else count.value
+        library = ctypes.CDLL("libcuda.so.1")
+    except OSError as error:
+        # A container may be given the device without the driver's library.
+        hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+        return Driver(failure=str(error) if os.path.exists(DEVICE_FILE) and not hidden else "")
+    count, name = ctypes.c_int(), ctypes.c_char_p()
+    status = library.cuInit(0) or library.cuDeviceGetCount(ctypes.byref(count))
+    if status in (0, _NO_DEVICE):
+        return Driver(count.value)
+    with suppress(AttributeError):
+        library.cuGetErrorName(status, ctypes.byref(name))
+    failure = f"{(name.value or b'error').decode()}, code {status}"
+    return Driver(failure=f"{failure}; {FORKED}" if status == _NOT_INITIALIZED else failure)
+
+
+def driver_count() -> int:
+    return start_driver().gpus

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from graphbuild.backends import open_backend
 from graphbuild.backends.protocol import Space
 from graphbuild.blocking import costs
 from graphbuild.blocking.centroids import ROWS_PER_CELL, cell_count, find_centroids
@@ -93,9 +94,9 @@ def survey_vectors(vectors: Vectors, goal: Goal, site: Site, kept: bytes | None 
         if centroids is None:
             count = cell_count(pairs.live)
             training = space.codes.take(random_nodes(vectors, count * ROWS_PER_CELL, for_cells))
-            on_gpu = site.on_gpu and site.device in ("auto", "cuda", "cuda:0")  # faiss takes GPU 0.
+            gpu = getattr(open_backend(site.device), "gpu", None) if site.on_gpu else None
             with Progress("Finding centroids"):
-                centroids = find_centroids(training, count, on_gpu, site.threads)
+                centroids = find_centroids(training, count, gpu, site.threads)
         layout = lay_out(vectors, space, centroids, site.budget, site.folder, site.executor)
 
     none = np.empty(0, np.int64)

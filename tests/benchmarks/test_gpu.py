@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks import gpu_joins
+from benchmarks import gpu, gpu_joins
 from graphbuild import backends
 from graphbuild.blocking.centroids import cell_count
 from tests.backends.cuda.cases import clustered, units
@@ -50,3 +50,15 @@ def test_faiss_without_its_gpu_half_is_reported_and_not_timed(vectors, monkeypat
 def test_k_means_is_timed_with_a_builds_number_of_centroids(vectors):
     result = gpu_joins.SEARCHES["k-means-cpu"](vectors, THRESHOLD, 1)
     assert result["setting"] == f"{cell_count(len(ROWS))} centroids"
+
+
+def test_a_result_is_on_disk_before_the_next_is_measured(tmp_path):
+    def results():
+        yield gpu.Result("first", "1 s", {"seconds": 1}, ["wrong"])
+        raise KeyboardInterrupt
+
+    for calls in (1, 2):
+        with pytest.raises(KeyboardInterrupt):
+            gpu.record(results(), "here", tmp_path / "step")
+        assert (tmp_path / "step.md").read_text().count("- first: 1 s. FAULT: wrong") == calls
+        assert len((tmp_path / "step.jsonl").read_text().splitlines()) == calls

@@ -2,16 +2,16 @@ import sys
 
 import pytest
 
-from benchmarks import kills
+from benchmarks import kills, stops
 from benchmarks.fingerprint import fingerprint
 from tests.graph.stored import edges_of, store
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="limits another process's files")
 def test_builds_stopped_at_random_moments_resume_to_the_edges_of_an_unbroken_one(tmp_path):
-    stops = ["kill -9", "kill -9", "full disk", "Ctrl-C"]
-    lines = kills.trials(tmp_path, 8000, ["exact", "lsh by hand"], stops, False, seed=0)
-    assert [line[0] for line in lines] == stops
+    ways = ["kill -9", "kill -9", "full disk", "Ctrl-C"]
+    lines = kills.trials(tmp_path, 8000, ["exact", "lsh by hand"], ways, False, seed=0)
+    assert [line[0] for line in lines] == ways
 
 
 def test_a_fingerprint_ignores_order_and_parts_but_no_change_of_a_pair(tmp_path):
@@ -28,3 +28,8 @@ def test_a_fingerprint_ignores_order_and_parts_but_no_change_of_a_pair(tmp_path)
         prints.append(fingerprint(store(tmp_path / str(number), tasks).path))
     assert prints[0] == prints[1]
     assert len(set(prints)) == len(graphs) - 1
+
+
+def test_commands_stopped_at_random_moments_end_in_the_right_output(tmp_path):
+    names = ["build, TSV", "export csr"]
+    assert [name for name, _ in stops.trials(tmp_path, 1500, names, 2, seed=0)] == names

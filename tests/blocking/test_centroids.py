@@ -1,5 +1,8 @@
 """Both k-means find the same kind of cells."""
 
+from types import SimpleNamespace
+from unittest import mock
+
 import numpy as np
 import pytest
 
@@ -33,8 +36,30 @@ def test_our_k_means_is_about_as_tight_as_faisss(codes):
         distances(codes, means).min(axis=1).mean()
         for means in (
             centroids.lloyd_means(codes, 200, Threads(2)),
-            centroids.faiss_means(codes, 200, on_gpu=False),
+            centroids.faiss_means(codes, 200, None),
         )
     )
     assert ours == pytest.approx(theirs, rel=0.25)
     assert ours < distances(codes, codes[:200]).min(axis=1).mean() / 1.5
+
+
+@pytest.mark.parametrize(
+    ("arch", "free", "warning"), [(90, 8e9, ""), (90, 5e8, "500 MB is free"), (120, 8e9, "12.0")]
+)
+def test_faiss_gets_our_one_gpu_and_only_if_it_can_run(
+    codes, monkeypatch, caplog, arch, free, warning
+):
+    """faiss's GPU classes stand on its CPU index here."""
+    faiss, devices = pytest.importorskip("faiss"), []
+
+    def index(resources, width, config):
+        devices.append(config.device)
+        return faiss.IndexFlatL2(width)
+
+    classes = {"StandardGpuResources": mock.Mock, "GpuIndexFlatConfig": SimpleNamespace}
+    for name, value in {**classes, "GpuIndexFlatL2": index}.items():
+        monkeypatch.setattr(faiss, name, value, raising=False)
+    gpu = SimpleNamespace(index=3, arch=arch, free_now=lambda: free)
+    assert centroids.find_centroids(codes, 20, gpu, Threads(1)).shape == (20, 32)
+    assert devices == [3] * (not warning)
+    assert warning in caplog.text and ("runs on the CPU" in caplog.text) == bool(warning)

@@ -30,6 +30,7 @@ def test_each_worker_gets_the_next_gpu(monkeypatch, count, listed, cupy, device,
     assert gpus.local_workers(workers, device) == len(assigned)
 
 
+@pytest.mark.gpu
 @pytest.mark.skipif(not gpus.driver_count(), reason="no GPU")
 def test_on_real_gpus_each_worker_sees_one():
     script = "from graphbuild.execute import gpus; print(gpus.driver_count())"

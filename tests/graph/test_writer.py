@@ -4,7 +4,6 @@ import os
 import pickle
 import shutil
 import signal
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -27,6 +26,7 @@ from tests.graph.stored import (
     store,
     vectors_for,
 )
+from tests.stopping import killed_at
 
 WHOLE = ["edges", "manifest.json", "nodes.parquet"]
 OLD, NEW = random_tasks(1), random_tasks(2, tasks=2)
@@ -46,29 +46,6 @@ def failing(error, after=()):
 def interrupted(output, tasks, **options):
     with pytest.raises(KeyboardInterrupt):
         store(output, {**tasks, "last": failing(KeyboardInterrupt)}, **options)
-
-
-def killed_at(step, action):
-    """Runs `action` in a child that gets SIGKILL just before its step-th use of the disk."""
-    pid = os.fork()
-    if pid == 0:
-        steps = itertools.count()
-        events = ("open", "os.mkdir", "os.rename", "os.remove", "os.rmdir")
-
-        def hook(event, arguments):
-            reading = event == "open" and not arguments[2] & (os.O_WRONLY | os.O_RDWR)
-            if event in events and not reading and next(steps) == step:
-                os.kill(os.getpid(), signal.SIGKILL)
-
-        try:
-            sys.addaudithook(hook)
-            action()
-            os._exit(0)
-        finally:
-            os._exit(1)
-    code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-    assert code in (0, -signal.SIGKILL)
-    return code != 0
 
 
 def test_a_graph_is_three_names_and_other_readers_see_its_edges(out):
@@ -274,8 +251,13 @@ def test_every_published_file_is_synced_before_the_first_rename_into_place(out, 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize("replacing", [False, True])
-@pytest.mark.parametrize("disk", ["plain", "mounted"])
-def test_a_kill_before_any_step_is_finished_by_the_same_command(tmp_path, request, disk, replacing):
+@pytest.mark.parametrize(
+    ("disk", "stop"),
+    [("plain", signal.SIGKILL), ("plain", signal.SIGINT), ("mounted", signal.SIGKILL)],
+)
+def test_a_stop_before_any_step_is_finished_by_the_same_command(
+    tmp_path, request, disk, stop, replacing
+):
     if disk == "mounted":
         request.getfixturevalue("mounted")
     store(tmp_path / "old", OLD, settings=OTHER)
@@ -289,7 +271,7 @@ def test_a_kill_before_any_step_is_finished_by_the_same_command(tmp_path, reques
     for step in itertools.count():
         if replacing:
             shutil.copytree(tmp_path / "old", out)
-        if not killed_at(step, build):
+        if not killed_at(step, build, stop):
             break
         state = "absent"
         if (out / "manifest.json").exists():

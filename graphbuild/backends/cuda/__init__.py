@@ -5,10 +5,10 @@ import sys
 
 from graphbuild.backends.protocol import Backend
 from graphbuild.errors import GraphBuildError, InputError
-from graphbuild.execute.gpus import driver_count
+from graphbuild.execute.gpus import driver_count, start_driver
 from graphbuild.progress import Progress
 
-_INSTALL = "install graphbuild's `gpu` extra (CUDA 12) or cupy-cuda13x[ctk] (CUDA 13)"
+_INSTALL = "install graphbuild's `gpu` extra (CUDA 12) or its `gpu-cu13` extra (CUDA 13)"
 
 
 class NoGpuError(InputError):
@@ -26,7 +26,11 @@ def gpu_count() -> int:
 
 def open_cuda(index: int) -> Backend:
     """GPU `index`, with its kernels compiled and checked against the CPU."""
-    count = driver_count()
+    count, failure = start_driver()
+    if failure:
+        raise GpuFailedError(
+            f"NVIDIA's driver did not start ({failure}). Check `nvidia-smi`, or use --device cpu."
+        )
     if not count:
         raise NoGpuError(
             "no NVIDIA GPU is visible: check `nvidia-smi` and CUDA_VISIBLE_DEVICES, "

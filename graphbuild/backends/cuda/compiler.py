@@ -11,12 +11,33 @@ from graphbuild.errors import GraphBuildError
 
 OLDEST_ARCH = 75
 MAIN = "kernels.cu"
+# For each major version of CUDA, NVRTC's package and our extra.
+_CUDAS = {12: ("nvidia-cuda-nvrtc-cu12", "gpu"), 13: ("nvidia-cuda-nvrtc", "gpu-cu13")}
 
 
 def source_folder() -> Path:
     here = Path(__file__).resolve().parent
     installed = here / "kernels"
     return installed if installed.is_dir() else here.parents[2] / "csrc" / "cuda"
+
+
+def check_versions(nvrtc: tuple[int, int], driver: tuple[int, int], same_minor: bool) -> None:
+    """Refuses a compiler that is newer than the driver; both are CUDA's (major, minor).
+
+    A driver loads the machine code of any minor version, but not a newer one's PTX.
+    """
+    if driver == (0, 0) or nvrtc[: 1 + same_minor] <= driver[: 1 + same_minor]:
+        return
+    remedy = "Update the driver"
+    if driver[0] == nvrtc[0]:
+        package, extra = _CUDAS[min(driver[0], 13)]
+        remedy += f", or add '{package}=={driver[0]}.{driver[1]}.*' to the `{extra}` extra"
+    elif driver[0] in _CUDAS:
+        remedy += f", or uninstall CuPy and install graphbuild's `{_CUDAS[driver[0]][1]}` extra"
+    raise GraphBuildError(
+        f"NVRTC is version {nvrtc[0]}.{nvrtc[1]}, which is newer than the driver's CUDA "
+        f"{driver[0]}.{driver[1]}. {remedy}."
+    )
 
 
 def kernel_image(nvrtc: Any, arch: int) -> bytes:

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import itertools
+import os
 import struct
 import weakref
 from collections.abc import Callable, Sequence
@@ -11,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from graphbuild.backends.cuda.compiler import kernel_image
+from graphbuild.backends.cuda.compiler import check_versions, kernel_image
 from graphbuild.errors import GraphBuildError
+from graphbuild.execute.gpus import FORKED
 
 BLOCK_THREADS = 128  # The kernels' __launch_bounds__.
 _OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
@@ -23,7 +25,7 @@ class GpuFullError(GraphBuildError):
 
 
 class Handle:
-    """Memory or a stream, which is given back when the last reference to it goes."""
+    """Memory, a stream or an event, which is given back when the last reference to it goes."""
 
     def __init__(self, value: int, release: Callable[[int], None]) -> None:
         self.value = value
@@ -58,19 +60,34 @@ class Gpu:
 
     def __init__(self, cuda: Any, index: int) -> None:
         self._runtime, self._driver = runtime, driver = cuda.runtime, cuda.driver
+        self.index, self._process = index, os.getpid()
+        versions = cuda.nvrtc.getVersion(), divmod(runtime.driverGetVersion() // 10, 100)
+        check_versions(*versions, same_minor=False)
         properties = runtime.getDeviceProperties(index)
         self.name: str = properties["name"].decode()
-        image = kernel_image(cuda.nvrtc, 10 * properties["major"] + properties["minor"])
+        self.arch: int = 10 * properties["major"] + properties["minor"]
+        image = kernel_image(cuda.nvrtc, self.arch)
         previous = driver.ctxGetCurrent()
         try:
             runtime.setDevice(index)  # Since CUDA 12 this makes its primary context current.
             self.free_bytes: int = runtime.memGetInfo()[0]
             self._context = driver.ctxGetCurrent()
-            self._module = driver.moduleLoadData(image)
+            try:
+                self._module = driver.moduleLoadData(image)
+            except RuntimeError:
+                check_versions(*versions, same_minor=True)
+                raise
         finally:
             if previous:
                 driver.ctxSetCurrent(previous)
         self._kernels: dict[str, int] = {}
+
+    def check_process(self) -> None:
+        if os.getpid() != self._process:
+            raise GraphBuildError(f"The GPU ({self.name}) cannot be used: {FORKED}.")
+
+    def free_now(self) -> int:
+        return int(self._call(self._runtime.memGetInfo)[0])
 
     def allocate(self, nbytes: int) -> Buffer:
         address = self._call(self._runtime.malloc, max(1, nbytes))
@@ -100,8 +117,15 @@ class Gpu:
         launch, kernel = self._driver.launchKernel, self._kernels[name]
         self._call(launch, kernel, *grid, *block, 0, stream.value, ctypes.addressof(pointers), 0)
 
-    def wait(self, stream: Handle) -> None:
-        self._call(self._runtime.streamSynchronize, stream.value)
+    def event(self) -> Handle:
+        flags = self._runtime.eventBlockingSync | self._runtime.eventDisableTiming
+        event = self._call(self._runtime.eventCreateWithFlags, flags)
+        return self._handle(event, self._runtime.eventDestroy)
+
+    def wait(self, stream: Handle, event: Handle) -> None:
+        """Sleeps until the stream's work is done. A wait for the stream itself would spin."""
+        self._call(self._runtime.eventRecord, event.value, stream.value)
+        self._call(self._runtime.eventSynchronize, event.value)
 
     def _handle(self, value: int, release: Callable[[int], None]) -> Handle:
         def quietly(value: int) -> None:
@@ -112,6 +136,7 @@ class Gpu:
 
     def _call(self, function: Callable[..., Any], *args: int | str) -> Any:
         """Calls with this GPU current, and leaves a thread that was on another GPU there."""
+        self.check_process()
         try:
             previous = self._driver.ctxGetCurrent()
             if previous == self._context:

@@ -24,7 +24,7 @@ class Lane:
     def __init__(self, gpu: Gpu, nbytes: int) -> None:
         self.nbytes = nbytes
         self._gpu = gpu
-        self._stream = gpu.stream()
+        self._stream, self._event = gpu.stream(), gpu.event()
         self._arena, self._top = gpu.allocate(nbytes), 0
         self._pinned = gpu.pin(_aligned(min(max(nbytes // 4, 4096), _MOST_PINNED)))
         self._staging, self._staged = self._pinned.on_host(), 0
@@ -51,7 +51,7 @@ class Lane:
         self._gpu.launch(self._stream, kernel, threads, args)
 
     def wait(self) -> None:
-        self._gpu.wait(self._stream)
+        self._gpu.wait(self._stream, self._event)
         self._staged = 0
         self._in_use.clear()
 

@@ -78,13 +78,15 @@ class EmulatedCuda:
     """The part of `cupy.cuda.runtime` and `cupy.cuda.driver` that `device.Gpu` uses."""
 
     hostAllocDefault, streamNonBlocking, memcpyDefault = 0, 1, 4
+    eventBlockingSync, eventDisableTiming = 1, 2
+    nvrtc_version, driver_version = (12, 9), 12090
 
     def __init__(self, arch=80, free_bytes=FREE_BYTES, folder=None):
         self.runtime = self.driver = self.nvrtc = self
         self.library = load_library(arch, folder)
         self.arch, self.free_bytes = arch, free_bytes
         self.used = self.copied = 0
-        self.launches = []
+        self.launches, self._events = [], {}
         self._memory, self._pinned, self._streams, self._kernels = {}, {}, {}, {}
         self._contexts = {}  # Of each stream and allocation.
         self._handles = itertools.count(1)
@@ -94,6 +96,12 @@ class EmulatedCuda:
     def getDeviceProperties(self, index):
         major, minor = divmod(self.arch, 10)
         return {"name": f"emulated sm_{self.arch}".encode(), "major": major, "minor": minor}
+
+    def getVersion(self):
+        return self.nvrtc_version
+
+    def driverGetVersion(self):
+        return self.driver_version
 
     def setDevice(self, index):
         self.ctxSetCurrent(1000 + index)
@@ -143,9 +151,20 @@ class EmulatedCuda:
     def streamDestroy(self, stream):
         assert not self._streams.pop(stream), "a stream was dropped with work queued"
 
-    def streamSynchronize(self, stream):
-        self._check(stream)
-        queued, self._streams[stream] = self._streams[stream], []
+    def eventCreateWithFlags(self, flags):
+        assert flags & self.eventBlockingSync, "a wait for it would spin"
+        return self._mine(next(self._handles))
+
+    def eventDestroy(self, event):
+        self._check(event)
+
+    def eventRecord(self, event, stream):
+        self._check(event), self._check(stream)
+        self._events[event] = stream, len(self._streams[stream])
+
+    def eventSynchronize(self, event):
+        stream, count = self._events.pop(event)
+        queued, self._streams[stream] = self._streams[stream][:count], self._streams[stream][count:]
         for work in queued:
             work()
 

@@ -53,7 +53,7 @@ def test_one_thread_computes_while_another_waits_for_its_copy(tmp_path):
     space, tiles = space_of(clustered(100, 8), tmp_path), all_pairs(groups_of([100]), 0.8)
     backend = emulated_backend()
     cuda, copying, computed = backend.gpu.cuda, threading.Event(), threading.Event()
-    synchronize = cuda.streamSynchronize
+    synchronize = cuda.eventSynchronize
 
     def slow_copy(stream):
         if cuda.launches[-1:] == ["emit_int32"] and not copying.is_set():
@@ -61,7 +61,7 @@ def test_one_thread_computes_while_another_waits_for_its_copy(tmp_path):
             assert computed.wait(60)
         synchronize(stream)
 
-    cuda.streamSynchronize = slow_copy
+    cuda.eventSynchronize = slow_copy
     with ThreadPoolExecutor(1) as pool:
         held_up = pool.submit(joined, backend, space, tiles)
         assert copying.wait(60)

@@ -118,8 +118,11 @@ class Rehearsal:
             kind = name, *map(type, args)
             if kind not in self.tried:
                 self.tried.add(kind)
-                with pytest.raises(RuntimeError):
-                    real(*args)
+                if name == "driverGetVersion":  # The one call that answers with no driver.
+                    assert real() == 0
+                else:
+                    with pytest.raises(RuntimeError):
+                        real(*args)
             return emulated(*args)
 
         return call

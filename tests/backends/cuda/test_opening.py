@@ -2,6 +2,7 @@
 
 import ctypes
 import logging
+import os
 import shutil
 import sys
 from importlib.machinery import ModuleSpec
@@ -14,6 +15,7 @@ from graphbuild.backends import cuda, open_backend
 from graphbuild.backends.cuda import device
 from graphbuild.backends.cuda.compiler import source_folder
 from graphbuild.errors import GraphBuildError, InputError
+from graphbuild.execute import gpus
 from tests.backends.cuda.emulator import EmulatedCuda, emulated_gpu
 
 # Each is a file, a piece of it, a wrong version of that piece, and the step that should notice.
@@ -51,9 +53,9 @@ def buggy_kernels(tmp_path_factory):
 @pytest.fixture
 def machine(monkeypatch):
     """Two GPUs and CuPy, in a process that has opened nothing. `open` stands for CuPy's part."""
-    machine = SimpleNamespace(gpus=2, open=None)
+    machine = SimpleNamespace(gpus=2, failure="", open=None)
     monkeypatch.setattr(backends, "_opened", {})
-    monkeypatch.setattr(cuda, "driver_count", lambda: machine.gpus)
+    monkeypatch.setattr(cuda, "start_driver", lambda: gpus.Driver(machine.gpus, machine.failure))
     monkeypatch.setattr(device, "open_gpu", lambda index: machine.open(index))
     monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(__spec__=ModuleSpec("cupy", None)))
     return machine
@@ -126,6 +128,64 @@ def test_a_device_past_the_last_is_a_usage_error(machine):
 
 def test_without_cupy_cuda_says_what_to_install(machine, monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
-    with pytest.raises(InputError, match=r"needs CuPy.*`gpu` extra.*cupy-cuda13x"):
+    with pytest.raises(InputError, match=r"needs CuPy.*`gpu` extra.*`gpu-cu13` extra"):
         open_backend("cuda")
     assert cuda.gpu_count() == 0 and open_backend("auto").kind == "cpu"
+
+
+def test_a_driver_that_fails_to_start_is_never_passed_over_in_silence(machine, warnings):
+    machine.gpus, machine.failure = 0, "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH, code 803"
+    with pytest.raises(cuda.GpuFailedError, match="DRIVER_MISMATCH"):
+        open_backend("cuda")
+    assert open_backend("auto").kind == "cpu"
+    assert "GPU IS NOT USED" in warnings()[0] and "DRIVER_MISMATCH" in warnings()[0]
+
+
+@pytest.mark.parametrize(("status", "cause"), [(100, ""), (803, "NAME, code 803"), (3, "forked")])
+def test_of_the_drivers_failures_only_no_device_is_none(monkeypatch, status, cause):
+    def name(status, text):
+        text._obj.value = b"NAME"
+
+    library = SimpleNamespace(cuInit=lambda flags: status, cuGetErrorName=name)
+    monkeypatch.setattr(ctypes, "CDLL", lambda name: library)
+    driver = gpus.start_driver()
+    assert driver.gpus == 0 and cause in driver.failure and bool(driver.failure) == bool(cause)
+
+
+@pytest.mark.parametrize(
+    ("nvrtc", "driver", "advice"),
+    [
+        ((13, 0), 12080, r"13\.0.*newer.*12\.8.*`gpu` extra"),
+        ((12, 9), 11080, r"12\.9.*newer.*11\.8\. Update the driver\.$"),
+        ((12, 9), 12020, r"nvidia-cuda-nvrtc-cu12==12\.2\.\*"),
+        ((13, 3), 13000, r"nvidia-cuda-nvrtc==13\.0\.\*.*`gpu-cu13`"),
+    ],
+)
+def test_a_compiler_newer_than_the_driver_is_named_with_the_extra(machine, nvrtc, driver, advice):
+    def refuse(image):
+        raise RuntimeError("CUDA_ERROR_UNSUPPORTED_PTX_VERSION")
+
+    emulated = EmulatedCuda()
+    emulated.nvrtc_version, emulated.driver_version = nvrtc, driver
+    machine.open = lambda index: emulated_gpu(emulated, index)
+    if nvrtc[0] == driver // 1000:
+        assert machine.open(0).name  # Machine code of a later minor version loads.
+        emulated.moduleLoadData = refuse
+    with pytest.raises(GraphBuildError, match=advice):
+        open_backend("cuda")
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_is_told_why_it_cannot_use_its_parents_gpu(plant):
+    plant(-1)
+    gpu = open_backend("auto").gpu
+    if not (child := os.fork()):
+        try:
+            for use in (lambda: open_backend("auto"), lambda: gpu.allocate(1)):
+                with pytest.raises(GraphBuildError, match=r"forked.*spawn"):
+                    use()
+            os._exit(0 if open_backend("cpu").kind == "cpu" else 1)
+        finally:
+            os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
+    assert gpu.allocate(1).nbytes == 1
