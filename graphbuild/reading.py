@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from graphbuild.budget import Budget, advice
+from graphbuild.budget import PER_THREAD, Budget, advice
 from graphbuild.config import GraphBuilderConfig
 from graphbuild.errors import InputError
 from graphbuild.own_files import OwnFiles, is_text
@@ -12,10 +12,12 @@ from graphbuild.sources.options import ReadOptions
 from graphbuild.sources.resolve import resolve
 from graphbuild.storage import Location
 from graphbuild.units import human_bytes
-from graphbuild.vectors.lanes import LargeInput
+from graphbuild.vectors.lanes import TASK_MEMORY, LargeInput
 from graphbuild.vectors.stage import stage
 from graphbuild.vectors.staged import Vectors
 
+FILE_BYTES = 1200  # Held for each input file while the inputs are read,
+FREE_FILES = 20_000  # beyond this many, which any budget has room for.
 WIDEST_USUAL = 2048  # Advice that comes before the dimension is known allows for this one.
 
 
@@ -33,13 +35,18 @@ def read_inputs(
         config.on_bad_record,
     )
     budget, goal, is_ours = site.budget, Goal.of(config), OwnFiles(tsv, is_text)
-    base = budget.fixed - budget.working
     with site.clock("read"):
+        sources = resolve(inputs, is_ours)
         against = None if config.against is None else resolve(config.against, is_ours)
-        where = (resolve(inputs, is_ours), against, options, site.folder, site.executor)
+        files = len(sources) + len(against or ())
+        base = budget.fixed - budget.working + FILE_BYTES * max(0, files - FREE_FILES)
+        most = budget.memory - base
         try:
-            most = budget.memory - base
-            vectors = stage(*where, center=config.center, memory=budget.working, most=most)
+            if most < TASK_MEMORY:
+                raise LargeInput.of(f"the inputs are {files:,} files", PER_THREAD, files)
+            where = (sources, against, options, site.folder, site.executor)
+            usual = min(most, budget.working)
+            vectors = stage(*where, center=config.center, memory=usual, most=most)
         except LargeInput as error:
             later = Budget.needs(site.on_gpu, error.rows, WIDEST_USUAL, goal.planes(WIDEST_USUAL))
             raise InputError(
@@ -47,5 +54,5 @@ def read_inputs(
                 + advice(max(base + error.need, sum(later)))
             ) from None
     site = site.sized(vectors.count, vectors.dim, goal.planes(vectors.dim))
-    site.budget.reached = base + vectors.memory
+    site.budget.reached = base + max(usual, vectors.memory)
     return vectors, site

@@ -32,7 +32,7 @@ class Examples {
   size_t own_weights = 0;  // Packed neighbours with a feature called "weight".
   std::string problem;     // Why `index` stopped before a whole record, if it did.
 
-  size_t bytes() const { return names.bytes() + places_.size() * sizeof(Place); }
+  size_t bytes() const { return names.bytes() + 2 * places_.size() * sizeof(Place); }
 
   // Indexes the whole records that `block` starts with, and returns their size. The caller
   // appends those bytes to the file. Of two records with one ID the later counts, but an

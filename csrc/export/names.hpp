@@ -5,7 +5,10 @@
 #include <charconv>
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <functional>
+#include <memory>
+#include <new>
 #include <numeric>
 #include <string>
 #include <string_view>
@@ -13,18 +16,47 @@
 
 namespace graphbuild::exports {
 
+// Bytes that grow by realloc, which moves a large block's pages and so never holds two copies.
+class Text {
+ public:
+  const char* data() const { return data_.get(); }
+  size_t size() const { return size_; }
+
+  void append(std::string_view more) {
+    if (size_ + more.size() >= room_) {
+      const size_t room = 64 + size_ + size_ / 4 + more.size();
+      char* grown = static_cast<char*>(std::realloc(data_.get(), room));
+      if (!grown) throw std::bad_alloc();
+      static_cast<void>(data_.release());
+      data_.reset(grown), room_ = room;
+    }
+    size_ += more.copy(data_.get() + size_, more.size());
+  }
+
+ private:
+  struct Free {
+    void operator()(char* memory) const { std::free(memory); }
+  };
+  std::unique_ptr<char, Free> data_;
+  size_t size_ = 0, room_ = 0;
+};
+
 class Names {
  public:
+  Names() = default;
+  Names(const Names&) = delete;
+
   size_t size() const { return ends_.size() - 1; }
   size_t longest() const { return longest_; }
   size_t shortest() const { return std::min(shortest_, longest_); }
-  size_t bytes() const { return text_.size() + 8 * ends_.size() + 4 * slots_.size(); }
+  // At the most: a vector is copied when it grows.
+  size_t bytes() const { return text_.size() + 2 * (8 * ends_.size() + 4 * slots_.size()); }
 
   std::string_view operator[](size_t i) const {
     return {text_.data() + ends_[i], size_t(ends_[i + 1] - ends_[i])};
   }
 
-  void reserve(size_t count, size_t bytes) { ends_.reserve(count + 1), text_.reserve(bytes); }
+  void reserve(size_t count) { ends_.reserve(count + 1); }
 
   void append(std::string_view name) {
     text_.append(name);
@@ -82,7 +114,7 @@ class Names {
     for (size_t i = 0; i < size(); ++i) slots_[slot_of((*this)[i])] = int32_t(i);
   }
 
-  std::string text_;
+  Text text_;
   std::vector<uint64_t> ends_{0};
   std::vector<int32_t> slots_;  // Open addressing, at most half full.
   size_t shortest_ = SIZE_MAX, longest_ = 0;

@@ -66,12 +66,10 @@ def run(program: Callable[[], int]) -> int:
         return _fail(1, f"Error: {_explain(error)}")
     except ImportError as error:
         return _fail(1, f"Error: a package does not load ({error}). Run `graphbuild doctor`.")
-    except MemoryError:
-        return _fail(
-            1,
-            "Error: out of memory. Set --memory to less than this machine has free, or raise the "
-            "limit on address space (ulimit -v).",
-        )
+    except MemoryError as error:
+        cause = f" ({str(error).splitlines()[0]})" if str(error) else ""
+        remedy = "Set --memory to less than this machine has free, or raise `ulimit -v`."
+        return _fail(1, f"Error: out of memory{cause}. {remedy}")
     except KeyboardInterrupt:
         return _fail(1, "Stopped.")
 

@@ -6,7 +6,6 @@ from typing import IO
 from graphbuild import _export
 from graphbuild.errors import InputError
 from graphbuild.export.allowance import Allowance
-from graphbuild.export.ids import GROWTH
 from graphbuild.progress import Progress, log
 from graphbuild.sources.file import File, unreadable
 from graphbuild.sources.inflate import DamagedStream, chunks
@@ -14,7 +13,7 @@ from graphbuild.sources.inflate import DamagedStream, chunks
 
 def held_bytes(examples: _export.Examples) -> int:
     """The index, and what packing keeps for each Example and each labelled one."""
-    return GROWTH * examples.nbytes + 12 * len(examples.names) + 32 * examples.seeds
+    return examples.nbytes + 12 * len(examples.names) + 32 * examples.seeds
 
 
 def index_examples(

@@ -9,8 +9,6 @@ from graphbuild import _export
 from graphbuild.graph.checksums import StoredFile
 from graphbuild.graph.decoding import BATCH_NODES, read_batches
 
-GROWTH = 2  # A native table is copied when it grows.
-
 
 def names_bytes(nodes: StoredFile, count: int) -> int:
     """No less than `all_names` holds. An integer's digits outgrow its 8 stored bytes by 12."""
@@ -18,9 +16,8 @@ def names_bytes(nodes: StoredFile, count: int) -> int:
 
 
 def all_names(nodes: StoredFile, count: int) -> _export.Names:
-    """With their room reserved at once, so that they are never copied."""
     names = _export.Names()
-    names.reserve(count, nodes.bytes + 12 * count)
+    names.reserve(count)
     return names_of(ids_in(nodes), names)
 
 

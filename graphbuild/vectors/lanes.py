@@ -20,6 +20,12 @@ class LargeInput(InputError):
     need = 0  # The memory that would do.
     rows = 0  # In all inputs, as far as is known.
 
+    @classmethod
+    def of(cls, cause: str, need: int, rows: int) -> "LargeInput":
+        error = cls(cause)
+        error.need, error.rows = need, rows
+        return error
+
 
 class ReadingMemory:
     """Gives out threads for reading inputs, fewer for those that need much memory at once."""
@@ -34,11 +40,8 @@ class ReadingMemory:
         if not extra or self._most is None:
             return Lanes(self._executor, self._usual, extra)
         if TASK_MEMORY + extra > self._most:
-            error = LargeInput(
-                f"{name} has a page, footer or record that takes {human_bytes(extra)} to read"
-            )
-            error.need, error.rows = TASK_MEMORY + extra + unseen, rows
-            raise error
+            cause = f"{name} has a page, footer or record that takes {human_bytes(extra)} to read"
+            raise LargeInput.of(cause, TASK_MEMORY + extra + unseen, rows)
         lanes = Lanes(self._executor, self._most, extra)
         self.used = max(self.used, lanes.threads * (TASK_MEMORY + extra))
         return lanes
