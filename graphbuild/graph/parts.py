@@ -7,7 +7,8 @@ or written twice, attempts cannot collide, and one that was cut short has no rec
 import secrets
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from graphbuild.graph.encoding import ROW_GROUP_EDGES, Encoder
 from graphbuild.graph.manifest import Part, from_json, is_sealed, seal, to_json
 from graphbuild.progress import Progress, log
 from graphbuild.storage import Folder
+from graphbuild.storage.folder import LocalFolder, version
 
 PART_BYTES = 256 << 20  # A task starts another file after this much.
 _SMALL_BATCH = ROW_GROUP_EDGES // 4
@@ -31,6 +33,8 @@ class Done:
     task: str
     files: tuple[Part, ...]
     seconds: dict[str, float]
+    # Of each local file as this run's task left it. A record read back has none.
+    versions: dict[str, tuple[int, ...]] = field(default_factory=dict, compare=False)
 
     @property
     def edges(self) -> int:
@@ -51,6 +55,7 @@ class Parts:
     def write(self, task: str, batches: Iterable[Edges], seconds: dict[str, float]) -> Done:
         attempt = secrets.token_hex(8)
         files: list[Part] = []
+        versions = {}
         groups = self._row_groups(batches)
         try:
             for group in groups:
@@ -58,13 +63,25 @@ class Parts:
                 rest = chain(iter([group]), groups)
                 del group
                 files.append(self.write_file(name, rest, seconds))
+                versions[name] = self._version(name)
         except BaseException:
             for file in files:
                 self.folder.remove(f"{self.name}/{file.name}")
             raise
         record = {"task": task, "files": files, "seconds": seconds}
         self.folder.write(f"{self.name}/{attempt}.json", to_json(seal(record)))
-        return Done(task, tuple(files), dict(seconds))
+        return Done(task, tuple(files), dict(seconds), versions)
+
+    def untouched(self, done: Done) -> list[str]:
+        """The task's files that the file system shows to be as the task left them."""
+        same = (name for name, old in done.versions.items() if old and old == self._version(name))
+        return [f"{self.name}/{name}" for name in same]
+
+    def _version(self, name: str) -> tuple[int, ...]:
+        if isinstance(self.folder, LocalFolder):
+            with suppress(FileNotFoundError):
+                return version((self.folder.path / self.name / name).stat())
+        return ()
 
     def write_file(self, name: str, groups: Iterator[Edges], seconds: dict[str, float]) -> Part:
         """Takes row groups until the file is full or there are no more."""

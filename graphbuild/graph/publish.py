@@ -28,6 +28,7 @@ from graphbuild.storage.folder import LocalFolder
 JOURNAL = "graphbuild.journal"
 NEW = f"{WORK}/new"  # Holds nodes.parquet, and then gathers the parts.
 MOST_CHECKERS = 16
+READ_BACK_BYTES = 128 << 20
 
 
 def prepare(folder: Folder) -> None:
@@ -35,10 +36,18 @@ def prepare(folder: Folder) -> None:
     folder.make(f"{NEW}/{EDGES}")
 
 
-def publish(folder: Folder, manifest: dict[str, Any], sources: list[str], renames: bool) -> None:
-    """`sources` are the files that become the manifest's parts, in the same order."""
+def publish(
+    folder: Folder, manifest: dict[str, Any], sources: list[str], untouched: set[str], renames: bool
+) -> None:
+    """`sources` are the files that become the manifest's parts, in the same order.
+
+    Reading a large graph back would add a tenth to its build, so there the `untouched` ones,
+    which nothing has written to since their tasks, are not read.
+    """
     journal = {"manifest": manifest, "sources": sources, "renames": renames}
-    check_files(_files(folder, journal))
+    files = _files(folder, journal)
+    small = sum(file.bytes for file in files) <= READ_BACK_BYTES
+    check_files([file for file in files if small or file.name not in untouched])
     for name in (*sources, f"{NEW}/{NODES}", NEW, *{name.rpartition("/")[0] for name in sources}):
         try:
             folder.sync(name)

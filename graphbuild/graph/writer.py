@@ -175,7 +175,8 @@ class GraphWriter:
         manifest = seal(manifest)
         sources = [f"{parts.name}/{file.name}" for file in files]
         self._held().check()
-        publish.publish(folder, manifest, sources, self._held().plain)
+        untouched = {name for task in done.values() for name in parts.untouched(task)}
+        publish.publish(folder, manifest, sources, untouched, self._held().plain)
         self._published = True
         return Graph(folder, manifest)
 

@@ -11,13 +11,8 @@ from contextlib import contextmanager
 from graphbuild import storage
 from graphbuild.errors import GraphBuildError
 from graphbuild.sources.file import File
+from graphbuild.storage.folder import version as local_version
 from graphbuild.storage.remote import Store
-
-
-def local_version(status: os.stat_result) -> tuple[int, ...]:
-    # Only a block device's inode numbers are sure to last; a FUSE mount may hand out new ones.
-    inode = status.st_ino if os.major(status.st_dev) else 0
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, inode
 
 
 def as_listed(path: storage.Location) -> File:

@@ -8,9 +8,9 @@ from fnmatch import fnmatchcase
 
 from graphbuild import storage
 from graphbuild.errors import InputError
-from graphbuild.sources.changes import local_version
 from graphbuild.sources.file import File, unreadable
 from graphbuild.sources.lakehouse import Tables
+from graphbuild.storage.folder import version
 
 HIDDEN = ("_", ".")
 
@@ -70,7 +70,7 @@ class Listing:
             )
         here = "" if os.path.isabs(pattern) else os.path.join(os.getcwd(), "")
         return [
-            File(name, here + name, status.st_size, version=local_version(status))
+            File(name, here + name, status.st_size, version=version(status))
             for name, status in sorted(found.items())
             if self._is_new((status.st_dev, status.st_ino, status.st_size), name)
         ]

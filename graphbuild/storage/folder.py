@@ -147,6 +147,13 @@ class LocalFolder:
         return None
 
 
+def version(status: os.stat_result) -> tuple[int, ...]:
+    """Differs once a file has been written to or replaced, even if its time is then set back."""
+    # Only a block device's inode numbers are sure to last; a FUSE mount may hand out new ones.
+    inode = status.st_ino if os.major(status.st_dev) else 0
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, inode
+
+
 def checksum(file: BinaryIO, copy: Callable[[memoryview], object] | None = None) -> tuple[int, int]:
     """The size and the CRC-32C of the rest of a file. `copy` gets the same bytes."""
     from graphbuild._io import crc32c

@@ -3,12 +3,14 @@
 import json
 import os
 import shutil
+import time
 from pathlib import Path
 
 import pytest
 
 from graphbuild import GraphBuildError, open_graph
 from graphbuild.export import formats, packing
+from graphbuild.graph import publish
 from graphbuild.search.runner import Runner
 from graphbuild.sources.example_writer import write_examples
 from tests.execute.builds import SMALL_TASKS, THRESHOLD, clustered
@@ -104,12 +106,27 @@ def after(monkeypatch, owner, name, action):
 
 
 @pytest.mark.parametrize("damage", [os.unlink, cut, flip])
-@pytest.mark.parametrize("output", ["-o out", "-o out.tsv", "-o out --max-neighbors 5"])
+@pytest.mark.parametrize(
+    ("output", "large"),
+    [
+        ("-o out", False),
+        ("-o out", True),
+        ("-o out.tsv", False),
+        ("-o out --max-neighbors 5", False),
+    ],
+)
 def test_a_part_that_is_harmed_after_its_task_stops_the_build_and_is_redone(
-    cli, rows, monkeypatch, output, damage
+    cli, rows, monkeypatch, output, large, damage
 ):
+    if large:
+        monkeypatch.setattr(publish, "READ_BACK_BYTES", 0)
     edges = cli(f"{BUILD} {output.replace('out', 'good')}").json["edges"]
-    after(monkeypatch, Runner, "run", lambda *_: damage(min(Path().rglob("*.parts/*.parquet"))))
+
+    def harm(*_):
+        time.sleep(0.02)  # A tick of the clock that files are stamped by.
+        damage(min(Path().rglob("*.parts/*.parquet")))
+
+    after(monkeypatch, Runner, "run", harm)
     assert refused(cli(f"{BUILD} {output}"), "-0.parquet")
     assert not any(Path().glob("out/manifest.json")) and not Path("out.tsv").exists()
     again = cli(f"{BUILD} {output}").json
