@@ -22,8 +22,10 @@ def run(*words: str) -> dict:
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 
-demo = run("demo", "-o", "demo")  # Writes shards, and holds its graph against NumPy.
-built = run("build", "demo/shards/*.tfrecord", "-o", "graph", "--threshold", "0.9")
+# The demo writes shards, and holds its graph against NumPy. A race may need a few runs to show.
+for threads in ("2", "4", "8"):
+    demo = run("demo", "-o", "demo", "--overwrite", "--threads", threads)
+built = run("build", "demo/shards/*.tfrecord", "-o", "graph", "--threshold=0.9", "--threads=4")
 assert built["edges"] == demo["edges"] == graphbuild.open_graph("graph").num_edges > 0
 run("verify", "graph")
 run("report", "graph")

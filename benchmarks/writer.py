@@ -36,10 +36,10 @@ _DELTA = {"src": "DELTA_BINARY_PACKED", "dst": "DELTA_BINARY_PACKED"}
 _LEAN = {"use_dictionary": False, "write_statistics": False}
 PYARROW: dict[str, dict[str, Any]] = {
     "pyarrow, defaults": {},
-    "pyarrow, delta only": {**_LEAN, "column_encoding": _DELTA, "compression": "none"},
-    "pyarrow, our encodings": {
+    "pyarrow, our encodings": {**_LEAN, "column_encoding": _DELTA, "compression": "none"},
+    "pyarrow, and weights in Zstandard": {
         **_LEAN,
-        "column_encoding": {**_DELTA, "weight": "BYTE_STREAM_SPLIT"},
+        "column_encoding": _DELTA,
         "compression": {"src": "none", "dst": "none", "weight": "zstd"},
         "compression_level": {"weight": 1},
     },
