@@ -1,6 +1,7 @@
-"""format1/ is a graph as graphbuild 0.1.0 wrote it. Every release must open it: never rebuild it.
+"""Graphs as graphbuild 0.1.0 wrote them. Every release must open them: never rebuild them.
 
-Its input is `ids()` and `rows()`, at threshold 0.5.
+The input of format1/ is `ids()` and `rows()`, at threshold 0.5. That of format1-two-sets/ is
+`two_sets()`, at 0.99; its runs of ends jump back, which gives deltas of the full 32 bits.
 """
 
 import json
@@ -11,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from graphbuild import GraphBuilderConfig, build_graph_from_config, cli, open_graph
+from tests import oracle
 from tests.graph.stored import found
 
 STORED = Path(__file__).with_name("format1")
@@ -26,6 +28,21 @@ def rows():
     """Points on a circle, 3.6 degrees apart: each is within 60 degrees of 16 on either side."""
     angles = np.arange(POINTS) * 2 * np.pi / POINTS
     return np.vstack([np.column_stack([np.cos(angles), np.sin(angles)]), [0, 0]])
+
+
+def two_sets():
+    angles = np.arange(900) ** 2 % 907 / 907
+    return np.split(np.column_stack([np.cos(angles), np.sin(angles)]), [100])
+
+
+def test_the_stored_graph_of_two_sets_has_the_edges_of_its_input():
+    graph = open_graph(STORED.with_name("format1-two-sets"))
+    scores = oracle.cosines(np.vstack(two_sets()), side_start=100)
+    src, dst = np.nonzero(np.triu(oracle.reaching(scores, 0.99)))
+    wanted = np.column_stack([src, dst, scores[src, dst]])
+    np.testing.assert_allclose(found(graph), wanted, rtol=0, atol=1e-6)
+    assert graph.nodes()["side"].to_pylist() == [0] * 100 + [1] * 800
+    assert cli.main(["verify", str(graph.path)]) == 0
 
 
 def test_the_stored_graph_has_the_edges_of_its_input():
