@@ -81,8 +81,8 @@ build() {
 
 check() {
   nvidia-smi --query-gpu=name,compute_cap,memory.total,driver_version --format=csv
-  within 90 "$python" -c 'from graphbuild.backends import open_backend
-print("The self-check passed on", open_backend("cuda").name)'
+  within 90 "$python" -c 'from graphbuild import cli, backends
+raise SystemExit(cli.run(lambda: print("The self-check passed on", backends.open_backend("cuda").name)))'
 }
 
 pytest() {
@@ -92,7 +92,9 @@ pytest() {
 }
 # The tests leave the reference job at least 100 s of the five minutes.
 tests() {
-  pytest $((${deadline:-640} - SECONDS - 100)) -m gpu -k "not apart" \
+  local seconds=540
+  [ -z "$deadline" ] || seconds=$((deadline - SECONDS - 100))
+  pytest $seconds -m gpu -k "not apart" \
     tests/backends/cuda tests/contract tests/execute/test_gpus.py
 }
 suite() { pytest 540; }

@@ -1,7 +1,7 @@
 """Graphs as graphbuild 0.1.0 wrote them. Every release must open them: never rebuild them.
 
 The input of format1/ is `ids()` and `rows()`, at threshold 0.5. That of format1-two-sets/ is
-`two_sets()`, at 0.99; its runs of ends jump back, which gives deltas of the full 32 bits.
+`two_sets()`, at 0.99.
 """
 
 import json
