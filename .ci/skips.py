@@ -1,13 +1,14 @@
-"""Accounts for every skipped test, from pytest's JUnit reports.
+"""Accounts for every skipped test, from a folder of pytest's JUnit reports for each Python.
 
-skips.py list NEWEST.xml             the tests to run again on the older Python
-skips.py check NEWEST.xml OLDER.xml  fails on any skip that is not expected
+skips.py list NEWEST         the tests to run again on the older Python
+skips.py check NEWEST OLDER  fails on any skip that is not expected
 """
 
 import platform
 import re
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from xml.etree import ElementTree
 
 # What the older Python has: .ci/requirements-older.txt.
@@ -20,9 +21,10 @@ if platform.machine() != "x86_64":
     EXPECTED.append("aarch64-linux-gnu")  # The cross-compiler.
 
 
-def skips(report: str) -> Iterator[tuple[str, str]]:
+def skips(folder: str) -> Iterator[tuple[str, str]]:
     """Each skipped test or file, as pytest takes it, and the reason."""
-    for case in ElementTree.parse(report).iter("testcase"):
+    reports = [ElementTree.parse(path) for path in sorted(Path(folder).iterdir())]
+    for case in (case for report in reports for case in report.iter("testcase")):
         if (skipped := case.find("skipped")) is not None:
             module, name = case.get("classname"), case.get("name", "")
             test = (module or name).replace(".", "/") + ".py" + (f"::{name}" if module else "")
@@ -31,7 +33,7 @@ def skips(report: str) -> Iterator[tuple[str, str]]:
 
 def main(command: str, newest: str, older: str = "") -> int:
     if command == "list":
-        print(*(test for test, reason in skips(newest) if OLDER.search(reason)), sep="\n")
+        print(*sorted({test for test, reason in skips(newest) if OLDER.search(reason)}), sep="\n")
         return 0
     left = [(test, reason) for test, reason in skips(newest) if not OLDER.search(reason)]
     left += skips(older)

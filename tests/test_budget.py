@@ -88,6 +88,7 @@ def test_the_large_pages_that_duckdb_writes_stay_within_budget(tmp_path, monkeyp
 
 
 @linux
+@pytest.mark.slow
 def test_a_large_footer_stays_within_budget(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     pq.write_table(table(np.arange(50_000), 8), "x", row_group_size=1)
@@ -95,6 +96,7 @@ def test_a_large_footer_stays_within_budget(tmp_path, monkeypatch):
 
 
 @linux
+@pytest.mark.slow
 def test_long_ids_stay_within_budget_and_the_advice_of_each_export_works(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     ids = [f"{row:08d}" + "x" * 10_000 for row in range(15_000)]

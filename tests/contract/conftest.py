@@ -18,7 +18,10 @@ FOREIGN = [name for name in TOOLS if "asan" in name or name[:4] not in str(NATIV
 CUDA = {"sm_80": {}, "sm_75-out-of-core": {"memory": 256 << 10, "arch": 75, "threads": 1}}
 
 
-@pytest.fixture(scope="session", params=[*NATIVE, *FOREIGN, *CUDA, *["gpu"] * bool(gpu_count())])
+SLOW = [pytest.param(name, marks=pytest.mark.slow) for name in (*FOREIGN, "sm_75-out-of-core")]
+
+
+@pytest.fixture(scope="session", params=[*NATIVE, "sm_80", *SLOW, *["gpu"] * bool(gpu_count())])
 def any_backend(request, tmp_path_factory):
     name = request.param
     if name in FOREIGN:

@@ -62,7 +62,10 @@ def whole(out):
 
 @pytest.mark.parametrize("replacing", [False, True], ids=["new", "replacing"])
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT], ids=["kill", "Ctrl-C"])
-@pytest.mark.parametrize("write", [a_file, a_folder, the_current_folder, a_tsv_build])
+@pytest.mark.parametrize(
+    "write",
+    [a_file, a_folder, the_current_folder, pytest.param(a_tsv_build, marks=pytest.mark.slow)],
+)
 def test_the_same_command_finishes_after_a_stop_at_any_step(
     tmp_path, monkeypatch, write, stop, replacing
 ):

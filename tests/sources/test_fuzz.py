@@ -52,10 +52,12 @@ def fuzz(folder, compiler, runner, rounds):
     assert all(counts), counts
 
 
+@pytest.mark.slow
 def test_the_decoder_survives_fuzzing_under_the_sanitizers(tmp_path):
     fuzz(tmp_path, ["g++", "-O0", *SANITIZE], [], 10_000)
 
 
+@pytest.mark.slow
 def test_the_decoder_and_its_checksum_instruction_work_on_arm(tmp_path):
     fuzz(tmp_path, ["aarch64-linux-gnu-g++", "-O0", "-static"], ["qemu-aarch64"], 2000)
 

@@ -162,6 +162,7 @@ def run_script(script, env):
     )
 
 
+@pytest.mark.slow
 def test_no_kernel_strays_from_its_buffers_or_misaligns_a_load(sanitized):
     script = """
 from graphbuild.backends.cuda.selfcheck import check
