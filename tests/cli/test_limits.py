@@ -81,7 +81,7 @@ def test_a_disk_that_is_full_from_any_moment_is_named_and_leaves_nothing(
         plain = getattr(owner, name)
         monkeypatch.setattr(owner, name, limited)
 
-    limit(os, "mkdir", lambda *_: True)
+    limit(Path, "mkdir", lambda *_: True)
     limit(os, "open", lambda flags, *_: flags & os.O_CREAT)
     limit(Path, "write_bytes", lambda *_: True)
     for count in range(7):
@@ -94,12 +94,12 @@ def test_a_disk_that_is_full_from_any_moment_is_named_and_leaves_nothing(
     "line", [f"{BUILD} -o out", "groups graph -o out", "plan rows.parquet --threshold 0.9"]
 )
 def test_a_read_only_scratch_folder_is_blamed_and_not_the_output(cli, graph, monkeypatch, line):
-    def mkdir(path, *arguments, plain=os.mkdir, **options):
+    def mkdir(path, *arguments, plain=Path.mkdir, **options):
         if "frozen" in str(path):
             raise OSError(errno.EROFS, "Read-only file system")
         plain(path, *arguments, **options)
 
-    monkeypatch.setattr(os, "mkdir", mkdir)
+    monkeypatch.setattr(Path, "mkdir", mkdir)
     assert failed(cli(f"{line} --scratch frozen"), "frozen: cannot make a scratch folder", 2)
 
 
