@@ -17,8 +17,9 @@ import pyarrow.parquet as pq
 
 from benchmarks.machine import machine
 from benchmarks.process import measured
-from graphbuild import Graph, limits, open_graph
+from graphbuild import Graph, open_graph
 from graphbuild.config import memory_bytes
+from graphbuild.execute import limits
 from graphbuild.graph.reader import part_names, read_part
 from graphbuild.units import human_bytes
 

@@ -22,8 +22,8 @@ from benchmarks.gpu_joins import SEARCHES
 from benchmarks.machine import machine
 from benchmarks.truth import Truth
 from graphbuild.backends import open_backend
-from graphbuild.budget import default_memory
-from graphbuild.limits import default_threads
+from graphbuild.execute.budget import default_memory
+from graphbuild.execute.limits import default_threads
 from graphbuild.units import human_bytes
 
 METHODS = ("exact", "auto", "cells", "lsh", "by-hand")

@@ -14,21 +14,23 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 
 import graphbuild
 from benchmarks.peers import Result, scaled, shuffled_batches, unit_rows
 from graphbuild.backends import cuda
+from graphbuild.backends.codes import quantise
+from graphbuild.backends.cpu import CpuBackend
 from graphbuild.backends.cuda.backend import CudaBackend
 from graphbuild.backends.cuda.device import Gpu
+from graphbuild.backends.cuda.kmeans import faiss_means
 from graphbuild.backends.protocol import Space, Tiles
-from graphbuild.blocking.centroids import ROWS_PER_CELL, cell_count, faiss_means, lloyd_means
-from graphbuild.edges import Edges
+from graphbuild.config import Settings
 from graphbuild.execute import Threads
+from graphbuild.graph.edges import Edges
+from graphbuild.index.cells import ROWS_PER_CELL, cell_count
 from graphbuild.units import human_bytes
-from graphbuild.vectors.projection import quantise
 
 PEER_SECONDS = 3.0
 FP16_BLOCKS = (4096, 8192, 16_384, 32_768)
@@ -38,9 +40,9 @@ FAISS_MOST_NEIGHBOURS = 2048
 class Discarding(CudaBackend):
     """Counts and times a build's edges, and hands none on to be written."""
 
-    def __init__(self, gpu: Gpu, shelf_bytes: int | None) -> None:
+    def __init__(self, gpu: Gpu, cache_bytes: int | None) -> None:
         super().__init__(gpu)
-        self._shelf.nbytes = shelf_bytes or self._shelf.nbytes
+        self._cache.nbytes = cache_bytes or self._cache.nbytes
         self.tasks: list[tuple[float, float, int]] = []
 
     def join(self, space: Space, tiles: Tiles, seconds: dict[str, float]) -> Iterator[Edges]:
@@ -56,13 +58,8 @@ def ours(vectors: Path, threshold: float, threads: int, share: float | None = No
     assert isinstance(opened, CudaBackend)
     memory = int(share * vectors.stat().st_size) if share else None
     backend = Discarding(opened.gpu, memory)
-    config = graphbuild.GraphBuilderConfig(
-        similarity_threshold=threshold, method="exact", device="cuda", threads=threads
-    )
-    with (
-        tempfile.TemporaryDirectory(dir=vectors.parent) as folder,
-        mock.patch.object(cuda, "open_cuda", return_value=backend),
-    ):
+    config = Settings(similarity_threshold=threshold, threads=threads, backend=backend)
+    with tempfile.TemporaryDirectory(dir=vectors.parent) as folder:
         graphbuild.build_graph_from_config([vectors], Path(folder, "graph"), config)
     starts, ends, edges = zip(*backend.tasks, strict=True)
     setting = f"{human_bytes(memory)} to keep data in" if memory else ""
@@ -141,7 +138,7 @@ def k_means(vectors: Path, threshold: float, threads: int, on_gpu: bool) -> Resu
     if on_gpu:
         centroids = faiss_means(codes, count, gpu)
     else:
-        centroids = lloyd_means(codes, count, Threads(threads))
+        centroids = CpuBackend().find_centroids(codes, count, Threads(threads))
     return {"seconds": time.perf_counter() - start, "setting": f"{len(centroids)} centroids"}
 
 

@@ -20,13 +20,14 @@ import numpy as np
 from benchmarks.datasets import DATASETS, Dataset
 from benchmarks.figures import table
 from benchmarks.machine import machine
-from benchmarks.surveyed import surveyed
+from benchmarks.sampled import sampled
 from graphbuild.backends.cpu import CpuBackend
-from graphbuild.blocking import centroids
-from graphbuild.blocking.hashing import Hash
+from graphbuild.backends.cuda.kmeans import faiss_means
 from graphbuild.execute.threads import Threads
-from graphbuild.planning.survey import Survey
-from graphbuild.planning.workload import cell_blocking
+from graphbuild.index.cells import ROWS_PER_CELL
+from graphbuild.index.hashing import Hash
+from graphbuild.index.sample import Sample
+from graphbuild.methods.cells import CellSearch
 
 TASKS = 12  # Of a build's, evenly spread.
 _SERIAL = """
@@ -53,25 +54,29 @@ def timed(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def shares(survey: Survey, program: Path) -> Iterator[str]:
+def shares(sample: Sample, program: Path) -> Iterator[str]:
     """The peak is measured beside the kernels, as other tenants of a machine change it."""
-    before, backend, space = peaks(program), CpuBackend(), survey.space
-    blocking, seconds = cell_blocking(survey, (survey.limit,)), dict[str, float]()
-    tasks = blocking.tasks[:: max(1, len(blocking.tasks) // TASKS)]
+    before, backend, space = peaks(program), CpuBackend(), sample.index.space
+    exact, seconds = CellSearch(name="exact", cycles=0, reaches=[sample.limit]), dict[str, float]()
+    every, tiles = exact.tasks(sample, sample.index.cells)
+    tasks = every[:: max(1, len(every) // TASKS)]
     filtered = scored = 0
     for task in tasks:
-        for _ in backend.join(space, blocking.tiles(task), seconds):
+        for _ in backend.join(space, tiles(task), seconds):
             pass
         filtered, scored = filtered + backend._idle[0].filtered, scored + backend._idle[0].scored
     rows, codes = space.rows.read(0, 50_000), space.codes.read(0, 200_000)
-    planes, cells = Hash(16, 32, 0).planes(survey.projection.centre), survey.layout.centroids
+    planes, cells = (
+        Hash(16, 32, 0).planes(sample.index.projection.centre),
+        sample.index.cells.centroids,
+    )
     hashing = rows.size * 16 * 32 / timed(lambda: backend.hash_rows(rows, planes))
-    placing = codes.size * len(cells) / timed(lambda: centroids.nearest(codes, cells))
+    placing = codes.size * len(cells) / timed(lambda: backend.assign_cells(codes, cells))
     integers, floats = (before + peaks(program)) / 2
 
-    part = sum(task.cost for task in tasks) / sum(task.cost for task in blocking.tasks)
+    part = sum(task.cost for task in tasks) / sum(task.cost for task in every)
     yield f"{space.codes.width}"
-    yield f"{filtered / part / survey.pairs.total:.1%}"
+    yield f"{filtered / part / sample.pairs.total:.1%}"
     yield f"{seconds['filter'] / sum(seconds.values()):.0%}"
     yield f"{filtered * space.codes.width / seconds['filter'] / integers:.0%}"
     yield f"{scored * space.rows.width / seconds['score'] / floats:.0%}"
@@ -79,11 +84,11 @@ def shares(survey: Survey, program: Path) -> Iterator[str]:
     yield f"{hashing / floats:.0%}"
 
 
-def k_means(survey: Survey) -> Iterator[str]:
-    count = len(survey.layout.centroids)
-    sample = survey.space.codes.read(0, count * centroids.ROWS_PER_CELL)
-    yield f"{timed(lambda: centroids.lloyd_means(sample, count, Threads(1))):.2f} s"
-    yield f"{timed(lambda: centroids.faiss_means(sample, count, None)):.2f} s"
+def k_means(sample: Sample) -> Iterator[str]:
+    count = len(sample.index.cells.centroids)
+    codes = sample.index.space.codes.read(0, count * ROWS_PER_CELL)
+    yield f"{timed(lambda: CpuBackend().find_centroids(codes, count, Threads(1))):.2f} s"
+    yield f"{timed(lambda: faiss_means(codes, count, None)):.2f} s"
 
 
 def serial(dataset: Dataset, folder: Path) -> Iterator[str]:
@@ -107,9 +112,9 @@ def main() -> None:
         integers, floats = peaks(program) / 1e9
         importing = timed(lambda: __import__("faiss"))
         for dataset in map(DATASETS.__getitem__, args.sets):
-            with surveyed(dataset, args.folder) as (survey, _):
-                kernels.append((dataset.name, *shares(survey, program)))
-                means = list(k_means(survey))
+            with sampled(dataset, args.folder) as (sample, _):
+                kernels.append((dataset.name, *shares(sample, program)))
+                means = list(k_means(sample))
             stages.append((dataset.name, *serial(dataset, args.folder), *means))
     print(f"{machine(1)}\nPeak: {integers:.0f} int8 and {floats:.0f} float32 products a ns.\n")
     join = ("Code width", "Pairs filtered", "Filter's share of the join")

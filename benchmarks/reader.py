@@ -23,16 +23,16 @@ import numpy as np
 from benchmarks.datasets import DATASETS
 from benchmarks.figures import table
 from benchmarks.machine import machine
+from graphbuild.execute.budget import Budget
+from graphbuild.execute.limits import default_threads
 from graphbuild.execute.threads import Threads
-from graphbuild.limits import default_threads
 from graphbuild.sources import plain
 from graphbuild.sources.options import ReadOptions
 from graphbuild.sources.resolve import resolve
-from graphbuild.sources.rules import find_layout
-from graphbuild.vectors.lanes import ReadingMemory
-from graphbuild.vectors.schedule import survey
+from graphbuild.sources.rules import find_schema
+from graphbuild.staging.schedule import find_spans
+from graphbuild.staging.stage import stage
 from graphbuild.vectors.shared_file import SharedFile
-from graphbuild.vectors.stage import stage
 from graphbuild.vectors.staged import Vectors
 
 BATCH = 4096
@@ -67,29 +67,29 @@ def parse(shards: Path, dim: int, parallel: bool, scratch: Path) -> int:
 def decode(shards: Path, threads: int, scratch: Path) -> int:
     """Staging's own decoder, with each thread's batches overwriting one another."""
     sources, options, pool = resolve(shards), ReadOptions(), Threads(threads)
-    layout, (items,) = (
-        find_layout(sources, options),
-        survey([sources], options, ReadingMemory(pool, 2**31, None)),
+    schema, (items,) = (
+        find_schema(sources, options),
+        find_spans([sources], options, pool, Budget(2**31, threads)),
     )
     room = max(BATCH, *(span.records or 0 for _, _, span in items))
 
-    def lane(number: int) -> int:
+    def share(number: int) -> int:
         own, records = items[number::threads], 0
-        with SharedFile.create(scratch / str(number), 4 * room * layout.dim).opened() as file:
+        with SharedFile.create(scratch / str(number), 4 * room * schema.dim).opened() as file:
             while own:
                 _, files, spans = zip(*own[:16], strict=True)
-                _, counts = plain.copy(files, spans, layout, options, plain.Target(file, 0, room))
+                _, counts = plain.copy(files, spans, schema, options, plain.Target(file, 0, room))
                 if not counts:
                     raise SystemExit("These shards do not take the reader's quick way.")
                 own, records = own[len(counts) :], records + sum(counts)
         return records
 
-    return sum(pool.map(lane, range(threads)))
+    return sum(pool.map(share, range(threads)))
 
 
 def staged(shards: Path, threads: int, scratch: Path) -> Vectors:
     sources, options = resolve(shards), ReadOptions()
-    return stage(sources, None, options, scratch, Threads(threads), center=False, memory=2**31)
+    return stage(sources, None, options, scratch, Threads(threads), Budget(2**31, threads))
 
 
 def check(shards: Path, scratch: Path) -> tuple[int, int]:
@@ -97,7 +97,7 @@ def check(shards: Path, scratch: Path) -> tuple[int, int]:
     import pyarrow.parquet as pq
 
     vectors, start = staged(shards, 1, scratch), 0
-    ids = pq.read_table(vectors.nodes_path)["id"]
+    ids = pq.read_table(scratch / vectors.nodes_file.name)["id"]
     for batch in batches(shards, vectors.dim, parallel=False):
         theirs, stop = batch["embedding"].numpy(), start + len(batch["id"])
         names = [name.decode() for name in batch["id"].numpy()]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.machine import machine
-from graphbuild.limits import default_threads
+from graphbuild.execute.limits import default_threads
 
 Results = dict[str, Any]
 

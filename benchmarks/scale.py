@@ -24,7 +24,7 @@ from benchmarks.figures import seconds_text, table
 from benchmarks.fingerprint import fingerprint
 from benchmarks.machine import machine
 from graphbuild import GraphBuilderConfig, build_graph_from_config
-from graphbuild.limits import default_threads
+from graphbuild.execute.limits import default_threads
 from graphbuild.units import human_bytes
 
 SPARSE = datasets.DATASETS["sparse"]

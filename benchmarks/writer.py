@@ -25,12 +25,13 @@ import pyarrow.parquet as pq
 from benchmarks.figures import table
 from benchmarks.machine import machine
 from graphbuild import open_graph
-from graphbuild.edges import Edges
 from graphbuild.execute import Threads
+from graphbuild.execute.limits import default_threads
+from graphbuild.graph.edges import Edges
 from graphbuild.graph.encoding import Encoder
 from graphbuild.graph.parts import Parts
-from graphbuild.limits import default_threads
 from graphbuild.storage import open_folder
+from graphbuild.tuning import Tuning
 
 _DELTA = {"src": "DELTA_BINARY_PACKED", "dst": "DELTA_BINARY_PACKED"}
 _LEAN = {"use_dictionary": False, "write_statistics": False}
@@ -56,7 +57,9 @@ def load(graph: Path, edges: int) -> list[Edges]:
 
 def our_encoder(batches: list[Edges]) -> int:
     sizes: list[int] = []
-    encoder = Encoder(lambda data: sizes.append(len(data)), batches[0].src.dtype)
+    encoder = Encoder(
+        lambda data: sizes.append(len(data)), batches[0].src.dtype, Tuning.row_group_edges
+    )
     for batch in batches:
         encoder.add(batch)
     encoder.finish()
@@ -72,7 +75,7 @@ def their_encoder(tables: list[pa.Table], options: dict[str, Any]) -> int:
 
 
 def our_writer(batches: list[Edges], threads: int, path: Path) -> int:
-    parts = Parts(open_folder(path), ".", batches[0].src.dtype, path)
+    parts = Parts(open_folder(path), ".", batches[0].src.dtype, path, Tuning())
     done = Threads(threads).map(
         lambda n: parts.write(str(n), batches[n::threads], {}), range(threads)
     )

@@ -4,27 +4,28 @@ from importlib import import_module
 from pkgutil import extend_path
 from typing import TYPE_CHECKING, Any
 
+from graphbuild.version import __version__ as __version__
+
 # Run from a checkout, the source folder hides the installed package and its compiled modules.
 __path__ = extend_path(__path__, __name__)
-__version__ = "0.2.0"
 
 if TYPE_CHECKING:
-    from graphbuild.build import build_graph_from_config, plan
     from graphbuild.config import GraphBuilderConfig
     from graphbuild.errors import GraphBuildError, InputError
-    from graphbuild.graph.reader import Graph, open_graph
+    from graphbuild.pipeline.build import build_graph_from_config, plan
+    from graphbuild.pipeline.graph import Graph, open_graph
     from graphbuild.planning.forecast import Forecast
 
 # Imported on first use, so that `graphbuild --help` loads neither NumPy nor Arrow.
 _HOMES = {
     "Forecast": "planning.forecast",
-    "Graph": "graph.reader",
+    "Graph": "pipeline.graph",
     "GraphBuildError": "errors",
     "GraphBuilderConfig": "config",
     "InputError": "errors",
-    "build_graph_from_config": "build",
-    "open_graph": "graph.reader",
-    "plan": "build",
+    "build_graph_from_config": "pipeline.build",
+    "open_graph": "pipeline.graph",
+    "plan": "pipeline.build",
 }
 __all__ = [
     "Forecast",

@@ -1,18 +1,19 @@
 """The settings of a build, and the checks that they pass before any work starts."""
 
-import copy
 import math
 import numbers
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, fields
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from typing import Any, NoReturn
 
 from graphbuild.errors import InputError
+from graphbuild.tuning import Tuning
 from graphbuild.units import parse_bytes
 
-METHODS = ("auto", "exact", "lsh", "cells")
+APPROXIMATE_METHODS = ("lsh", "cells")  # Each names a module of `graphbuild.methods`.
+METHODS = ("auto", "exact", *APPROXIMATE_METHODS)
 ON_DUPLICATE_ID = ("error", "first", "last")
 ON_BAD_RECORD = ("error", "skip")
 MAX_LSH_SPLITS = 1024
@@ -51,6 +52,17 @@ class GraphBuilderConfig:
     progress: bool = True
 
 
+@dataclass
+class Settings(GraphBuilderConfig):
+    """A config that has been checked, with what only tests and benchmarks pass in."""
+
+    _: KW_ONLY
+    memory: int | None = None  # In bytes.
+    metric: str = "cosine"
+    tuning: Tuning = field(default_factory=Tuning)
+    backend: Any = None  # Used in place of the one that `device` names.
+
+
 _FIELDS = tuple(field.name for field in fields(GraphBuilderConfig))
 _NSL_FIELDS = _FIELDS[:6]
 _FLAGS = {
@@ -61,11 +73,8 @@ _FLAGS = {
 }
 
 
-def checked(config: Any) -> GraphBuilderConfig:
-    """A validated copy of our config or NSL's, with `memory` in bytes (or None).
-
-    Numbers come back as plain `int` and `float`, so they go into JSON as they are.
-    """
+def checked(config: Any) -> Settings:
+    """A validated copy of our config or NSL's, whose numbers are plain `int` and `float`."""
     config = _own_copy(config)
     _check_input(config)
     _check_edges(config)
@@ -100,14 +109,14 @@ def suggestion(word: object, choices: Sequence[str]) -> str:
     return f" Did you mean {close[0]}?" if close else ""
 
 
-def _own_copy(config: Any) -> GraphBuilderConfig:
-    if config is None:
-        return GraphBuilderConfig()
+def _own_copy(config: Any) -> Settings:
+    if config is None or isinstance(config, Settings):
+        return replace(config or Settings())
     if isinstance(config, GraphBuilderConfig):
         if type(config) is GraphBuilderConfig:
             for name in sorted(vars(config).keys() - set(_FIELDS)):
                 raise InputError(f"The config has no setting {name}.{suggestion(name, _FIELDS)}")
-        return copy.copy(config)
+        return Settings(**{name: getattr(config, name) for name in _FIELDS})
     if isinstance(config, type) or not all(hasattr(config, name) for name in _NSL_FIELDS):
         raise InputError(
             f"graph_builder_config is of type {type(config).__name__}. "
@@ -119,7 +128,7 @@ def _own_copy(config: Any) -> GraphBuilderConfig:
         if "random_seed" not in {field.name for field, _ in config.ListFields()}:
             values["random_seed"] = None
         values["similarity_threshold"] = _as_typed(values["similarity_threshold"])
-    return GraphBuilderConfig(**values)
+    return Settings(**values)
 
 
 def _as_typed(value: float) -> float:
@@ -147,11 +156,14 @@ def _check_input(config: GraphBuilderConfig) -> None:
         raise InputError(f"{_named('against')} is empty. Name the second set, or leave it out.")
 
 
-def _check_edges(config: GraphBuilderConfig) -> None:
-    threshold = config.similarity_threshold
-    if not _is_number(threshold) or not -1 <= threshold <= 1:
-        _refuse("similarity_threshold", threshold, "a cosine, from -1 to 1", _percent(threshold))
-    config.similarity_threshold = float(threshold) + 0.0  # One zero: -0.0 is no other setting.
+def _check_edges(config: Settings) -> None:
+    from graphbuild.metrics import metric_named  # It loads NumPy, which `--help` does not need.
+
+    threshold, metric = config.similarity_threshold, metric_named(config.metric)
+    if not _is_number(threshold) or not metric.lowest <= threshold <= metric.highest:
+        wanted = f"a {metric.name}, from {metric.lowest:g} to {metric.highest:g}"
+        _refuse("similarity_threshold", threshold, wanted, _percent(threshold))
+    config.similarity_threshold = float(threshold) + 0.0  # Turns -0.0 into 0.0.
     if config.max_neighbors is not None:
         config.max_neighbors = _integer("max_neighbors", config.max_neighbors, 1)
     if config.min_neighbors is not None:

@@ -6,8 +6,9 @@ from itertools import count
 
 import pytest
 
-from graphbuild import GraphBuilderConfig, build_graph_from_config
-from graphbuild.graph import lock
+from graphbuild import build_graph_from_config
+from graphbuild.config import Settings
+from graphbuild.storage import lock
 
 
 def pytest_configure():
@@ -32,7 +33,7 @@ def build_rows(tmp_path):
 
     def build(rows, threshold, **settings):
         settings = {"progress": False, "threads": 2, **settings}
-        config = GraphBuilderConfig(similarity_threshold=threshold, **settings)
+        config = Settings(similarity_threshold=threshold, **settings)
         return build_graph_from_config(rows, tmp_path / f"graph-{next(numbers)}", config)
 
     return build

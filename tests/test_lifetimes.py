@@ -9,14 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from graphbuild import _cpu, _io
 from graphbuild.backends.cpu import instruction_sets
 from graphbuild.backends.protocol import Groups, Tiles
 from graphbuild.lazy import lazy
-from graphbuild.vectors.codes import encode_small
+from graphbuild.native import _cpu, _io
 from graphbuild.vectors.table import Table
 from tests import oracle
 from tests.backends.cuda.emulator import EmulatedCuda, emulated_gpu
+from tests.backends.spaces import encode_small
 
 ROWS = np.random.default_rng(0).standard_normal((300, 8), np.float32)
 

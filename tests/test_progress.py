@@ -3,12 +3,13 @@ import subprocess
 import sys
 import threading
 import time
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
 
 from graphbuild import progress
-from graphbuild.progress import Progress, log, showing
+from graphbuild.progress import log
 
 
 class Stream(io.StringIO):
@@ -25,20 +26,26 @@ class Stream(io.StringIO):
         pytest.fail(f"{text!r} never came: {self.getvalue()!r}")
 
 
+Progress, showing = partial(progress.Progress, delay=0.002), partial(progress.showing, delay=0.002)
+
+
 @pytest.fixture
 def stderr(monkeypatch):
-    """A stderr of our own, on a fast clock."""
+    """A stderr of our own. pytest puts its own back before each test runs, hence the call."""
+
+    def plug_in(terminal=False):
+        stream.terminal = terminal
+        monkeypatch.setattr(sys, "stderr", stream)
+        return stream
+
     stream = Stream()
-    monkeypatch.setattr(progress, "sys", SimpleNamespace(stderr=stream, modules={}))
-    monkeypatch.setattr(progress, "TICK_SECONDS", 0.005)
-    monkeypatch.setattr(progress, "LINE_SECONDS", 0.01)
-    monkeypatch.setattr(progress, "SHOW_AFTER_SECONDS", 0.01)
-    monkeypatch.setattr(progress, "_application_listens", lambda: False)
+    monkeypatch.setattr(log, "propagate", False)  # pytest's handlers would take the messages.
     monkeypatch.setenv("TERM", "xterm")
-    return stream
+    return plug_in
 
 
 def test_a_log_gets_plain_lines_even_from_a_stage_that_is_stuck(stderr):
+    stderr = stderr()
     with Progress("Joining", 8) as stage:
         stage.advance(2, edges=1_500_000)
         stderr.wait_for("Joining: 25%, 1.5 million edges")
@@ -47,12 +54,13 @@ def test_a_log_gets_plain_lines_even_from_a_stage_that_is_stuck(stderr):
 
 
 def test_a_run_shows_life_between_its_stages(stderr):
+    stderr = stderr()
     with showing(True):
         stderr.wait_for("Still working")
 
 
 def test_a_terminal_gets_a_bar_with_edges_and_time_left(stderr):
-    stderr.terminal = True
+    stderr = stderr(terminal=True)
     with Progress("Joining", 8) as stage:
         stage.advance(4, edges=42)
         stderr.wait_for("\rJoining  50%|")
@@ -63,31 +71,31 @@ def test_a_terminal_gets_a_bar_with_edges_and_time_left(stderr):
 
 
 def test_a_stage_that_fails_does_not_claim_to_be_done(stderr):
-    stderr.terminal = True
+    stderr = stderr(terminal=True)
     with pytest.raises(KeyError), Progress("Joining", 8):
         stderr.wait_for("Joining")
         raise KeyError
     assert "100%" not in stderr.getvalue() and "done" not in stderr.getvalue()
 
 
-def test_a_notebook_gets_a_bar(stderr):
+def test_a_notebook_gets_a_bar(stderr, monkeypatch):
+    stderr = stderr()
     shell = SimpleNamespace(kernel=object())
-    progress.sys.modules["IPython"] = SimpleNamespace(get_ipython=lambda: shell)
+    monkeypatch.setitem(sys.modules, "IPython", SimpleNamespace(get_ipython=lambda: shell))
     with Progress("Reading", 10, "rows"):
         stderr.wait_for("\rReading   0%|")
 
 
 @pytest.mark.parametrize("terminal", [False, True])
-def test_a_short_stage_shows_nothing(stderr, monkeypatch, terminal):
-    stderr.terminal = terminal
-    monkeypatch.setattr(progress, "LINE_SECONDS", 1e6)
-    monkeypatch.setattr(progress, "SHOW_AFTER_SECONDS", 1e6)
-    with Progress("Reading", 1):
+def test_a_short_stage_shows_nothing(stderr, terminal):
+    stderr = stderr(terminal)
+    with Progress("Reading", 1, delay=1e5):
         time.sleep(0.03)
     assert stderr.getvalue() == ""
 
 
 def test_hiding_progress_keeps_warnings_and_an_outer_off_wins(stderr):
+    stderr = stderr()
     with showing(False), showing(True), Progress("Joining", 1):
         log.info("Chatter.")
         log.warning("Two records were dropped.")
@@ -97,6 +105,7 @@ def test_hiding_progress_keeps_warnings_and_an_outer_off_wins(stderr):
 
 
 def test_a_closed_stderr_does_not_fail_the_work(stderr):
+    stderr = stderr()
     stderr.close()
     with Progress("Joining", 1) as stage:
         log.info("Nobody hears this.")
@@ -105,12 +114,12 @@ def test_a_closed_stderr_does_not_fail_the_work(stderr):
     assert stage.done == 1
 
 
-def test_the_ticker_ends_with_the_last_stage(stderr):
+def test_the_thread_ends_with_the_last_stage():
     with Progress("Joining"):
-        tickers = [t for t in threading.enumerate() if t.name == "graphbuild-progress"]
-    for ticker in tickers:
-        ticker.join(30)
-    assert tickers and not any(ticker.is_alive() for ticker in tickers)
+        threads = [t for t in threading.enumerate() if t.name == "graphbuild-progress"]
+    for thread in threads:
+        thread.join(30)
+    assert threads and not any(thread.is_alive() for thread in threads)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import threading
 from graphbuild.backends.protocol import Backend
 from graphbuild.progress import log
 
+GPU_HOST_BYTES = 1_000_000_000  # The CUDA context, CuPy, NVRTC and faiss-gpu; a guess.
 _opened: dict[str, Backend] = {}
 _opening = threading.RLock()
 

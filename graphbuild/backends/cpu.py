@@ -1,15 +1,21 @@
 """The CPU back end: the Python side of csrc/cpu."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from graphbuild import _cpu
-from graphbuild.backends.protocol import Planes, Space, Tiles
-from graphbuild.edges import Edges, node_dtype
-from graphbuild.execute.pulse import pulse
-from graphbuild.vectors.table import Table
-from graphbuild.vectors.units import centred_units, unit_rows
+from graphbuild.backends import kmeans, open_backend, rescoring
+from graphbuild.backends.codes import Projection
+from graphbuild.backends.costs import Costs
+from graphbuild.backends.protocol import Admit, Backend, Planes, Space, Tiles, TopK
+from graphbuild.execute.cancel import heartbeat
+from graphbuild.execute.threads import Threads
+from graphbuild.graph.edges import Edges, node_dtype
+from graphbuild.metrics.cosine import COSINE
+from graphbuild.native import _cpu
 
 BATCH_EDGES = 1 << 19
 HASH_VALUES = 1 << 17  # Projections made at once: few enough to stay in cache.
@@ -20,19 +26,37 @@ def instruction_sets() -> list[str]:
     return _cpu.instruction_sets()
 
 
-def cosines(rows: Table, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
-    """The float64 cosines of pairs of non-zero rows."""
-    out = np.empty(len(src))
-    _cpu.cosines(rows.native, np.ascontiguousarray(src), np.ascontiguousarray(dst), out)
-    return out
-
-
 class CpuBackend:
-    kind = "cpu"
+    """Other back ends derive from it, and replace the steps that their device runs."""
 
-    def __init__(self, isa: str | None = None) -> None:
-        self.name = isa or instruction_sets()[0]
+    kind, costs, host_bytes, prunes_top_k = "cpu", Costs(), 0, True
+
+    def __init__(self, isa: str | None = None, device: str = "cpu") -> None:
+        """A copy that is sent to a Dask worker becomes that worker's back end for `device`."""
+        self.name = self._isa = isa or instruction_sets()[0]
+        self._device = device
         self._idle: list[_cpu.Join] = []  # Joins keep their buffers, so tasks reuse them.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return open_backend, (self._device,)
+
+    @property
+    def host(self) -> Backend:
+        return open_backend("cpu")
+
+    def encode(self, rows: np.ndarray, projection: Projection) -> tuple[np.ndarray, float]:
+        return projection.encode(rows)
+
+    def find_centroids(self, sample: np.ndarray, count: int, threads: Threads) -> np.ndarray:
+        return kmeans.chained(kmeans.lloyd_means(sample, count, self.assign_cells, threads))
+
+    def assign_cells(self, codes: np.ndarray, centroids: np.ndarray) -> np.ndarray:
+        cells = np.empty(len(codes), np.int32)
+        _cpu.nearest(self._isa, codes, centroids, cells)
+        return cells
+
+    def count_candidates(self, space: Space, tiles: Tiles, counts: np.ndarray) -> None:
+        _cpu.crowding(space, tiles, counts)
 
     def hash_rows(self, rows: np.ndarray, planes: Planes) -> np.ndarray:
         rounds, splits, dim = planes.normals.shape
@@ -46,13 +70,14 @@ class CpuBackend:
         bits = np.zeros((step, rounds, planes.words * 32), bool)
         for start in range(0, len(rows), step):
             block = rows[start : start + step]
-            sides = unit_rows(block) @ columns
+            sides = COSINE.rough_points(block) @ columns
             sides -= shifts
             above = sides > 0
             row, plane = np.divmod(np.flatnonzero(np.abs(sides, sides) <= margin), len(normals))
             for near in range(0, len(row), step):
                 r, p = row[near : near + step], plane[near : near + step]
-                exact = np.einsum("ij,ij->i", centred_units(block[r])[0], normals[p])
+                units = COSINE.points(block[r], np.zeros(dim))[0]
+                exact = np.einsum("ij,ij->i", units, normals[p])
                 above[r, p] = exact > offsets[p]
             bits[: len(block), :, :splits] = above.reshape(-1, rounds, splits)
             packed = np.packbits(bits[: len(block)].reshape(-1), bitorder="little")
@@ -75,10 +100,35 @@ class CpuBackend:
         return order, np.flatnonzero(bounds)
 
     def join(self, space: Space, tiles: Tiles, seconds: dict[str, float]) -> Iterator[Edges]:
+        kernels = partial(self._join, seconds=seconds)
+        return (
+            kernels(space, tiles)
+            if space.metric.has_kernel
+            else rescoring.join(kernels, space, tiles)
+        )
+
+    def top_k(
+        self, space: Space, tiles: Tiles, k: int, admit: Admit | None, seconds: dict[str, float]
+    ) -> TopK:
+        nodes, offered = np.sort(tiles.left.nodes), 0
+        kind: Any = _cpu.Best if space.metric.has_kernel else partial(rescoring.Best, space)
+        best = kind(len(nodes), k)
+        # A pair that is not admitted must not raise the score that others have to beat.
+        for batch in self.join(space, replace(tiles, best=0 if admit else k), seconds):
+            offered += len(batch.src)
+            kept = admit(batch.src, batch.dst) if admit else slice(None)
+            best.offer(space.rows.native, nodes, *(column[kept] for column in batch))
+            heartbeat()
+        sizes, shape = np.empty(len(nodes), np.int64), (len(nodes), k)
+        found = TopK(sizes, np.zeros(shape, np.int64), np.zeros(shape), offered)
+        best.read(*found[:3])
+        return found
+
+    def _join(self, space: Space, tiles: Tiles, seconds: dict[str, float]) -> Iterator[Edges]:
         try:
             join = self._idle.pop()
         except IndexError:
-            join = _cpu.Join(self.name)
+            join = _cpu.Join(self._isa)
         join.start(space, tiles)
         size, nodes = BATCH_EDGES + _cpu.STRIP_PAIRS, node_dtype(space.rows.count)
         state = _cpu.State.FULL
@@ -87,7 +137,7 @@ class CpuBackend:
             state, count = _cpu.State.PAUSED, 0
             while state == _cpu.State.PAUSED:
                 state, count = join.advance(*batch, count)
-                pulse(join.done)
+                heartbeat(join.done)
             if count:
                 yield Edges(*(column[:count] for column in batch))
         seconds["filter"] = seconds.get("filter", 0) + join.filter_seconds

@@ -1,18 +1,20 @@
-"""What a back end is asked to do: hash rows, sort them into buckets, and join tiles."""
+"""What a back end is given, and what it must do. No stage reaches a kernel in any other way."""
 
-import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from graphbuild.edges import Edges
+from graphbuild.backends.codes import Projection
+from graphbuild.backends.costs import Costs
+from graphbuild.execute.threads import Threads
+from graphbuild.graph.edges import Edges
 from graphbuild.lazy import lazy
+from graphbuild.metrics import Metric
 from graphbuild.vectors.table import Table
 
-TIE = 1e-12  # A pair is an edge if its float64 cosine is at least threshold - TIE.
-GROUP_ROWS = 2048  # No group is larger.
+Admit = Callable[[np.ndarray, np.ndarray], np.ndarray]  # Says which of these pairs count.
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,17 +24,21 @@ class Space:
     rows: Table  # float32 or float64, as given: of any length, so squares may overflow.
     codes: Table  # int8; the width is a multiple of 16.
     scale: float
-    error: float
+    error: float  # The furthest that rounding has moved a code.
+    metric: Metric
+
+    def scores(self, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
+        return self.metric.scores(self.rows, src, dst)
 
     def limit(self, threshold: float) -> int:
         """No edge has a squared distance between its codes above this."""
-        radius = math.sqrt(max(0.0, 2 - 2 * (threshold - TIE)))
+        radius = self.metric.radius(threshold - self.metric.tie)
         return int(min((self.scale * radius + 2 * self.error) ** 2, 2**19))
 
 
 @dataclass(frozen=True, eq=False)
 class Groups:
-    """Lists of nodes: group g is `nodes[starts[g]:starts[g + 1]]`, ascending and not empty."""
+    """Lists of nodes: group g is `nodes[starts[g]:starts[g + 1]]`, 1 to 2,048 ascending ones."""
 
     nodes: np.ndarray  # int64; never a zero row.
     starts: np.ndarray  # int64
@@ -111,11 +117,42 @@ class Planes:
         return columns, (self.offsets.reshape(-1) / lengths).astype(np.float32)
 
 
+class TopK(NamedTuple):
+    """For each query node, its best neighbours in order. Ties go to the lower node."""
+
+    sizes: np.ndarray  # How many of its row's entries are filled.
+    dst: np.ndarray  # int64 (nodes, k)
+    scores: np.ndarray  # float64 (nodes, k)
+    offered: int  # Pairs that the search looked at.
+
+
 class Backend(Protocol):
-    """Every method may be called from many threads at once."""
+    """Every method may be called from many threads at once.
+
+    A back end pickles as its device's name, so on a Dask worker it is that worker's own.
+    """
 
     kind: str  # "cpu" or "cuda"
     name: str  # The instruction set or the GPU's model.
+    costs: Costs
+    host_bytes: int  # What driving the device takes from the memory budget.
+    prunes_top_k: bool  # Whether `join` makes use of `Tiles.best`.
+
+    @property
+    def host(self) -> "Backend":
+        """The CPU's back end. Samples are measured on it, so plans are the same on any device."""
+
+    def encode(self, rows: np.ndarray, projection: Projection) -> tuple[np.ndarray, float]:
+        """The rows' codes, and how far any lies from where exact arithmetic would put it."""
+
+    def find_centroids(self, sample: np.ndarray, count: int, threads: Threads) -> np.ndarray:
+        """K-means over codes in random order. Centroids near each other get near numbers."""
+
+    def assign_cells(self, codes: np.ndarray, centroids: np.ndarray) -> np.ndarray:
+        """The number of a nearest centroid for each code."""
+
+    def count_candidates(self, space: Space, tiles: Tiles, counts: np.ndarray) -> None:
+        """Adds to `counts`, by position in `tiles.left`, the pairs that pass the filter."""
 
     def hash_rows(self, rows: np.ndarray, planes: Planes) -> np.ndarray:
         """uint32 keys (rows, rounds, words); bit s is bit s % 32 of word s // 32."""
@@ -129,6 +166,12 @@ class Backend(Protocol):
     def join(self, space: Space, tiles: Tiles, seconds: dict[str, float]) -> Iterator[Edges]:
         """The owned pairs that reach the threshold, in batches of at most 2^21 edges.
 
-        Weights are within 1e-6 of float64 and inside [-1, 1]. A batch is the caller's to keep.
-        Calls `execute.pulse.pulse` a few times a second, and adds each kernel's time to `seconds`.
+        Weights are within the metric's `weight_error` of float64, and inside its range. A batch is
+        the caller's to keep. Calls `heartbeat` a few times a second, and adds each kernel's time
+        to `seconds`.
         """
+
+    def top_k(
+        self, space: Space, tiles: Tiles, k: int, admit: Admit | None, seconds: dict[str, float]
+    ) -> TopK:
+        """The `k` best of the admitted pairs that directed tiles give each left node, ascending."""

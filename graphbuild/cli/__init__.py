@@ -8,13 +8,14 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from graphbuild.cli import building, demo, doctor, exporting, inspecting
 from graphbuild.cli.command import Outcome, parse
-from graphbuild.errors import GraphBuildError, InputError, raise_if_exhausted
+from graphbuild.pipeline.program import fail, run
 from graphbuild.progress import log, showing
+from graphbuild.tuning import Tuning
 
 COMMANDS = (
     building.BUILD,
@@ -30,57 +31,24 @@ COMMANDS = (
 )
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def main(argv: Sequence[str] | None = None, *, tuning: Tuning | None = None) -> int:
     """Returns 0 on success, 2 for bad usage or input, and 1 otherwise."""
     if "numpy" not in sys.modules:
         # We thread over tasks ourselves; OpenBLAS's own pool would only spin beside them.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    return run(lambda: _run(sys.argv[1:] if argv is None else argv))
+    return run(lambda: _run(sys.argv[1:] if argv is None else argv, tuning or Tuning()))
 
 
-def _run(argv: Sequence[str]) -> int:
+def _run(argv: Sequence[str], tuning: Tuning) -> int:
     command, args = parse(COMMANDS, argv)
+    args.tuning = tuning
     try:
         with _own_process(), showing(not args.quiet):
             outcome = command.run(args)
         return _print(outcome, args.json)
     except KeyboardInterrupt:
         resume = " Run the same command to carry on." if command is building.BUILD else ""
-        return _fail(1, f"Stopped.{resume}")
-
-
-def run(program: Callable[[], int]) -> int:
-    """A program's exit status, with one message on stderr for each error that it may meet."""
-    _open_standard_streams()
-    try:
-        try:
-            return program()
-        except (OSError, RuntimeError, ImportError) as error:
-            raise_if_exhausted(error)
-            raise
-    except InputError as error:
-        return _fail(2, f"Error: {error}")
-    except GraphBuildError as error:
-        return _fail(1, f"Error: {error}")
-    except OSError as error:
-        return _fail(1, f"Error: {_explain(error)}")
-    except ImportError as error:
-        return _fail(1, f"Error: a package does not load ({error}). Run `graphbuild doctor`.")
-    except MemoryError as error:
-        cause = f" ({str(error).splitlines()[0]})" if str(error) else ""
-        remedy = "Set --memory to less than this machine has free, or raise `ulimit -v`."
-        return _fail(1, f"Error: out of memory{cause}. {remedy}")
-    except KeyboardInterrupt:
-        return _fail(1, "Stopped.")
-
-
-def _open_standard_streams() -> None:
-    """A closed stream's number would go to the next file opened, and messages into that file."""
-    while (number := os.open(os.devnull, os.O_RDWR)) <= 2:
-        os.set_inheritable(number, True)
-    os.close(number)
-    if sys.stderr is None:  # `print` would take None for stdout.
-        sys.stderr = open(os.devnull, "w")  # noqa: SIM115
+        return fail(1, f"Stopped.{resume}")
 
 
 @contextmanager
@@ -116,17 +84,3 @@ def _print(outcome: Outcome, as_json: bool) -> int:
             raise
         return 1
     return 0 if outcome.ok else 1
-
-
-def _explain(error: OSError) -> str:
-    from graphbuild.storage import redact
-
-    if error.filename is None or not error.strerror:
-        return str(error)
-    return f"{redact(str(error.filename))}: {error.strerror}."
-
-
-def _fail(status: int, message: str) -> int:
-    with suppress(OSError):
-        print(message, file=sys.stderr, flush=True)
-    return status

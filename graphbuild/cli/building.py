@@ -7,7 +7,7 @@ from graphbuild.cli import options
 from graphbuild.cli.command import Command, Outcome
 from graphbuild.cli.inspecting import describe
 from graphbuild.cli.options import number, whole
-from graphbuild.config import MAX_LSH_SPLITS, METHODS, GraphBuilderConfig
+from graphbuild.config import MAX_LSH_SPLITS, METHODS, Settings
 from graphbuild.progress import log
 from graphbuild.units import human_seconds
 
@@ -78,7 +78,7 @@ def _add_arguments(parser: argparse.ArgumentParser, writes: bool = True) -> None
     group.add_argument("--workers", type=whole, metavar="N", help="the number of Dask workers")
 
 
-def _config(args: argparse.Namespace) -> GraphBuilderConfig:
+def _config(args: argparse.Namespace) -> Settings:
     config = options.config_from(args)
     if args.lsh_rounds is not None and args.lsh_splits is None:
         log.warning("--lsh-rounds does nothing without --lsh-splits.")
@@ -87,7 +87,7 @@ def _config(args: argparse.Namespace) -> GraphBuilderConfig:
 
 def _build(args: argparse.Namespace) -> Outcome:
     started, config = time.monotonic(), _config(args)
-    from graphbuild.build import build_graph_from_config
+    from graphbuild.pipeline.build import build_graph_from_config
 
     graph = build_graph_from_config(args.inputs, args.output, config)
     seconds = time.monotonic() - started
@@ -97,7 +97,7 @@ def _build(args: argparse.Namespace) -> Outcome:
 
 def _plan(args: argparse.Namespace) -> Outcome:
     config = _config(args)
-    from graphbuild.build import plan
+    from graphbuild.pipeline.build import plan
 
     forecast = plan(args.inputs, config)
     return Outcome(forecast.as_dict(), str(forecast))

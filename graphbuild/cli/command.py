@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
-from graphbuild import __version__
 from graphbuild.config import suggestion
 from graphbuild.errors import InputError
+from graphbuild.version import __version__
 
 _OVERVIEW = """\
 Finds every pair of embeddings whose cosine similarity reaches a threshold.

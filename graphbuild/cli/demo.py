@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from graphbuild.cli import options
 from graphbuild.cli.command import Command, Outcome, aligned
 from graphbuild.cli.inspecting import describe
-from graphbuild.config import GraphBuilderConfig
+from graphbuild.config import Settings
 from graphbuild.errors import GraphBuildError, InputError
 from graphbuild.progress import log
 from graphbuild.units import human_seconds
@@ -17,7 +17,7 @@ from graphbuild.units import human_seconds
 if TYPE_CHECKING:
     import numpy as np
 
-    from graphbuild.graph.reader import Graph
+    from graphbuild.pipeline.graph import Graph
 
 ROWS, DIM, TOPICS, SHARDS = 50_000, 128, 1_000, 10
 THRESHOLD = 0.9
@@ -48,8 +48,8 @@ def _demo(args: argparse.Namespace) -> Outcome:
     return outcome._replace(text=f"{outcome.text}\n{hint}\n{own}")
 
 
-def _run(folder: Path, config: GraphBuilderConfig) -> Outcome:
-    from graphbuild.build import build_graph_from_config
+def _run(folder: Path, config: Settings) -> Outcome:
+    from graphbuild.pipeline.build import build_graph_from_config
 
     log.info("Writing %s made-up embeddings as %s TFRecord shards.", f"{ROWS:,}", SHARDS)
     vectors, shards = _write_shards(folder / "shards")

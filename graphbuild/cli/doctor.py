@@ -5,18 +5,18 @@ import sys
 from importlib import import_module
 from typing import Any
 
-from graphbuild import __version__
 from graphbuild.cli.command import Command, Outcome, aligned
 from graphbuild.errors import GraphBuildError
 from graphbuild.units import human_bytes
+from graphbuild.version import __version__
 
-REQUIRED = ("numpy", "pyarrow", "threadpoolctl", "tqdm")
+REQUIRED = ("filelock", "numpy", "pyarrow", "threadpoolctl", "tqdm")
 COMPILED = ("_io", "_cpu", "_graph", "_export")
 FAISS = ("faiss-cpu", "faiss-gpu", "faiss-gpu-cu12", "faiss-gpu-cu11", "faiss")
 CUPY = ("cupy-cuda12x", "cupy-cuda13x", "cupy-cuda11x", "cupy")
 # Each extra: the distributions of which any one provides it, and what it adds.
 EXTRAS = {
-    "cpu": (FAISS, "k-means for the cell bound"),
+    "cpu": (FAISS, "Faiss, which only the benchmarks use"),
     "gpu": (CUPY, "NVIDIA GPUs"),
     "gpu-cu13": (("cupy-cuda13x",), "NVIDIA GPUs with CUDA 13"),
     "tensorflow": (("tensorflow", "tensorflow-cpu", "tf-nightly"), "tf.data"),
@@ -40,7 +40,7 @@ def _listed(versions: dict[str, str]) -> str:
 
 def _import_problems() -> list[str]:
     problems = []
-    for name in (*REQUIRED, *(f"graphbuild.{module}" for module in COMPILED)):
+    for name in (*REQUIRED, *(f"graphbuild.native.{module}" for module in COMPILED)):
         try:
             import_module(name)
         except ImportError as error:
@@ -65,8 +65,8 @@ def _clashes() -> list[str]:
 def _machine() -> tuple[dict[str, Any], list[tuple[str, str]]]:
     from graphbuild.backends import open_backend
     from graphbuild.backends.cpu import instruction_sets
-    from graphbuild.budget import default_memory
-    from graphbuild.limits import default_threads
+    from graphbuild.execute.budget import default_memory
+    from graphbuild.execute.limits import default_threads
 
     data: dict[str, Any] = {
         "instruction_set": open_backend("cpu").name,

@@ -1,18 +1,12 @@
 """`export`, `groups` and `pack-nbrs`, which hand a graph to other tools."""
 
 import argparse
-from typing import Any
 
 from graphbuild.cli import options
 from graphbuild.cli.command import Command, Outcome
-from graphbuild.config import GraphBuilderConfig
 from graphbuild.units import human_bytes
 
 FORMATS = ("tsv", "csr", "pyg", "graphbolt")
-
-
-def _common(config: GraphBuilderConfig) -> dict[str, Any]:
-    return {"overwrite": config.overwrite, "memory": config.memory, "scratch": config.scratch}
 
 
 def _add_export_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,24 +33,9 @@ def _add_export_arguments(parser: argparse.ArgumentParser) -> None:
 def _export(args: argparse.Namespace) -> Outcome:
     config = options.config_from(args)
     from graphbuild.export.formats import export_graph
-    from graphbuild.sources.options import ReadOptions
 
-    reading = ReadOptions(
-        config.id_feature_name,
-        config.embedding_feature_name,
-        config.on_duplicate_id,
-        config.on_bad_record,
-    )
     done = export_graph(
-        args.graph,
-        args.output,
-        args.format,
-        inputs=args.inputs,
-        against=args.against,
-        options=reading,
-        normalize=args.gcn_norm,
-        threads=config.threads,
-        **_common(config),
+        args.graph, args.output, args.format, config, inputs=args.inputs, normalize=args.gcn_norm
     )
     text = (
         f"Wrote {done['path']}: {done['nodes']:,} nodes and {done['edges']:,} edges, "
@@ -75,7 +54,7 @@ def _groups(args: argparse.Namespace) -> Outcome:
     config = options.config_from(args)
     from graphbuild.export.groups import write_groups
 
-    done = write_groups(args.graph, args.output, threads=config.threads, **_common(config))
+    done = write_groups(args.graph, args.output, config)
     text = (
         f"Wrote {done['path']}: {done['nodes']:,} nodes in {done['groups']:,} groups, "
         f"the largest of {done['largest']:,}. "
@@ -126,11 +105,10 @@ def _pack(args: argparse.Namespace) -> Outcome:
         args.unlabeled,
         args.graph,
         args.output,
+        config,
         add_undirected_edges=args.add_undirected_edges,
         max_neighbors=args.max_nbrs,
-        id_feature=config.id_feature_name,
         shards=args.shards,
-        **_common(config),
     )
     first, *others = done["paths"]
     files = f"{first} and {len(others):,} more" if others else first

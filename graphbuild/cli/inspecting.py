@@ -22,7 +22,7 @@ def describe(graph: Any, path: str, title: str = "{}") -> Outcome:
 
 
 def _info(args: argparse.Namespace) -> Outcome:
-    from graphbuild.graph.reader import open_graph
+    from graphbuild.pipeline.graph import open_graph
 
     return describe(open_graph(args.graph), args.graph)
 
@@ -42,10 +42,10 @@ def _verify(args: argparse.Namespace) -> Outcome:
     config = options.config_from(args)
     if args.against and not args.inputs:
         raise InputError("--against names the second set, so it needs --inputs for the first.")
+    from graphbuild.execute.limits import default_threads
     from graphbuild.execute.threads import Threads
-    from graphbuild.graph.reader import open_graph
     from graphbuild.graph.verify import verify_stored
-    from graphbuild.limits import default_threads
+    from graphbuild.pipeline.graph import open_graph
 
     graph = open_graph(args.graph)
     verify_stored(graph, Threads(config.threads or default_threads()))
@@ -56,7 +56,7 @@ def _verify(args: argparse.Namespace) -> Outcome:
     )
     if not args.inputs:
         return Outcome(data, text)
-    from graphbuild.recheck import audit_stored
+    from graphbuild.pipeline.recheck import audit_stored
 
     audit = audit_stored(graph, args.inputs, config)
     if audit["recall_high"] < graph.recall_low:
@@ -76,7 +76,7 @@ def _add_report_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _report(args: argparse.Namespace) -> Outcome:
-    from graphbuild.graph.reader import open_graph
+    from graphbuild.pipeline.graph import open_graph
     from graphbuild.report.page import write_report
     from graphbuild.storage import redact
 

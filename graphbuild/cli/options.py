@@ -7,7 +7,7 @@ import argparse
 from dataclasses import fields
 from typing import Any
 
-from graphbuild.config import ON_BAD_RECORD, ON_DUPLICATE_ID, GraphBuilderConfig, checked
+from graphbuild.config import ON_BAD_RECORD, ON_DUPLICATE_ID, Settings, checked
 
 INPUT_HELP = "a TFRecord, Parquet or .npy file, a folder of them, a glob or a URL"
 
@@ -94,8 +94,8 @@ def add_resources(parser: argparse.ArgumentParser, *names: str) -> Any:
     return group
 
 
-def config_from(args: argparse.Namespace, **defaults: Any) -> GraphBuilderConfig:
+def config_from(args: argparse.Namespace, **defaults: Any) -> Settings:
     """The checked config of the options that were given, over `defaults`, over the config's own."""
-    names = {field.name for field in fields(GraphBuilderConfig)}
+    names = {field.name for field in fields(Settings)}
     given = {key: value for key, value in vars(args).items() if key in names and value is not None}
-    return checked(GraphBuilderConfig(**{**defaults, **given}))
+    return checked(Settings(**{**defaults, **given}))

@@ -1,4 +1,4 @@
-"""Runs tasks on local threads or on Dask. Knows nothing of cosine."""
+"""Runs tasks on local threads or on Dask. Also cancelling, and the memory budget."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -19,13 +19,13 @@ def open_executor(
     threads: int,
     device: str,
     probe: Path | None = None,
-    witness: Callable[[], None] | None = None,
+    check: Callable[[], None] | None = None,
 ) -> AbstractContextManager[Executor]:
     """Local threads, or with a `scheduler` ("local", an address or a Client) Dask's workers.
 
     "local" starts `workers` processes of `threads` threads; otherwise `workers` is how many to
     wait for. `probe` is a folder that they must share with this process. Each worker also calls
-    `witness` before any work, and is refused if that raises.
+    `check` before any work, and is refused if that raises.
     """
     if scheduler is None:
         return nullcontext(Threads(threads))
@@ -35,4 +35,4 @@ def open_executor(
         raise InputError(
             f"--scheduler needs Dask ({error}). Install it: pip install 'graphbuild[dask]'"
         ) from None
-    return open_cluster(scheduler, workers, threads, device, probe, witness)
+    return open_cluster(scheduler, workers, threads, device, probe, check)

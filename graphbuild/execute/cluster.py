@@ -1,24 +1,26 @@
 """Connects to a Dask cluster, and finds unfit workers before any work starts."""
 
+import gc
+import pickle
 import secrets
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
 import distributed
 
-from graphbuild import __version__
 from graphbuild.errors import GraphBuildError, InputError
-from graphbuild.execute import dispatch, worker
+from graphbuild.execute.futures import DaskExecutor, ask_workers, explaining_lost_scheduler
 from graphbuild.execute.gpus import assign_gpus
 from graphbuild.execute.local import local_cluster
+from graphbuild.execute.worker import memory_limit
 from graphbuild.progress import log
-
-CONNECT_SECONDS = 10.0
+from graphbuild.version import __version__
 
 
 @contextmanager
@@ -27,36 +29,53 @@ def open_cluster(
     workers: int | None,
     threads: int,
     device: str,
-    probe: Path | None,
-    witness: Callable[[], None] | None,
-) -> Iterator[dispatch.DaskExecutor]:
+    probe: Path | None = None,
+    check: Callable[[], None] | None = None,
+    patience: float = 120.0,
+) -> Iterator[DaskExecutor]:
+    """See `open_executor`. Workers get `patience` seconds to come, and the scheduler a twelfth."""
     with ExitStack() as stack:
-        revive: Callable[[], None] = lambda: None  # noqa: E731
-        ours = scheduler == "local"
-        if ours:
-            gpus = assign_gpus(workers, device)
-            workers = len(gpus)
+        revive: Callable[[], None] | None = None  # Replaces a local cluster's dead workers.
+        if ours := scheduler == "local":
+            workers = len(gpus := assign_gpus(workers, device))
             log.info("Starting %d local Dask worker%s.", workers, "s" * (workers != 1))
             scheduler, revive = stack.enter_context(local_cluster(gpus, threads, probe))
-        client = (
-            stack.enter_context(_connect(scheduler)) if isinstance(scheduler, str) else scheduler
-        )
+        client = scheduler
+        if isinstance(scheduler, str):
+            client = stack.enter_context(_connect(scheduler, patience / 12))
         if not isinstance(client, distributed.Client) or client.asynchronous:
             raise InputError(f"scheduler: {client!r} is not a synchronous Dask Client.")
-        with dispatch.explaining_lost_scheduler(client):
-            _wait_for_workers(client, workers or 1, revive, quietly=ours)
-            _check_workers(client, probe, witness)
-            executor = dispatch.DaskExecutor(client, probe, revive)
-        try:
-            yield executor
-        finally:
-            if not ours:
-                dispatch.tell_workers(client, worker.collect)
+
+        def wait_for_workers(wanted: int = 1, quietly: bool = False) -> None:
+            deadline, address = time.monotonic() + patience, client.scheduler.address
+            while True:
+                if revive:
+                    revive()
+                if (count := len(client.nthreads())) >= wanted:
+                    return
+                if time.monotonic() > deadline:
+                    raise GraphBuildError(
+                        f"The Dask scheduler at {address} has {count} of the {wanted} workers "
+                        f"needed. Start them with `dask worker {address}`, and run this again."
+                    )
+                if not quietly:
+                    log.info("Waiting for Dask workers: %d of %d are there.", count, wanted)
+                    quietly = True
+                time.sleep(0.05)
+
+        with explaining_lost_scheduler(client):
+            wait_for_workers(workers or 1, quietly=ours)
+            _check_workers(client, probe, check)
+            each = list(client.nthreads().values()) or [1]
+            memory = min(filter(None, ask_workers(client, memory_limit)), default=None)
+        if not ours:
+            stack.callback(ask_workers, client, lambda: gc.collect())
+        yield DaskExecutor(client, probe, wait_for_workers, sum(each), max(each), memory)
 
 
-def _connect(address: str) -> distributed.Client:
+def _connect(address: str, seconds: float) -> distributed.Client:
     try:
-        return distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        return distributed.Client(address, timeout=seconds, set_as_default=False)
     except (ValueError, TypeError) as error:
         raise InputError(f"--scheduler {address}: {error}. Give tcp://HOST:PORT.") from None
     except OSError:
@@ -66,78 +85,46 @@ def _connect(address: str) -> distributed.Client:
         ) from None
 
 
-def _wait_for_workers(
-    client: distributed.Client, wanted: int, revive: Callable[[], None], quietly: bool
-) -> None:
-    start = time.monotonic()
-    while (count := len(client.nthreads())) < wanted:
-        if time.monotonic() - start > dispatch.WORKER_PATIENCE:
-            raise GraphBuildError(
-                f"The Dask scheduler at {client.scheduler.address} has {count} of the {wanted} "
-                f"workers needed. Start them with: dask worker {client.scheduler.address}"
-            )
-        if not quietly:
-            log.info("Waiting for Dask workers: %d of %d are there.", count, wanted)
-            quietly = True
-        revive()
-        time.sleep(0.05)
-
-
 def _check_workers(
-    client: distributed.Client, probe: Path | None, witness: Callable[[], None] | None
+    client: distributed.Client, probe: Path | None, check: Callable[[], None] | None
 ) -> None:
-    version, python = __version__, sys.version_info[:2]
-    token = secrets.token_hex(8)
-    mark = probe and str(probe / f"probe-{token}")
-    check = witness and cloudpickle.dumps(witness)
+    mark, pickled = probe and probe / f"probe-{secrets.token_hex(8)}", cloudpickle.dumps(check)
 
     # Nested, so that it travels as code and runs even where graphbuild is not installed.
     def inspect() -> str | None:
-        import pickle
-
         try:
-            import graphbuild
+            theirs = import_module("graphbuild").__version__
         except ImportError as error:
             return f"it cannot import graphbuild ({error})"
-        if graphbuild.__version__ != version:
-            return f"it has graphbuild {graphbuild.__version__}, and this is version {version}"
+        if theirs != __version__:
+            return f"it has graphbuild {theirs}, and this is version {__version__}"
         try:
             if mark:
-                with open(mark, "r+b"):
-                    pass
+                mark.open("r+b").close()
         except OSError as error:
             return (
-                f"it cannot use the scratch folder {mark.rpartition('/')[0] if mark else ''} "
-                f"({error.strerror}); give a --scratch that every worker has at the same path"
+                f"it cannot use the scratch folder {probe} ({error.strerror}); "
+                "give a --scratch that every worker has at the same path"
             )
         try:
-            if check:
-                pickle.loads(check)()
+            if run := pickle.loads(pickled):
+                run()
         except Exception as error:
             return str(error).rstrip(".")
         return None
 
     # Code does not travel between versions of Python, so they are compared first.
-    faults = {}
+    faults, python = {}, "{}.{}".format(*sys.version_info)
     for address, about in client.get_versions(check=False)["workers"].items():
-        theirs = about["host"]["python"].split(".")[:2]
-        if theirs != [str(number) for number in python]:
-            faults[address] = f"it runs Python {'.'.join(theirs)}, not {python[0]}.{python[1]}"
-    if not faults:
-        try:
-            if mark:
-                Path(mark).touch()
-            faults = client.run(inspect, on_error="return")
-        finally:
-            if mark:
-                with suppress(OSError):
-                    Path(mark).unlink()
-    # A worker that has just died is no reason to stop.
-    lines = [
-        f"  {address}: {fault}."
-        for address, fault in faults.items()
-        if fault and not isinstance(fault, OSError)
-    ]
+        if (theirs := ".".join(about["host"]["python"].split(".")[:2])) != python:
+            faults[address] = f"it runs Python {theirs}, not {python}"
+    with ExitStack() as stack:
+        if mark:
+            mark.touch()
+            stack.callback(mark.unlink, missing_ok=True)
+        faults = faults or client.run(inspect, on_error="return")
+    # A worker that has just died answers with an OSError, and is no reason to stop.
+    lines = [f"  {at}: {x}." for at, x in faults.items() if x and not isinstance(x, OSError)]
     if lines:
         lines[5:] = [f"  and {len(lines) - 5} more."] * (len(lines) > 5)
         raise GraphBuildError("\n".join(["A Dask worker cannot take part in this build:", *lines]))

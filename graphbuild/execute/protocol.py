@@ -14,6 +14,9 @@ class Executor(Protocol):
     threads: int  # The most that run at once in one process, and so share a memory budget.
     memory: int | None  # What a process may hold, if a cluster limits that.
 
+    def limited(self, threads: int) -> "Executor":
+        """The same workers, with at most `threads` tasks at once in a process, and at least one."""
+
     def map(
         self,
         run: Callable[[Task], Result],

@@ -1,14 +1,15 @@
 """Runs tasks on the threads of this process."""
 
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from queue import Empty, SimpleQueue
+from typing import Any
 
 from graphbuild.errors import starting_threads
+from graphbuild.execute.cancel import Cancelled, listening
 from graphbuild.execute.protocol import Result, Task
-from graphbuild.execute.pulse import Cancelled, listening
 from graphbuild.progress import Progress
 
 # Polars, once imported, makes Ctrl-C restart a wait instead of ending it. So no wait is longer.
@@ -20,6 +21,9 @@ class Threads:
 
     def __init__(self, slots: int) -> None:
         self.slots = self.threads = slots
+
+    def limited(self, threads: int) -> "Threads":
+        return Threads(max(1, min(self.threads, threads)))
 
     def map(
         self,
@@ -52,18 +56,22 @@ class Threads:
             shares = [1.0] * len(tasks) if costs is None else costs
             with starting_threads():
                 futures = [pool.submit(watched, *pair) for pair in zip(tasks, shares, strict=True)]
-            ended: SimpleQueue[Future[Result]] = SimpleQueue()
-            for future in futures:
-                future.add_done_callback(ended.put)
-            for _ in futures:
-                _next(ended).result()
+            for future in as_completed(futures):
+                future.result()
             return [future.result() for future in futures]
         finally:
             stop.set()
             pool.shutdown(cancel_futures=True)
 
 
-def _next(ended: SimpleQueue[Result]) -> Result:
-    while True:
+def as_completed(futures: Sequence[Any], poll: Callable[[], None] = lambda: None) -> Iterator[Any]:
+    """Python's or Dask's futures as they end. `poll` is called before each short wait."""
+    ended: SimpleQueue[Any] = SimpleQueue()
+    for future in futures:
+        future.add_done_callback(ended.put)
+    waiting = len(futures)
+    while waiting:
+        poll()
         with suppress(Empty):
-            return ended.get(timeout=WAIT_SECONDS)
+            yield ended.get(timeout=WAIT_SECONDS)
+            waiting -= 1

@@ -11,21 +11,21 @@ from pathlib import Path
 
 import numpy as np
 
-from graphbuild import _export
-from graphbuild.edges import Edges
 from graphbuild.errors import GraphBuildError, InputError
+from graphbuild.execute.budget import Budget
 from graphbuild.execute.threads import Threads
-from graphbuild.export.allowance import Allowance
 from graphbuild.export.scan import SCAN_BYTES, scan
-from graphbuild.graph.reader import Graph
+from graphbuild.graph.edges import Edges
+from graphbuild.graph.reader import StoredGraph
+from graphbuild.native import _export
 from graphbuild.progress import Progress
+from graphbuild.tuning import Tuning
 
 SPILL_BYTES = _export.ENTRY_BYTES  # Per entry, on disk.
 BAND_ROWS = 1 << 16  # An entry names its row within the band in 16 bits.
-BAND_ENTRIES = 1 << 21
 _SORT_BYTES = 56  # Per entry of a band: as dealt, as a key, sorted, and the copies a writer makes.
 _NODE_BYTES = 40
-_HAND_ENTRIES = (1 << 7, 1 << 14)  # The least and most that a thread holds back per band.
+_LEAST_BUFFERED = 128  # Entries that a thread buffers for each band, before it writes them.
 
 
 @dataclass(frozen=True)
@@ -46,24 +46,24 @@ class Band:
         return np.repeat(np.arange(len(degrees), dtype=np.int32) + self.first_row, degrees)
 
 
-def count_entries(graph: Graph, normalize: bool) -> int:
+def count_entries(graph: StoredGraph, normalize: bool) -> int:
     return 2 * graph.num_edges + (graph.num_nodes if normalize else 0)
 
 
-def sorting_bytes(graph: Graph) -> int:
+def sorting_bytes(graph: StoredGraph) -> int:
     """Memory that is enough whatever the degrees, which are not known before the first pass."""
     widest = min(graph.num_nodes, graph.num_edges + 1)
     bands = count_entries(graph, True) // (SCAN_BYTES // _SORT_BYTES) + graph.num_nodes // BAND_ROWS
-    hands = (bands + 2) * _HAND_ENTRIES[0] * SPILL_BYTES
-    return _NODE_BYTES * graph.num_nodes + SCAN_BYTES + 2 * widest * _SORT_BYTES + hands
+    buffers = (bands + 2) * _LEAST_BUFFERED * SPILL_BYTES
+    return _NODE_BYTES * graph.num_nodes + SCAN_BYTES + 2 * widest * _SORT_BYTES + buffers
 
 
 class Adjacency:
     """The symmetric matrix A of a graph, or with `normalize` D^-1/2 (A + I) D^-1/2."""
 
-    def __init__(self, graph: Graph, allowance: Allowance, normalize: bool = False) -> None:
-        self._graph, self._normalize = graph, normalize
-        self._allowance = allowance.less(_NODE_BYTES * graph.num_nodes, SCAN_BYTES)
+    def __init__(self, graph: StoredGraph, budget: Budget, normalize: bool, tuning: Tuning) -> None:
+        self._graph, self._normalize, self._tuning = graph, normalize, tuning
+        self._budget = budget.take(_NODE_BYTES * graph.num_nodes, SCAN_BYTES)
         self.indptr, self._scale = self._count()
 
     def sort(self, scratch: Path, take: Callable[[Band], None]) -> None:
@@ -113,7 +113,7 @@ class Adjacency:
                         if self._normalize:
                             _export.sum_weights(sums, ends, edges.weight)
 
-        threads = self._allowance.threads_for(SCAN_BYTES)
+        threads = self._budget.threads_for(SCAN_BYTES)
         scan(self._graph, count, "Counting", threads, weights=self._normalize)
         degrees += int(self._normalize)
         np.cumsum(degrees, out=degrees)
@@ -131,22 +131,22 @@ class Adjacency:
     def _bands(self) -> tuple[np.ndarray, int]:
         """The first row of each band and then the row count; and how many can be sorted at once."""
         widest = int(np.diff(self.indptr).max())
-        allowance = self._allowance.less(0, 2 * widest * _SORT_BYTES)
+        budget = self._budget.take(0, 2 * widest * _SORT_BYTES)
         # Small bands sort faster, but the fewer there are the longer each write while dealing.
-        wanted = max(BAND_ENTRIES, int(self.indptr[-1]) // 1024)
-        share = allowance.room // allowance.threads_for(SCAN_BYTES) // _SORT_BYTES
+        wanted = max(self._tuning.band_entries, int(self.indptr[-1]) // 1024)
+        share = budget.spare // budget.threads_for(SCAN_BYTES) // _SORT_BYTES
         step = max(widest, min(wanted, share - widest))
         # A band has the rows that start within one step, so it passes that by less than a row.
         cuts = np.searchsorted(self.indptr, np.arange(0, self.indptr[-1], step))
         nodes = self._graph.num_nodes
         bounds = np.union1d(cuts, np.append(np.arange(0, nodes, BAND_ROWS), nodes))
-        return bounds, allowance.threads_for((step + widest) * _SORT_BYTES)
+        return bounds, budget.threads_for((step + widest) * _SORT_BYTES)
 
     def _deal(self, bounds: np.ndarray, files: list[Path]) -> None:
-        least, most = _HAND_ENTRIES
+        least, most = _LEAST_BUFFERED, max(1, self._tuning.band_entries // 128)
         per_thread = SCAN_BYTES + len(files) * least * SPILL_BYTES
-        threads = self._allowance.less(0, per_thread).threads_for(per_thread)
-        spare = self._allowance.room // threads - SCAN_BYTES
+        threads = self._budget.take(0, per_thread).threads_for(per_thread)
+        spare = self._budget.spare // threads - SCAN_BYTES
         capacity = min(most, spare // (len(files) * SPILL_BYTES))
         dealer = _Dealer(bounds, files, capacity)
         scan(self._graph, dealer.deal, "Partitioning", threads)
@@ -165,12 +165,12 @@ class _Dealer:
         self._locks = [threading.Lock() for _ in files]
 
     def deal(self, batches: Iterator[Edges], both_ways: bool = True) -> None:
-        hands = np.empty((len(self._files), self._capacity * SPILL_BYTES), np.uint8)
+        buffers = np.empty((len(self._files), self._capacity * SPILL_BYTES), np.uint8)
         held = np.zeros(len(self._files), np.int64)
 
         def flush(band: int) -> None:
             with self._locks[band], open(self._files[band], "ab") as file:
-                file.write(hands[band, : held[band] * SPILL_BYTES].data)
+                file.write(buffers[band, : held[band] * SPILL_BYTES].data)
             held[band] = 0
 
         for src, dst, weight in batches:
@@ -178,7 +178,7 @@ class _Dealer:
                 done = 0
                 while True:
                     done += _export.deal(
-                        self._band_of, self._bounds, hands, held,
+                        self._band_of, self._bounds, buffers, held,
                         rows[done:], columns[done:], weight[done:],
                     )  # fmt: skip
                     if done == len(rows):

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import IO
 
-from graphbuild import _export
 from graphbuild.errors import InputError
-from graphbuild.export.allowance import Allowance
+from graphbuild.execute.budget import Budget
+from graphbuild.native import _export
 from graphbuild.progress import Progress, log
 from graphbuild.sources.file import File, unreadable
 from graphbuild.sources.inflate import DamagedStream, chunks
@@ -21,12 +21,12 @@ def index_examples(
     unlabeled: Sequence[File],
     id_feature: str,
     copy: IO[bytes],
-    allowance: Allowance,
+    budget: Budget,
     beside: int,
 ) -> _export.Examples:
     """The Examples are written to `copy`, from which the index reads them.
 
-    It refuses as soon as the index leaves less than `beside` bytes of the allowance.
+    It refuses as soon as the index leaves less than `beside` bytes of the budget.
     """
     examples = _export.Examples(id_feature, copy.fileno())
     total = sum(file.size for file in (*labeled, *unlabeled))
@@ -35,7 +35,7 @@ def index_examples(
         held, fixed = held_bytes(examples), beside + 3 * block
         # The advice is for all the files, if the rest are like those read so far.
         whole = int(1.25 * held * total / max(1, progress.done))
-        allowance.expecting(whole + fixed).less(held + fixed)
+        budget.expecting(whole + fixed).take(held + fixed)
 
     with Progress("Reading Examples", total, "bytes") as progress:
         for files, is_labeled in ((labeled, True), (unlabeled, False)):

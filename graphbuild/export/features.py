@@ -1,44 +1,35 @@
 """Node features from the inputs of a build, checked to be the graph's nodes in its order."""
 
 from collections.abc import Iterator
-from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from graphbuild.budget import release_memory
+from graphbuild.config import Settings
 from graphbuild.errors import InputError
+from graphbuild.execute.budget import Budget, release_memory
 from graphbuild.execute.threads import Threads
-from graphbuild.export.allowance import Allowance
 from graphbuild.export.ids import ids_in, names_of, shown
 from graphbuild.export.npy_file import NpyFile, sizes_of
 from graphbuild.graph.decoding import reading_bytes
-from graphbuild.graph.reader import Graph, nodes_file
-from graphbuild.graph.writer import staged_nodes
-from graphbuild.own_files import OwnFiles
+from graphbuild.graph.reader import StoredGraph, nodes_file
 from graphbuild.progress import Progress, log
-from graphbuild.sources.options import ReadOptions
+from graphbuild.sources.options import ReadOptions, as_built
 from graphbuild.sources.resolve import resolve
-from graphbuild.vectors.lanes import TASK_MEMORY, LargeInput
-from graphbuild.vectors.stage import stage
+from graphbuild.staging.own_files import OwnFiles
+from graphbuild.staging.schedule import TASK_MEMORY
+from graphbuild.staging.stage import stage
 from graphbuild.vectors.table import Table
 
 _REMEDY = "Give the inputs of the build, in the same order."
-_SETTINGS = ("id_feature_name", "embedding_feature_name", "on_duplicate_id", "on_bad_record")
 
 
 class Features:
-    def __init__(
-        self,
-        graph: Graph,
-        inputs: Any,
-        against: Any,
-        options: ReadOptions | None,
-        is_ours: OwnFiles,
-    ):
+    def __init__(self, graph: StoredGraph, inputs: Any, settings: Settings, is_ours: OwnFiles):
         """Fails early on inputs that are absent or of the wrong kind."""
-        self._graph, self._options = graph, _as_built(graph, options or ReadOptions())
+        self._graph, against = graph, settings.against
+        self._options = ReadOptions.of(as_built(settings, graph.manifest))
         two_sets = graph.manifest.get("side_start") is not None
         if two_sets and against is None:
             raise InputError(
@@ -54,22 +45,18 @@ class Features:
     def paths(self) -> list[str]:
         return [source.name for source in (*self._sources, *(self._against or ()))]
 
-    def read(self, folder: Path, allowance: Allowance) -> Table:
+    def read(self, folder: Path, budget: Budget) -> Table:
         """Row n is the vector of node n as given, which is not centred."""
-        graph, threads = self._graph, Threads(allowance.threads)
-        room = allowance.less(0, TASK_MEMORY + reading_bytes(nodes_file(graph))).room
-        where = (self._sources, self._against, self._options, folder, threads)
-        try:
-            vectors = stage(*where, center=False, memory=room, most=room)
-        except LargeInput as error:
-            raise allowance.refusal(error.need, f", as {error}") from None
+        graph, threads = self._graph, Threads(budget.threads)
+        budget.take(0, TASK_MEMORY + reading_bytes(nodes_file(graph)))
+        vectors = stage(self._sources, self._against, self._options, folder, threads, budget)
         release_memory()
         if vectors.count != graph.num_nodes:
             raise InputError(
                 f"The inputs have {vectors.count:,} rows, and the graph has "
                 f"{graph.num_nodes:,} nodes. {_REMEDY}"
             )
-        _check_same_ids(ids_in(nodes_file(graph)), ids_in(staged_nodes(vectors)))
+        _check_same_ids(ids_in(nodes_file(graph)), ids_in(vectors.nodes_file))
         centred = graph.manifest.get("settings", {}).get("center")
         if not centred and vectors.digest != graph.manifest.get("input_digest"):
             log.warning(
@@ -80,7 +67,7 @@ class Features:
 
 
 def _check_same_ids(ours: Iterator[pa.Array], theirs: Iterator[pa.Array]) -> None:
-    """Both give equally many, in batches of any sizes."""
+    """Both iterators give equally many IDs, in batches of any sizes."""
     node, rest = 0, pa.nulls(0)
     for ids in ours:
         while len(ids):
@@ -93,13 +80,6 @@ def _check_same_ids(ours: Iterator[pa.Array], theirs: Iterator[pa.Array]) -> Non
                     f"{shown(given[at])} in the inputs. {_REMEDY}"
                 )
             node, ids, rest = node + count, ids[count:], rest[count:]
-
-
-def _as_built(graph: Graph, options: ReadOptions) -> ReadOptions:
-    """An option that is left at its default takes the build's value."""
-    built = graph.manifest.get("settings", {})
-    given = zip(_SETTINGS, astuple(options), astuple(ReadOptions()), strict=True)
-    return ReadOptions(*(built.get(key, own) if own == usual else own for key, own, usual in given))
 
 
 def write_features(rows: Table, path: Path) -> dict[Path, int]:

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from graphbuild.config import Settings
 from graphbuild.errors import InputError
+from graphbuild.execute.budget import Budget
 from graphbuild.export import arrays
 from graphbuild.export.adjacency import SPILL_BYTES, Adjacency, count_entries, sorting_bytes
-from graphbuild.export.allowance import Allowance
 from graphbuild.export.features import Features, write_features
-from graphbuild.export.output import Output, check_sizes
+from graphbuild.export.output import ExportOutput, check_sizes
 from graphbuild.export.scan import check_edge_count, opened, stored_edges
-from graphbuild.export.target import PARTIAL, Layout, Target
+from graphbuild.export.target import PARTIAL, FolderContents, Target
 from graphbuild.export.torch_file import write_torch_file
 from graphbuild.export.tsv import TsvFormat
-from graphbuild.graph.reader import Graph, nodes_file, part_names
-from graphbuild.own_files import OwnFiles
-from graphbuild.sources.options import ReadOptions
+from graphbuild.graph.reader import StoredGraph, nodes_file, part_names
+from graphbuild.staging.own_files import OwnFiles
 from graphbuild.storage import open_folder, open_read, redact
 from graphbuild.storage.folder import remove_tree
 
@@ -47,35 +47,25 @@ def export_graph(
     graph: Any,
     output: Any,
     format: str,
+    settings: Settings,
     *,
     inputs: Any = None,
-    against: Any = None,
-    options: ReadOptions | None = None,
     normalize: bool = False,
-    overwrite: bool = False,
-    memory: int | None = None,
-    threads: int | None = None,
-    scratch: Any = None,
 ) -> dict[str, Any]:
     """docs/exports.md describes the formats. `inputs` become the node features."""
-    _check_options(format, inputs, against, normalize)
-    graph, allowance = opened(graph), Allowance.of(memory, threads)
+    _check_options(format, inputs, settings.against, normalize)
+    graph, budget = opened(graph), Budget.of(settings)
     is_ours = OwnFiles(output, lambda _: _is_export(output))
-    features = None if inputs is None else Features(graph, inputs, against, options, is_ours)
+    features = None if inputs is None else Features(graph, inputs, settings, is_ours)
     one_file = format == "tsv" or (format == "pyg" and redact(output).endswith(".pt"))
-    with Output(
-        output,
-        overwrite=overwrite,
-        scratch=scratch,
-        layout=None if one_file else Layout(_NAMES, _ARRAYS[format].last, _MARKS),
-        sources=[graph.path, *(features.paths if features else ())],
-    ) as out:
+    contents = None if one_file else FolderContents(_NAMES, _ARRAYS[format].last, _MARKS)
+    sources = [graph.path, *(features.paths if features else ())]
+    with ExportOutput(output, settings, contents, sources) as out:
         if format == "tsv":
-            _write_tsv(graph, out, allowance)
+            _write_tsv(graph, out, budget)
         else:
             folder = out.scratch / "arrays" if one_file else out.draft
-            kind = _ARRAYS[format]
-            sizes = _write_arrays(graph, kind, features, normalize, out, folder, allowance)
+            sizes = _write_arrays(graph, _ARRAYS[format], features, normalize, out, folder, budget)
             if one_file:
                 check_sizes(sizes)
                 with out.create() as file:
@@ -99,7 +89,7 @@ def _is_export(output: Any) -> bool:
         with open_read(output) as file:
             return file.read(4) == b"PK\3\4"  # The archive that torch.load reads.
     # A stopped run may have left its files without their mark.
-    stopped = open_folder(Target(output, None).work_path).names()
+    stopped = Target(output, None).home.names()
     return bool(stopped or {PARTIAL, *_MARKS} & set(folder.names()))
 
 
@@ -114,8 +104,9 @@ def _check_options(format: str, inputs: Any, against: Any, normalize: bool) -> N
         raise InputError("--against gives the second set's features. Give --inputs too.")
 
 
-def _write_tsv(graph: Graph, out: Output, allowance: Allowance) -> None:
-    tsv = TsvFormat(nodes_file(graph), graph.num_nodes, graph.manifest.get("side_start"), allowance)
+def _write_tsv(graph: StoredGraph, out: ExportOutput, budget: Budget) -> None:
+    nodes, side_start = nodes_file(graph), graph.manifest.get("side_start")
+    tsv = TsvFormat(nodes, graph.num_nodes, side_start, budget, out.settings.tuning)
     out.check_room(tsv.least_bytes(graph.num_edges))
     with out.create() as file:
         batches = stored_edges(graph, part_names(graph))
@@ -124,21 +115,22 @@ def _write_tsv(graph: Graph, out: Output, allowance: Allowance) -> None:
 
 
 def _write_arrays(
-    graph: Graph,
+    graph: StoredGraph,
     kind: _Arrays,
     features: Features | None,
     normalize: bool,
-    out: Output,
+    out: ExportOutput,
     folder: Path,
-    allowance: Allowance,
+    budget: Budget,
 ) -> dict[Path, int]:
     entries, sizes = count_entries(graph, normalize), {}
-    allowance = allowance.expecting(sorting_bytes(graph))
+    budget = budget.expecting(sorting_bytes(graph))
     out.check_room(entries * kind.entry_bytes, entries * SPILL_BYTES)
     folder.mkdir(exist_ok=True)
     if features:
         staged = out.scratch / "features"
         staged.mkdir()
-        sizes = write_features(features.read(staged, allowance), folder / kind.features)
+        sizes = write_features(features.read(staged, budget), folder / kind.features)
         remove_tree(staged)
-    return sizes | kind.write(Adjacency(graph, allowance, normalize), folder, out.scratch)
+    matrix = Adjacency(graph, budget, normalize, out.settings.tuning)
+    return sizes | kind.write(matrix, folder, out.scratch)

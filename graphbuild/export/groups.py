@@ -8,31 +8,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from graphbuild import _export
-from graphbuild.edges import Edges
-from graphbuild.export.allowance import Allowance
-from graphbuild.export.output import Output
+from graphbuild.config import Settings
+from graphbuild.execute.budget import Budget
+from graphbuild.export.output import ExportOutput
 from graphbuild.export.scan import SCAN_BYTES, opened, scan
 from graphbuild.graph.decoding import reading_bytes
-from graphbuild.graph.reader import Graph, node_batches, nodes_file
+from graphbuild.graph.edges import Edges
+from graphbuild.graph.reader import StoredGraph, node_batches, nodes_file
+from graphbuild.native import _export
 from graphbuild.progress import Progress
 
 
-def write_groups(
-    graph: Any,
-    output: Any,
-    *,
-    overwrite: bool = False,
-    memory: int | None = None,
-    threads: int | None = None,
-    scratch: Any = None,
-) -> dict[str, Any]:
+def write_groups(graph: Any, output: Any, settings: Settings) -> dict[str, Any]:
     """Writes one Parquet row per node, in node order: `id`, `group`, `size` and `keep`."""
     graph = opened(graph)
     held = 9 * graph.num_nodes + reading_bytes(nodes_file(graph))
-    allowance = Allowance.of(memory, threads).less(held, SCAN_BYTES)
-    with Output(output, overwrite=overwrite, scratch=scratch, sources=[graph.path]) as out:
-        roots, sizes = _components(graph, allowance.threads_for(SCAN_BYTES))
+    budget = Budget.of(settings).take(held, SCAN_BYTES)
+    with ExportOutput(output, settings, sources=[graph.path]) as out:
+        roots, sizes = _components(graph, budget.threads_for(SCAN_BYTES))
         with out.create() as file:
             _write_rows(graph, roots, sizes, file)
         out.publish()
@@ -46,7 +39,7 @@ def write_groups(
     }
 
 
-def _components(graph: Graph, threads: int) -> tuple[np.ndarray, np.ndarray]:
+def _components(graph: StoredGraph, threads: int) -> tuple[np.ndarray, np.ndarray]:
     """Each node's lowest connected node, and the size of the component at that node."""
     roots, lock = np.arange(graph.num_nodes, dtype=np.int32), threading.Lock()
 
@@ -61,7 +54,7 @@ def _components(graph: Graph, threads: int) -> tuple[np.ndarray, np.ndarray]:
     return roots, sizes
 
 
-def _write_rows(graph: Graph, roots: np.ndarray, sizes: np.ndarray, file: BinaryIO) -> None:
+def _write_rows(graph: StoredGraph, roots: np.ndarray, sizes: np.ndarray, file: BinaryIO) -> None:
     writer, start = None, 0
     with Progress("Writing groups", graph.num_nodes, "rows") as progress:
         try:

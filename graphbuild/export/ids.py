@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from graphbuild import _export
-from graphbuild.graph.checksums import StoredFile
 from graphbuild.graph.decoding import BATCH_NODES, read_batches
+from graphbuild.native import _export
+from graphbuild.storage.checksums import StoredFile
 
 
 def names_bytes(nodes: StoredFile, count: int) -> int:

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphbuild import _export
 from graphbuild.errors import InputError
 from graphbuild.export.ids import names_of, shown
 from graphbuild.export.scan import check_edge_count, stored_edges
 from graphbuild.export.tsv_reader import Offsets, read_chunks
-from graphbuild.graph.reader import Graph, node_batches, part_names
+from graphbuild.graph.reader import StoredGraph, node_batches, part_names
+from graphbuild.native import _export
 from graphbuild.progress import Progress, log
 from graphbuild.storage import redact
 
@@ -52,7 +52,7 @@ class _Counts:
 class StoredLinks:
     """From a graph's folder, whose edges all go both ways."""
 
-    def __init__(self, graph: Graph, examples: _export.Examples) -> None:
+    def __init__(self, graph: StoredGraph, examples: _export.Examples) -> None:
         self._graph, self._counts = graph, _Counts(examples)
         self._example_of = np.empty(graph.num_nodes, np.int32)
         start, sample = 0, b""

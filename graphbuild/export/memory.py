@@ -8,14 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from graphbuild import limits
+from graphbuild.config import Settings
 from graphbuild.errors import GraphBuildError, InputError
+from graphbuild.execute import limits
+from graphbuild.execute.budget import PROCESS_BYTES, Budget
 from graphbuild.export.adjacency import Adjacency, Band, count_entries
-from graphbuild.export.allowance import BASE_BYTES, Allowance
 from graphbuild.export.features import Features
 from graphbuild.export.scan import SCAN_BYTES, opened
-from graphbuild.graph.reader import Graph
-from graphbuild.own_files import OwnFiles
+from graphbuild.graph.reader import StoredGraph
+from graphbuild.staging.own_files import OwnFiles
+from graphbuild.tuning import Tuning
 from graphbuild.units import human_bytes
 
 
@@ -26,14 +28,14 @@ def to_scipy(graph: Any, *, normalize: bool = False) -> Any:
     entries, nodes = count_entries(graph, normalize), graph.num_nodes
     # SciPy copies indices whose type is not that of `indptr`.
     index = np.dtype(np.int32 if entries < 2**31 else np.int64)
-    allowance = _allowance(entries * (index.itemsize + 4), "csr")
+    budget = _budget(entries * (index.itemsize + 4), "csr")
     indices, weights = np.empty(entries, index), np.empty(entries, np.float32)
 
     def place(band: Band) -> None:
         span = slice(band.start, band.start + len(band.columns))
         indices[span], weights[span] = band.columns, band.weights
 
-    matrix = Adjacency(graph, allowance, normalize)
+    matrix = Adjacency(graph, budget, normalize, Tuning())
     with tempfile.TemporaryDirectory(prefix="graphbuild-") as scratch:
         matrix.sort(Path(scratch), place)
     return sparse.csr_array((weights, indices, matrix.indptr.astype(index)), shape=(nodes, nodes))
@@ -54,7 +56,7 @@ def to_pyg(
     size = 20 * entries + (0 if x is None else 4 * x.numel())
     if device.type == "cuda" and size > (free := _free_on_gpu(torch, device)):
         raise _too_large(size, free, f"on {device}", "graphbolt")
-    allowance = _allowance(20 * entries, "pyg")
+    budget = _budget(20 * entries, "pyg")
     index, weights = np.empty((2, entries), np.int64), np.empty(entries, np.float32)
 
     def place(band: Band) -> None:
@@ -62,7 +64,7 @@ def to_pyg(
         index[0, span], index[1, span], weights[span] = band.rows(), band.columns, band.weights
 
     with tempfile.TemporaryDirectory(prefix="graphbuild-") as scratch:
-        Adjacency(graph, allowance, normalize).sort(Path(scratch), place)
+        Adjacency(graph, budget, normalize, Tuning()).sort(Path(scratch), place)
     return geometric.Data(
         x=None if x is None else x.to(device, torch.float32),
         edge_index=torch.from_numpy(index).to(device),
@@ -71,19 +73,19 @@ def to_pyg(
     )
 
 
-def _features(torch: Any, graph: Graph, features: Any) -> Any:
+def _features(torch: Any, graph: StoredGraph, features: Any) -> Any:
     paths = features if isinstance(features, list | tuple) else [features]
     if all(isinstance(path, str | os.PathLike) for path in paths):
         with tempfile.TemporaryDirectory(prefix="graphbuild-") as scratch:
-            rows = Features(graph, features, None, None, OwnFiles()).read(
-                Path(scratch), _allowance(0, "pyg")
+            rows = Features(graph, features, Settings(), OwnFiles()).read(
+                Path(scratch), _budget(0, "pyg")
             )
-            _allowance(rows.nbytes, "pyg")
+            _budget(rows.nbytes, "pyg")
             features = rows.read(0, rows.count)
     if not torch.is_tensor(features):
         features = np.asarray(features)
         if features.dtype != np.float32 or not features.flags.writeable:
-            _allowance(4 * features.size, "pyg")
+            _budget(4 * features.size, "pyg")
         features = torch.from_numpy(np.require(features, np.float32, ["C", "W"]))
     if features.ndim != 2 or len(features) != graph.num_nodes:
         raise InputError(
@@ -106,12 +108,12 @@ def _free_on_gpu(torch: Any, device: Any) -> int:
     return int(torch.cuda.mem_get_info(device)[0] + cached)
 
 
-def _allowance(size: int, format: str) -> Allowance:
+def _budget(size: int, format: str) -> Budget:
     """What is left for sorting beside a result of `size` bytes."""
     free = limits.available_memory()
-    if size + BASE_BYTES + SCAN_BYTES > free:
-        raise _too_large(size + BASE_BYTES + SCAN_BYTES, free, "in memory", format)
-    return Allowance.of(free - size, None)
+    if size + PROCESS_BYTES + SCAN_BYTES > free:
+        raise _too_large(size + PROCESS_BYTES + SCAN_BYTES, free, "in memory", format)
+    return Budget(free - size, limits.default_threads())
 
 
 def _too_large(size: int, free: int, where: str, format: str) -> GraphBuildError:

@@ -1,108 +1,61 @@
-"""An export's file or folder, which appears whole or not at all.
-
-The work is done in `OUTPUT.partial/`, under the lock that builds use. Once the whole draft is
-durable there, a journal is written, and only then is an old output touched. Whoever next holds the
-lock carries out a journal that a stopped run has left.
-"""
+"""An export's file or folder. Its work is done in `OUTPUT.partial/`."""
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from graphbuild.errors import GraphBuildError, InputError, is_disk_full, raise_if_exhausted
-from graphbuild.export.target import DRAFT, OLD, Layout, Sizes, Target
-from graphbuild.graph.lock import Lock
-from graphbuild.graph.manifest import WORK, from_json, to_json
-from graphbuild.graph.publish import JOURNAL
-from graphbuild.graph.scratch import NOTE, Scratch, missing_folders, remove_if_empty
-from graphbuild.progress import Progress
-from graphbuild.storage import Location, is_url, open_folder
-from graphbuild.storage.folder import LocalFolder
+from graphbuild.config import Settings
+from graphbuild.errors import GraphBuildError, InputError
+from graphbuild.export.target import PARTIAL, FolderContents, Target
+from graphbuild.progress import Progress, log
+from graphbuild.storage import Location
+from graphbuild.storage.checksums import RESUME, StoredFile
+from graphbuild.storage.folder import WORK, LocalFolder, checksum
+from graphbuild.storage.journal import DRAFT, Move
+from graphbuild.storage.output import Output
+from graphbuild.storage.scratch import remove_if_empty
 from graphbuild.units import human_bytes
 
-BUILD = "graph"  # In the work folder: a build whose edges are on their way to this output.
-_JOURNAL = f"{WORK}/{JOURNAL}"  # Empty once it has been carried out.
+_OLD_BUILD = "graph"  # Where version 0.1.0 kept the parts of an unfinished TSV.
 
 
-class Output:
-    """A context manager. Write the file, or fill the folder, `draft`; then `publish`."""
-
-    draft: Path
-    scratch: Path
+class ExportOutput(Output):
+    """A context manager. Write the file `draft`, or fill the folder `draft`; then `publish`."""
 
     def __init__(
         self,
         path: Location,
-        *,
-        overwrite: bool,
-        scratch: Location | None = None,
-        layout: Layout | None = None,
+        settings: Settings,
+        contents: FolderContents | None = None,
         sources: Iterable[Any] = (),
     ) -> None:
+        """Without `contents` the output is one file. It may not be, or hold, one of `sources`."""
         if not os.fspath(path):
             raise InputError("The output path is empty. Name what to write.")
-        self._target = target = Target(path, layout)
-        self.name, self.work_path = target.name, target.work_path
-        self._overwrite, self._layout, self._work = overwrite, layout, open_folder(self.work_path)
-        self._created = [] if is_url(path) else missing_folders(Path(self.work_path))
-        self._lock: Lock | None = None
-        self._scratch: Scratch | None = None
+        self._target = target = Target(path, contents)
         self._written: dict[Path, int] = {}
-        # Whether what is at the target may be the work of this command, in this run or the last.
-        self._maybe_ours = False
-        try:
-            target.check_sources(sources)
-            self._open(scratch)
-        except BaseException as error:
-            self.__exit__(None, error, None)
-            if isinstance(error, OSError):
-                raise_if_exhausted(error)
-                message = f"cannot write there ({error.strerror}). Choose another output."
-                raise InputError(f"{self.name}: {message}") from error
-            raise
+        target.check_sources(sources)
+        work = f"{target.leaf}{PARTIAL}/{WORK}"
+        super().__init__(target.name, target.root, target.home, work, settings)
 
-    def _open(self, scratch: Location | None) -> None:
-        work, target = self._work, self._target
-        names, left = work.names(), work.names(WORK)
-        self._interrupted = bool(names) or os.path.isdir(self.work_path)
-        # The note goes first in the clean-up, so a run that was stopped earlier has left it.
-        self._maybe_ours = self._interrupted and (JOURNAL in left or NOTE not in left)
-        self._check_target()
-        if work.is_file() or set(names) - {WORK, BUILD}:
-            raise InputError(f"{work} is in the way. Move it, or choose another output.")
-        lock = Lock(work)
-        self._renames, self._lock = lock.plain, lock
-        self._install(resuming=True)
-        self._maybe_ours &= target.exists()
-        if self._maybe_ours:
-            work.write(_JOURNAL, b"")
-        self._scratch = Scratch(work, scratch, self._renames)
-        self.scratch = self._scratch.path
-        self.draft = Path(self.work_path, DRAFT) if self._renames else self.scratch / "draft"
-        for name in (DRAFT, OLD):
-            work.remove(name)
-        if self._layout:
-            self.draft.mkdir()
-
-    def __enter__(self) -> "Output":
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self._close(error)
-        if isinstance(error, OSError) and is_disk_full(error):
-            raise GraphBuildError(
-                f"The disk is full: no room is left for {self.name} or its scratch files "
-                f"({error.strerror}). Free some space and run the same command again."
-            ) from error
+    def _open(self) -> None:
+        super()._open()
+        if _OLD_BUILD in self.home.names():
+            log.warning("%s holds another version's unfinished build. Starting afresh.", self.home)
+            self.home.remove(_OLD_BUILD)
+        # Where nothing can be renamed, the draft is written in the scratch folder and sent later.
+        work = Path(str(self.root), self.work) if self._renames else self.scratch
+        self._drafts, self.draft = work / DRAFT, work / DRAFT / self._target.leaf
+        (self.draft if self._target.contents else self._drafts).mkdir(parents=True)
 
     def check_room(self, size: int, spill: int = 0) -> None:
         """`spill` bytes go to the scratch folder first, and are deleted as the output grows."""
-        for folder, need in ((self.draft.parent, size), (self.scratch, spill)):
+        needs = ((self._drafts, size, "of disk"), (self.scratch, spill, "in the scratch folder"))
+        for folder, need, what in needs:
             free = LocalFolder(folder).free_bytes()
             if free is not None and free < need:
-                what = "in the scratch folder" if folder == self.scratch else "of disk"
                 raise GraphBuildError(
                     f"{self.name} needs {human_bytes(need)} {what}, and {human_bytes(free)} is "
                     "free. Free some space, or choose another output or --scratch."
@@ -116,102 +69,56 @@ class Output:
             self.expect({path or self.draft: file.tell()})
 
     def expect(self, sizes: dict[Path, int]) -> None:
-        """Notes files of the draft that are finished."""
+        """Notes files of the draft that are finished, with their sizes."""
         self._written |= sizes
 
     def publish(self) -> int:
         """Puts the draft in place, and returns its size."""
-        assert self._lock, "the output is closed"
-        self._lock.check()
-        self._check_target()
+        target, exists = self._target, self._check_replaceable()
         check_sizes(self._written)
-        last = self._layout and self._layout.last
+        last = target.contents and target.contents.last
         paths = sorted(self._written, key=lambda path: (path.name == last, path))
-        sizes = {f"/{path.name}" if self._layout else "": self._written[path] for path in paths}
-        if self._target.exists() and not self._overwrite:
-            if not self._target.equals(self.draft, sizes):
-                raise self._exists()
+        drafts = {str(path.relative_to(self._drafts)): path for path in paths}
+        if exists and not self.settings.overwrite:
+            if not target.equals(drafts):  # Then no stopped run of this command wrote it.
+                raise self._already_exists()
+            self._published = True
         else:
-            self._save(sizes)
-            self._work.write(_JOURNAL, to_json(sizes))
-            self._work.sync(_JOURNAL)
-            self._maybe_ours = True
-            if not self._install():
-                raise _lost(self.draft)
-        return sum(sizes.values())
+            with Progress("Saving", sum(self._written.values()), "bytes") as progress:
+                moves = [self._save(name, path, progress) for name, path in drafts.items()]
+                self._publish(moves, target.old_names(self._renames))
+        return sum(self._written.values())
 
-    def _save(self, sizes: Sizes) -> None:
-        """Makes the draft durable in the work folder."""
-        if self._layout:
-            self._work.make(DRAFT)
-        with Progress("Saving", sum(sizes.values()), "bytes") as progress:
-            for name, size in sizes.items():
-                if not self._renames:
-                    target = self._work.create(DRAFT + name, self.scratch)
-                    with open(f"{self.draft}{name}", "rb") as file, target as write:
-                        while block := file.read(4 << 20):
-                            write(block)
-                    os.unlink(f"{self.draft}{name}")
-                self._work.sync(DRAFT + name)
-                progress.advance(size)
-        self._work.sync(DRAFT)
+    def _save(self, name: str, draft: Path, progress: Progress) -> Move:
+        source = f"{self.work}/{DRAFT}/{name}"
+        if not self._renames:
+            self.root.make(os.path.dirname(source))
+            with open(draft, "rb") as file, self.root.create(source, self.scratch) as write:
+                checksum(file, write)
+            draft.unlink()
+        progress.advance(self._written[draft])
+        return Move(source, name, self._written[draft])
 
-    def _install(self, resuming: bool = False) -> bool:
-        """Carries out the journal, if there is one."""
-        sizes = from_json(self._work.read(_JOURNAL))
-        if not sizes:
-            return False
-        # One rename has either happened or touched nothing, and the user may have moved on since.
-        done = (resuming and self._renames and "" in sizes) or self._target.install(
-            sizes, self._renames
-        )
-        self._work.write(_JOURNAL, b"")
-        return done
+    def _was_interrupted(self) -> bool:
+        names = self.home.names()
+        if self.home.is_file() or set(names) - {WORK, _OLD_BUILD}:
+            raise InputError(f"{self.home} is in the way. Move it, or choose another output.")
+        return bool(names) or os.path.isdir(str(self.home))
 
-    def _check_target(self) -> None:
-        self._target.check_replaceable(self._interrupted)
-        if self._target.exists() and not (self._overwrite or self._maybe_ours):
-            raise self._exists()
-
-    def _exists(self) -> InputError:
-        return InputError(
-            f"{self.name} already exists. Replace it with --overwrite "
-            "(overwrite=True in Python), or choose another output."
-        )
+    def _exists(self, interrupted: bool) -> bool:
+        self._target.check_replaceable(interrupted)
+        return self._target.exists()
 
     def _close(self, error: BaseException | None) -> None:
-        lock, self._lock = self._lock, None
-        # A command that fails after publishing will be run again, and must know its own output.
-        keep = self._maybe_ours and error is not None and not isinstance(error, InputError)
-        work, spent = self._work, False
-        with suppress(OSError, GraphBuildError):
-            try:
-                if self._scratch:
-                    self._scratch.remove()
-                if lock and self._renames:
-                    self._install()
-                if lock and not from_json(work.read(_JOURNAL)):
-                    for name in (DRAFT, OLD, f"{WORK}/{NOTE}", *[_JOURNAL] * (not keep)):
-                        work.remove(name)
-                    spent = not keep
-            finally:
-                if lock:
-                    lock.release(remove=spent)
-            if spent and isinstance(work, LocalFolder):
-                remove_if_empty([work.path / BUILD, work.path])
-            elif spent and not work.names():
-                work.remove("")
-        remove_if_empty(self._created)
+        was_open = self._lock is not None
+        super()._close(error)
+        if was_open and isinstance(self.home, LocalFolder):
+            remove_if_empty([self.home.path])
+        elif was_open and not self.home.names():
+            self.home.remove("")
 
 
 def check_sizes(written: dict[Path, int]) -> None:
     """Refuses files that are no longer as their writers left them."""
     for path, size in written.items():
-        if not path.is_file() or path.stat().st_size != size:
-            raise _lost(path)
-
-
-def _lost(path: Path) -> GraphBuildError:
-    return GraphBuildError(
-        f"{path} was deleted or changed before the export was finished. Run the same command again."
-    )
+        StoredFile(LocalFolder(path.parent), path.name, size, None, RESUME).check()

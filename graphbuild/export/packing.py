@@ -7,27 +7,28 @@ from typing import Any
 
 import numpy as np
 
-from graphbuild import _export
+from graphbuild.config import Settings
 from graphbuild.errors import InputError
-from graphbuild.export.allowance import Allowance
+from graphbuild.execute.budget import Budget
 from graphbuild.export.examples import held_bytes, index_examples
 from graphbuild.export.ids import shown
 from graphbuild.export.links import StoredLinks, TsvLinks
-from graphbuild.export.output import Output
+from graphbuild.export.output import ExportOutput
 from graphbuild.export.scan import SCAN_BYTES, opened
-from graphbuild.export.target import Layout
+from graphbuild.export.target import FolderContents
 from graphbuild.graph.decoding import reading_bytes
-from graphbuild.graph.reader import Graph, nodes_file
-from graphbuild.own_files import OwnFiles
+from graphbuild.graph.reader import StoredGraph, nodes_file
+from graphbuild.native import _export
 from graphbuild.progress import Progress, log
 from graphbuild.sources.changes import unchanged
 from graphbuild.sources.file import File
 from graphbuild.sources.resolve import resolve_files
+from graphbuild.staging.own_files import OwnFiles
 from graphbuild.storage import open_folder, redact
 from graphbuild.units import human_bytes
 
 MAX_SHARDS = 99_999
-_SHARDS = Layout(r"part-\d{5}-of-\d{5}\.tfrecord")
+_SHARDS = FolderContents(r"part-\d{5}-of-\d{5}\.tfrecord")
 _SEED_BYTES = 40  # A shortlist's header, and its size.
 _BLOCK_BYTES = 2 << 20
 _WORKING_BYTES = 8 * _BLOCK_BYTES
@@ -40,14 +41,11 @@ def pack_neighbors(
     unlabeled: Any,
     graph: Any,
     output: Any,
+    settings: Settings,
     *,
     add_undirected_edges: bool = False,
     max_neighbors: int | None = None,
-    id_feature: str = "id",
     shards: int = 1,
-    overwrite: bool = False,
-    memory: int | None = None,
-    scratch: Any = None,
 ) -> dict[str, Any]:
     """`graph` is a TSV or a stored graph. With several `shards`, `output` is their folder."""
     if max_neighbors is not None and not _is_whole(max_neighbors, 0):
@@ -55,36 +53,36 @@ def pack_neighbors(
     if not _is_whole(shards, 1) or shards > MAX_SHARDS:
         raise InputError(f"shards is {shards!r}. Give a count from 1 to {MAX_SHARDS:,}.")
     graph = _stored_or_tsv(graph)
-    stored = isinstance(graph, Graph)
+    stored = isinstance(graph, StoredGraph)
     is_ours = OwnFiles(output, _is_packed)
     seed_files = resolve_files(labeled, is_ours)
     other_files = resolve_files(unlabeled, is_ours) if unlabeled else []
-    allowance = Allowance.of(memory, 1)
+    budget = Budget.of(settings)
     fixed = SCAN_BYTES + (4 * graph.num_nodes + reading_bytes(nodes_file(graph)) if stored else 0)
     sources = [graph.path if stored else graph, *(f.name for f in (*seed_files, *other_files))]
-    layout = _SHARDS if shards > 1 else None
+    contents = _SHARDS if shards > 1 else None
     with (
-        Output(output, overwrite=overwrite, scratch=scratch, layout=layout, sources=sources) as out,
+        ExportOutput(output, settings, contents, sources) as out,
         open(out.scratch / "examples", "w+b") as copy,
     ):
         with unchanged([*seed_files, *other_files]):
-            files = seed_files, other_files
-            examples = index_examples(*files, id_feature, copy, allowance, fixed + _WORKING_BYTES)
+            files = seed_files, other_files, settings.id_feature_name
+            examples = index_examples(*files, copy, budget, fixed + _WORKING_BYTES)
         if not examples.seeds:
             raise InputError(f"{seed_files[0].name}: there is no labelled Example to pack.")
-        allowance = allowance.less(fixed + held_bytes(examples), _WORKING_BYTES)
+        budget = budget.take(fixed + held_bytes(examples), _WORKING_BYTES)
         links: StoredLinks | TsvLinks
         if stored:
             links = StoredLinks(graph, examples)
         else:
             links = TsvLinks(graph, examples, add_undirected_edges, out.scratch / "links")
         names = [f"part-{shard:05}-of-{shards:05}.tfrecord" for shard in range(shards)]
-        paths = [out.draft / name for name in names] if layout else [out.draft]
-        counts = _Packer(examples, links, max_neighbors, allowance).write(out, paths)
+        paths = [out.draft / name for name in names] if contents else [out.draft]
+        counts = _Packer(examples, links, max_neighbors, budget).write(out, paths)
         out.publish()
     _warn(examples, counts, max_neighbors)
     return {
-        "paths": [f"{out.name.rstrip('/')}/{name}" for name in names] if layout else [out.name],
+        "paths": [f"{out.name.rstrip('/')}/{name}" for name in names] if contents else [out.name],
         "examples": examples.seeds,
         "neighbors": int(counts.sum()),
         "without_neighbors": int(np.count_nonzero(counts == 0)),
@@ -92,28 +90,28 @@ def pack_neighbors(
 
 
 class _Packer:
-    """Takes as many seeds at a time as memory holds shortlists for, with one pass for each lot."""
+    """Packs the labelled Examples (seeds) in lots that fit the budget, with one pass for each."""
 
     def __init__(
         self,
         examples: _export.Examples,
         links: StoredLinks | TsvLinks,
         limit: int | None,
-        allowance: Allowance,
+        budget: Budget,
     ) -> None:
         self._examples, self._links = examples, links
         self._limit = len(examples.names) if limit is None else min(limit, len(examples.names))
         self._room = np.minimum(links.degrees, 2 * self._limit + 8)
         widest = int(self._room.max()) * _export.LINK_BYTES + _SEED_BYTES
         # One half is for shortlists, the other for records.
-        self._half = allowance.less(0, 2 * widest).room // 2
+        self._half = budget.take(0, 2 * widest).spare // 2
         self._by_rank = np.empty(len(examples.names), np.int32)
         examples.names.order(self._by_rank)
         self._ranks = np.empty_like(self._by_rank)
         self._ranks[self._by_rank] = np.arange(len(self._ranks), dtype=np.int32)
         self._counts = np.zeros(examples.seeds, np.int64)
 
-    def write(self, out: Output, paths: list[Path]) -> np.ndarray:
+    def write(self, out: ExportOutput, paths: list[Path]) -> np.ndarray:
         """Spreads the seeds evenly, in order, over the files. Returns their neighbour counts."""
         seeds = self._examples.seeds
         lots, seed, lot_stop = self._lots(), 0, 0
@@ -160,7 +158,7 @@ class _Packer:
 
 
 def _is_packed(file: File) -> bool:
-    """By its first record. A shard may have none."""
+    """Whether a file is one that packing wrote, by its first record. A shard may have none."""
     with file.open() as stream:
         length = int.from_bytes(stream.read(8), "little")
         return not file.size or b"NL_num_nbrs" in stream.read(min(length + 4, _WORKING_BYTES))
@@ -171,7 +169,7 @@ def _is_whole(value: Any, least: int) -> bool:
 
 
 def _stored_or_tsv(graph: Any) -> Any:
-    if isinstance(graph, Graph):
+    if isinstance(graph, StoredGraph):
         return graph.path if graph.manifest.get("format") == "tsv" else opened(graph)
     place = open_folder(graph)
     if place.is_file():

@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 
 from graphbuild import storage
-from graphbuild.edges import Edges
 from graphbuild.errors import GraphBuildError, InputError
-from graphbuild.execute.pulse import pulse
+from graphbuild.execute.cancel import heartbeat
 from graphbuild.execute.threads import Threads
-from graphbuild.graph.reader import Graph, open_graph, part_names, read_part
+from graphbuild.graph.edges import Edges
+from graphbuild.graph.reader import StoredGraph, open_stored, part_names, read_part
+from graphbuild.metrics import metric_of
 from graphbuild.progress import Progress
 
 SCAN_BYTES = 48_000_000  # What one thread holds while it decodes a part.
 MAX_NODES = 2**31 - 1
 
 
-def opened(graph: Any) -> Graph:
-    graph = graph if isinstance(graph, Graph) else open_graph(graph)
+def opened(graph: Any) -> StoredGraph:
+    graph = graph if isinstance(graph, StoredGraph) else open_stored(graph)
     check_node_count(graph.num_nodes)
     return graph
 
@@ -31,20 +32,22 @@ def check_node_count(nodes: int) -> None:
         )
 
 
-def stored_edges(graph: Graph, parts: Iterable[str], weights: bool = True) -> Iterator[Edges]:
+def stored_edges(graph: StoredGraph, parts: Iterable[str], weights: bool = True) -> Iterator[Edges]:
+    metric = metric_of(graph.manifest)
+    low, high = metric.lowest - 0.001, metric.highest + 0.001
     for name in parts:
         for edges in read_part(graph, name, weights):
-            pulse()
+            heartbeat()
             src, dst = edges.src, edges.dst
             if len(src) and (src.min() < 0 or dst.max() >= graph.num_nodes or (src >= dst).any()):
                 raise damaged(graph, f"{name} holds an impossible edge")
-            if weights and len(src) and not np.abs(edges.weight).max() <= 1.001:
+            if weights and len(src) and not low <= edges.weight.min() <= edges.weight.max() <= high:
                 raise damaged(graph, f"{name} holds an impossible weight")
             yield Edges(np.asarray(src, np.int32), np.asarray(dst, np.int32), edges.weight)
 
 
 def scan(
-    graph: Graph,
+    graph: StoredGraph,
     consume: Callable[[Iterator[Edges]], None],
     label: str,
     threads: int,
@@ -71,11 +74,11 @@ def scan(
         check_edge_count(graph, int(progress.done))
 
 
-def check_edge_count(graph: Graph, found: int) -> None:
+def check_edge_count(graph: StoredGraph, found: int) -> None:
     if found != graph.num_edges:
         raise damaged(graph, f"it holds {found:,} edges, not {graph.num_edges:,}")
 
 
-def damaged(graph: Graph, cause: str) -> GraphBuildError:
+def damaged(graph: StoredGraph, cause: str) -> GraphBuildError:
     where = storage.redact(str(graph.path))
     return GraphBuildError(f"{where} is damaged: {cause}. See `graphbuild verify`.")

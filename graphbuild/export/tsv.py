@@ -7,28 +7,31 @@ from typing import IO
 
 import numpy as np
 
-from graphbuild import _export
-from graphbuild.edges import Edges
 from graphbuild.errors import InputError, starting_threads
-from graphbuild.export.allowance import Allowance
+from graphbuild.execute.budget import Budget
 from graphbuild.export.ids import all_names, names_bytes, shown
 from graphbuild.export.scan import SCAN_BYTES
-from graphbuild.graph.checksums import StoredFile
 from graphbuild.graph.decoding import reading_bytes
+from graphbuild.graph.edges import Edges
+from graphbuild.native import _export
 from graphbuild.progress import Progress, log
+from graphbuild.storage.checksums import StoredFile
+from graphbuild.tuning import Tuning
 
-CHUNK_BYTES = 2 << 20
 Scorer = Callable[[Edges], np.ndarray]
 
 
 class TsvFormat:
     """Holds the IDs of a graph, and refuses those that a TSV cannot."""
 
-    def __init__(self, nodes: StoredFile, count: int, side_start: int | None, allowance: Allowance):
+    def __init__(
+        self, nodes: StoredFile, count: int, side_start: int | None, budget: Budget, tuning: Tuning
+    ):
+        self._chunk_bytes = tuning.text_bytes
         held = names_bytes(nodes, count) + reading_bytes(nodes)
-        self._allowance = allowance.less(held, SCAN_BYTES + 3 * CHUNK_BYTES)
+        self._budget = budget.take(held, SCAN_BYTES + 3 * self._chunk_bytes)
         self._names = all_names(nodes, count)
-        self._threads = min(16, self._allowance.less(SCAN_BYTES).threads_for(3 * CHUNK_BYTES))
+        self._threads = min(16, self._budget.take(SCAN_BYTES).threads_for(3 * self._chunk_bytes))
         node, obstacle = _export.find_tsv_obstacle(self._names)
         if obstacle:
             raise InputError(
@@ -44,10 +47,10 @@ class TsvFormat:
     @property
     def spare_bytes(self) -> int:
         """What is left of the budget while `write` runs."""
-        return self._allowance.room - SCAN_BYTES - 3 * CHUNK_BYTES * self._threads
+        return self._budget.spare - SCAN_BYTES - 3 * self._chunk_bytes * self._threads
 
     def least_bytes(self, edges: int) -> int:
-        """The file is no smaller than this."""
+        """A lower bound on the size of a file with this many edges."""
         return 2 * edges * (2 * self._names.shortest + _export.LINE_OVERHEAD - 1)
 
     def write(self, file: IO[bytes], batches: Iterable[Edges], total: int, score: Scorer) -> int:
@@ -72,7 +75,7 @@ class TsvFormat:
             ThreadPoolExecutor(threads) as pool,
             Progress("Writing TSV", total, "edges") as progress,
         ):
-            for chunk in _chunks(batches, max(1, CHUNK_BYTES // edge_bytes)):
+            for chunk in _chunks(batches, max(1, self._chunk_bytes // edge_bytes)):
                 pending.append(pool.submit(text, chunk))
                 drain(2 * threads)
             drain(0)

@@ -1,8 +1,8 @@
 """Reads an edge list in NSL's TSV form, as programs write it and as people save it."""
 
-import codecs
 import gzip
 import io
+import json
 import re
 import zlib
 from collections.abc import Callable, Iterator
@@ -59,8 +59,8 @@ def read_chunks(path: Any, parse: Callable[[bytes], tuple[Offsets, Parsed]]) -> 
         line += error.object.count("\n", 0, error.start)
         raise InputError(f"{name}, line {line}: not UTF-8 text. Save the file as UTF-8.") from None
     except UnicodeDecodeError:
-        message = f"{name}, at or after line {line}: broken UTF-16 text. Save the file as UTF-8."
-        raise InputError(message) from None
+        cause = "not a text file, or broken UTF-16 text. Save the file as UTF-8"
+        raise InputError(f"{name}, at or after line {line}: {cause}.") from None
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise InputError(f"{name}: damaged gzip data ({error}). Copy the file again.") from None
 
@@ -73,9 +73,9 @@ def _chunks(raw: IO[bytes]) -> Iterator[str]:
     stream = io.BufferedReader(raw)  # type: ignore[type-var]
     if stream.peek(2).startswith(b"\x1f\x8b"):
         stream = io.BufferedReader(gzip.GzipFile(fileobj=stream))  # type: ignore[assignment]
-    wide = stream.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    encoding = json.detect_encoding(stream.peek(4)[:4])  # UTF-8, -16 or -32, in either byte order.
     # Bytes that are not UTF-8 pass as surrogates and fail on encoding, where their line is known.
-    text = io.TextIOWrapper(stream, "utf-16" if wide else "utf-8-sig", "surrogateescape")
+    text = io.TextIOWrapper(stream, encoding, "surrogateescape")
     while chunk := text.read(CHUNK_CHARACTERS):
         yield chunk + text.readline()
 
@@ -87,10 +87,7 @@ def _without_header(text: str, name: str) -> str:
         log.info(f"{name}: skipped the header {first!r}.")
         return header["blank"] + text[header.end() :]
     if "\0" in first:
-        raise InputError(
-            f"{name}, line 1: not a text file, or UTF-16 without a byte-order mark. "
-            "Give a TSV file in UTF-8."
-        )
+        raise InputError(f"{name}, line 1: not a text file. Give a TSV file in UTF-8.")
     if re.match(r'"[^\t]*"\t"[^\t]*"', first):
         log.warning(f"{name}: the quotes in {first!r} are read as part of the IDs.")
     return text

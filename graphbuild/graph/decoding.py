@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
-from graphbuild.edges import Edges
 from graphbuild.errors import GraphBuildError, raise_if_exhausted
-from graphbuild.graph.checksums import StoredFile
+from graphbuild.graph.edges import Edges
+from graphbuild.storage.checksums import StoredFile
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -6,25 +6,23 @@ benchmarks/writer.py compares them.
 
 import numpy as np
 
-from graphbuild import __version__
-from graphbuild.edges import Edges
+from graphbuild.graph.edges import Edges
 from graphbuild.storage.folder import Write
-
-ROW_GROUP_EDGES = 1 << 19
+from graphbuild.version import __version__
 
 
 class Encoder:
-    def __init__(self, write: Write, dtype: np.dtype) -> None:
-        from graphbuild import _graph
+    def __init__(self, write: Write, dtype: np.dtype, row_group_edges: int) -> None:
+        from graphbuild.native import _graph
 
-        self._write = write
+        self._write, self._row_group_edges = write, row_group_edges
         self._native = _graph.Encoder32() if dtype == np.int32 else _graph.Encoder64()
         self._buffer = np.empty(0, np.uint8)
 
     def add(self, edges: Edges) -> None:
         """Contiguous columns of the file's types, which become row groups of equal size."""
         count = len(edges.src)
-        step = -(-count // -(-count // ROW_GROUP_EDGES))
+        step = -(-count // -(-count // self._row_group_edges))
         if len(self._buffer) < self._native.bound(step):
             self._buffer = np.empty(self._native.bound(step), np.uint8)
         for start in range(0, count, step):

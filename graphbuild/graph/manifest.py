@@ -1,18 +1,16 @@
 """The names in a graph's folder, and the manifest that makes it a graph (docs/format.md)."""
 
-import json
-import math
 from typing import Any, NamedTuple
 
 from graphbuild.errors import GraphBuildError, InputError
 from graphbuild.storage import Folder
+from graphbuild.storage.records import from_json, is_sealed
 
 FORMAT = "graphbuild"
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 NODES = "nodes.parquet"
 EDGES = "edges"
-WORK = "_work"
 
 
 class Part(NamedTuple):
@@ -20,32 +18,6 @@ class Part(NamedTuple):
     edges: int
     bytes: int
     crc32c: int
-
-
-def seal(manifest: dict[str, Any]) -> dict[str, Any]:
-    """A manifest or a record as JSON gives it back, with the checksum of all its other entries."""
-    from graphbuild._io import crc32c
-
-    rest = {key: value for key, value in _plain(manifest).items() if key != "crc32c"}
-    text = json.dumps(rest, sort_keys=True, separators=(",", ":"))
-    return {**rest, "crc32c": crc32c(text.encode())}
-
-
-def is_sealed(manifest: dict[str, Any]) -> bool:
-    return manifest == seal(manifest)
-
-
-def to_json(value: Any) -> bytes:
-    return json.dumps(_plain(value), indent=1, allow_nan=False).encode() + b"\n"
-
-
-def from_json(data: bytes | None) -> dict[str, Any] | None:
-    """The object, or None for a file that is absent, cut short or something else."""
-    try:
-        value = json.loads(data or b"")
-    except (ValueError, RecursionError):
-        return None
-    return value if isinstance(value, dict) else None
 
 
 def read_manifest(folder: Folder) -> dict[str, Any] | None:
@@ -90,14 +62,3 @@ def check_manifest(folder: Folder, manifest: dict[str, Any]) -> None:
             f"{folder}/{MANIFEST} is damaged: {fault}. "
             "Restore it, or build the graph again with --overwrite."
         )
-
-
-def _plain(value: Any) -> Any:
-    """Strict JSON has no NumPy values, NaN or infinity."""
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

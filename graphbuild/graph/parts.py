@@ -14,26 +14,27 @@ from pathlib import Path
 
 import numpy as np
 
-from graphbuild.edges import Edges
-from graphbuild.execute.pulse import pulse
-from graphbuild.graph.checksums import RESUME, DamagedFile, StoredFile
+from graphbuild.execute.cancel import heartbeat
 from graphbuild.graph.decoding import read_edges
-from graphbuild.graph.encoding import ROW_GROUP_EDGES, Encoder
-from graphbuild.graph.manifest import Part, from_json, is_sealed, seal, to_json
+from graphbuild.graph.edges import Edges
+from graphbuild.graph.encoding import Encoder
+from graphbuild.graph.manifest import Part
 from graphbuild.progress import Progress, log
 from graphbuild.storage import Folder
+from graphbuild.storage.checksums import RESUME, DamagedFile, StoredFile
 from graphbuild.storage.folder import LocalFolder, version
-
-PART_BYTES = 256 << 20  # A task starts another file after this much.
-_SMALL_BATCH = ROW_GROUP_EDGES // 4
+from graphbuild.storage.records import from_json, is_sealed, seal, to_json
+from graphbuild.tuning import Tuning
 
 
 @dataclass(frozen=True)
 class Done:
+    """A finished task's record."""
+
     task: str
     files: tuple[Part, ...]
     seconds: dict[str, float]
-    # Of each local file as this run's task left it. A record read back has none.
+    # The `version` of each local file as its task left it. A record from an earlier run has none.
     versions: dict[str, tuple[int, ...]] = field(default_factory=dict, compare=False)
 
     @property
@@ -51,6 +52,7 @@ class Parts:
     name: str  # The subfolder that holds the files and the records.
     dtype: np.dtype  # Of `src` and `dst`.
     scratch: Path
+    tuning: Tuning
 
     def write(self, task: str, batches: Iterable[Edges], seconds: dict[str, float]) -> Done:
         attempt = secrets.token_hex(8)
@@ -85,7 +87,7 @@ class Parts:
 
     def write_file(self, name: str, groups: Iterator[Edges], seconds: dict[str, float]) -> Part:
         """Takes row groups until the file is full or there are no more."""
-        from graphbuild._io import crc32c
+        from graphbuild.native._io import crc32c
 
         edges = size = crc = 0
         busy = writing = 0.0
@@ -98,14 +100,14 @@ class Parts:
             writing += time.perf_counter() - start
 
         with self.folder.create(f"{self.name}/{name}", self.scratch) as write:
-            encoder = Encoder(store, self.dtype)
+            encoder = Encoder(store, self.dtype, self.tuning.row_group_edges)
             for group in groups:
                 start = time.perf_counter()
                 encoder.add(group)
                 busy += time.perf_counter() - start
                 edges += len(group.src)
                 del group  # The back end is about to make the next one.
-                if size >= PART_BYTES:
+                if size >= self.tuning.part_bytes:
                     break
             start = time.perf_counter()
             encoder.finish()
@@ -118,7 +120,7 @@ class Parts:
         """Large batches pass as they are; small ones are copied together."""
         types = (self.dtype, self.dtype, np.dtype(np.float32))
         held: list[Edges] = []
-        count = 0
+        count, small = 0, self.tuning.row_group_edges // 4
 
         def merged() -> Edges:
             columns = zip(zip(*held, strict=True), types, strict=True)
@@ -128,24 +130,27 @@ class Parts:
 
         for batch in batches:
             size = len(batch.src)
-            pulse(edges=size)
-            if held and size >= _SMALL_BATCH:
+            heartbeat(edges=size)
+            if held and size >= small:
                 count = 0
                 yield merged()
             if size:
                 # A small view may keep a large buffer alive.
-                held.append(batch if size >= _SMALL_BATCH else Edges(*map(np.array, batch)))
+                held.append(batch if size >= small else Edges(*map(np.array, batch)))
                 count += size
             del batch
-            if count >= _SMALL_BATCH:
+            if count >= small:
                 count = 0
                 yield merged()
         if held:
             yield merged()
 
     def finished(self) -> dict[str, Done]:
-        """By task, in order of name. A task counts only if its files are there at full size."""
+        """The records of the tasks whose files are all there at full size, by task name."""
         return dict(sorted({done.task: done for done in self._records().values()}.items()))
+
+    def has_records(self) -> bool:
+        return any(name.endswith(".json") for name in self.folder.names(self.name))
 
     def _records(self) -> dict[str, Done]:
         sizes = self.folder.sizes(self.name)

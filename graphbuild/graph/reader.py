@@ -1,37 +1,26 @@
-"""A finished graph."""
+"""Reads a finished graph."""
 
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from graphbuild.edges import Edges
 from graphbuild.errors import GraphBuildError, InputError, raise_if_exhausted
-from graphbuild.graph.checksums import StoredFile
 from graphbuild.graph.decoding import BATCH_EDGES, BATCH_NODES, read_batches, read_edges
-from graphbuild.graph.manifest import (
-    EDGES,
-    MANIFEST,
-    NODES,
-    WORK,
-    Part,
-    check_manifest,
-    read_manifest,
-)
+from graphbuild.graph.edges import Edges
+from graphbuild.graph.manifest import EDGES, MANIFEST, NODES, Part, check_manifest, read_manifest
 from graphbuild.lazy import lazy
-from graphbuild.report.facts import facts, recall_text
-from graphbuild.report.markup import tag
 from graphbuild.storage import Folder, Location, open_folder
-from graphbuild.storage.folder import LocalFolder
+from graphbuild.storage.checksums import StoredFile
+from graphbuild.storage.folder import WORK, LocalFolder
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 
-class Graph:
-    """A stored graph, from `open_graph` or a build. Edges are read only when asked for.
+class StoredGraph:
+    """A graph's folder and manifest. Edges are read only when asked for.
 
-    Each file is held against its checksum when it is read, and damage raises GraphBuildError.
+    Each file is compared with its checksum when it is read, and damage raises GraphBuildError.
     """
 
     def __init__(self, folder: Folder, manifest: dict[str, Any]) -> None:
@@ -69,46 +58,13 @@ class Graph:
 
         return pa.Table.from_batches(node_batches(self))
 
-    def to_scipy(self, *, normalize: bool = False) -> Any:
-        """The symmetric matrix of weights, as a `scipy.sparse.csr_array` in memory.
-
-        With `normalize` it is a GCN's D^-1/2 (A + I) D^-1/2 instead.
-        """
-        from graphbuild.export.memory import to_scipy
-
-        return to_scipy(self, normalize=normalize)
-
-    def to_pyg(self, *, features: Any = None, normalize: bool = False, device: Any = "cpu") -> Any:
-        """A `torch_geometric.data.Data` on `device`, with every edge in both directions.
-
-        `features`, an array with a row for each node or the build's inputs, becomes its `x`.
-        """
-        from graphbuild.export.memory import to_pyg
-
-        return to_pyg(self, features=features, normalize=normalize, device=device)
-
     @lazy
     def _parts(self) -> dict[str, Part]:
         parts = (Part(*(entry[key] for key in Part._fields)) for entry in self.manifest["parts"])
         return {part.name: part for part in parts}
 
-    def __repr__(self) -> str:
-        return (
-            f"<Graph {str(self.path)!r}: {self.num_nodes:,} nodes, {self.num_edges:,} edges, "
-            f"{self.method}, recall {recall_text(vars(self))}>"
-        )
 
-    def _repr_html_(self) -> str:
-        notes = [("Note", note["finding"]) for note in self.manifest.get("diagnostics", ())]
-        left = partial(tag, style="text-align: left")
-        rows = (
-            tag("tr", left("th", name), left("td", value))
-            for name, value in (*facts(self.manifest), *notes)
-        )
-        return str(tag("table", left("caption", "Graph ", tag("code", self.path)), *rows))
-
-
-def open_graph(path: Location) -> Graph:
+def open_stored(path: Location) -> StoredGraph:
     """The graph in a folder or at a URL. Reads only its manifest."""
     folder = open_folder(path)
     try:
@@ -119,33 +75,35 @@ def open_graph(path: Location) -> Graph:
         raise_if_exhausted(error)
         raise InputError(f"{folder} cannot be read: {error.strerror}.") from error
     check_manifest(folder, manifest)
-    return Graph(folder, manifest)
+    return StoredGraph(folder, manifest)
 
 
-def part_names(graph: Graph) -> list[str]:
+def part_names(graph: StoredGraph) -> list[str]:
     return list(graph._parts)
 
 
-def part_file(graph: Graph, name: str) -> StoredFile:
+def part_file(graph: StoredGraph, name: str) -> StoredFile:
     part = graph._parts[name]
     return StoredFile(graph._folder, f"{EDGES}/{name}", part.bytes, part.crc32c)
 
 
-def nodes_file(graph: Graph) -> StoredFile:
+def nodes_file(graph: StoredGraph) -> StoredFile:
     entry = graph.manifest["nodes_file"]
     return StoredFile(graph._folder, NODES, entry["bytes"], entry["crc32c"])
 
 
-def read_part(graph: Graph, name: str, weights: bool = True) -> Iterator[Edges]:
+def read_part(graph: StoredGraph, name: str, weights: bool = True) -> Iterator[Edges]:
     return read_edges(part_file(graph, name), weights)
 
 
-def node_batches(graph: Graph) -> Iterator["pa.RecordBatch"]:
-    """At least one batch, even if there is no node."""
+def node_batches(graph: StoredGraph) -> Iterator["pa.RecordBatch"]:
+    """The rows of nodes.parquet: at least one batch, even if there is no node."""
     return read_batches(nodes_file(graph), BATCH_NODES)
 
 
-def _with_ids(batches: Iterator["pa.RecordBatch"], graph: Graph) -> Iterator["pa.RecordBatch"]:
+def _with_ids(
+    batches: Iterator["pa.RecordBatch"], graph: StoredGraph
+) -> Iterator["pa.RecordBatch"]:
     import pyarrow as pa
 
     column = graph.nodes()["id"]

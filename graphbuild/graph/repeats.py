@@ -15,9 +15,9 @@ from typing import IO
 import numpy as np
 
 from graphbuild.errors import GraphBuildError
+from graphbuild.execute.cancel import heartbeat
 from graphbuild.execute.protocol import Executor
-from graphbuild.execute.pulse import pulse
-from graphbuild.graph.reader import Graph, part_names, read_part
+from graphbuild.graph.reader import StoredGraph, part_names, read_part
 from graphbuild.progress import Progress, log
 
 MEMORY = 256 << 20  # For keys, over all threads.
@@ -26,7 +26,7 @@ _MAX_RANGES = 4096  # In one pass: each run keeps an offset for each.
 _MIX = 0x9E3779B97F4A7C15
 
 
-def find_repeat(graph: Graph, executor: Executor) -> tuple[int, int] | None:
+def find_repeat(graph: StoredGraph, executor: Executor) -> tuple[int, int] | None:
     run = max(1, min(MEMORY // (8 * executor.slots), 1 << 22, graph.num_edges))
     ranges = -(-graph.num_edges // run)
     room = shutil.disk_usage(tempfile.gettempdir()).free // 2
@@ -58,7 +58,7 @@ class _Runs:
     """The keys of one pass. `lows` starts each of its ranges, and the next pass's first."""
 
     def __init__(
-        self, graph: Graph, file: IO[bytes], size: int, lows: np.ndarray, ranges: int
+        self, graph: StoredGraph, file: IO[bytes], size: int, lows: np.ndarray, ranges: int
     ) -> None:
         self._graph, self._file, self._size, self._lows = graph, file, size, lows
         self._high = lows[ranges] if len(lows) > ranges else None
@@ -100,7 +100,7 @@ class _Runs:
                 keys = keys[keys >= self._lows[0]]
             yield keys if self._high is None else keys[keys < self._high]
             done += len(src)
-            pulse(done / self._graph._parts[name].edges)
+            heartbeat(done / self._graph._parts[name].edges)
 
     def _store(self, run: np.ndarray) -> None:
         run.sort()

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from graphbuild.edges import Edges
+from graphbuild.graph.edges import Edges
 
 PART_OVERHEAD = 450  # Bytes for each part: its headers, its footer and its entry in the manifest.
+MANIFEST_BYTES = 3000
 WEIGHT_BYTES = 4
 _RUNS = 8  # A node's edges are written in about this many runs.
 
@@ -22,3 +23,8 @@ def bytes_per_edge(sample: Edges, degrees: np.ndarray, counts: np.ndarray) -> fl
     swept = np.log2(1 + span / np.minimum(run, 256)) + 2
     fixed = np.log2(1 + span) * np.minimum(0.8, 32 / run)
     return float(np.average(swept + fixed, weights=counts)) / 8 + WEIGHT_BYTES
+
+
+def graph_bytes(edges: float, edge_bytes: float, nodes_file: int, parts: int = 1) -> int:
+    rest = nodes_file + MANIFEST_BYTES + min(parts, edges + 1) * PART_OVERHEAD
+    return round(float(edges) * edge_bytes + rest)

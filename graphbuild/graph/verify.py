@@ -5,21 +5,21 @@ from functools import partial
 
 import numpy as np
 
-from graphbuild.edges import Edges
 from graphbuild.errors import GraphBuildError
+from graphbuild.execute.cancel import heartbeat
 from graphbuild.execute.protocol import Executor
-from graphbuild.execute.pulse import pulse
-from graphbuild.graph.checksums import DamagedFile
+from graphbuild.graph.edges import Edges
 from graphbuild.graph.manifest import EDGES, MANIFEST, NODES
-from graphbuild.graph.reader import Graph, node_batches, nodes_file, read_part
+from graphbuild.graph.reader import StoredGraph, node_batches, nodes_file, read_part
 from graphbuild.graph.repeats import find_repeat
+from graphbuild.metrics import metric_of
 from graphbuild.progress import Progress
+from graphbuild.storage.checksums import DamagedFile
 
-WEIGHT_ERROR = 1e-6
 _LISTED = 20
 
 
-def verify_stored(graph: Graph, executor: Executor) -> None:
+def verify_stored(graph: StoredGraph, executor: Executor) -> None:
     """Raises GraphBuildError with a list of the damage. `executor` runs in this process."""
     parts = graph._parts
     faults = list(_count_faults(graph))
@@ -43,13 +43,13 @@ def verify_stored(graph: Graph, executor: Executor) -> None:
         raise GraphBuildError("\n".join([f"{graph.path} is damaged:", *lines, remedy]))
 
 
-def _count_faults(graph: Graph) -> Iterator[str]:
+def _count_faults(graph: StoredGraph) -> Iterator[str]:
     total = sum(part.edges for part in graph._parts.values())
     if total != graph.num_edges:
         yield f"{MANIFEST} counts {graph.num_edges:,} edges, but its parts add up to {total:,}"
 
 
-def _file_fault(graph: Graph, name: str) -> str | None:
+def _file_fault(graph: StoredGraph, name: str) -> str | None:
     """What is wrong with nodes.parquet, or with the part of that name."""
     try:
         return _node_fault(graph) if name == NODES else _part_fault(graph, name)
@@ -57,7 +57,7 @@ def _file_fault(graph: Graph, name: str) -> str | None:
         return f"{name if name == NODES else f'{EDGES}/{name}'} {error.finding}"
 
 
-def _node_fault(graph: Graph) -> str | None:
+def _node_fault(graph: StoredGraph) -> str | None:
     count = 0
     for batch in node_batches(graph):
         numbers = np.asarray(batch.column("node"))
@@ -69,7 +69,7 @@ def _node_fault(graph: Graph) -> str | None:
     return None
 
 
-def _part_fault(graph: Graph, name: str) -> str | None:
+def _part_fault(graph: StoredGraph, name: str) -> str | None:
     part, count = graph._parts[name], 0
     for edges in read_part(graph, name):
         for promise, kept in _promises(graph, edges):
@@ -77,20 +77,22 @@ def _part_fault(graph: Graph, name: str) -> str | None:
                 src, dst, weight = (column[kept.argmin()] for column in edges)
                 return f"{EDGES}/{name}: the edge ({src}, {dst}, {weight:.7g}) breaks {promise}"
         count += len(edges.src)
-        pulse(count / max(count, part.edges))
+        heartbeat(count / max(count, part.edges))
     return (
         None if count == part.edges else f"{EDGES}/{name} has {count:,} edges, not {part.edges:,}"
     )
 
 
-def _promises(graph: Graph, edges: Edges) -> Iterator[tuple[str, np.ndarray]]:
+def _promises(graph: StoredGraph, edges: Edges) -> Iterator[tuple[str, np.ndarray]]:
     src, dst, weight = edges
     last = graph.num_nodes - 1
     yield f"0 <= src < dst <= {last}", (src >= 0) & (src < dst) & (dst <= last)
-    yield "-1 <= weight <= 1", np.abs(weight) <= 1
     settings = graph.manifest.get("settings", {})
+    metric = metric_of(graph.manifest)
+    in_range = (metric.lowest <= weight) & (weight <= metric.highest)
+    yield f"{metric.lowest:g} <= weight <= {metric.highest:g}", in_range
     threshold = settings.get("similarity_threshold")
     if threshold is not None and not settings.get("min_neighbors"):
-        yield f"weight >= {threshold}", weight >= np.float32(threshold - WEIGHT_ERROR)
+        yield f"weight >= {threshold}", weight >= np.float32(threshold - metric.weight_error)
     if (side := graph.manifest.get("side_start")) is not None:
         yield f"src < {side} <= dst", (src <= side - 1) & (dst > side - 1)

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from graphbuild import cli
 from graphbuild.errors import InputError
 from graphbuild.nsl.tools import build_graph, pack_nbrs
+from graphbuild.pipeline.program import run
 
 _TRUE, _FALSE = ("true", "t", "1"), ("false", "f", "0")
 # Every absl program takes these. They steer its logging, so here they do nothing.
@@ -97,7 +97,7 @@ def _pack_nbrs(words: Sequence[str]) -> None:
 
 
 def main(words: Sequence[str]) -> int:
-    return cli.run(lambda: _run(words))
+    return run(lambda: _run(words))
 
 
 def _run(words: Sequence[str]) -> int:

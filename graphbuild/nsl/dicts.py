@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from graphbuild.config import Settings
 from graphbuild.errors import InputError
 
 Adjacency = dict[Any, dict[Any, float]]
@@ -31,8 +32,8 @@ def add_undirected_edges(graph: Adjacency) -> None:
 
 
 def read_tsv_graph(filename: Any) -> Adjacency:
-    from graphbuild import _export
     from graphbuild.export.tsv_reader import read_chunks
+    from graphbuild.native import _export
 
     graph: Adjacency = {}
     for edges in read_chunks(filename, _export.parse_edges):
@@ -42,9 +43,9 @@ def read_tsv_graph(filename: Any) -> Adjacency:
 
 
 def write_tsv_graph(filename: Any, graph: Adjacency) -> None:
-    from graphbuild.export.output import Output
+    from graphbuild.export.output import ExportOutput
 
-    with Output(filename, overwrite=True) as out:
+    with ExportOutput(filename, Settings(overwrite=True)) as out:
         with out.create() as file:
             for source, targets in graph.items():
                 for target, weight in targets.items():

@@ -1,9 +1,8 @@
 """Building and packing under NSL's names and rules."""
 
-import codecs
 from typing import Any
 
-from graphbuild.config import GraphBuilderConfig, checked, memory_bytes
+from graphbuild.config import GraphBuilderConfig, Settings, checked, memory_bytes
 from graphbuild.errors import InputError
 from graphbuild.progress import showing
 
@@ -16,21 +15,15 @@ def build_graph_from_config(
     The last record of an ID counts, and a record that lacks its ID or embedding is skipped.
     """
     config = checked(graph_builder_config)
-    from graphbuild.build import build
-    from graphbuild.export.tsv_writer import TsvWriter
+    from graphbuild.pipeline.build import build
+    from graphbuild.pipeline.tsv_writer import TsvWriter
 
     if config.on_duplicate_id == "error":
         config.on_duplicate_id = "last"
     if config.on_bad_record == "error":
         config.on_bad_record = "skip_missing_embedding"
-    writer = TsvWriter(
-        output_graph_path,
-        overwrite=True,
-        scratch=config.scratch,
-        memory=memory_bytes(config.memory),
-        threads=config.threads,
-    )
-    with showing(config.progress), writer:
+    config.overwrite = True
+    with showing(config.progress), TsvWriter(output_graph_path, config) as writer:
         _refuse_examples_as_output(output_graph_path)
         build(embedding_files, writer, config)
 
@@ -81,29 +74,24 @@ def pack_nbrs(
         unlabeled_examples_path,
         graph_path,
         output_training_data_path,
+        Settings(id_feature_name, overwrite=True, memory=memory_bytes(memory)),
         add_undirected_edges=add_undirected_edges,
         max_neighbors=max_nbrs,
-        id_feature=id_feature_name,
         shards=shards,
-        overwrite=True,
-        memory=memory_bytes(memory),
     )
 
 
 def _refuse_examples_as_output(path: Any) -> None:
     """The output is the last argument, so leaving it out would aim the graph at the last shard."""
     from graphbuild import storage
+    from graphbuild.sources.text import is_text
 
     if not storage.open_folder(path).is_file():
         return
     with storage.open_read(path) as file:
         start = file.read(4096)
-    try:
-        is_text = "\0" not in codecs.getincrementaldecoder("utf-8")().decode(start)
-    except UnicodeDecodeError:
-        is_text = False
-    if not is_text:
+    if not is_text(start):
         raise InputError(
-            f"{storage.redact(path)} holds something other than UTF-8 text, so it is left alone. "
+            f"{storage.redact(path)} holds something other than text, so it is left alone. "
             "Name the graph's file last, after the embedding files, or delete this file first."
         )

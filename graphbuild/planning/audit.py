@@ -1,76 +1,67 @@
 """The recall of an approximate build: its edges are counted, and its misses are sampled."""
 
-from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
-from graphbuild.backends.protocol import CellRule, KeyRule
-from graphbuild.execute.threads import Threads
-from graphbuild.planning.interval import Total
-from graphbuild.planning.nodes import NodeSample, draw, sample_nodes
-from graphbuild.planning.survey import Survey
-from graphbuild.planning.workload import sifting_is_cheaper
+from graphbuild.backends.resources import Resources
+from graphbuild.index.nodes import NodeSample, draw, sample_nodes
+from graphbuild.index.recall import Recall, audit_cycles, audit_size
+from graphbuild.index.sample import Sample
+from graphbuild.methods.base import Found, Method
+from graphbuild.methods.cells import CellSearch
+from graphbuild.progress import log
 
-LEAST_NODES = 1024
-EDGES_AT_TARGET = 24  # The misses that a sample would hold if recall were just at its target.
-EDGES_WITHOUT_TARGET = 1000
-LARGEST_SHARE = 0.03  # Of the nodes, where no target has to be proven.
+LEFT_SHARE = 0.5  # A top-up aims to leave this share of the misses that the target allows.
 
 
-class Recall(NamedTuple):
-    recall: float = 1.0
-    recall_low: float = 1.0
-    recall_high: float = 1.0
-
-    @classmethod
-    def of(cls, found: float, missed: Total) -> "Recall":
-        shares = (missed.estimate, missed.high, missed.low)
-        return cls(*(found / (found + count) if count else 1.0 for count in shares))
-
-
-@dataclass(frozen=True, eq=False)
-class Audit:
-    found: int
-    missed: NodeSample
-
-    @property
-    def recall(self) -> Recall:
-        return Recall.of(self.found, self.missed.total)
+def audit(method: Method, found: Found, sample: Sample, resources: Resources) -> Recall | Method:
+    """The measured recall; or, if that may be short of the target, the method to go on with."""
+    if not found.missed or not sample.pairs.total:
+        return found.recall
+    with resources.clock("audit"):
+        rng = np.random.default_rng([sample.goal.seed, 3, method.top_ups])
+        missed = sample_misses(found, sample, rng, resources)
+        recall = Recall.of(found.edges, missed.total)
+        if not recall.recall_low < sample.goal.recall < 1:
+            return recall
+        log.info(
+            "The audit finds a recall of %.4f (at least %.4f); searching further.", *recall[:2]
+        )
+        return _top_up(method, sample, found.edges, missed)
 
 
-def audit_size(survey: Survey, edges: float, target: float) -> int:
-    """How many nodes to search from. A target of 1 stands for none."""
-    live = survey.pairs.live
-    if target < 1:
-        share = EDGES_AT_TARGET / max(1.0, edges * (1 - target))
-    else:
-        share = min(LARGEST_SHARE, EDGES_WITHOUT_TARGET / max(1.0, edges))
-    return min(live, max(LEAST_NODES, int(share * live)))
-
-
-def audit_build(
-    survey: Survey,
-    found: int,
-    unowned: CellRule | KeyRule,
-    target: float,
-    rng: np.random.Generator,
-    threads: Threads,
-) -> Audit:
-    """Searches exactly from fresh nodes for the edges that no task owned, which `unowned` owns."""
-    count = audit_size(survey, found, target)
+def sample_misses(
+    found: Found, sample: Sample, rng: np.random.Generator, resources: Resources
+) -> NodeSample:
+    """Searches exactly, from fresh nodes, for the edges that no task owned."""
+    assert found.missed, "the method misses nothing"
+    (rule, sift), target = found.missed, sample.goal.recall
+    count = audit_size(sample, found.edges, target)
     while True:
-        drawn = draw(survey.layout, survey.crowding, count, rng)
-        where = (survey.space, survey.layout, drawn, survey.threshold, rng, threads)
-        if isinstance(unowned, CellRule) and sifting_is_cheaper(survey, count):
-            missed = sample_nodes(*where, sift=partial(survey.layout.owned, survey.space, unowned))
-        else:
-            missed = sample_nodes(*where, rule=unowned)
-        audit = Audit(found, missed)
-        recall, low, _ = audit.recall
+        drawn, costs = (
+            draw(sample.index.cells, sample.crowding, count, rng),
+            audit_cycles(sample, count),
+        )
+        sifting = sift and (not rule or costs.by_sifting < costs.by_cells)
+        how = (None, sift) if sifting else (rule, None)
+        missed = sample_nodes(sample.index, drawn, sample.threshold, rng, resources, *how)
+        recall, low, _ = Recall.of(found.edges, missed.total)
         # Where the recall looks ample and only the interval is wide, more nodes are the cure.
         vague = low < target <= 1 - (1 - recall) / 0.7 and target < 1
-        if not vague or count >= survey.pairs.live:
-            return audit
-        count = min(survey.pairs.live, 4 * count)
+        if not vague or count >= sample.pairs.live:
+            return missed
+        count = min(sample.pairs.live, 4 * count)
+
+
+def _top_up(method: Method, sample: Sample, found: int, missed: NodeSample) -> Method:
+    target, tuning = sample.goal.recall, sample.goal.tuning
+    allowed = (1 - target) / target * found
+    left = min(0.5, LEFT_SHARE * allowed / missed.total.high)  # Of the misses, to remain.
+    if method.top_ups >= tuning.top_ups or not missed.total.estimate:
+        left = 0.0
+    more = method.widened(sample, found, missed, left) or CellSearch.exact(sample, "")
+    reason = method.reason.replace(method.describe(), more.describe())
+    if more.name == "exact":
+        reason = f"finished exactly, as the audit of {method.name} fell short of {target:g}"
+    return replace(more, reason=reason, top_ups=method.top_ups + 1)

@@ -1,19 +1,20 @@
 """What in the input may surprise a user, each with its remedy."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from graphbuild.backends import open_backend
-from graphbuild.blocking.hashing import Hash
-from graphbuild.planning.goal import Goal
-from graphbuild.planning.survey import Survey
+from graphbuild.backends.protocol import Backend
+from graphbuild.index.hashing import Hash
+from graphbuild.index.sample import Sample
+from graphbuild.methods.base import Method
+from graphbuild.metrics.cosine import COSINE
 from graphbuild.units import human_count
-from graphbuild.vectors.units import unit_rows
 
 NARROW_CONE = 0.5  # The mean cosine of two rows.
 SWAMPING = 0.3  # One dimension's share of a unit row's square.
-COPY = 1 - 2e-6
+COPY = 2e-6  # Two rows are copies if their score is this close to the highest.
 LARGE_BUCKET = 0.2  # Of the nodes.
 ISOLATED = 0.05
 FEW_NODES = 32  # Too few for any of this to be a finding.
@@ -21,45 +22,46 @@ FEW_NODES = 32  # Too few for any of this to be a finding.
 Finding = tuple[str, str, str]  # Kind, finding, remedy.
 
 
-def diagnose(survey: Survey, goal: Goal, hash: Hash | None) -> list[dict[str, str]]:
-    found = [*_zero_vectors(survey)]
-    if survey.pairs.live >= FEW_NODES and survey.pairs.total:
-        found += [*_cone(survey), *_swamping(survey), *_copies(survey), *_bucket(survey, hash)]
-        found += (
-            [] if goal.min_neighbors or survey.threshold > goal.threshold else _isolated(survey)
-        )
+def diagnose(sample: Sample, method: Method, backend: Backend) -> list[dict[str, str]]:
+    found, goal = [*_zero_vectors(sample)], sample.goal
+    if sample.pairs.live >= FEW_NODES and sample.pairs.total:
+        if goal.metric.name == COSINE.name:
+            found += [*_cone(sample), *_swamping(sample)]
+        found += [*_copies(sample), *_bucket(sample, getattr(method, "hash", goal.hash), backend)]
+        if not goal.min_neighbors and sample.threshold == goal.threshold:
+            found += _isolated(sample)
     return [dict(zip(("kind", "finding", "remedy"), one, strict=True)) for one in found]
 
 
-def _zero_vectors(survey: Survey) -> Iterator[Finding]:
-    if not survey.vectors.count:
+def _zero_vectors(sample: Sample) -> Iterator[Finding]:
+    if not sample.index.vectors.count:
         yield "no_vectors", "The input holds no records.", "Check that these are the right files."
-    if count := len(survey.vectors.zero):
+    if count := len(sample.index.vectors.zero):
         yield (
             "zero_vectors",
             f"{count:,} of the vectors {'is' if count == 1 else 'are'} zero, the first being node "
-            f"{survey.vectors.zero[0]}. A zero vector is a node with no edges.",
+            f"{sample.index.vectors.zero[0]}. A zero vector is a node with no edges.",
             "If that is not meant, look for empty inputs to the model that made them.",
         )
 
 
-def _cone(survey: Survey) -> Iterator[Finding]:
-    pairs, sample = survey.pairs, survey.sample
+def _cone(sample: Sample) -> Iterator[Finding]:
+    pairs, sampled = sample.pairs, sample.edges
     count = len(pairs.rows)
     mean = (count * float(pairs.centre @ pairs.centre) - 1) / (count - 1)
     if mean < NARROW_CONE:
         return
     effect = ""
-    if len(sample.src):
-        some = slice(None, None, 1 + len(sample.src) * survey.vectors.dim // 100_000)
+    if len(sampled.src):
+        some = slice(None, None, 1 + len(sampled.src) * sample.index.vectors.dim // 100_000)
         centre = (pairs.rows / count).sum(axis=0, dtype=np.float64)
         a, b = (
-            unit_rows(survey.space.rows.take(ends[some]) - centre)
-            for ends in (sample.src, sample.dst)
+            COSINE.rough_points(sample.index.space.rows.take(ends[some]) - centre)
+            for ends in (sampled.src, sampled.dst)
         )
-        kept = np.einsum("ij,ij->i", a, b) >= survey.threshold - 1e-6
-        share = np.average(kept, weights=sample.counts[some])
-        effect = f", and about {share:.0%} of these edges would still reach {survey.threshold:.4g}"
+        kept = np.einsum("ij,ij->i", a, b) >= sample.threshold - 1e-6
+        share = np.average(kept, weights=sampled.counts[some])
+        effect = f", and about {share:.0%} of these edges would still reach {sample.threshold:.4g}"
     yield (
         "narrow_cone",
         f"The vectors lie in a narrow cone: two random ones have a mean cosine of {mean:.3g}.",
@@ -67,8 +69,8 @@ def _cone(survey: Survey) -> Iterator[Finding]:
     )
 
 
-def _swamping(survey: Survey) -> Iterator[Finding]:
-    units = unit_rows(survey.pairs.rows)
+def _swamping(sample: Sample) -> Iterator[Finding]:
+    units = COSINE.rough_points(sample.pairs.rows)
     shares = np.einsum("ij,ij->j", units, units) / len(units)
     if shares.max() > max(SWAMPING, 4 / len(shares)):
         yield (
@@ -79,31 +81,29 @@ def _swamping(survey: Survey) -> Iterator[Finding]:
         )
 
 
-def _copies(survey: Survey) -> Iterator[Finding]:
-    sample = survey.sample
-    pairs = float(sample.counts[sample.cosines >= COPY].sum())
-    if pairs >= max(FEW_NODES, survey.pairs.live / 10, sample.counts.sum() / 20):
+def _copies(sample: Sample) -> Iterator[Finding]:
+    sampled = sample.edges
+    pairs = float(sampled.counts[sampled.scores >= sample.goal.metric.highest - COPY].sum())
+    if pairs >= max(FEW_NODES, sample.pairs.live / 10, sampled.counts.sum() / 20):
         yield (
             "copies",
             f"About {human_count(pairs)} pairs are copies of one vector: "
-            f"{pairs / sample.counts.sum():.0%} of the edges.",
+            f"{pairs / sampled.counts.sum():.0%} of the edges.",
             "Remove the copies first (build at --threshold 1 with --max-neighbors 1, then run "
             "`graphbuild groups`), or bound the graph with --max-neighbors.",
         )
 
 
-def _bucket(survey: Survey, hash: Hash | None) -> Iterator[Finding]:
-    layout, live = survey.layout, survey.pairs.live
+def _bucket(sample: Sample, hash: Hash | None, backend: Backend) -> Iterator[Finding]:
+    cells, live = sample.index.cells, sample.pairs.live
     if hash:
-        planes = Hash(hash.splits, min(hash.rounds, 4), hash.seed, hash.mean_share)
-        backend = open_backend("cpu")
-        keys = backend.hash_rows(survey.pairs.rows, planes.planes(survey.projection.centre))
+        planes = replace(hash, rounds=min(hash.rounds, 4))
+        keys = backend.hash_rows(sample.pairs.rows, planes.planes(sample.index.projection.centre))
         runs = (backend.bucket(keys[:, round].copy())[1] for round in range(planes.rounds))
         share = max(np.diff(starts).max() for starts in runs) / len(keys)
         remedy = "Use more --lsh-splits, or leave the choice to the planner with --recall 0.99."
     else:
-        cells = layout.cell_of(np.arange(len(layout.groups)))
-        share = np.bincount(cells, layout.sizes).max() / live * (len(layout.centroids) >= 32)
+        share = cells.size_summary()["largest"] / live * (len(cells.centroids) >= 32)
         remedy = "Look for copies or a placeholder vector among the inputs."
     if share >= LARGE_BUCKET and share * live >= 1000:
         yield (
@@ -114,8 +114,8 @@ def _bucket(survey: Survey, hash: Hash | None) -> Iterator[Finding]:
         )
 
 
-def _isolated(survey: Survey) -> Iterator[Finding]:
-    share = isolated_share(survey, survey.sample.degrees, survey.sample.chances)
+def _isolated(sample: Sample) -> Iterator[Finding]:
+    share = isolated_share(sample, sample.edges.degrees, sample.edges.chances)
     if share >= ISOLATED:
         yield (
             "isolated_nodes",
@@ -124,7 +124,7 @@ def _isolated(survey: Survey) -> Iterator[Finding]:
         )
 
 
-def isolated_share(survey: Survey, degrees: np.ndarray, chances: np.ndarray) -> float:
-    """Of all nodes, zero vectors too, from the degrees of a sample."""
+def isolated_share(sample: Sample, degrees: np.ndarray, chances: np.ndarray) -> float:
+    """The share of all nodes, zero vectors too, that have no edge, from sampled degrees."""
     linked = float(np.average(degrees > 0, weights=1 / chances)) if len(degrees) else 0.0
-    return 1 - linked * survey.pairs.live / max(1, survey.vectors.count)
+    return 1 - linked * sample.pairs.live / max(1, sample.index.vectors.count)

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from graphbuild.report.markup import table, tag
+from graphbuild.markup import table, tag
 from graphbuild.units import human_bytes, human_count, human_seconds
 
 _CAPTION = "Every pair that reaches a threshold, before any recall target or limit on neighbours:"

@@ -3,13 +3,12 @@
 import numpy as np
 
 from graphbuild.execute.threads import Threads
+from graphbuild.graph.size import graph_bytes
+from graphbuild.index.interval import edge_total
+from graphbuild.index.nodes import draw
+from graphbuild.index.sample import Sample
+from graphbuild.index.scan import degrees_at
 from graphbuild.planning.diagnostics import isolated_share
-from graphbuild.planning.goal import Goal
-from graphbuild.planning.interval import edge_total
-from graphbuild.planning.nodes import draw
-from graphbuild.planning.scan import degrees_at
-from graphbuild.planning.size import edge_bytes, graph_bytes
-from graphbuild.planning.survey import Survey
 
 ROUND_THRESHOLDS = (
     *(-0.5, 0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.93, 0.95),
@@ -19,23 +18,25 @@ EACH_WAY = 4
 SCANNED_VALUES = 5e10  # Nodes x rows x (dimension + the counting).
 
 
-def threshold_table(survey: Survey, goal: Goal, threads: Threads) -> list[dict[str, float]]:
-    """Complete graphs, with no limit on neighbours."""
-    vectors, chosen = survey.vectors, goal.threshold
-    if not survey.pairs.total:
+def threshold_table(sample: Sample, threads: Threads) -> list[dict[str, float]]:
+    """A row for each threshold, for a complete graph with no limit on neighbours."""
+    vectors, chosen = sample.index.vectors, sample.goal.threshold
+    if not sample.pairs.total:
         return []
     below = [t for t in ROUND_THRESHOLDS if t < chosen][-EACH_WAY:]
     thresholds = [*below, chosen, *[t for t in ROUND_THRESHOLDS if t > chosen][:EACH_WAY]]
     count = int(np.clip(SCANNED_VALUES / vectors.count / (vectors.dim + 100), 64, 2048))
-    drawn = draw(survey.layout, survey.crowding, count, np.random.default_rng([goal.seed, 2]))
-    degrees = degrees_at(vectors, drawn.nodes, thresholds, threads)
+    drawn = draw(
+        sample.index.cells, sample.crowding, count, np.random.default_rng([sample.goal.seed, 2])
+    )
+    degrees = degrees_at(vectors, sample.goal.metric, drawn.nodes, thresholds, threads)
     edges = np.array([edge_total(row, *drawn[1:]).estimate for row in degrees])
-    isolated = np.array([isolated_share(survey, row, drawn.chances) for row in degrees])
-    if survey.threshold == chosen:
+    isolated = np.array([isolated_share(sample, row, drawn.chances) for row in degrees])
+    if sample.threshold == chosen:
         # The forecast's own sample gives this row; the others are kept in order around it.
-        own = isolated_share(survey, survey.sample.degrees, survey.sample.chances)
+        own = isolated_share(sample, sample.edges.degrees, sample.edges.chances)
         side = np.sign(np.array(thresholds) - chosen)
-        for column, value, way in ((edges, survey.edges.estimate, -1), (isolated, own, 1)):
+        for column, value, way in ((edges, sample.total.estimate, -1), (isolated, own, 1)):
             column[(column - value) * side * way <= 0] = value
     return [
         {
@@ -43,7 +44,7 @@ def threshold_table(survey: Survey, goal: Goal, threads: Threads) -> list[dict[s
             "edges": round(count),
             "mean_degree": 2 * float(count) / vectors.count,
             "isolated_share": float(share),
-            "disk_bytes": graph_bytes(survey, count, edge_bytes(survey, count)),
+            "disk_bytes": graph_bytes(count, sample.edge_bytes(count), vectors.nodes_file.bytes),
         }
         for threshold, count, share in zip(thresholds, edges, isolated, strict=True)
     ]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from graphbuild.report.markup import Markup, tag
+from graphbuild.markup import Markup, tag
 
 WIDTH, HEIGHT = 520, 250
 LEFT, RIGHT, TOP, BOTTOM = 48, WIDTH - 18, 24, HEIGHT - 42

@@ -44,7 +44,7 @@ def facts(manifest: Manifest) -> list[tuple[str, str]]:
 def rule_text(manifest: Manifest) -> str:
     """Which pairs are edges."""
     settings = manifest["settings"]
-    parts = [f"cosine >= {settings['similarity_threshold']:.12g}"]
+    parts = [f"{settings.get('metric', 'cosine')} >= {settings['similarity_threshold']:.12g}"]
     if settings.get("center"):
         parts.append("after subtracting the mean")
     if manifest.get("side_start") is not None:

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphbuild.edges import node_dtype
-from graphbuild.execute.pulse import pulse
+from graphbuild.execute.cancel import heartbeat
+from graphbuild.execute.limits import default_threads
 from graphbuild.execute.threads import Threads
-from graphbuild.graph.reader import Graph, node_batches, part_names, read_part
-from graphbuild.limits import default_threads
+from graphbuild.graph.edges import node_dtype
+from graphbuild.graph.reader import StoredGraph, node_batches, part_names, read_part
+from graphbuild.metrics import metric_of
 from graphbuild.progress import Progress
 
 FINE_BINS = 2**14  # Merged into BARS once the weights' true range is known.
@@ -27,9 +28,10 @@ class Measures:
     hubs: list[tuple[int, str, int]]  # The node, ID and degree of the best-linked nodes.
 
 
-def measure(graph: Graph) -> Measures:
-    settings = graph.manifest["settings"]
-    low = -1.0 if settings.get("min_neighbors") else min(settings["similarity_threshold"], 0.9999)
+def measure(graph: StoredGraph) -> Measures:
+    settings, metric = graph.manifest["settings"], metric_of(graph.manifest)
+    low, high = min(settings["similarity_threshold"], metric.highest - 1e-4), metric.highest
+    low = metric.lowest if settings.get("min_neighbors") else low
     fine = np.zeros(FINE_BINS, np.int64)
     degrees = np.zeros(graph.num_nodes, node_dtype(graph.num_nodes))
     lock = threading.Lock()
@@ -37,21 +39,21 @@ def measure(graph: Graph) -> Measures:
     def count(name: str) -> None:
         one = degrees.dtype.type(1)  # `add.at` is only fast when the types agree.
         for edges in read_part(graph, name):
-            place = (edges.weight - np.float32(low)) * np.float32(FINE_BINS / (1 - low))
+            place = (edges.weight - np.float32(low)) * np.float32(FINE_BINS / (high - low))
             counts = np.bincount(place.clip(0, FINE_BINS - 1).astype(np.intp), None, FINE_BINS)
             with lock:
                 fine[:] += counts
                 np.add.at(degrees, edges.src, one)
                 np.add.at(degrees, edges.dst, one)
             progress.advance(len(place), len(place))
-            pulse()
+            heartbeat()
 
     with Progress("Reading the graph", graph.num_edges) as progress:
         Threads(min(READERS, default_threads())).map(count, part_names(graph))
-    return Measures(*_bars(fine, low), _degree_counts(degrees), _hubs(graph, degrees))
+    return Measures(*_bars(fine, low, high), _degree_counts(degrees), _hubs(graph, degrees))
 
 
-def _bars(fine: np.ndarray, low: float) -> tuple[list[float], list[int]]:
+def _bars(fine: np.ndarray, low: float, high: float) -> tuple[list[float], list[int]]:
     """At most BARS equal bars over the range that holds weights."""
     used = np.flatnonzero(fine)
     if not len(used):
@@ -59,12 +61,12 @@ def _bars(fine: np.ndarray, low: float) -> tuple[list[float], list[int]]:
     span = max(used[-1] + 1 - used[0], BARS)
     width = -(-span // BARS)
     bars = -(-span // width)
-    # No bar may hang over 1, where it would look short only for being part empty.
+    # No bar may hang over `high`, where it would look short only for being part empty.
     first = max(0, min(used[0], FINE_BINS - bars * width))
     starts = first + width * np.arange(bars)
     bounds = np.minimum(np.append(starts, starts[-1] + width), FINE_BINS)
     counts = np.add.reduceat(fine, starts)
-    return (low + bounds * (1 - low) / FINE_BINS).tolist(), counts.tolist()
+    return (low + bounds * (high - low) / FINE_BINS).tolist(), counts.tolist()
 
 
 def _degree_counts(degrees: np.ndarray) -> list[int]:
@@ -74,7 +76,7 @@ def _degree_counts(degrees: np.ndarray) -> list[int]:
     return np.trim_zeros(counts, "b").tolist()
 
 
-def _hubs(graph: Graph, degrees: np.ndarray) -> list[tuple[int, str, int]]:
+def _hubs(graph: StoredGraph, degrees: np.ndarray) -> list[tuple[int, str, int]]:
     hubs: list[tuple[int, str, int]] = []
     start = 0
     for batch in node_batches(graph):

@@ -4,15 +4,17 @@ from importlib.resources import files
 from itertools import accumulate
 from typing import Any
 
-from graphbuild import __version__
-from graphbuild.export.output import Output
-from graphbuild.graph.reader import Graph
+from graphbuild.config import Settings
+from graphbuild.export.output import ExportOutput
+from graphbuild.graph.reader import StoredGraph
+from graphbuild.markup import Markup, table, tag
+from graphbuild.metrics import metric_of
 from graphbuild.report import charts
 from graphbuild.report.facts import Manifest, facts, rule_text, share_text, stored_bytes
-from graphbuild.report.markup import Markup, table, tag
 from graphbuild.report.measures import Measures, measure
 from graphbuild.storage import Location, is_url, local_path
 from graphbuild.units import human_bytes, human_seconds
+from graphbuild.version import __version__
 
 _HEAD = """<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8"><meta name="generator" content="graphbuild">
@@ -21,10 +23,10 @@ _HEAD = """<!DOCTYPE html>
 """
 
 
-def write_report(graph: Graph, output: Location, overwrite: bool = False) -> None:
+def write_report(graph: StoredGraph, output: Location, overwrite: bool = False) -> None:
     """Replaces an earlier report unasked, and any other file only with `overwrite`."""
     overwrite = overwrite or _is_report(output)
-    with Output(output, overwrite=overwrite, scratch=None, sources=[graph.path]) as out:
+    with ExportOutput(output, Settings(overwrite=overwrite), sources=[graph.path]) as out:
         page = render(str(graph.path), graph.manifest, measure(graph))
         with out.create() as file:
             file.write(page.encode(errors="backslashreplace"))
@@ -43,7 +45,7 @@ def render(name: str, manifest: Manifest, measures: Measures) -> str:
         _diagnostics(manifest),
         _section("The graph", "", table((), facts(manifest), kind="words")),
         _against_forecast(manifest),
-        *_weights(measures),
+        *_weights(manifest, measures),
         *_degrees(manifest, measures),
         _buckets(manifest),
         _build(manifest),
@@ -130,14 +132,14 @@ def _against_forecast(manifest: Manifest) -> Markup:
     return _section("Forecast and outcome", note, table(("", "Forecast", "Outcome"), rows))
 
 
-def _weights(measures: Measures) -> list[Markup]:
+def _weights(manifest: Manifest, measures: Measures) -> list[Markup]:
     bounds, counts = measures.weight_bounds, measures.weight_counts
     if not counts:
         note = "The graph has no edges: no pair reaches the threshold."
         return [_section("Similarity", note, kind="wide")]
     at_least = reversed(list(accumulate(reversed(counts))))
     points = [(bound, n) for bound, n in zip(bounds, at_least, strict=False) if n]
-    histogram = charts.histogram(bounds, counts, "cosine similarity", "edges")
+    histogram = charts.histogram(bounds, counts, f"{metric_of(manifest).name} similarity", "edges")
     curve = charts.curve(points, "threshold", "edges")
     return [
         _section("Similarity", "The weights of all edges.", histogram),

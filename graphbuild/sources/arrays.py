@@ -39,7 +39,10 @@ class Array:
         self._pages = _read_only_mapping(self.rows)
 
     def spans(self, options: ReadOptions) -> list[Span]:
-        count, step = len(self.rows), batch_rows(self.rows.shape[-1], self.rows.itemsize)
+        count, step = (
+            len(self.rows),
+            batch_rows(options.tuning, self.rows.shape[-1], self.rows.itemsize),
+        )
         bounds = [(start, min(start + step, count)) for start in range(0, count, step)]
         return [Span(self.rows[a:b].nbytes, b - a, a, b) for a, b in bounds]
 

@@ -1,4 +1,4 @@
-"""What every source offers: spans to share out, and batches of records not yet judged."""
+"""What every source offers: spans to share out among tasks, and batches of unchecked records."""
 
 from collections.abc import Generator
 from dataclasses import dataclass, field
@@ -7,24 +7,20 @@ from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from graphbuild._io import MAX_DIMENSION
 from graphbuild.errors import InputError
+from graphbuild.native._io import MAX_DIMENSION
 from graphbuild.sources.faults import Fault
 from graphbuild.sources.ids import Ids
 from graphbuild.sources.options import ReadOptions
+from graphbuild.tuning import Tuning
 
-# Large enough that Python's work on a batch, which no other thread can overlap, is a small share.
-BATCH_BYTES = 4 << 20
-BATCH_VALUES = BATCH_BYTES // 4
-MAX_BATCH_ROWS = 1 << 16
 PEEK_ROWS = 16
 ID_BATCH_BYTES = 2 << 20  # Of the IDs in a batch.
 MAX_TEXT_ID_ROWS = 1024  # In a batch of IDs whose lengths are not known beforehand.
-PLAIN_BYTES = 2 << 20  # Of a plain span, which stays in the CPU's cache until it is written.
 
 
 class Plain(IntEnum):
-    """What a local file's span holds, if `sources.plain` can stage it."""
+    """What a span of a local file holds, if native code can stage it alone (`sources.plain`)."""
 
     NO = 0
     EXAMPLES = 1
@@ -86,10 +82,10 @@ Batches: TypeAlias = Generator[Batch, None, None]
 class Source(Protocol):
     @property
     def name(self) -> str:
-        """For messages; it holds no secret."""
+        """The name that messages use. It holds no secret."""
 
     def spans(self, options: ReadOptions) -> list[Span]:
-        """Covers the source, in order. A fault is left for `read` to report."""
+        """Cuts the whole source into spans, in order. A fault is left for `read` to report."""
 
     def read(self, span: Span, options: ReadOptions) -> Batches: ...
 
@@ -97,8 +93,8 @@ class Source(Protocol):
         """The first batches, as many as the caller takes. `read` gives them again."""
 
 
-def batch_rows(dim: int, itemsize: int = 4) -> int:
-    return min(MAX_BATCH_ROWS, BATCH_BYTES // max(4, itemsize) // max(1, dim))
+def batch_rows(tuning: Tuning, dim: int, itemsize: int = 4) -> int:
+    return max(1, min(tuning.batch_rows, tuning.batch_bytes // max(4, itemsize) // max(1, dim)))
 
 
 def text_id_rows(id_bytes: int) -> int:

@@ -8,11 +8,12 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from graphbuild._io import MAX_DIMENSION
-from graphbuild.sources.batch import BATCH_VALUES, Batch
+from graphbuild.native._io import MAX_DIMENSION
+from graphbuild.sources.batch import Batch
 from graphbuild.sources.faults import Fault
 from graphbuild.sources.ids import Ids, Kind
 
+DENSE_VALUES = 1 << 18  # Sparse vectors are made dense this many values at a time.
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 _LIST_VIEWS = (pa.ListViewType, pa.LargeListViewType)
 _SPARK_FIELDS = ["type", "size", "indices", "values"]
@@ -45,7 +46,7 @@ def read(first: int, ids: pa.Array, column: pa.Array) -> Iterator[Batch]:
     elif pa.types.is_struct(column.type):
         # A sparse row grows to its size, so only a few may be expanded at once.
         widest = int(np.clip(_numbers(column.field("size")), 1, MAX_DIMENSION).max(initial=1))
-        step = BATCH_VALUES // 4 // widest
+        step = DENSE_VALUES // widest
         for start in range(0, len(column), step):
             some = _ids(ids.slice(start, step))
             yield _from_spark(first + start, some, column.slice(start, step))

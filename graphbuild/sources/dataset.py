@@ -86,7 +86,9 @@ class Dataset:
         dataset = self._dataset.map(pick)
         shape = dataset.element_spec[0].shape
         if shape.rank == 1 and all(spec.shape.rank is not None for spec in dataset.element_spec):
-            count = max(1, min(4096, batch_rows(shape[0], 8))) if shape[0] else BATCH_ELEMENTS
+            count = (
+                min(4096, batch_rows(options.tuning, shape[0], 8)) if shape[0] else BATCH_ELEMENTS
+            )
             dataset = dataset.ragged_batch(count)
         for vectors, *ids in dataset:
             values, lengths = _rows(self.name, vectors)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from graphbuild import _io
+from graphbuild.native import _io
 from graphbuild.sources.ids import Kind, from_python
 
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterable
 from enum import IntEnum
 
-from graphbuild._io import MAX_DIMENSION, MAX_ID_BYTES, MAX_NESTING, MAX_RECORD_BYTES
+from graphbuild.native._io import MAX_DIMENSION, MAX_ID_BYTES, MAX_NESTING, MAX_RECORD_BYTES
 from graphbuild.sources.options import ReadOptions
 
 

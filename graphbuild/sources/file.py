@@ -2,19 +2,26 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import BinaryIO
 
-from graphbuild import _io, storage
+from graphbuild import storage
 from graphbuild.errors import GraphBuildError, InputError, is_disk_full, raise_if_exhausted
-from graphbuild.sources import npy, tfrecord
-from graphbuild.sources.batch import BATCH_BYTES, Batches, Span
+from graphbuild.native import _io
+from graphbuild.sources.batch import Batches, Span
 from graphbuild.sources.inflate import HEAD_BYTES
 from graphbuild.sources.options import ReadOptions
 from graphbuild.storage.block_cache import open_cached
 
-SPAN_BYTES = 32 << 20
+# The bytes that a format's files start with, and its module in this package. A module defines
+# `spans` and `read`, and `opening_bytes` if opening a file can take much memory.
+FORMATS = {
+    b"PAR1": "parquet",
+    b"\x93NUMPY": "npy",
+    b"": "tfrecord",  # It has no magic number, so it comes last.
+}
 SPANS_WANTED = 64  # Of one local file, if they are not too small.
 
 
@@ -39,18 +46,17 @@ class File:
     def opening_bytes(self) -> int:
         """The memory that `spans` needs."""
         with suppress(OSError), self.open(keep=True) as stream:
-            module = _format(stream)
-            return 0 if module in (tfrecord, npy) else module.opening_bytes(stream)
+            if measure := getattr(_format(stream), "opening_bytes", None):
+                return measure(stream)
         return 0
 
     def spans(self, options: ReadOptions) -> list[Span]:
         if not self.size:
             return [Span(0, 0)]
-        step = SPAN_BYTES if self.remote else max(BATCH_BYTES, self.size // SPANS_WANTED)
+        most, least = options.tuning.span_bytes, options.tuning.batch_bytes
+        step = most if self.remote else min(most, max(least, self.size // SPANS_WANTED))
         with suppress(OSError, InputError), self.open(keep=True) as stream:
-            module = _format(stream)
-            if module is not tfrecord:
-                return module.spans(self.name, stream, min(step, SPAN_BYTES), options)
+            return _format(stream).spans(self.name, stream, step, options)
         return [Span(self.size)]
 
     def read(self, span: Span, options: ReadOptions, keep: bool = False) -> Batches:
@@ -76,10 +82,7 @@ def unreadable(name: str, error: OSError) -> GraphBuildError:
 
 def _format(stream: BinaryIO) -> ModuleType:
     head = stream.read(HEAD_BYTES)
-    if _io.is_header(head):
-        return tfrecord
-    if head.startswith(b"PAR1"):
-        from graphbuild.sources import parquet  # Only this format needs Arrow.
-
-        return parquet
-    return npy if head.startswith(b"\x93NUMPY") else tfrecord
+    # A TFRecord starts with a length, which may equal a magic number; its checksum tells.
+    head = b"" if _io.is_header(head) else head
+    name = next(name for magic, name in FORMATS.items() if head.startswith(magic))
+    return import_module(f"{__package__}.{name}")

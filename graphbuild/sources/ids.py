@@ -1,4 +1,4 @@
-"""IDs as bytes end to end, which `graphbuild._io` reads in place. An integer is its eight bytes."""
+"""IDs as bytes end to end, which native code reads in place. An integer is its eight bytes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -7,9 +7,9 @@ import zlib
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-from graphbuild import _io
+from graphbuild.native import _io
+from graphbuild.tuning import Tuning
 
-CHUNK_BYTES = 1 << 19
 HEAD_BYTES = 12
 
 
@@ -25,27 +25,27 @@ def is_compressed(head: bytes) -> bool:
     return is_zlib or head.startswith(b"\x1f\x8b")
 
 
-def chunks(stream: BinaryIO) -> Iterator[bytes]:
+def chunks(stream: BinaryIO, size: int = Tuning.chunk_bytes) -> Iterator[bytes]:
     """Raises DamagedStream after the last bytes that could be read."""
-    data = stream.read(CHUNK_BYTES)
+    data = stream.read(size)
     if is_compressed(data[:HEAD_BYTES]):
-        yield from _inflate(data, stream)
+        yield from _inflate(data, stream, size)
         return
     while data:
         yield data
-        data = stream.read(CHUNK_BYTES)
+        data = stream.read(size)
 
 
-def _inflate(data: bytes, stream: BinaryIO) -> Iterator[bytes]:
+def _inflate(data: bytes, stream: BinaryIO, size: int) -> Iterator[bytes]:
     member = None
-    while data or (data := stream.read(CHUNK_BYTES // 4)) or member:
+    while data or (data := stream.read(size // 4 or 1)) or member:
         if member is None:
             if not (data := data.lstrip(b"\0")):  # Padding may follow a member.
                 continue
             member = zlib.decompressobj(32 + zlib.MAX_WBITS)
         before = member.copy()
         try:
-            chunk = member.decompress(data, CHUNK_BYTES)
+            chunk = member.decompress(data, size)
         except zlib.error as error:
             yield _salvage(before, data)
             raise DamagedStream(f"corrupt ({str(error).rpartition(': ')[2]})") from None

@@ -11,7 +11,6 @@ from numpy.lib import format as npy_format
 
 from graphbuild.errors import InputError
 from graphbuild.sources.batch import (
-    PLAIN_BYTES,
     Batch,
     Batches,
     Plain,
@@ -40,7 +39,7 @@ def spans(name: str, stream: BinaryIO, span_bytes: int, options: ReadOptions) ->
     row_bytes = header.dim * header.dtype.itemsize
     plain = isinstance(stream, io.FileIO) and header.dtype == np.float32 and not header.by_column
     kind = Plain.ROWS if plain and header.whole_rows == header.rows > 0 else Plain.NO
-    step = (PLAIN_BYTES if kind else span_bytes) // max(1, row_bytes)
+    step = max(1, (options.tuning.plain_bytes if kind else span_bytes) // max(1, row_bytes))
     found = []
     for start in range(0, max(1, header.whole_rows), step):
         rows, at = min(step, header.whole_rows - start), header.offset + start * row_bytes
@@ -51,7 +50,7 @@ def spans(name: str, stream: BinaryIO, span_bytes: int, options: ReadOptions) ->
 def read(name: str, stream: BinaryIO, span: Span, options: ReadOptions) -> Batches:
     header = _header(name, stream)
     stop = header.whole_rows if span.stop is None else span.stop
-    step = batch_rows(header.dim, header.dtype.itemsize)
+    step = batch_rows(options.tuning, header.dim, header.dtype.itemsize)
     block_rows = step
     if header.by_column:
         block_rows = max(step, COLUMN_BLOCK_BYTES // (header.dim * header.dtype.itemsize))
@@ -96,7 +95,7 @@ def _header(name: str, stream: BinaryIO) -> Header:
 
 @lru_cache(8)
 def _parse(major: int, header: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
-    """Kept, because every span needs it and NumPy parses it as Python source."""
+    """Cached, because every span needs the header and NumPy parses it as Python source."""
     parse = npy_format.read_array_header_1_0 if major == 1 else npy_format.read_array_header_2_0
     return parse(io.BytesIO(header))
 

@@ -7,10 +7,10 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from graphbuild._io import MAX_DIMENSION
 from graphbuild.errors import InputError, raise_if_exhausted
+from graphbuild.native._io import MAX_DIMENSION
 from graphbuild.sources import columns
-from graphbuild.sources.batch import BATCH_BYTES, Batch, Batches, Span, batch_rows, text_id_rows
+from graphbuild.sources.batch import Batch, Batches, Span, batch_rows, text_id_rows
 from graphbuild.sources.faults import Fault, missing, quote
 from graphbuild.sources.options import ReadOptions
 from graphbuild.sources.parquet_pages import FOOTER_GROWTH, SMALL_CHUNK, footer_bytes, page_bytes
@@ -20,12 +20,13 @@ BYTES_PER_VALUE = 16  # While Arrow decodes it: the value, its levels, and copie
 
 
 def opening_bytes(stream: BinaryIO) -> int:
+    """The memory that parsing the footer takes, if that is more than any task has."""
     need = FOOTER_GROWTH * footer_bytes(stream)
     return need if need > SMALL_CHUNK else 0
 
 
 def spans(name: str, stream: BinaryIO, span_bytes: int, options: ReadOptions) -> list[Span]:
-    """Runs of row groups."""
+    """Each span is a run of row groups."""
     opening, size = opening_bytes(stream), stream.seek(0, 2)
     try:
         metadata = _open(name, stream, options).metadata
@@ -110,7 +111,7 @@ class _Groups:
         yield from self._together(held, rows)
 
     def _fits(self, rows: int, size: int) -> bool:
-        return rows <= self._batch_rows and 0 <= size <= BATCH_BYTES
+        return rows <= self._batch_rows and 0 <= size <= self._options.tuning.batch_bytes
 
     def _together(self, groups: list[int], rows: int) -> Batches:
         try:
@@ -154,7 +155,7 @@ class _Groups:
                 f"{self._name}, row group {group}: the embeddings average {width:,} values, and "
                 f"the limit is {MAX_DIMENSION:,}. Reduce the dimension."
             )
-        rows = min(MAX_BATCH_ROWS, batch_rows(width, BYTES_PER_VALUE))
+        rows = min(MAX_BATCH_ROWS, batch_rows(options.tuning, width, BYTES_PER_VALUE))
         if ids and "BYTE_ARRAY" in ids[0].physical_type:
             # IDs that are stored without their common prefix are longer than their mean.
             seen = first.column(options.id_feature).nbytes if first else 0

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphbuild import _io
-from graphbuild.sources.batch import PLAIN_BYTES, Plain, Span
+from graphbuild.native import _io
+from graphbuild.sources.batch import Plain, Span
 from graphbuild.sources.file import File
 from graphbuild.sources.ids import Ids, Kind
 from graphbuild.sources.options import ReadOptions
-from graphbuild.sources.rules import Layout, Rows
+from graphbuild.sources.rules import Rows, Schema
 
 RECORD_COPIES = 3  # While a buffer grows to hold a record.
 
@@ -30,30 +30,30 @@ class Target(NamedTuple):
     room: int
 
 
-def stretches(file: File) -> list[Stretch]:
+def stretches(file: File, step: int) -> list[Stretch]:
     """Pieces of the file that `count` can take in any order."""
     if file.remote:
         return []
     path, size = file.path, file.size
-    if size <= PLAIN_BYTES:
+    if size <= step:
         return [(path, 0, size, size)]
-    return [(path, at, min(at + PLAIN_BYTES, size), size) for at in range(0, size, PLAIN_BYTES)]
+    return [(path, at, min(at + step, size), size) for at in range(0, size, step)]
 
 
 def count(some: list[Stretch]) -> list[Counted]:
-    """A function of Python's, because a native one does not travel to a worker."""
+    """Counts the records of each stretch. It wraps native code, which Dask could not pickle."""
     return _io.survey(some)
 
 
-def spans(file: File, counted: Iterable[Counted]) -> list[Span]:
-    """Empty if the file is of another kind."""
+def spans(file: File, counted: Iterable[Counted], step: int) -> list[Span]:
+    """A span for each counted stretch; none if the file is not an uncompressed TFRecord."""
     found: list[Span] = []
     reached = first = 0
     for start, stop, records in counted:
         # Bytes inside a record may pass for a header. Only a walk from the file's start is sure.
         if records and start == reached:
             span = Span(stop - start, records, start, stop, first, Plain.EXAMPLES, start)
-            if span.size > 2 * PLAIN_BYTES:  # Its last record is very large, and is held whole.
+            if span.size > 2 * step:  # Its last record is very large, and is held whole.
                 span = span._replace(memory=RECORD_COPIES * span.size)
             found.append(span)
             reached, first = stop, first + records
@@ -63,7 +63,7 @@ def spans(file: File, counted: Iterable[Counted]) -> list[Span]:
 
 
 def copy(
-    files: Sequence[File], spans: Sequence[Span], layout: Layout, options: ReadOptions, to: Target
+    files: Sequence[File], spans: Sequence[Span], schema: Schema, options: ReadOptions, to: Target
 ) -> tuple[Rows, list[int]]:
     """Stages the first few of the spans, perhaps none, and says how many rows each had.
 
@@ -72,13 +72,13 @@ def copy(
     ranges = [(f.path, span.at, span.at + span.size) for f, span in zip(files, spans, strict=True)]
     examples = None
     if spans[0].plain == Plain.EXAMPLES:
-        examples = options.id_feature, options.embedding_feature, layout.integer_ids
-    elif not layout.integer_ids or spans[0].size != 4 * layout.dim * (spans[0].records or 0):
+        examples = options.id_feature, options.embedding_feature, schema.integer_ids
+    elif not schema.integer_ids or spans[0].size != 4 * schema.dim * (spans[0].records or 0):
         ranges = []
-    counts, hashes, offsets, data = _io.copy(ranges, examples, to.file, layout.dim, *to[1:])
+    counts, hashes, offsets, data = _io.copy(ranges, examples, to.file, schema.dim, *to[1:])
     lengths = np.array(counts, np.int64)
     shifts = np.array([span.first for span in spans[: len(counts)]], np.int64)
     records = np.arange(len(hashes)) + (shifts - lengths.cumsum() + lengths).repeat(lengths)
-    kind = Kind.INTEGER if layout.integer_ids else Kind.TEXT
+    kind = Kind.INTEGER if schema.integer_ids else Kind.TEXT
     ids = Ids(kind, offsets, data) if examples else Ids.of_integers(records)
     return Rows(records, ids, hashes), counts

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphbuild import _io
 from graphbuild.errors import InputError
+from graphbuild.native import _io
 from graphbuild.sources.batch import Batch, Source
 from graphbuild.sources.faults import LOSSES, Fault, describe, tolerated
 from graphbuild.sources.ids import Ids, Kind
@@ -20,7 +20,7 @@ _KINDS = {True: "an integer", False: "a string"}
 
 
 @dataclass(frozen=True)
-class Layout:
+class Schema:
     """What the records of one side share, and the record that each was taken from."""
 
     dim: int = 0
@@ -54,7 +54,7 @@ class Skipped:
             self.losses.setdefault(name, loss)
 
 
-def find_layout(sources: Sequence[Source], options: ReadOptions) -> Layout:
+def find_schema(sources: Sequence[Source], options: ReadOptions) -> Schema:
     """That of the first record.
 
     Under `skip` it is the commonest among the first few, or one odd record at the start would
@@ -62,7 +62,7 @@ def find_layout(sources: Sequence[Source], options: ReadOptions) -> Layout:
     """
     wanted = VOTERS if options.on_bad_record == "skip" else 1
     votes: list[tuple[int, bool]] = []
-    layouts: dict[tuple[int, bool], Layout] = {}
+    schemas: dict[tuple[int, bool], Schema] = {}
     for source in sources:
         with closing(source.peek(options)) as batches:
             for batch in batches:
@@ -72,36 +72,36 @@ def find_layout(sources: Sequence[Source], options: ReadOptions) -> Layout:
                 for index in voters:
                     vote = dim, integer_ids = int(batch.lengths[index]), _has_integers(batch)
                     origin, wide = _place(source.name, batch, index), batch.values.itemsize == 8
-                    layouts.setdefault(vote, Layout(dim, origin, integer_ids, origin, wide))
+                    schemas.setdefault(vote, Schema(dim, origin, integer_ids, origin, wide))
                     votes.append(vote)
                 if len(votes) == wanted:
                     break
         if len(votes) == wanted:
             break
-    return layouts[Counter(votes).most_common(1)[0][0]] if votes else Layout()
+    return schemas[Counter(votes).most_common(1)[0][0]] if votes else Schema()
 
 
 def screen(
-    name: str, batch: Batch, layout: Layout, options: ReadOptions, skipped: Skipped
+    name: str, batch: Batch, schema: Schema, options: ReadOptions, skipped: Skipped
 ) -> tuple[Rows, np.ndarray]:
     """With their vectors. Raises InputError for the first bad record that may not be dropped."""
     records = np.arange(batch.first, batch.first + len(batch), dtype=np.int64)
     ids = Ids.of_integers(records) if batch.ids is None else batch.ids
     _mark_unusable(batch)
-    if _has_integers(batch) != layout.integer_ids:
-        this, that = _KINDS[not layout.integer_ids], _KINDS[layout.integer_ids]
-        detail = f"{this}, but that of {layout.id_origin} is {that}"
+    if _has_integers(batch) != schema.integer_ids:
+        this, that = _KINDS[not schema.integer_ids], _KINDS[schema.integer_ids]
+        detail = f"{this}, but that of {schema.id_origin} is {that}"
         batch.mark(batch.faults == 0, Fault.OTHER_ID_KIND, detail)
 
-    sized = batch.lengths == layout.dim
+    sized = batch.lengths == schema.dim
     count = np.count_nonzero(sized)
     values = batch.values
     if count < len(batch):
         values = values[np.repeat(sized, batch.lengths)]
         if len(odd := batch.lengths[~sized & (batch.faults == 0)]):
-            detail = f"{odd[0]} values, but that of {layout.dim_origin} has {layout.dim}"
+            detail = f"{odd[0]} values, but that of {schema.dim_origin} has {schema.dim}"
             batch.mark(~sized, Fault.OTHER_DIMENSION, detail)
-    values = values.reshape(count, layout.dim)
+    values = values.reshape(count, schema.dim)
     hashes = _io.hash_rows(values)
     if np.count_nonzero(not_finite := hashes == _io.NOT_FINITE_ROW):
         where = sized.copy()
@@ -121,7 +121,7 @@ def _has_integers(batch: Batch) -> bool:
 
 
 def _mark_unusable(batch: Batch) -> None:
-    """The faults that need no layout to be seen."""
+    """The faults that need no schema to be seen."""
     if np.count_nonzero(batch.lengths) < len(batch):
         batch.mark(batch.lengths == 0, Fault.EMPTY)
     if len(batch.values) > _io.MAX_DIMENSION and batch.lengths.max() > _io.MAX_DIMENSION:

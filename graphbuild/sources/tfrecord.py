@@ -1,16 +1,16 @@
 """TFRecord files of tf.train.Example, decoded by csrc/io."""
 
-import codecs
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from graphbuild import _io
 from graphbuild.errors import InputError
+from graphbuild.native import _io
 from graphbuild.sources import inflate
 from graphbuild.sources.batch import Batch, Batches, Span
 from graphbuild.sources.faults import Fault
 from graphbuild.sources.ids import Ids, Kind
 from graphbuild.sources.options import ReadOptions
+from graphbuild.sources.text import is_text
 
 _LOOKALIKES = {
     b"PK\x03\x04": "a zip or .npz archive. Unpack it",
@@ -27,11 +27,16 @@ _LOOKALIKES = {
 }
 
 
+def spans(name: str, stream: BinaryIO, span_bytes: int, options: ReadOptions) -> list[Span]:
+    """One span: only an uncompressed local file can be cut, which `sources.plain` does."""
+    return [Span(stream.seek(0, 2))]
+
+
 def read(name: str, stream: BinaryIO, span: Span, options: ReadOptions) -> Batches:
     decoder = new_decoder(options)
     first, head, held = span.first, b"", None
     try:
-        for chunk, progress in _chunks(stream, span):
+        for chunk, progress in _chunks(stream, span, options.tuning.chunk_bytes):
             head = head or chunk[:64]
             for decoded in decoder.feed(chunk) if chunk else decoder.finish():
                 batch = as_batch(first, decoded)
@@ -64,15 +69,15 @@ def as_batch(first: int, decoded: "_io.Decoded") -> Batch:
     return Batch(first, ids, values, lengths, faults, details)
 
 
-def _chunks(stream: BinaryIO, span: Span) -> Iterator[tuple[bytes, float]]:
-    """Each with the share read so far. An empty one comes last."""
+def _chunks(stream: BinaryIO, span: Span, size: int) -> Iterator[tuple[bytes, float]]:
+    """Yields the span's bytes, each chunk with the share read so far. An empty one comes last."""
     stream.seek(span.start)
     if span.stop is None:
-        for chunk in filter(None, inflate.chunks(stream)):
+        for chunk in filter(None, inflate.chunks(stream, size)):
             yield chunk, min(1.0, stream.tell() / max(1, span.size))
     else:
         rest = span.stop - span.start
-        while rest and (chunk := stream.read(min(rest, inflate.CHUNK_BYTES))):
+        while rest and (chunk := stream.read(min(rest, size))):
             rest -= len(chunk)
             yield chunk, 1 - rest / span.size
         if rest:
@@ -81,7 +86,7 @@ def _chunks(stream: BinaryIO, span: Span) -> Iterator[tuple[bytes, float]]:
 
 
 def _is_foreign(batch: Batch, head: bytes) -> bool:
-    """A file cut inside its first header still starts with a small length."""
+    """Whether the file is no TFRecord. One cut in its first header starts with a small length."""
     if batch.faults[0] == Fault.CUT_SHORT and len(head) < inflate.HEAD_BYTES:
         return len(head) < 8 or any(head[4:8])
     return bool(batch.faults[0] == Fault.BAD_HEADER)
@@ -91,7 +96,6 @@ def _guess(head: bytes) -> str:
     for magic, advice in _LOOKALIKES.items():
         if head.startswith(magic):
             return f"; it looks like {advice}"
-    utf16 = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    if utf16 or not head.translate(None, b"\t\n\r" + bytes(range(32, 256))):
+    if is_text(head):
         return "; it looks like text. Convert it, or leave it out with a narrower glob"
     return ", or its start is corrupt. Leave it out with a narrower glob, or copy it again"

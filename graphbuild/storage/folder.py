@@ -1,4 +1,4 @@
-"""What a graph needs from the folder that holds it, and such a folder on a file system."""
+"""The operations that an output needs from its folder, and such a folder on a file system."""
 
 import errno
 import os
@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
-from graphbuild.execute.pulse import pulse
+from graphbuild.execute.cancel import heartbeat
 
 Write = Callable[[bytes | memoryview], None]
+WORK = "_work"  # Holds unfinished work. Spark, Arrow and our own listing all skip such a name.
 
 _ABSENT = (FileNotFoundError, NotADirectoryError)
 _UNSUPPORTED = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EPERM, errno.EACCES, errno.EBADF}
@@ -28,7 +29,7 @@ class Folder(Protocol):
         """The files and folders directly in a folder, sorted; none if it is absent."""
 
     def sizes(self, name: str) -> dict[str, int]:
-        """The files directly in a folder."""
+        """The size of each file that lies directly in a folder."""
 
     def is_file(self, name: str = "") -> bool: ...
 
@@ -41,7 +42,7 @@ class Folder(Protocol):
     def write(self, name: str, data: bytes) -> None: ...
 
     def create(self, name: str, scratch: Path) -> AbstractContextManager[Write]:
-        """A large file in pieces, which may pass through `scratch`. A failure leaves no file."""
+        """Writes a large file in pieces, perhaps by way of `scratch`. A failure leaves no file."""
 
     def sync(self, name: str = "") -> None:
         """Makes a file, or a folder's list of names, outlast a power cut."""
@@ -51,7 +52,7 @@ class Folder(Protocol):
     def copy_all(self, pairs: Sequence[tuple[str, str]]) -> None: ...
 
     def remove(self, name: str) -> None:
-        """A file, or a folder with all that is in it, if it is there."""
+        """Deletes a file, or a folder with all that is in it. It need not exist."""
 
     def free_bytes(self) -> int | None: ...
 
@@ -156,11 +157,11 @@ def version(status: os.stat_result) -> tuple[int, ...]:
 
 def checksum(file: BinaryIO, copy: Callable[[memoryview], object] | None = None) -> tuple[int, int]:
     """The size and the CRC-32C of the rest of a file. `copy` gets the same bytes."""
-    from graphbuild._io import crc32c
+    from graphbuild.native._io import crc32c
 
     size, value, buffer = 0, 0, memoryview(bytearray(1 << 19))
     while count := file.readinto(buffer):  # type: ignore[attr-defined]
-        pulse()
+        heartbeat()
         size, value = size + count, crc32c(buffer[:count], value)
         if copy:
             copy(buffer[:count])
@@ -168,7 +169,7 @@ def checksum(file: BinaryIO, copy: Callable[[memoryview], object] | None = None)
 
 
 def remove_tree(path: Path) -> None:
-    """Follows no link, and outlasts a stray task that is still adding or removing files."""
+    """Deletes without following links, and tries again if a stray task is still adding files."""
     for tries_left in reversed(range(5)):
         try:
             if path.is_dir() and not path.is_symlink():

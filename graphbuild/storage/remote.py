@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, NamedTuple, TypeVar
 from urllib.parse import unquote
 
 from graphbuild.errors import GraphBuildError, InputError, raise_if_exhausted
-from graphbuild.execute.pulse import pulse
+from graphbuild.execute.cancel import heartbeat
 from graphbuild.execute.threads import Threads
 from graphbuild.progress import log
 from graphbuild.storage.urls import Url, redact, scrub
@@ -103,7 +103,7 @@ class Store:
                 raise InputError(f"{shown}: access was denied ({text}). Check the credentials.")
             if kind == "lasting":
                 raise GraphBuildError(f"{shown}: {text}")
-            pulse()
+            heartbeat()
             if give_up is None:
                 patience = PATIENCE if self._host in _answered else FIRST_PATIENCE
                 give_up = time.monotonic() + patience
@@ -115,7 +115,7 @@ class Store:
                 )
             for _ in range(round(pause / 0.25)):
                 time.sleep(0.25)
-                pulse()
+                heartbeat()
             pause = min(2 * pause, 4.0)
 
     def _cause(self, error: BaseException) -> BaseException:

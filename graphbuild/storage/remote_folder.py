@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from graphbuild.execute.pulse import pulse
+from graphbuild.execute.cancel import heartbeat
 from graphbuild.lazy import lazy
 from graphbuild.storage.folder import Write
 from graphbuild.storage.remote import AT_ONCE, Store, T
@@ -98,7 +98,7 @@ class RemoteFolder:
                 file = fs.open(path, "wb", block_size=_UPLOAD_BYTES)
                 try:
                     while block := spool.read(_UPLOAD_BYTES):
-                        pulse()
+                        heartbeat()
                         file.write(block)
                     file.close()
                 except BaseException:

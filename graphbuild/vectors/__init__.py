@@ -1,1 +1,1 @@
-"""The staged matrix on disk, its IDs, and the codes that the filter works on."""
+"""The staged matrix, and the scratch files that hold other tables with a row for each node."""

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from graphbuild import _io
+from graphbuild.native import _io
 
 
 class SharedFile:

@@ -41,6 +41,10 @@ class Table:
     def nbytes(self) -> int:
         return self.count * self.row_bytes
 
+    @property
+    def mapped_bytes(self) -> int:
+        return self.nbytes if self.resident else 0
+
     def held(self, resident: bool = True) -> "Table":
         return replace(self, resident=resident and self.nbytes > 0)
 
@@ -69,7 +73,7 @@ class Table:
         return rows
 
     def take(self, indices: np.ndarray) -> np.ndarray:
-        """Any rows. Ascending indices are read in sequence, with neighbours in one call."""
+        """Reads any rows. Ascending indices are read in sequence, with neighbours in one call."""
         rows = np.empty((len(indices), self.width), self.dtype)
         self.native.take(np.ascontiguousarray(indices, np.int64), rows.view(np.uint8))
         return rows
@@ -79,13 +83,13 @@ class Table:
         return ((start, min(start + step, self.count)) for start in range(0, self.count, step))
 
     def _writing(self) -> BinaryIO:
-        """Write-only: NFS would read whole pages and write them back, over other workers' rows."""
+        """Opens write-only, or NFS would write whole pages back over other workers' rows."""
         return open(os.open(self.path, os.O_WRONLY), "wb")
 
     @lazy
     def native(self) -> Any:
-        """The same rows for the kernels in `graphbuild._cpu`. It keeps their file and mapping."""
-        from graphbuild import _cpu
+        """The same rows for the CPU's kernels. The object keeps their file and mapping alive."""
+        from graphbuild.native import _cpu
 
         pages = self._mapped.view(np.uint8) if self.resident else None
         return _cpu.Table(pages, self._descriptor, self.count, self.width, self.dtype.itemsize)

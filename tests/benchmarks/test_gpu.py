@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks import gpu, gpu_joins
-from graphbuild import backends
-from graphbuild.blocking.centroids import cell_count
+from graphbuild.backends.kmeans import cell_count
 from tests.backends.cuda.cases import clustered, units
 from tests.backends.cuda.emulator import emulated_backend
 
@@ -25,7 +24,6 @@ def vectors(tmp_path):
 @pytest.mark.parametrize("name", ["ours", "ours-out-of-core"])
 def test_our_join_is_timed_over_every_edge(vectors, monkeypatch, name):
     backend = emulated_backend()
-    monkeypatch.setattr(backends, "_opened", {})
     monkeypatch.setattr(gpu_joins.cuda, "open_cuda", lambda index: backend)
     result = gpu_joins.SEARCHES[name](vectors, THRESHOLD, 2)
     assert result["edges"] == edges_above(THRESHOLD) > 0 and result["seconds"] > 0

@@ -24,9 +24,10 @@ def cli(capsys, monkeypatch, tmp_path):
 
     def run(line):
         try:
-            status = main(line.split() if isinstance(line, str) else line)
+            status = main(line.split() if isinstance(line, str) else line, tuning=run.tuning)
         except SystemExit as stop:
             status = stop.code
         return Ran(status, *capsys.readouterr())
 
+    run.tuning = None
     return run

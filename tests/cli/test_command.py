@@ -128,7 +128,7 @@ def test_help_and_bad_usage_load_no_heavy_package():
 
 
 def fail_with(monkeypatch, fault):
-    monkeypatch.setattr("graphbuild.graph.reader.open_graph", lambda path: fault())
+    monkeypatch.setattr("graphbuild.pipeline.graph.open_graph", lambda path: fault())
 
 
 @pytest.mark.parametrize(

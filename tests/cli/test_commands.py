@@ -90,7 +90,7 @@ def test_verify_passes_a_whole_graph_and_fails_a_flipped_byte(cli):
 def test_verify_fails_a_complete_graph_that_the_audit_finds_wanting(cli, monkeypatch):
     cli(BUILD)
     audit = {"recall": 0.9, "recall_low": 0.85, "recall_high": 0.95}
-    monkeypatch.setattr("graphbuild.recheck.audit_stored", lambda *arguments: audit)
+    monkeypatch.setattr("graphbuild.pipeline.recheck.audit_stored", lambda *arguments: audit)
     ran = cli("verify graph --inputs in.tfrecord")
     assert ran.status == 1 and "Edges are missing" in ran.err
 
@@ -150,7 +150,7 @@ def test_doctor_finds_the_faiss_clash(cli, monkeypatch, tmp_path):
 def test_doctor_still_answers_when_a_compiled_module_is_missing(cli, monkeypatch):
     monkeypatch.setattr(doctor, "COMPILED", ("_absent",))
     ran = cli("doctor")
-    assert ran.status == 1 and "graphbuild._absent does not load" in ran.out
+    assert ran.status == 1 and "graphbuild.native._absent does not load" in ran.out
 
 
 def test_doctor_knows_the_remedy_for_a_new_pyarrow_beside_an_old_numpy(cli, monkeypatch):

@@ -4,14 +4,14 @@ import json
 import os
 import shutil
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from graphbuild import GraphBuildError, open_graph
 from graphbuild.export import formats, packing
-from graphbuild.graph import publish
-from graphbuild.search.runner import Runner
+from graphbuild.methods.runner import Runner
 from graphbuild.sources.example_writer import write_examples
 from tests.execute.builds import SMALL_TASKS, THRESHOLD, clustered
 from tests.graph.stored import expected, found, random_tasks, store
@@ -40,9 +40,8 @@ def cut(path):
 
 
 @pytest.fixture
-def rows(cli, monkeypatch):
-    for name, value in SMALL_TASKS.items():
-        monkeypatch.setattr(name, value)
+def rows(cli):
+    cli.tuning = SMALL_TASKS
     write_examples("rows.tfrecord", [f"n{row}" for row in range(600)], clustered(600))
 
 
@@ -119,7 +118,7 @@ def test_a_part_that_is_harmed_after_its_task_stops_the_build_and_is_redone(
     cli, rows, monkeypatch, output, large, damage
 ):
     if large:
-        monkeypatch.setattr(publish, "READ_BACK_BYTES", 0)
+        cli.tuning = replace(SMALL_TASKS, read_back_bytes=0)
     edges = cli(f"{BUILD} {output.replace('out', 'good')}").json["edges"]
 
     def harm(*_):
@@ -159,7 +158,7 @@ def test_a_record_that_is_altered_is_not_believed(tmp_path):
 
 @pytest.mark.parametrize("damage", [os.unlink, flip])
 @pytest.mark.parametrize(
-    "renamed", ["part-00000.parquet", "edges", "nodes.parquet", "manifest.json"]
+    "renamed", ["part-00000.parquet", "ready", "edges", "nodes.parquet", "manifest.json"]
 )
 def test_a_part_that_is_harmed_between_a_stop_and_the_next_run_is_redone(
     tmp_path, monkeypatch, renamed, damage
@@ -169,9 +168,9 @@ def test_a_part_that_is_harmed_between_a_stop_and_the_next_run_is_redone(
     def stopping(source, target):
         rename(source, target)
         if Path(target).name == renamed:
-            raise KeyboardInterrupt
+            raise OSError("the machine went down")
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="went down"):
         patch.setattr(os, "rename", stopping)
         store(tmp_path, tasks)
     damage(next(tmp_path.rglob("part-00000.parquet")))
@@ -186,7 +185,7 @@ def test_a_part_that_is_harmed_between_a_stop_and_the_next_run_is_redone(
     [
         ("export good --format csr -o out", formats, "_write_arrays", "indptr.npy"),
         ("export good --format pyg -o out.pt", formats, "_write_arrays", "edge_weight.npy"),
-        ("export good --format tsv -o out", formats, "_write_tsv", "draft"),
+        ("export good --format tsv -o out", formats, "_write_tsv", "draft/out"),
         (
             "pack-nbrs rows.tfrecord --graph good --shards 2 -o out",
             packing._Packer,

@@ -1,15 +1,12 @@
 """One suite, for every back end and instruction set."""
 
-import numpy as np
+from functools import partial
+
 import pytest
 
-from graphbuild import backends
 from graphbuild.backends.cpu import CpuBackend, instruction_sets
 from graphbuild.backends.cuda import gpu_count, open_cuda
-from graphbuild.blocking import tasks
-from graphbuild.budget import Budget
-from graphbuild.neighbors import lists
-from graphbuild.planning import survey
+from graphbuild.tuning import Tuning
 from tests.backends.cuda.emulator import emulated_backend
 from tests.contract.foreign import TOOLS, ForeignBackend
 
@@ -32,28 +29,30 @@ def any_backend(request, tmp_path_factory):
 
 
 @pytest.fixture
-def seeds(any_backend, monkeypatch):
-    """Makes builds use each back end. Gives seeds: fewer of them where it is only emulated."""
-    monkeypatch.setitem(backends._opened, "auto", any_backend)
+def build_rows(build_rows, any_backend):
+    return partial(build_rows, backend=any_backend)
+
+
+@pytest.fixture
+def seeds(any_backend):
+    """Gives seeds: fewer of them where the back end is only emulated."""
     native = any_backend.name in NATIVE
     return lambda count: range(count if native else max(2, count // 3))
 
 
 @pytest.fixture
-def vary(monkeypatch):
+def vary():
     """Picks tile, cell and task sizes and what is in memory, so small inputs take every path."""
-    hold = Budget.hold
 
     def pick(rng):
-        cells, spilled = int(rng.choice([1, 3, 9])), rng.random() < 0.4
-        monkeypatch.setattr(tasks, "GROUP_ROWS", int(rng.choice([33, 100, 2048])))
-        monkeypatch.setattr(tasks, "SMALLEST_TASK", rng.choice([2e6, 2e8]))
-        monkeypatch.setattr(tasks, "TASKS", 6)
-        monkeypatch.setattr(lists, "ENTRIES", int(rng.choice([1500, 1 << 18])))
-        monkeypatch.setattr(survey, "cell_count", lambda rows: int(np.clip(rows, 1, cells)))
-        monkeypatch.setattr(
-            Budget, "hold", (lambda _, table, leaving=0: table) if spilled else hold
+        tuning = Tuning(
+            cells=int(rng.choice([1, 3, 9])),
+            map_tables=rng.random() >= 0.4,
+            group_rows=int(rng.choice([33, 100, 2048])),
+            smallest_task=rng.choice([2e6, 2e8]),
+            tasks=6,
+            list_entries=int(rng.choice([1500, 1 << 18])),
         )
-        return {"threads": int(rng.choice([1, 2, 5]))}
+        return {"threads": int(rng.choice([1, 2, 5])), "tuning": tuning}
 
     return pick

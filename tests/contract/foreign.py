@@ -12,7 +12,7 @@ import pytest
 
 from graphbuild.backends.cpu import CpuBackend
 from graphbuild.backends.protocol import CellRule, KeyRule
-from graphbuild.edges import Edges
+from graphbuild.graph.edges import Edges
 
 HERE = Path(__file__).parent
 SOURCE = HERE.parents[1] / "csrc" / "cpu"
@@ -60,7 +60,7 @@ class ForeignBackend(CpuBackend):
             pytest.skip("this compiler has no sanitizers")
         self.name, self._command = name, [*runner, folder / "driver"]
 
-    def join(self, space, tiles, seconds):
+    def _join(self, space, tiles, seconds):
         rule = tiles.rule
         centroids, *bounds = vars(
             rule if type(rule) is CellRule else CellRule(None, -1, 0)

@@ -11,9 +11,10 @@ import threading
 import numpy as np
 
 from graphbuild.progress import Progress
+from graphbuild.tuning import Tuning
 
 THRESHOLD = 0.9
-SMALL_TASKS = {"graphbuild.blocking.tasks.SMALLEST_TASK": 1, "graphbuild.blocking.tasks.TASKS": 16}
+SMALL_TASKS = Tuning(smallest_task=1, tasks=16)
 
 
 def clustered(rows=3000):
@@ -59,7 +60,6 @@ class Held(subprocess.Popen):
 
 
 def main():
-    from contextlib import ExitStack
     from unittest import mock
 
     from graphbuild import cli
@@ -74,10 +74,8 @@ def main():
                 with sys.stdin:
                     sys.stdin.read()
 
-    with ExitStack() as stack:
-        for name, value in {**SMALL_TASKS, "graphbuild.progress.Progress.advance": holding}.items():
-            stack.enter_context(mock.patch(name, value))
-        return cli.main()
+    with mock.patch.object(Progress, "advance", holding):
+        return cli.main(tuning=SMALL_TASKS)
 
 
 if __name__ == "__main__":

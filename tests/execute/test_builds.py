@@ -5,7 +5,8 @@ import os
 import numpy as np
 import pytest
 
-from graphbuild import GraphBuilderConfig, InputError, build_graph_from_config, open_graph
+from graphbuild import InputError, build_graph_from_config, open_graph
+from graphbuild.config import Settings
 from tests.execute.builds import SMALL_TASKS, THRESHOLD, Held, clustered, pairs, true_pairs
 
 METHODS = {
@@ -24,9 +25,7 @@ WHOLE = ["edges", "manifest.json", "nodes.parquet"]
 
 
 @pytest.fixture
-def inputs(tmp_path, monkeypatch):
-    for name, value in SMALL_TASKS.items():
-        monkeypatch.setattr(name, value)
+def inputs(tmp_path):
     (tmp_path / "in").mkdir()
     for number, rows in enumerate(np.array_split(clustered(), 3)):
         np.save(tmp_path / f"in/{number}.npy", rows)
@@ -34,7 +33,9 @@ def inputs(tmp_path, monkeypatch):
 
 
 def build(inputs, name, **settings):
-    config = GraphBuilderConfig(similarity_threshold=THRESHOLD, **{"device": "cpu", **settings})
+    config = Settings(
+        similarity_threshold=THRESHOLD, tuning=SMALL_TASKS, **{"device": "cpu", **settings}
+    )
     return build_graph_from_config(inputs, inputs.parent / name, config)
 
 

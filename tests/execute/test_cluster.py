@@ -8,21 +8,24 @@ import sys
 import time
 from contextlib import closing
 from functools import partial
+from importlib import import_module
 
 import pytest
 
 import graphbuild
 from graphbuild import GraphBuildError, InputError
+from graphbuild.config import Settings
 from graphbuild.execute import gpus, open_executor
 from graphbuild.graph.writer import GraphWriter
 from graphbuild.progress import Progress
 from tests.execute.cluster import Cluster, wait_until
 
 pytest.importorskip("distributed")
+open_cluster = import_module("graphbuild.execute.cluster").open_cluster
 
 
-def joined(cluster, probe=None, witness=None, workers=None):
-    return open_executor(cluster.address, workers, 1, "cpu", probe, witness)
+def joined(cluster, probe=None, check=None, workers=None):
+    return open_executor(cluster.address, workers, 1, "cpu", probe, check)
 
 
 def record(folder, deadly, number):
@@ -35,6 +38,10 @@ def record(folder, deadly, number):
     return number
 
 
+def claim(version):
+    graphbuild.__version__ = graphbuild.version.__version__ = version
+
+
 def runs(folder):
     return [int(line) for line in (folder / "runs").read_text().split()]
 
@@ -44,7 +51,7 @@ def outdated(cluster):
     """Makes one worker report another version, when called."""
 
     def report(version):
-        cluster.client.run(lambda: setattr(graphbuild, "__version__", version), workers=[address])
+        cluster.client.run(claim, version, workers=[address])
 
     address = min(cluster.client.nthreads())
     yield lambda: report("0.0.1") or address
@@ -70,11 +77,11 @@ def test_a_worker_that_cannot_see_the_storage_is_named_before_any_work(
 ):
     # One path that is another folder in each process, like a disk that is not shared.
     monkeypatch.chdir(tmp_path)
-    with GraphWriter("/proc/self/cwd/graph") as writer:
+    with GraphWriter("/proc/self/cwd/graph", Settings()) as writer:
         with pytest.raises(GraphBuildError, match="--scratch"), joined(cluster, writer.scratch):
             pass
         refused = pytest.raises(GraphBuildError, match="does not see the output")
-        with refused, joined(cluster, witness=writer.witness()):
+        with refused, joined(cluster, check=writer.access_check()):
             pass
 
 
@@ -113,28 +120,26 @@ def test_the_least_memory_at_which_dask_pauses_a_worker_is_known(cluster):
             assert executor.memory == known
 
 
-def test_too_few_workers_are_waited_for_and_then_explained(cluster, monkeypatch):
-    monkeypatch.setattr("graphbuild.execute.dispatch.WORKER_PATIENCE", 0.1)
-    with pytest.raises(GraphBuildError, match="2 of the 3 workers"), joined(cluster, workers=3):
+def test_too_few_workers_are_waited_for_and_then_explained(cluster):
+    waiting = open_cluster(cluster.client, 3, 1, "cpu", patience=0.1)
+    with pytest.raises(GraphBuildError, match="2 of the 3 workers"), waiting:
         pass
 
 
-def test_an_address_with_no_scheduler_is_explained(monkeypatch):
-    monkeypatch.setattr("graphbuild.execute.cluster.CONNECT_SECONDS", 0.2)
+def test_an_address_with_no_scheduler_is_explained():
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
         refused = pytest.raises(GraphBuildError, match="No Dask scheduler answers")
-        with refused, open_executor(address, None, 1, "cpu"):
+        with refused, open_cluster(address, None, 1, "cpu", patience=2):
             pass
 
 
-def test_a_scheduler_that_dies_is_explained(tmp_path, monkeypatch):
-    monkeypatch.setattr("graphbuild.execute.cluster.CONNECT_SECONDS", 1)
+def test_a_scheduler_that_dies_is_explained(tmp_path):
     with closing(Cluster(tmp_path)) as cluster:
         cluster.restore(1)
         gone = pytest.raises(GraphBuildError, match=r"scheduler is gone.*same command")
-        with gone, joined(cluster) as executor:
+        with gone, open_cluster(cluster.address, None, 1, "cpu", patience=12) as executor:
             executor.map(partial(os.kill, cluster.scheduler.pid), [signal.SIGKILL])
 
 

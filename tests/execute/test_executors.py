@@ -10,7 +10,7 @@ import pytest
 
 from graphbuild import InputError
 from graphbuild.execute import Threads, open_executor
-from graphbuild.execute.pulse import pulse
+from graphbuild.execute.cancel import heartbeat
 from graphbuild.progress import Progress
 from tests.execute.cluster import wait_until
 
@@ -26,7 +26,7 @@ def spin(folder):
     """Runs until it is stopped, and is marked for as long as it runs."""
     (folder / "spinning").touch()
     try:
-        wait_until(pulse)
+        wait_until(heartbeat)
     finally:
         (folder / "spinning").unlink()
 
@@ -47,8 +47,8 @@ def test_tasks_that_look_like_dask_graphs_arrive_as_they_are(executor):
 
 def test_progress_adds_up_to_the_costs_and_the_edges(executor):
     def run(edges):
-        pulse(0.5, edges)
-        pulse(0.25, edges)
+        heartbeat(0.5, edges)
+        heartbeat(0.25, edges)
 
     progress = Progress("Joining")
     executor.map(run, [1, 20, 300], progress, [2.0, 3.0, 5.0])
@@ -104,7 +104,7 @@ def test_ctrl_c_is_noticed_under_a_handler_that_restarts_waits():
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         for _ in range(2000):
             time.sleep(0.01)
-            pulse()
+            heartbeat()
         ran_on.append(True)
 
     signal.siginterrupt(signal.SIGINT, False)  # As importing Polars does.
@@ -114,3 +114,17 @@ def test_ctrl_c_is_noticed_under_a_handler_that_restarts_waits():
     finally:
         signal.siginterrupt(signal.SIGINT, True)
     assert not ran_on
+
+
+def test_a_limited_executor_runs_fewer_tasks_at_once_in_each_process(tmp_path):
+    pytest.importorskip("distributed")
+
+    def run(number):
+        (tmp_path / f"running-{number}").touch()
+        time.sleep(0.02)
+        count = len(list(tmp_path.glob("running-*")))
+        (tmp_path / f"running-{number}").unlink()
+        return count
+
+    with open_executor("local", 1, 4, "cpu", tmp_path) as executor:
+        assert max(executor.limited(2).map(run, range(40))) == 2

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse
 
-from graphbuild.edges import Edges
+from graphbuild.graph.edges import Edges
 from tests.graph.stored import store
 
 

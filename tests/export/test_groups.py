@@ -4,6 +4,7 @@ import pytest
 from scipy.sparse.csgraph import connected_components
 
 from graphbuild import InputError
+from graphbuild.config import Settings
 from graphbuild.export.groups import write_groups
 from tests.export.graphs import random_edges, stored, symmetric
 from tests.graph.stored import edges_of
@@ -16,7 +17,7 @@ from tests.graph.stored import edges_of
 def test_groups_are_scipys_components(tmp_path, nodes, count, threads):
     edges = random_edges(count + threads, nodes, count)
     graph = stored(tmp_path / "graph", edges, nodes)
-    done = write_groups(graph.path, tmp_path / "groups.parquet", threads=threads)
+    done = write_groups(graph.path, tmp_path / "groups.parquet", Settings(threads=threads))
 
     groups, label = connected_components(symmetric(edges, nodes))
     _, lowest, sizes = np.unique(label, return_index=True, return_counts=True)
@@ -34,7 +35,7 @@ def test_groups_are_scipys_components(tmp_path, nodes, count, threads):
 )
 def test_ids_keep_their_type_and_a_chain_is_one_group(tmp_path, ids):
     graph = stored(tmp_path / "graph", edges_of((2, 3, 0.9), (1, 3, 0.9)), ids)
-    write_groups(graph, tmp_path / "groups.parquet")
+    write_groups(graph, tmp_path / "groups.parquet", Settings())
     rows = pq.read_table(tmp_path / "groups.parquet").to_pydict()
     assert (rows["id"], rows["group"]) == (ids, [0, 1, 1, 1])
 
@@ -42,7 +43,10 @@ def test_ids_keep_their_type_and_a_chain_is_one_group(tmp_path, ids):
 def test_the_budget_that_a_refusal_names_is_accepted(tmp_path):
     graph = stored(tmp_path / "graph", random_edges(0, 10, 10), 10)
     with pytest.raises(InputError, match=r"Try --memory \d+MB") as refusal:
-        write_groups(graph, tmp_path / "groups.parquet", memory=10_000_000)
+        write_groups(graph, tmp_path / "groups.parquet", Settings(memory=10_000_000))
     assert [path.name for path in tmp_path.iterdir()] == ["graph"]
     least = int(str(refusal.value).split("--memory ")[1].partition("MB")[0])
-    assert write_groups(graph, tmp_path / "groups.parquet", memory=least * 10**6)["nodes"] == 10
+    assert (
+        write_groups(graph, tmp_path / "groups.parquet", Settings(memory=least * 10**6))["nodes"]
+        == 10
+    )

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from graphbuild import GraphBuildError, InputError, limits
+from graphbuild import GraphBuildError, InputError
+from graphbuild.execute import limits
 from tests.export.graphs import assert_same_matrix, normalized, random_edges, stored, symmetric
 
 NODES = 80

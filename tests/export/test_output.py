@@ -5,10 +5,11 @@ import fsspec
 import pytest
 
 from graphbuild import GraphBuildError, InputError
+from graphbuild.config import Settings
 from graphbuild.export.formats import export_graph
 from graphbuild.export.groups import write_groups
 from graphbuild.export.npy_file import NpyFile
-from graphbuild.export.output import Output
+from graphbuild.export.output import ExportOutput
 from graphbuild.storage.folder import LocalFolder
 from tests.export.graphs import random_edges, stored
 from tests.graph.stored import listing
@@ -31,8 +32,8 @@ def bucket():
 
 def write(kind, graph, output, **options):
     if kind == "groups":
-        return write_groups(graph, output, **options)
-    return export_graph(graph, output, kind, **options)
+        return write_groups(graph, output, Settings(**options))
+    return export_graph(graph, output, kind, Settings(**options))
 
 
 def contents(path):
@@ -102,7 +103,7 @@ def test_too_little_disk_is_reported_before_the_work(tmp_path, graph, monkeypatc
 
 
 def test_two_exports_cannot_share_an_output(tmp_path, graph):
-    with Output(tmp_path / "out", overwrite=False) as first:
+    with ExportOutput(tmp_path / "out", Settings(overwrite=False)) as first:
         with pytest.raises(GraphBuildError, match=r"out.partial"):
             write("tsv", graph, tmp_path / "out")
         with first.create() as file:

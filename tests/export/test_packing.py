@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from graphbuild import InputError
+from graphbuild.config import Settings
 from graphbuild.export import packing
 from graphbuild.export.packing import pack_neighbors
 from tests.export import records
@@ -43,7 +44,12 @@ def tsv(folder, lines):
 def test_packing_follows_nsls_rules(tmp_path, files, limit, both_ways, seed, count):
     lines, out = random_lines(seed, count), tmp_path / "out"
     done = pack_neighbors(
-        *files, tsv(tmp_path, lines), out, max_neighbors=limit, add_undirected_edges=both_ways
+        *files,
+        tsv(tmp_path, lines),
+        out,
+        Settings(),
+        max_neighbors=limit,
+        add_undirected_edges=both_ways,
     )
     wanted = records.packed(SEEDS, OTHERS, lines, limit, both_ways)
     assert records.read(out) == wanted
@@ -54,7 +60,7 @@ def test_packing_follows_nsls_rules(tmp_path, files, limit, both_ways, seed, cou
 def test_a_graphs_folder_packs_in_both_directions(tmp_path, files, limit, caplog):
     edges = random_edges(0, 40, 300)
     graph = stored(tmp_path / "graph", edges, NAMES)
-    pack_neighbors(*files, graph.path, tmp_path / "out", max_neighbors=limit)
+    pack_neighbors(*files, graph.path, tmp_path / "out", Settings(), max_neighbors=limit)
     lines = [(NAMES[a], NAMES[b], float(w)) for a, b, w in zip(*edges, strict=True)]
     assert records.read(tmp_path / "out") == records.packed(SEEDS, OTHERS, lines, limit, True)
     missing = np.count_nonzero((edges.src < 15) & (edges.dst >= 35))
@@ -65,7 +71,7 @@ def test_integer_ids_match_by_their_digits(tmp_path):
     seeds = {str(i): {"id": ints([i])} for i in (9, 10, -3)}
     records.write(tmp_path / "seeds", seeds.values())
     lines = [("-3", "9", 1), ("-3", "10", 1)]
-    pack_neighbors(tmp_path / "seeds", "", tsv(tmp_path, lines), tmp_path / "out")
+    pack_neighbors(tmp_path / "seeds", "", tsv(tmp_path, lines), tmp_path / "out", Settings())
     assert records.read(tmp_path / "out") == records.packed(seeds, {}, lines)
 
 
@@ -73,7 +79,7 @@ def test_integer_ids_match_by_their_digits(tmp_path):
 def test_shards_and_lots_change_no_example(tmp_path, files, monkeypatch, shards):
     lines = random_lines(3)
     monkeypatch.setattr(packing._Packer, "_lots", lambda _: iter([1, 6, 7, 15]))
-    done = pack_neighbors(*files, tsv(tmp_path, lines), tmp_path / "out", shards=shards)
+    done = pack_neighbors(*files, tsv(tmp_path, lines), tmp_path / "out", Settings(), shards=shards)
     paths = sorted((tmp_path / "out").iterdir())
     assert done["paths"] == list(map(str, paths)) and len(paths) == shards
     found = [each for path in paths for each in records.read(path)]
@@ -87,7 +93,7 @@ def test_shortlists_that_pass_the_budget_are_made_in_lots(tmp_path, files, monke
     monkeypatch.setattr(
         packing._Packer, "_shortlists", lambda *args: passes.append(args) or shortlists(*args)
     )
-    pack_neighbors(*files, tsv(tmp_path, lines), tmp_path / "out", memory=400_000_000)
+    pack_neighbors(*files, tsv(tmp_path, lines), tmp_path / "out", Settings(memory=400_000_000))
     assert len(passes) > 2
     assert records.read(tmp_path / "out") == records.packed(SEEDS, OTHERS, lines)
 
@@ -98,7 +104,9 @@ def test_globs_gzip_and_repeated_ids_are_read(tmp_path, caplog):
     path = records.write(tmp_path / "seeds-1", [*first[9:], newer])
     path.write_bytes(gzip.compress(path.read_bytes()))
     lines = random_lines(5)
-    pack_neighbors(str(tmp_path / "seeds-*"), "", tsv(tmp_path, lines), tmp_path / "out")
+    pack_neighbors(
+        str(tmp_path / "seeds-*"), "", tsv(tmp_path, lines), tmp_path / "out", Settings()
+    )
     assert records.read(tmp_path / "out") == records.packed(SEEDS | {NAMES[0]: newer}, {}, lines)
     assert "1 Examples repeat an earlier ID" in caplog.text
 
@@ -107,7 +115,7 @@ def test_a_feature_called_weight_is_warned_of(tmp_path, caplog):
     seeds = {name: records.features(name) | {"weight": floats([70])} for name in "ab"}
     records.write(tmp_path / "seeds", seeds.values())
     lines = [("a", "b", 0.5)]
-    pack_neighbors(tmp_path / "seeds", "", tsv(tmp_path, lines), tmp_path / "out")
+    pack_neighbors(tmp_path / "seeds", "", tsv(tmp_path, lines), tmp_path / "out", Settings())
     assert records.read(tmp_path / "out") == records.packed(seeds, {}, lines)
     assert 'a feature called "weight"' in caplog.text
 
@@ -123,7 +131,7 @@ def test_everything_may_lie_in_an_object_store(tmp_path, files, kind):
     else:
         stored(f"{bucket}/graph", edges, NAMES)
     urls = (f"{bucket}/seeds", "", f"{bucket}/graph", f"{bucket}/out")
-    pack_neighbors(*urls, add_undirected_edges=True)
+    pack_neighbors(*urls, Settings(), add_undirected_edges=True)
     (tmp_path / "out").write_bytes(store.cat(f"{bucket}/out"))
     store.rm(bucket, recursive=True)
     assert records.read(tmp_path / "out") == records.packed(SEEDS, {}, lines, both_ways=True)
@@ -132,12 +140,12 @@ def test_everything_may_lie_in_an_object_store(tmp_path, files, kind):
 def test_a_graph_whose_ids_match_no_example_is_an_error(tmp_path, files):
     for graph in (tsv(tmp_path, [(0, 1, 1)]), stored(tmp_path / "g", random_edges(0, 9, 9), 9)):
         with pytest.raises(InputError, match=r"no ID in the graph.* such as '0'.* such as 'a0'"):
-            pack_neighbors(*files, graph, tmp_path / "out")
+            pack_neighbors(*files, graph, tmp_path / "out", Settings())
         assert not list(tmp_path.glob("out*"))
 
 
 def test_an_empty_graph_keeps_every_seed_and_warns(tmp_path, files, caplog):
-    pack_neighbors(*files, tsv(tmp_path, []), tmp_path / "out")
+    pack_neighbors(*files, tsv(tmp_path, []), tmp_path / "out", Settings())
     assert records.read(tmp_path / "out") == records.packed(SEEDS, {}, [])
     assert "No labelled Example has a neighbour" in caplog.text
 
@@ -156,13 +164,15 @@ def test_an_empty_graph_keeps_every_seed_and_warns(tmp_path, files, caplog):
 def test_bad_examples_are_named_and_leave_no_output(tmp_path, files, spoil, message):
     (tmp_path / "seeds").write_bytes(spoil(files[0].read_bytes()))
     with pytest.raises(InputError, match=f"seeds.*{message}"):
-        pack_neighbors(tmp_path / "seeds", "", tsv(tmp_path, random_lines(0)), tmp_path / "out")
+        pack_neighbors(
+            tmp_path / "seeds", "", tsv(tmp_path, random_lines(0)), tmp_path / "out", Settings()
+        )
     assert not list(tmp_path.glob("out*"))
 
 
 def test_mistaken_arguments_are_explained(tmp_path, files):
     graph, out = tsv(tmp_path, random_lines(0, 60)), tmp_path / "out"
-    pack_neighbors(*files, graph, tmp_path / "packed")
+    pack_neighbors(*files, graph, tmp_path / "packed", Settings())
     for arguments, options, message in [
         ((*files, graph, out), {"id_feature": "key"}, 'no feature "key"; it has "id", "words"'),
         ((tmp_path / "packed", "", graph, out), {}, "already packed"),
@@ -176,5 +186,7 @@ def test_mistaken_arguments_are_explained(tmp_path, files):
         ((*files, graph, out), {"shards": 0}, "shards is 0"),
     ]:
         with pytest.raises(InputError, match=message):
-            pack_neighbors(*arguments, **options)
+            pack_neighbors(
+                *arguments, Settings(overwrite=options.pop("overwrite", False)), **options
+            )
     assert not list(tmp_path.glob("out*"))

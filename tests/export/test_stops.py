@@ -9,26 +9,29 @@ import numpy as np
 import pytest
 
 from graphbuild import InputError
-from graphbuild.export.output import Output
-from graphbuild.export.target import Layout
-from graphbuild.export.tsv_writer import TsvWriter
+from graphbuild.config import Settings
+from graphbuild.export.output import ExportOutput
+from graphbuild.export.target import FolderContents
+from graphbuild.pipeline.tsv_writer import TsvWriter
 from graphbuild.vectors.table import Table
-from tests.graph.stored import SETTINGS, edges_of, listing, vectors_for
+from tests.graph.stored import begun, edges_of, listing, vectors_for
 from tests.stopping import killed_at
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
 
 def a_file(out, text, overwrite):
-    with Output(out, overwrite=overwrite) as output:
+    with ExportOutput(out, Settings(overwrite=overwrite)) as output:
         with output.create() as file:
             file.write(text)
         output.publish()
 
 
 def a_folder(out, text, overwrite):
-    with Output(
-        out, overwrite=overwrite, layout=Layout("a|old|new|mark", "mark", ("mark",))
+    with ExportOutput(
+        out,
+        Settings(overwrite=overwrite),
+        contents=FolderContents("a|old|new|mark", "mark", ("mark",)),
     ) as output:
         for name in ("mark", "a", text.decode()):
             with output.create(output.draft / name) as file:
@@ -43,11 +46,10 @@ def the_current_folder(out, text, overwrite):
 
 
 def a_tsv_build(out, text, overwrite):
-    with TsvWriter(out, overwrite=overwrite, threads=1) as writer:
+    with TsvWriter(out, Settings(overwrite=overwrite, threads=1)) as writer:
         vectors = vectors_for(writer, [text.decode(), "other"])
         Table.create(vectors.rows.path, np.float32, 2, 1).write(0, np.ones(2))
-        writer.begin(vectors, SETTINGS)
-        parts = writer.parts()
+        parts = begun(writer, vectors).parts("edges")
         done = parts.finished() or {"t": parts.write("t", [edges_of((0, 1, 1.0))], {})}
         writer.commit(vectors, parts, done, {})
 
@@ -87,7 +89,7 @@ def test_the_same_command_finishes_after_a_stop_at_any_step(
         assert left in (old, new, None)
         if replacing and left is None:
             assert stop == signal.SIGKILL, "Ctrl-C left neither output in place"
-            with Output(out, overwrite=True, layout=Layout(".*")):
+            with ExportOutput(out, Settings(overwrite=True), contents=FolderContents(".*")):
                 pass  # Even a run that writes nothing brings the finished output back.
             assert whole(out) == new
         if replacing or left != new or any(home.rglob("*.partial")):
@@ -99,12 +101,12 @@ def test_the_same_command_finishes_after_a_stop_at_any_step(
 
 
 def test_where_nothing_can_be_renamed_a_kill_loses_neither_output(tmp_path, mounted):
-    out, layout = tmp_path / "out", Layout(".*")
+    out, contents = tmp_path / "out", FolderContents(".*")
     for step in itertools.count():
         a_folder(out, b"old", True)
         if not killed_at(step, lambda: a_folder(out, b"new", True)):
             break
-        with Output(out, overwrite=True, layout=layout):
+        with ExportOutput(out, Settings(overwrite=True), contents=contents):
             pass
         files = whole(out)
         assert len(files) == 3 and len(set(files.values())) == 1

@@ -2,10 +2,12 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from graphbuild import InputError, _export
-from graphbuild.export import tsv
+from graphbuild import InputError
+from graphbuild.config import Settings
 from graphbuild.export.formats import export_graph
 from graphbuild.export.ids import names_of
+from graphbuild.native import _export
+from graphbuild.tuning import Tuning
 from tests.export.graphs import random_edges, stored
 from tests.graph.stored import edges_of
 
@@ -17,12 +19,16 @@ IDS = {
 
 
 @pytest.mark.parametrize("kind", IDS)
-@pytest.mark.parametrize(("threads", "chunk"), [(1, tsv.CHUNK_BYTES), (3, 1000)])
-def test_an_export_prints_each_edge_both_ways(tmp_path, monkeypatch, kind, threads, chunk):
-    monkeypatch.setattr(tsv, "CHUNK_BYTES", chunk)
+@pytest.mark.parametrize(("threads", "chunk"), [(1, Tuning.text_bytes), (3, 1000)])
+def test_an_export_prints_each_edge_both_ways(tmp_path, kind, threads, chunk):
     edges = random_edges(0, 90, 700)
     graph = stored(tmp_path / "graph", edges, IDS[kind])
-    export_graph(graph, tmp_path / "graph.tsv", "tsv", threads=threads)
+    export_graph(
+        graph,
+        tmp_path / "graph.tsv",
+        "tsv",
+        Settings(threads=threads, tuning=Tuning(text_bytes=chunk)),
+    )
     names = [name.decode() if kind == "bytes" else name for name in IDS[kind]]
     wanted = [
         f"{names[a]}\t{names[b]}\t{weight:f}"
@@ -57,7 +63,7 @@ def test_weights_are_printed_as_printf_prints_them_even_at_a_rounding_boundary()
 def test_an_id_that_a_tsv_cannot_hold_is_refused(tmp_path, name, cause):
     graph = stored(tmp_path / "graph", edges_of((0, 1, 0.9)), [b"fine", name])
     with pytest.raises(InputError, match=f"of node 1 {cause}"):
-        export_graph(graph, tmp_path / "graph.tsv", "tsv")
+        export_graph(graph, tmp_path / "graph.tsv", "tsv", Settings())
     assert not list(tmp_path.glob("graph.tsv*"))
 
 

@@ -22,6 +22,8 @@ SAVED = {
     "quoted header": f'"from"\t"to"\t"weight"\n{CLEAN}'.encode(),
     "comment header": f"# src\tdst\tw\n{CLEAN}".encode(),
     "UTF-16 LE": codecs.BOM_UTF16_LE + CLEAN.replace("\n", "\r\n").encode("utf-16-le"),
+    "UTF-16 with no mark": CLEAN.encode("utf-16-le"),
+    "UTF-32": CLEAN.encode("utf-32"),
     "UTF-16 BE": codecs.BOM_UTF16_BE + CLEAN.encode("utf-16-be"),
     "trailing tabs": CLEAN.replace("\n", "\t\t\n").encode(),
     "other spellings": "é\tb c\t 5E-01 \nb c\té\t+.25\n7\t8\n".encode(),
@@ -83,7 +85,6 @@ def test_a_bad_line_is_named_with_its_cause(read, last, cause):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (CLEAN.encode("utf-16-le"), "UTF-16 without a byte-order mark"),
         (CLEAN.encode("utf-16")[:-1], "broken UTF-16"),
         (SAVED["gzip"][:-9], "damaged gzip"),
         (f"target\tsource\tweight\n{CLEAN}".encode(), "line 1"),

@@ -4,9 +4,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from graphbuild._io import crc32c
-from graphbuild.edges import Edges
+from graphbuild.config import Settings
+from graphbuild.graph.edges import Edges
 from graphbuild.graph.writer import GraphWriter
+from graphbuild.native._io import crc32c
+from graphbuild.pipeline.checkpoint import Checkpoint
+from graphbuild.pipeline.graph import Graph
+from graphbuild.storage.checksums import StoredFile
+from graphbuild.storage.folder import LocalFolder
 from graphbuild.vectors.staged import Vectors
 from graphbuild.vectors.table import Table
 
@@ -25,7 +30,15 @@ def vectors_for(writer, ids, digest="digest"):
     )
     data = path.read_bytes()
     rows = Table(writer.scratch / "rows", np.dtype(np.float32), len(ids), 1)
-    return Vectors(rows, path, np.empty(0, np.int64), None, {}, digest, (len(data), crc32c(data)))
+    nodes = StoredFile(LocalFolder(writer.scratch), path.name, len(data), crc32c(data))
+    return Vectors(rows, nodes, np.empty(0, np.int64), None, {}, digest)
+
+
+def begun(writer, vectors, settings=SETTINGS):
+    checkpoint = Checkpoint(writer, vectors, settings)
+    writer.begin(vectors, checkpoint.key)
+    checkpoint.begin()
+    return checkpoint
 
 
 def edges_of(*triples):
@@ -44,18 +57,20 @@ def random_tasks(seed, nodes=200, tasks=3, edges=100):
 
 def store(output, tasks, ids=200, settings=SETTINGS, summary=None, ran=None, **options):
     """Drives a writer as a build does. Appends the tasks that had to run to `ran`."""
-    with GraphWriter(output, **options) as writer:
-        vectors = vectors_for(writer, ids)
-        if graph := writer.begin(vectors, settings):
-            return graph
-        parts = writer.parts()
+    with GraphWriter(output, Settings(**options)) as writer:
+        checkpoint = Checkpoint(writer, vectors := vectors_for(writer, ids), settings)
+        if manifest := writer.begin(vectors, checkpoint.key):
+            return Graph(writer.root, manifest)
+        checkpoint.begin()
+        parts = checkpoint.parts("edges")
         finished = parts.finished()
         for task, batches in tasks.items():
             if task not in finished:
                 finished[task] = parts.write(task, batches, {})
                 if ran is not None:
                     ran.append(task)
-        return writer.commit(vectors, parts, finished, {"settings": settings, **(summary or {})})
+        summary = {"settings": settings, **(summary or {})}
+        return Graph(writer.root, writer.commit(vectors, parts, finished, summary))
 
 
 def expected(tasks):

@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from graphbuild import _graph
-from graphbuild.edges import Edges
 from graphbuild.graph import encoding
+from graphbuild.graph.edges import Edges
+from graphbuild.native import _graph
 
 # Around a miniblock, a block and a page.
 COUNTS = [1, 2, 32, 33, 34, 128, 129, 130, 257, 1027, 65_535, 65_536, 65_537, 140_001]
@@ -31,9 +31,9 @@ def weight_columns(rng, count):
         yield rng.uniform(low, 1, count)
 
 
-def written(path, batches, dtype):
+def written(path, batches, dtype, row_group_edges=1 << 19):
     with open(path, "wb") as file:
-        encoder = encoding.Encoder(file.write, np.dtype(dtype))
+        encoder = encoding.Encoder(file.write, np.dtype(dtype), row_group_edges)
         for batch in batches:
             encoder.add(batch)
         encoder.finish()
@@ -107,10 +107,9 @@ def test_portable_code_gives_the_same_bytes_and_both_stay_within_their_bound(kin
         assert len(results) == 1
 
 
-def test_a_large_batch_becomes_row_groups_of_equal_size(tmp_path, monkeypatch):
-    monkeypatch.setattr(encoding, "ROW_GROUP_EDGES", 100)
+def test_a_large_batch_becomes_row_groups_of_equal_size(tmp_path):
     nodes = np.arange(201, dtype=np.int32)
-    path = written(tmp_path / "p", [Edges(nodes, nodes, np.ones(201, np.float32))], np.int32)
+    path = written(tmp_path / "p", [Edges(nodes, nodes, np.ones(201, np.float32))], np.int32, 100)
     metadata = pq.read_metadata(path)
     assert [metadata.row_group(n).num_rows for n in range(metadata.num_row_groups)] == [67] * 3
 

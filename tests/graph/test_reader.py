@@ -4,7 +4,7 @@ import os
 import pytest
 
 from graphbuild import GraphBuildError, InputError, open_graph
-from graphbuild.graph.manifest import seal
+from graphbuild.storage.records import seal
 from tests.graph.stored import edges_of, expected, found, random_tasks, store
 
 TASKS = random_tasks(1)

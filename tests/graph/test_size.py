@@ -3,7 +3,7 @@ import pytest
 
 from benchmarks import synthetic
 from graphbuild import GraphBuilderConfig, build_graph_from_config
-from graphbuild.edges import Edges
+from graphbuild.graph.edges import Edges
 from graphbuild.graph.size import bytes_per_edge
 
 

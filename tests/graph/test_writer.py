@@ -5,19 +5,22 @@ import pickle
 import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pyarrow.dataset
 import pytest
 
 from graphbuild import GraphBuildError, InputError, open_graph
-from graphbuild.edges import Edges
+from graphbuild.config import Settings
 from graphbuild.execute.threads import Threads
-from graphbuild.graph import lock, parts
+from graphbuild.graph.edges import Edges
 from graphbuild.graph.verify import verify_stored
 from graphbuild.graph.writer import GraphWriter
+from graphbuild.tuning import Tuning
 from tests.graph.stored import (
     SETTINGS,
+    begun,
     edges_of,
     expected,
     found,
@@ -75,32 +78,31 @@ def test_an_empty_graph_is_readable_by_duckdb_and_arrow(out, nodes):
     verify_stored(graph, Threads(1))
 
 
-def test_small_batches_are_merged_and_a_large_task_spans_parts(out, monkeypatch):
-    monkeypatch.setattr(parts, "_SMALL_BATCH", 25)
-    monkeypatch.setattr(parts, "PART_BYTES", 1000)
+def test_small_batches_are_merged_and_a_large_task_spans_parts(out):
     [[edges]] = random_tasks(3, tasks=1, edges=1000).values()
     tasks = {"t": [Edges(*(column[n : n + 5] for column in edges)) for n in range(0, 1000, 5)]}
-    graph = store(out, tasks)
+    graph = store(out, tasks, tuning=Tuning(row_group_edges=100, part_bytes=1000))
     assert len(graph.manifest["parts"]) > 2
     assert {len(batch) for batch in graph.edges()} == {25}
     assert found(graph) == expected(tasks)
 
 
 def test_a_task_that_runs_many_times_at_once_counts_once(out):
-    with GraphWriter(out) as writer:
+    with GraphWriter(out, Settings()) as writer:
         vectors = vectors_for(writer, 200)
-        writer.begin(vectors, SETTINGS)
-        copy = pickle.loads(pickle.dumps(writer.parts()))
+        checkpoint = begun(writer, vectors)
+        copy = pickle.loads(pickle.dumps(checkpoint.parts("edges")))
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda task: copy.write(task, OLD[task], {}), [*OLD] * 4))
-        assert found(writer.commit(vectors, copy, copy.finished(), {})) == expected(OLD)
+        writer.commit(vectors, copy, copy.finished(), {})
+    assert found(open_graph(out)) == expected(OLD)
 
 
 def test_spill_is_read_back_and_never_published(out):
-    with GraphWriter(out) as writer:
+    with GraphWriter(out, Settings()) as writer:
         vectors = vectors_for(writer, 200)
-        writer.begin(vectors, SETTINGS)
-        spill = writer.parts("spill")
+        checkpoint = begun(writer, vectors)
+        spill = checkpoint.parts("spill")
         done = spill.write("t", [edges_of((3, 1, 0.25))], seconds := {"join": 1.0})
         assert spill.finished() == {"t": done}
         assert set(done.seconds) == set(seconds) == {"join", "encode", "write"}
@@ -108,7 +110,7 @@ def test_spill_is_read_back_and_never_published(out):
         spill.clear()
         assert spill.finished() == {}
         spill.write("t", [edges_of((3, 1, 0.25))], {})
-        assert writer.commit(vectors, writer.parts(), {}, {}).num_edges == 0
+        assert writer.commit(vectors, checkpoint.parts("edges"), {}, {})["edges"] == 0
 
 
 def test_a_resume_redoes_only_unfinished_and_damaged_tasks(out):
@@ -129,11 +131,11 @@ def test_a_resume_redoes_only_unfinished_and_damaged_tasks(out):
 
 def test_saved_state_survives_a_resume_unless_it_is_torn(out):
     for run in range(3):
-        with GraphWriter(out) as writer:
-            writer.begin(vectors_for(writer, 200), SETTINGS)
-            assert writer.load("plan") == [None, b"plan", None][run]
-            writer.save("plan", b"plan")
-            writer.parts().write("t", [], {})
+        with GraphWriter(out, Settings()) as writer:
+            checkpoint = begun(writer, vectors_for(writer, 200))
+            assert checkpoint.load("plan") == [None, b"plan", None][run]
+            checkpoint.save("plan", b"plan")
+            checkpoint.parts("edges").write("t", [], {})
         if run == 1:
             os.truncate(next(out.rglob("plan.state")), 34)
 
@@ -146,16 +148,16 @@ def test_changed_inputs_or_settings_are_explained_and_never_mixed_in(
     out, caplog, digest, settings, message
 ):
     interrupted(out, OLD)
-    with GraphWriter(out) as writer:
-        writer.begin(vectors_for(writer, 200, digest), settings)
-        assert writer.parts().finished() == {}
+    with GraphWriter(out, Settings()) as writer:
+        checkpoint = begun(writer, vectors_for(writer, 200, digest), settings)
+        assert checkpoint.parts("edges").finished() == {}
     assert message in caplog.text
 
 
 def test_a_stray_task_of_an_earlier_run_cannot_touch_the_next_graph(out):
-    with GraphWriter(out) as writer:
-        writer.begin(vectors_for(writer, 200), OTHER)
-        stray = writer.parts()
+    with GraphWriter(out, Settings()) as writer:
+        checkpoint = begun(writer, vectors_for(writer, 200), OTHER)
+        stray = checkpoint.parts("edges")
 
     def batches():
         with pytest.raises(FileNotFoundError):
@@ -170,12 +172,12 @@ def test_a_graph_is_replaced_only_with_overwrite_and_once_the_new_one_is_whole(o
     (out / "notes.txt").write_text("mine")
     before = listing(out)
     with pytest.raises(InputError, match="--overwrite"):
-        GraphWriter(out)
+        GraphWriter(out, Settings())
     assert listing(out) == before
     interrupted(out, NEW, overwrite=True)
     assert found(open_graph(out)) == expected(OLD)
     with pytest.raises(InputError, match="--overwrite"):
-        GraphWriter(out)
+        GraphWriter(out, Settings())
     assert found(store(out, NEW, overwrite=True, ran=(ran := []))) == expected(NEW)
     assert ran == []
     assert sorted(os.listdir(out)) == [*WHOLE, "notes.txt"]
@@ -189,7 +191,7 @@ def test_a_folder_that_is_not_a_graph_is_left_alone(out, name):
     (out / name).write_text('{"format_version": 1}')
     before = listing(out)
     with pytest.raises(InputError, match="not a graph"):
-        GraphWriter(out, overwrite=True)
+        GraphWriter(out, Settings(overwrite=True))
     assert listing(out) == before
 
 
@@ -197,20 +199,20 @@ def test_an_output_or_scratch_that_cannot_be_a_folder_is_refused(tmp_path, out):
     (file := tmp_path / "file").write_text("mine")
     for output, scratch in [(file, None), (file / "below", None), ("", None), (out, file)]:
         with pytest.raises(InputError):
-            GraphWriter(output, overwrite=True, scratch=scratch)
+            GraphWriter(output, Settings(overwrite=True, scratch=scratch))
     assert listing(tmp_path) == {"file": b"mine"}
 
 
-@pytest.mark.parametrize("begun", [False, True])
-def test_a_build_that_fails_on_bad_input_leaves_no_litter(tmp_path, begun):
+@pytest.mark.parametrize("started", [False, True])
+def test_a_build_that_fails_on_bad_input_leaves_no_litter(tmp_path, started):
     with (
         pytest.raises(InputError),
-        GraphWriter(tmp_path / "a/b", scratch=tmp_path / "c/d") as writer,
+        GraphWriter(tmp_path / "a/b", Settings(scratch=tmp_path / "c/d")) as writer,
     ):
         vectors = vectors_for(writer, 200)
-        if begun:
-            writer.begin(vectors, SETTINGS)
-            writer.parts()
+        if started:
+            checkpoint = begun(writer, vectors)
+            checkpoint.parts("edges")
         raise InputError("bad")
     assert listing(tmp_path) == {}
 
@@ -218,7 +220,7 @@ def test_a_build_that_fails_on_bad_input_leaves_no_litter(tmp_path, begun):
 def test_a_second_build_is_refused_and_the_first_is_unharmed(out):
     def batches():
         with pytest.raises(GraphBuildError, match="another build"):
-            GraphWriter(out, overwrite=True)
+            GraphWriter(out, Settings(overwrite=True))
         yield from OLD["t2"]
 
     assert found(store(out, {**OLD, "t2": batches()})) == expected(OLD)
@@ -238,8 +240,8 @@ def test_every_published_file_is_synced_before_the_first_rename_into_place(out, 
     fsync, rename = os.fsync, os.rename
 
     def watched_rename(source, target):
-        if target.parent == out:
-            at_rename.append((target.name, set(synced)))
+        if Path(target).parent == out:
+            at_rename.append((Path(target).name, set(synced)))
         rename(source, target)
 
     monkeypatch.setattr(os, "fsync", lambda fd: (synced.add(os.fstat(fd).st_ino), fsync(fd)))
@@ -286,21 +288,20 @@ def test_a_stop_before_any_step_is_finished_by_the_same_command(
         verify_stored(open_graph(out), Threads(1))
         assert (sorted(os.listdir(out)), os.listdir(scratch)) == (WHOLE, [])
         shutil.rmtree(out)
-    assert [state for state, _ in itertools.groupby(states)] == ["old"] * replacing + [
-        "absent",
-        "new",
-    ]
+    # Ctrl-C waits for the last renames, so it never leaves neither graph in place.
+    gap = ["absent"] * (stop == signal.SIGKILL or not replacing)
+    assert [state for state, _ in itertools.groupby(states)] == ["old"] * replacing + gap + ["new"]
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize("change", ["another scratch folder", "output deleted"])
 def test_the_scratch_files_of_a_killed_run_are_found(tmp_path, out, change):
     def die():
-        vectors_for(GraphWriter(out, scratch=scratch), 200)
+        vectors_for(GraphWriter(out, Settings(scratch=scratch)), 200)
         os.kill(os.getpid(), signal.SIGKILL)
 
     scratch = tmp_path / "scratch"
-    with GraphWriter(tmp_path / "neighbour", scratch=scratch) as neighbour:
+    with GraphWriter(tmp_path / "neighbour", Settings(scratch=scratch)) as neighbour:
         assert killed_at(-1, die)
         assert len(os.listdir(scratch)) == 2
         if change == "output deleted":
@@ -309,27 +310,22 @@ def test_the_scratch_files_of_a_killed_run_are_found(tmp_path, out, change):
         assert list(scratch.iterdir()) == [neighbour.scratch]
 
 
-def test_on_a_mounted_store_scratch_is_local_and_a_lease_keeps_others_out(
-    out, mounted, monkeypatch
-):
-    monkeypatch.setattr(lock, "RENEW_SECONDS", 0.02)
-    with GraphWriter(out) as writer:
+def test_on_a_mounted_store_scratch_is_local_and_a_lease_keeps_others_out(out, mounted):
+    with GraphWriter(out, Settings(tuning=Tuning(lease_seconds=0.02))) as writer:
         assert out not in writer.scratch.parents
         with pytest.raises(GraphBuildError, match=f"another build .process {os.getpid()}"):
-            GraphWriter(out)
+            GraphWriter(out, Settings())
     assert not out.exists()
 
 
-def test_a_build_whose_lease_ran_out_cannot_publish(out, mounted, monkeypatch):
-    monkeypatch.setattr(lock, "RENEW_SECONDS", 1000)
-    monkeypatch.setattr(lock, "EXPIRY_SECONDS", 0)
-    with GraphWriter(out) as stalled:
+def test_a_build_whose_lease_ran_out_cannot_publish(out, mounted):
+    with GraphWriter(out, Settings(tuning=Tuning(lease_seconds=1000))) as stalled:
         vectors = vectors_for(stalled, 200)
-        stalled.begin(vectors, SETTINGS)
-        late = stalled.parts()
+        checkpoint = begun(stalled, vectors)
+        late = checkpoint.parts("edges")
         late.write("t0", NEW["t0"], {})
-        with GraphWriter(out) as successor:
-            successor.begin(vectors_for(successor, 200), SETTINGS)
+        with GraphWriter(out, Settings(tuning=Tuning(lease_seconds=0.01))) as successor:
+            begun(successor, vectors_for(successor, 200))
             with pytest.raises(GraphBuildError, match="took this output over"):
                 stalled.commit(vectors, late, late.finished(), {})
     assert found(store(out, NEW)) == expected(NEW)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from benchmarks import synthetic
-from graphbuild.planning import audit, choice
-from graphbuild.planning.interval import edge_total
+from graphbuild.index.interval import edge_total
+from graphbuild.tuning import Tuning
 from tests import inputs, oracle
 
 
@@ -18,12 +18,11 @@ def skewed():
     return rows, scores, oracle.reaching(scores, 0.9)
 
 
-def test_the_interval_holds_the_true_recall_of_a_skewed_set(build_rows, skewed, monkeypatch):
-    monkeypatch.setattr(audit, "LEAST_NODES", 150)
-    rows, _, due = skewed
+def test_the_interval_holds_the_true_recall_of_a_skewed_set(build_rows, skewed):
+    (rows, _, due), few = skewed, Tuning(audit_nodes=150)
     held = []
     for seed in range(20):
-        graph = build_rows(rows, 0.9, lsh_splits=10, lsh_rounds=3, random_seed=seed)
+        graph = build_rows(rows, 0.9, lsh_splits=10, lsh_rounds=3, random_seed=seed, tuning=few)
         assert 0 < graph.recall_high - graph.recall_low < 0.35
         held.append(graph.recall_low <= graph.num_edges / (due.sum() / 2) <= graph.recall_high)
     assert np.mean(held) >= 0.9
@@ -53,35 +52,22 @@ def test_the_target_is_reached_by_the_method_asked_for(build_rows, skewed, metho
 
 @pytest.mark.parametrize("method", ["lsh", "cells"])
 @pytest.mark.parametrize("top_ups", [0, 3])
-def test_a_plan_that_falls_short_is_topped_up_or_finished_exactly(
-    build_rows, monkeypatch, method, top_ups
-):
-    aimed = choice._choose_method
-
-    def careless(survey, goal, threads):
-        with monkeypatch.context() as patch:
-            patch.setattr(choice, "AIM", 10)
-            return aimed(survey, goal, threads)
-
-    monkeypatch.setattr(choice, "_choose_method", careless)
-    monkeypatch.setattr(choice, "MOST_TOP_UPS", top_ups)
+def test_a_plan_that_falls_short_is_topped_up_or_finished_exactly(build_rows, method, top_ups):
+    careless = Tuning(aim=10, top_ups=top_ups)
     rows = inputs.isotropic(np.random.default_rng(0), 3000, 6)
     scores = oracle.cosines(rows)
     due = oracle.reaching(scores, 0.9)
-    graph = build_rows(rows, 0.9, recall=0.99, method=method)
+    graph = build_rows(rows, 0.9, recall=0.99, method=method, tuning=careless)
     assert graph.manifest["plan"]["top_ups"] >= 1
     assert graph.method == (method if top_ups else "exact")
     assert oracle.check_subset(graph, scores, due) >= (0.99 if top_ups else 1)
 
 
-def test_edges_too_rare_to_audit_are_found_exactly_and_the_build_says_so(
-    build_rows, monkeypatch, caplog
-):
-    monkeypatch.setattr(choice, "SMALL_AUDIT", 0)
+def test_edges_too_rare_to_audit_are_found_exactly_and_the_build_says_so(build_rows, caplog):
     rows = np.random.default_rng(0).standard_normal((6000, 32))
     rows[:5] = rows[5:10]
     with caplog.at_level(logging.WARNING):
-        graph = build_rows(rows, 0.95, recall=0.99, method="lsh")
+        graph = build_rows(rows, 0.95, recall=0.99, method="lsh", tuning=Tuning(small_audit=0))
     assert (graph.method, graph.num_edges) == ("exact", 5)
     assert "too rare" in graph.manifest["reason"] and "too rare" in caplog.text
 

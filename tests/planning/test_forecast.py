@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from graphbuild import GraphBuilderConfig, GraphBuildError, plan
-from graphbuild.graph.writer import GraphWriter
+from graphbuild.storage.folder import LocalFolder
 from tests import inputs, oracle
 
 
@@ -77,7 +77,7 @@ def test_a_build_starts_with_three_lines_of_forecast(build_rows, rows, caplog):
 def test_a_graph_that_will_not_fit_is_refused_unless_the_check_is_off(
     build_rows, rows, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr(GraphWriter, "free_bytes", lambda _: 100_000)
+    monkeypatch.setattr(LocalFolder, "free_bytes", lambda _: 100_000)
     with pytest.raises(GraphBuildError, match=r"will not fit.*100 kB is free.*--no-disk-check"):
         build_rows(rows[:3000], -1)
     assert not list(tmp_path.iterdir())

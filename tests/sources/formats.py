@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from graphbuild._io import crc32c
+from graphbuild.native._io import crc32c
 from tests.sources import make_cases as wire
 from tests.sources.staging import write
 

@@ -10,10 +10,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from graphbuild.errors import InputError
+from graphbuild.execute.budget import Budget
 from graphbuild.execute.threads import Threads
 from graphbuild.sources.options import ReadOptions
 from graphbuild.sources.resolve import resolve
-from graphbuild.vectors.stage import stage
+from graphbuild.staging.stage import stage
 from graphbuild.vectors.staged import Vectors
 
 
@@ -38,12 +39,13 @@ def staged(inputs, against=None, *, threads=2, memory=1 << 30, center=False, **o
             ReadOptions(**options),
             Path(folder),
             executor,
+            Budget(memory, executor.threads, used=0),
             center=center,
-            memory=memory,
         )
-        assert sorted(Path(folder).iterdir()) == [vectors.nodes_path, vectors.rows.path]
+        nodes_path = Path(folder, vectors.nodes_file.name)
+        assert sorted(Path(folder).iterdir()) == [nodes_path, vectors.rows.path]
         rows = np.fromfile(vectors.rows.path, vectors.rows.dtype)
-        nodes = pq.ParquetFile(vectors.nodes_path).read()
+        nodes = pq.ParquetFile(nodes_path).read()
     assert nodes["node"].to_pylist() == list(range(vectors.count))
     rows = rows.reshape(vectors.count, vectors.dim)
     assert vectors.zero.dtype == np.int64

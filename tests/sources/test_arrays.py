@@ -2,20 +2,16 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from graphbuild.sources import batch
+from graphbuild.tuning import Tuning
 from tests.sources.staging import names, normal, refusal, staged
 
 ROWS, IDS = normal(40, 6), names(40)
-
-
-@pytest.fixture(autouse=True)
-def small_batches(monkeypatch):
-    monkeypatch.setattr(batch, "MAX_BATCH_ROWS", 7)
+SMALL = Tuning(batch_rows=7)
 
 
 @pytest.mark.parametrize("rows", [ROWS[::-1], ROWS[::2, ::2], ROWS.T, ROWS[:1], ROWS[:0]])
 def test_a_view_is_read_as_it_looks(rows):
-    assert staged(rows).rows.tolist() == rows.tolist()
+    assert staged(rows, tuning=SMALL).rows.tolist() == rows.tolist()
 
 
 @pytest.mark.parametrize(
@@ -23,29 +19,31 @@ def test_a_view_is_read_as_it_looks(rows):
 )
 @pytest.mark.parametrize("ids", [IDS, list(range(100, 140)), [name.encode() for name in IDS]])
 def test_ids_come_in_any_sequence(ids, convert):
-    assert staged((convert(ids), ROWS)).ids == ids
+    assert staged((convert(ids), ROWS), tuning=SMALL).ids == ids
 
 
 def test_a_pandas_column_gives_ids_by_position():
     pandas = pytest.importorskip("pandas")
-    assert staged((pandas.Series(IDS, index=range(40, 0, -1)), ROWS)).ids == IDS
+    assert staged((pandas.Series(IDS, index=range(40, 0, -1)), ROWS), tuning=SMALL).ids == IDS
     holed = pandas.Series([1, None, 3], dtype="Int64")
-    assert staged((holed, ROWS[:3]), on_bad_record="skip").ids == [1, 3]
+    assert staged((holed, ROWS[:3]), on_bad_record="skip", tuning=SMALL).ids == [1, 3]
 
 
 def test_a_mapped_array_keeps_the_callers_changes(tmp_path):
     np.save(tmp_path / "data.npy", ROWS)
-    assert np.array_equal(staged(np.load(tmp_path / "data.npy", mmap_mode="r")).rows, ROWS)
+    assert np.array_equal(
+        staged(np.load(tmp_path / "data.npy", mmap_mode="r"), tuning=SMALL).rows, ROWS
+    )
     changed = np.load(tmp_path / "data.npy", mmap_mode="c")
     changed[-1] = 5
-    assert staged(changed).rows[-1].tolist() == changed[-1].tolist() == [5] * 6
+    assert staged(changed, tuning=SMALL).rows[-1].tolist() == changed[-1].tolist() == [5] * 6
 
 
 def test_a_masked_value_or_a_missing_id_is_a_bad_record():
     masked = np.ma.masked_equal(ROWS, ROWS[9, 2])
-    assert "the array, record 9: the embedding holds a null" in refusal(masked)
+    assert "the array, record 9: the embedding holds a null" in refusal(masked, tuning=SMALL)
     for null in (None, float("nan")):
-        assert "record 1: the ID is null" in refusal((["a", null], ROWS[:2]))
+        assert "record 1: the ID is null" in refusal((["a", null], ROWS[:2]), tuning=SMALL)
 
 
 @pytest.mark.parametrize(
@@ -67,4 +65,4 @@ def test_a_masked_value_or_a_missing_id_is_a_bad_record():
     ],
 )
 def test_what_is_not_a_matrix_with_ids_is_refused(inputs, cause):
-    assert cause in refusal(inputs)
+    assert cause in refusal(inputs, tuning=SMALL)

@@ -6,7 +6,7 @@ import pytest
 
 from graphbuild import GraphBuildError
 from graphbuild.sources.resolve import resolve
-from graphbuild.vectors import stage
+from graphbuild.staging import stage
 from tests.sources.formats import EVERY
 from tests.sources.staging import normal, staged
 

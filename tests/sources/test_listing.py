@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from graphbuild.errors import GraphBuildError
-from graphbuild.sources import file
 from graphbuild.sources.resolve import resolve
+from graphbuild.tuning import Tuning
 from tests.sources.formats import EVERY, tfrecord
 from tests.sources.staging import normal, refusal, staged, write
 
@@ -99,15 +99,17 @@ def store(tmp_path):
     return f"vault://me:{secret}@host{tmp_path}", secret
 
 
-@pytest.mark.parametrize("span_bytes", [200, file.SPAN_BYTES])
+@pytest.mark.parametrize("span_bytes", [200, Tuning.span_bytes])
 @pytest.mark.parametrize("form", ["tfrecord", "gzip", "parquet-list", "npy", "npy-fortran"])
-def test_a_url_is_read_like_a_file(form, span_bytes, store, tmp_path, monkeypatch):
-    monkeypatch.setattr(file, "SPAN_BYTES", span_bytes)
+def test_a_url_is_read_like_a_file(form, span_bytes, store, tmp_path):
     for name, rows in (("a", range(20)), ("b", range(20, 30))):
         EVERY[form](tmp_path / name, list(rows), ROWS[rows])
     write(tmp_path / "_SUCCESS", b"done")
     for url in (store[0], f"{store[0]}/*"):
-        assert staged(url).vectors.digest == staged(ROWS).vectors.digest
+        assert (
+            staged(url, tuning=Tuning(span_bytes=span_bytes)).vectors.digest
+            == staged(ROWS).vectors.digest
+        )
 
 
 @pytest.mark.parametrize("policy", ["error", "skip"])

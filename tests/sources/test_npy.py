@@ -3,7 +3,7 @@ import io
 import numpy as np
 import pytest
 
-from graphbuild.sources import batch, file, npy
+from graphbuild.tuning import Tuning
 from tests.sources.staging import normal, refusal, staged, write
 
 ROWS = normal(40, 6)
@@ -15,18 +15,16 @@ def saved(array, version=None):
 
 
 @pytest.fixture(params=["whole", "in spans"])
-def cut(request, monkeypatch):
-    if request.param == "in spans":
-        monkeypatch.setattr(npy, "PLAIN_BYTES", 100)
-        monkeypatch.setattr(file, "SPAN_BYTES", 300)
-        monkeypatch.setattr(batch, "BATCH_BYTES", 100)
+def cut(request):
+    small = Tuning(plain_bytes=100, span_bytes=300, batch_bytes=100)
+    return small if request.param == "in spans" else Tuning()
 
 
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("dtype", ["<f4", ">f4", "f2", "f8", ">f8", "i1", "u1", "i8", "?"])
 def test_any_real_type_and_order_is_read_exactly(dtype, order, cut, tmp_path):
     array = np.array(np.abs(normal(40, 6, dtype=np.float64)) * 30, dtype, order=order)
-    rows = staged(write(tmp_path / "data", saved(array))).rows
+    rows = staged(write(tmp_path / "data", saved(array)), tuning=cut).rows
     assert np.array_equal(rows, array)
     assert rows.itemsize == (8 if "f8" in dtype else 4)
 
@@ -41,8 +39,8 @@ def test_row_numbers_run_on_across_inputs_and_past_skipped_rows(cut, tmp_path):
     holed[[17, 39]] = np.nan
     parts = [ROWS, ROWS[:0], holed, ROWS]
     paths = [write(tmp_path / f"{index}", saved(part)) for index, part in enumerate(parts)]
-    assert f"{paths[2]}, record 17" in refusal(paths)
-    result = staged([*paths, ROWS[:2]], on_bad_record="skip")
+    assert f"{paths[2]}, record 17" in refusal(paths, tuning=cut)
+    result = staged([*paths, ROWS[:2]], on_bad_record="skip", tuning=cut)
     assert result.ids == [row for row in range(122) if row not in (57, 79)]
     assert np.array_equal(result.rows, np.concatenate([*parts, ROWS[:2]])[result.ids])
 
@@ -53,8 +51,8 @@ def test_a_row_number_can_clash_with_a_given_id():
 
 def test_a_truncated_file_is_refused_or_its_whole_rows_kept(cut, tmp_path):
     path = write(tmp_path / "data", saved(ROWS)[:-30])
-    assert "record 38: the file is truncated" in refusal(path)
-    assert np.array_equal(staged(path, on_bad_record="skip").rows, ROWS[:38])
+    assert "record 38: the file is truncated" in refusal(path, tuning=cut)
+    assert np.array_equal(staged(path, on_bad_record="skip", tuning=cut).rows, ROWS[:38])
 
 
 def test_a_header_is_not_trusted_for_the_number_of_rows(tmp_path):

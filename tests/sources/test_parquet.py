@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from graphbuild.sources import file
+from graphbuild.tuning import Tuning
 from tests.sources.formats import SPARK, parquet
 from tests.sources.staging import names, normal, refusal, staged, write
 
@@ -151,11 +151,13 @@ def test_an_empty_part_adds_nothing(tmp_path):
     assert staged(tmp_path).ids == IDS
 
 
-def test_row_groups_read_apart_keep_their_order_and_numbers(tmp_path, monkeypatch):
-    monkeypatch.setattr(file, "SPAN_BYTES", 500)
-    assert staged(parquet(tmp_path / "a", IDS, COLUMN, row_group_size=3)).ids == IDS
+def test_row_groups_read_apart_keep_their_order_and_numbers(tmp_path):
+    tuning = Tuning(span_bytes=500)
+    assert staged(parquet(tmp_path / "a", IDS, COLUMN, row_group_size=3), tuning=tuning).ids == IDS
     path = parquet(tmp_path / "b", [*IDS[:49], IDS[20]], COLUMN, row_group_size=3)
-    assert f'record 49: duplicate ID "row-20", also in {path}, record 20' in refusal(path)
+    assert f'record 49: duplicate ID "row-20", also in {path}, record 20' in refusal(
+        path, tuning=tuning
+    )
 
 
 def test_a_truncated_file_is_refused(tmp_path):

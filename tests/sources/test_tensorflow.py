@@ -5,7 +5,7 @@ import collections
 import numpy as np
 import pytest
 
-from graphbuild import _io
+from graphbuild.native import _io
 from graphbuild.sources.example_writer import write_examples
 from graphbuild.sources.faults import Fault
 from tests.sources import make_cases as wire

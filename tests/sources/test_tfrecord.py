@@ -6,9 +6,9 @@ import zlib
 import numpy as np
 import pytest
 
-from graphbuild import _io
-from graphbuild.sources import inflate, plain
+from graphbuild.native import _io
 from graphbuild.sources.example_writer import write_examples
+from graphbuild.tuning import Tuning
 from tests.sources import make_cases as wire
 from tests.sources.formats import examples, frame, tfrecord
 from tests.sources.staging import names, normal, refusal, staged, write
@@ -63,32 +63,26 @@ def test_skipping_keeps_what_precedes_damage_in_compressed_data(tmp_path, caplog
 
 @pytest.mark.parametrize("chunk", [13, 64, 1000])
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
-def test_where_the_stream_is_cut_into_chunks_makes_no_difference(
-    chunk, pack, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(inflate, "CHUNK_BYTES", chunk)
+def test_where_the_stream_is_cut_into_chunks_makes_no_difference(chunk, pack, tmp_path):
     path = write(tmp_path / "data", pack(DATA[:EACH] + b"junk" * 9 + DATA[EACH:]))
-    result = staged(path, on_bad_record="skip")
+    result = staged(path, on_bad_record="skip", tuning=Tuning(chunk_bytes=chunk))
     assert (result.ids, result.dropped["bad_records"]) == (IDS, 1)
     assert np.array_equal(result.rows, ROWS)
 
 
 @pytest.mark.parametrize("stretch", [37, 150, 1000])
 @pytest.mark.parametrize("extra", ["none", "uneven", "records"])
-def test_a_file_counted_in_stretches_keeps_its_records_and_their_numbers(
-    stretch, extra, tmp_path, monkeypatch
-):
+def test_a_file_counted_in_stretches_keeps_its_records_and_their_numbers(stretch, extra, tmp_path):
     """With "records", a feature holds a TFRecord file, whose headers are not the outer file's."""
-    monkeypatch.setattr(plain, "PLAIN_BYTES", stretch)
     rows, ids = normal(60, 3), names(60, 100)
     pads = {"none": [b""] * 60, "uneven": map(bytes, range(60)), "records": [DATA] * 59 + [b""]}
     more = [wire.example(pad=wire.blob(pad)) for pad in pads[extra]]
     records = [a + b for a, b in zip(examples(ids, rows), more, strict=True)]
-    result = staged(write(tmp_path / "data", frame(records)))
+    result = staged(write(tmp_path / "data", frame(records)), tuning=Tuning(plain_bytes=stretch))
     assert result.ids == ids
     assert np.array_equal(result.rows, rows)
     records[57] = examples([ids[33]], rows[:1])[0] + more[57]
-    message = refusal(write(tmp_path / "data", frame(records)))
+    message = refusal(write(tmp_path / "data", frame(records)), tuning=Tuning(plain_bytes=stretch))
     assert f'record 57: duplicate ID "row-133", also in {tmp_path}/data, record 33' in message
 
 

@@ -10,10 +10,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from graphbuild import GraphBuildError, InputError, open_graph, storage
+from graphbuild.config import Settings
 from graphbuild.export.formats import export_graph
-from graphbuild.graph import lock
-from graphbuild.sources import file
-from graphbuild.storage import block_cache, remote
+from graphbuild.storage import block_cache, lock, remote
+from graphbuild.tuning import Tuning
 from tests.graph.stored import expected, found, random_tasks, store
 from tests.sources.staging import normal, staged
 
@@ -89,10 +89,10 @@ def test_an_emptied_folder_is_removed_or_else_overlooked(fake, protocol, kind):
     with pytest.raises(InputError, match="already holds a graph"):
         store(url, random_tasks(2))
     assert found(store(url, TASKS, overwrite=True, settings={"new": 1})) == expected(TASKS)
-    export_graph(url, f"{protocol}://bucket/csr", "csr")
+    export_graph(url, f"{protocol}://bucket/csr", "csr", Settings())
     with pytest.raises(InputError, match="already exists"):
-        export_graph(url, f"{protocol}://bucket/csr", "csr")
-    export_graph(url, f"{protocol}://bucket/csr", "pyg", overwrite=True)
+        export_graph(url, f"{protocol}://bucket/csr", "csr", Settings())
+    export_graph(url, f"{protocol}://bucket/csr", "pyg", Settings(overwrite=True))
     assert storage.open_folder(f"{protocol}://bucket").names() == ["csr", "graph"]
     left = [path for path in fs.pseudo_dirs if "_work" in path or ".partial" in path]
     assert bool(left) == (kind is NeverRemovesFolders)
@@ -168,7 +168,7 @@ def test_a_failure_is_told_by_its_real_cause(fake, protocol, error, message, ret
 @pytest.mark.parametrize("groups", [1, 12, 600])
 @pytest.mark.parametrize("unread", [0, 8000], ids=["plain", "beside a large column"])
 def test_a_parquet_input_is_downloaded_once(fake, monkeypatch, groups, unread):
-    monkeypatch.setattr(file, "SPAN_BYTES", 4 << 20)
+    tuning = Tuning(span_bytes=4 << 20)
     monkeypatch.setattr(block_cache, "BLOCK_BYTES", 256 << 10)
     fetched = []
 
@@ -182,6 +182,6 @@ def test_a_parquet_input_is_downloaded_once(fake, monkeypatch, groups, unread):
     columns["image"] = [secrets.token_bytes(unread) for _ in rows]
     pq.write_table(pa.table(columns), sink, row_group_size=6000 // groups, use_dictionary=False)
     fake("gs", Counting).pipe_file("/bucket/rows.parquet", data := sink.getvalue().to_pybytes())
-    assert np.array_equal(staged("gs://bucket/rows.parquet").rows, rows)
+    assert np.array_equal(staged("gs://bucket/rows.parquet", tuning=tuning).rows, rows)
     skippable = unread * len(rows) if groups < 600 else 0
     assert rows.nbytes < sum(fetched) <= 1.07 * len(data) - skippable * 0.8

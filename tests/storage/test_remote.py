@@ -8,11 +8,11 @@ from types import SimpleNamespace
 import pytest
 
 from graphbuild import GraphBuildError, InputError, open_graph, storage
+from graphbuild.config import Settings
 from graphbuild.execute import Threads
-from graphbuild.graph import lock
 from graphbuild.graph.verify import verify_stored
 from graphbuild.graph.writer import GraphWriter
-from graphbuild.storage import remote
+from graphbuild.storage import lock, remote
 from tests.graph.stored import expected, found, random_tasks, store
 
 fsspec = pytest.importorskip("fsspec")
@@ -84,7 +84,7 @@ def test_no_secret_reaches_an_error_or_the_log(flaky, caplog, error):
     url = f"flaky://user:{secret}@bucket/graph?sig={secret}2"
     flaky.errors = itertools.repeat(error(f"cannot open {url}"))
     with pytest.raises(GraphBuildError, match="flaky://bucket/graph") as caught:
-        GraphWriter(url)
+        GraphWriter(url, Settings())
     assert secret not in "".join(traceback.format_exception(caught.value)) + caplog.text
 
 
@@ -98,5 +98,5 @@ def test_without_a_driver_the_extra_is_named(monkeypatch, extra, driver):
 
 def test_scratch_must_be_on_a_disk(flaky):
     with pytest.raises(InputError, match="--scratch flaky://bucket/s: "):
-        GraphWriter(URL, scratch="flaky://user:password@bucket/s")
+        GraphWriter(URL, Settings(scratch="flaky://user:password@bucket/s"))
     assert not flaky.store

@@ -6,10 +6,11 @@ from urllib.parse import quote
 import pytest
 
 from graphbuild import GraphBuildError, InputError, open_graph, storage
+from graphbuild.config import Settings
 from graphbuild.execute import Threads
-from graphbuild.graph import lock
 from graphbuild.graph.verify import verify_stored
 from graphbuild.graph.writer import GraphWriter
+from graphbuild.tuning import Tuning
 from tests.graph.stored import expected, found, random_tasks, store
 from tests.storage.server import KEY
 
@@ -67,20 +68,20 @@ def test_a_pattern_names_files_with_their_sizes(s3, bucket):
     assert storage.expand(f"{root}/none") == storage.expand(f"{root}/none*") == {}
 
 
-def test_other_objects_and_a_second_build_are_refused(s3, bucket, monkeypatch):
-    monkeypatch.setattr(lock, "RENEW_SECONDS", 0.1)
+def test_other_objects_and_a_second_build_are_refused(s3, bucket):
     s3.pipe_file(f"{bucket}/data/thesis", b"mine")
     for place, message in [("data", "not a graph"), ("data/thesis", "is a file")]:
         with pytest.raises(InputError, match=message):
-            GraphWriter(f"s3://{bucket}/{place}", overwrite=True)
-    with GraphWriter(f"s3://{bucket}/g"), pytest.raises(GraphBuildError, match="another build"):
-        GraphWriter(f"s3://{bucket}/g")
+            GraphWriter(f"s3://{bucket}/{place}", Settings(overwrite=True))
+    first = GraphWriter(f"s3://{bucket}/g", Settings(tuning=Tuning(lease_seconds=0.1)))
+    with first, pytest.raises(GraphBuildError, match="another build"):
+        GraphWriter(f"s3://{bucket}/g", Settings())
     assert s3.find(bucket) == [f"{bucket}/data/thesis"]
 
 
 def test_a_misspelt_bucket_is_refused_and_not_made(s3):
     with pytest.raises(InputError, match="No such file or bucket"):
-        GraphWriter("s3://misspelt/graph")
+        GraphWriter("s3://misspelt/graph", Settings())
     assert not s3.exists("misspelt")
 
 
@@ -88,5 +89,5 @@ def test_a_wrong_secret_is_refused_at_once_and_not_shown(server, bucket):
     if not server.minio:
         pytest.skip("moto accepts any key")
     with pytest.raises(InputError, match="Check the credentials") as caught:
-        GraphWriter(f"s3://{KEY}:{quote('not/the-one', safe='')}@{bucket}/g")
+        GraphWriter(f"s3://{KEY}:{quote('not/the-one', safe='')}@{bucket}/g", Settings())
     assert "the-one" not in str(caught.value)

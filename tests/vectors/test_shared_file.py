@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from graphbuild import _io
+from graphbuild.native import _io
 from graphbuild.vectors.shared_file import SharedFile
 
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphbuild.backends.cuda.cache import DeviceCache
 from graphbuild.backends.cuda.device import Buffer
-from graphbuild.backends.cuda.lane import Allocate, Lane
-from graphbuild.backends.cuda.shelf import Shelf
+from graphbuild.backends.cuda.stream import Allocate, Stream
 from graphbuild.backends.protocol import Groups
 from graphbuild.vectors.table import Table
 
@@ -56,26 +56,26 @@ class Block:
         positions = positions.astype(np.int64) + self.begin
         return table.take(self.groups.nodes[positions]) if copy is None else copy.take(positions)
 
-    def load(self, lane: Lane, shelf: Shelf, codes: Table) -> DeviceBlock:
-        """From the shelf, or else in the lane's scratch memory."""
-        fill = partial(self._upload, lane, codes)
+    def load(self, stream: Stream, cache: DeviceCache, codes: Table) -> DeviceBlock:
+        """From the cache, or else in the stream's scratch memory."""
+        fill = partial(self._upload, stream, codes)
         nbytes = self.count * (code_width(codes) + _ROW_EXTRA)
         # Freeing device memory stalls every stream, which a task's own few groups are not worth.
-        if nbytes < lane.nbytes // 256:
-            return fill(lane.scratch)
+        if nbytes < stream.nbytes // 256:
+            return fill(stream.scratch)
         part = codes, self.first, self.last
-        return shelf.get(lane, self.groups, part, nbytes, fill) or fill(lane.scratch)
+        return cache.get(stream, self.groups, part, nbytes, fill) or fill(stream.scratch)
 
-    def _upload(self, lane: Lane, codes: Table, allocate: Allocate) -> DeviceBlock:
+    def _upload(self, stream: Stream, codes: Table, allocate: Allocate) -> DeviceBlock:
         groups, begin, count, width = self.groups, self.begin, self.count, code_width(codes)
         starts = groups.starts[self.first : self.last + 1] - begin
         cells = None
         if groups.cells is not None:
             each = np.repeat(groups.cells[self.first : self.last].astype(np.int32), self.sizes)
-            cells = lane.upload(each, allocate)
+            cells = stream.upload(each, allocate)
         block = DeviceBlock(
-            lane.upload(np.asarray(groups.nodes[begin : begin + count], np.int64), allocate),
-            lane.upload(starts.astype(np.int32), allocate),
+            stream.upload(np.asarray(groups.nodes[begin : begin + count], np.int64), allocate),
+            stream.upload(starts.astype(np.int32), allocate),
             cells,
             allocate(count * width),
             allocate(4 * count),
@@ -86,8 +86,8 @@ class Block:
                 return groups.codes.read(begin + start, begin + stop)
             return codes.take(groups.nodes[begin + start : begin + stop])
 
-        lane.write_rows(block.codes, count, width, read)
-        lane.launch("square_codes", count, block.codes, count, width // PIECE, block.squares)
+        stream.write_rows(block.codes, count, width, read)
+        stream.launch("square_codes", count, block.codes, count, width // PIECE, block.squares)
         return block
 
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from graphbuild.backends.cuda.blocks import PIECE, Block, DeviceBlock, code_width, cut
+from graphbuild.backends.cuda.cache import DeviceCache
 from graphbuild.backends.cuda.device import Buffer
-from graphbuild.backends.cuda.lane import WARP, Lane, padded
-from graphbuild.backends.cuda.shelf import Shelf
+from graphbuild.backends.cuda.stream import WARP, Stream, padded
 from graphbuild.backends.protocol import CellRule, Space, Tiles
-from graphbuild.execute.pulse import pulse
+from graphbuild.execute.cancel import heartbeat
 
 STRIP_ROWS, TILE_COLUMNS = 64, 32  # As in filter.cuh.
 _TILE_BYTES = STRIP_ROWS * TILE_COLUMNS // 8
@@ -42,12 +42,17 @@ class _Schedule(NamedTuple):
 
 
 class Filter:
-    """Uses half of the lane's scratch memory: an eighth for each block, a quarter for masks."""
+    """Uses half of the stream's scratch memory: an eighth for each block, a quarter for masks."""
 
     def __init__(
-        self, lane: Lane, shelf: Shelf, space: Space, tiles: Tiles, seconds: dict[str, float]
+        self,
+        stream: Stream,
+        cache: DeviceCache,
+        space: Space,
+        tiles: Tiles,
+        seconds: dict[str, float],
     ) -> None:
-        self.lane, self.shelf, self.tiles, self.seconds = lane, shelf, tiles, seconds
+        self.stream, self.cache, self.tiles, self.seconds = stream, cache, tiles, seconds
         self.codes = space.codes
         self.pieces = code_width(space.codes) // PIECE
         self.limit = self.reach = space.limit(tiles.threshold)
@@ -56,26 +61,26 @@ class Filter:
         self.centroids: Buffer | None = None
         if isinstance(tiles.rule, CellRule):
             centroids = np.asarray(tiles.rule.centroids, np.int8)
-            self.centroids = lane.upload(padded(centroids, code_width(space.codes)))
+            self.centroids = stream.upload(padded(centroids, code_width(space.codes)))
             self.reach = max(-1, min(self.limit, int(tiles.rule.high)))
 
     def candidates(self, most: int) -> Iterator[Candidates]:
         """At most `most` at a time, in an order that depends on no timing."""
-        lane, tiles = self.lane, self.tiles
-        rights = cut(tiles.right, self.codes, lane.nbytes // 8)
-        for left in cut(tiles.left, self.codes, lane.nbytes // 8):
-            with lane.scope():
+        stream, tiles = self.stream, self.tiles
+        rights = cut(tiles.right, self.codes, stream.nbytes // 8)
+        for left in cut(tiles.left, self.codes, stream.nbytes // 8):
+            with stream.scope():
                 device_left = None
                 for right, schedule in self._schedules(left, rights):
                     device_left = device_left or self._load(left)
-                    with lane.scope():
+                    with stream.scope():
                         device_right = device_left if right == left else self._load(right)
                         sides = Sides(left, right, device_left, device_right)
                         yield from self._meet(sides, schedule, most)
 
     def _load(self, block: Block) -> DeviceBlock:
-        with self.lane.timed("upload", self.seconds):
-            return block.load(self.lane, self.shelf, self.codes)
+        with self.stream.timed("upload", self.seconds):
+            return block.load(self.stream, self.cache, self.codes)
 
     def _schedules(self, left: Block, rights: list[Block]) -> Iterator[tuple[Block, _Schedule]]:
         step = self.tiles.step
@@ -98,50 +103,50 @@ class Filter:
                 yield right, _Schedule(groups[met].astype(np.int32), firsts, starts)
 
     def _meet(self, sides: Sides, schedule: _Schedule, most: int) -> Iterator[Candidates]:
-        lane = self.lane
-        arrays = (lane.upload(array) for array in schedule)
+        stream = self.stream
+        arrays = (stream.upload(array) for array in schedule)
         on_gpu = (*arrays, len(schedule.groups), self.tiles.step)
         stride = -(-int(sides.right.sizes.max()) // TILE_COLUMNS)
-        total, step = int(schedule.starts[-1]), _clamp(lane.nbytes // 512, _MOST_WARPS)
+        total, step = int(schedule.starts[-1]), _clamp(stream.nbytes // 512, _MOST_WARPS)
         for first in range(0, total, step):
             count = min(step, total - first)
-            with lane.scope():
-                meetings, starts = lane.scratch(8 * count), lane.counters(count)
-                with lane.timed("filter", self.seconds):
-                    lane.launch(
+            with stream.scope():
+                meetings, starts = stream.scratch(8 * count), stream.counters(count)
+                with stream.timed("filter", self.seconds):
+                    stream.launch(
                         "meet", WARP * count, sides.device_left, sides.device_right, self.pieces,
                         on_gpu, first, count, self.centroids, self.reach, meetings, starts,
                     )  # fmt: skip
-                    strips = lane.total(starts, count)
+                    strips = stream.total(starts, count)
                 yield from self._filter(sides, (meetings, starts, count), strips, stride, most)
             self.met += count
-            pulse(self.met / self.meetings)
+            heartbeat(self.met / self.meetings)
 
     def _filter(
         self, sides: Sides, meetings: tuple[Buffer, Buffer, int], total: int, stride: int, most: int
     ) -> Iterator[Candidates]:
-        lane = self.lane
-        room = min(lane.nbytes // 4, _MOST_MASK_BYTES)
+        stream = self.stream
+        room = min(stream.nbytes // 4, _MOST_MASK_BYTES)
         step = _clamp(room // (stride * _TILE_BYTES + 20), _MOST_WARPS)
         for first in range(0, total, step):
-            pulse((self.met + meetings[2] * first / total) / self.meetings)
+            heartbeat((self.met + meetings[2] * first / total) / self.meetings)
             count = min(step, total - first)
-            with lane.scope():
-                masks = lane.scratch(count * stride * _TILE_BYTES)
-                strips, starts = lane.scratch(16 * count), lane.counters(count)
-                with lane.timed("filter", self.seconds):
-                    lane.launch(
+            with stream.scope():
+                masks = stream.scratch(count * stride * _TILE_BYTES)
+                strips, starts = stream.scratch(16 * count), stream.counters(count)
+                with stream.timed("filter", self.seconds):
+                    stream.launch(
                         "filter", WARP * count, sides.device_left, sides.device_right, self.pieces,
                         *meetings, first, count, self.limit, int(self.tiles.directed), stride,
                         masks, strips, starts,
                     )  # fmt: skip
-                    found = lane.total(starts, count)
+                    found = stream.total(starts, count)
                 for skipped in range(0, found, most):
-                    pulse()
+                    heartbeat()
                     size = min(most, found - skipped)
-                    with lane.scope():
-                        pairs = lane.scratch(8 * size)
-                        lane.launch(
+                    with stream.scope():
+                        pairs = stream.scratch(8 * size)
+                        stream.launch(
                             "expand", WARP * count, masks, stride, strips, starts, count,
                             skipped, size, pairs,
                         )  # fmt: skip

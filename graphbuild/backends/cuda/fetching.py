@@ -6,11 +6,11 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from graphbuild.backends.cuda.cache import DeviceCache
 from graphbuild.backends.cuda.candidates import Candidates, Sides
 from graphbuild.backends.cuda.device import Buffer
-from graphbuild.backends.cuda.lane import WARP, Allocate, Lane
 from graphbuild.backends.cuda.rows import Read
-from graphbuild.backends.cuda.shelf import Shelf
+from graphbuild.backends.cuda.stream import WARP, Allocate, Stream
 from graphbuild.vectors.table import Table
 
 Upload = TypeVar("Upload")
@@ -30,18 +30,18 @@ class Fetcher(Generic[Upload]):
 
     def __init__(
         self,
-        lane: Lane,
-        shelf: Shelf,
+        stream: Stream,
+        cache: DeviceCache,
         table: Table,
         row_bytes: int,
         upload: Callable[[Allocate, int, Read], Upload],
         copies: tuple[Table | None, Table | None] = (None, None),
     ) -> None:
-        self._lane, self._table, self._upload, self._copies = lane, table, upload, copies
-        self._most_rows = lane.nbytes // 8 // row_bytes
+        self._stream, self._table, self._upload, self._copies = stream, table, upload, copies
+        self._most_rows = stream.nbytes // 8 // row_bytes
         nbytes = table.count * row_bytes
-        self.whole = shelf.get(
-            lane, table, None, nbytes, lambda allocate: upload(allocate, table.count, table.read)
+        self.whole = cache.get(
+            stream, table, None, nbytes, lambda allocate: upload(allocate, table.count, table.read)
         )
 
     def runs(self, candidates: Candidates) -> Iterator[tuple[Run, Upload | None]]:
@@ -49,7 +49,7 @@ class Fetcher(Generic[Upload]):
         if self.whole is not None:
             yield Run(0, candidates.size, candidates.pairs, None), self.whole
             return
-        pairs = self._lane.download(candidates.pairs, np.int32, 2 * candidates.size)
+        pairs = self._stream.download(candidates.pairs, np.int32, 2 * candidates.size)
         yield from self._fetch(candidates, 0, pairs.reshape(-1, 2))
 
     def _fetch(
@@ -74,10 +74,10 @@ class Fetcher(Generic[Upload]):
         slots[:, 0] = slot_of.take(pairs[:, 0])
         slot_of[right] = np.arange(len(left), count)
         slots[:, 1] = slot_of.take(pairs[:, 1])
-        with self._lane.scope():
+        with self._stream.scope():
             read = partial(self._read, sides, left, right)
-            rows = self._upload(self._lane.scratch, count, read)
-            yield run._replace(slots=self._lane.upload(slots)), rows
+            rows = self._upload(self._stream.scratch, count, read)
+            yield run._replace(slots=self._stream.upload(slots)), rows
 
     def _read(
         self, sides: Sides, left: np.ndarray, right: np.ndarray, start: int, stop: int

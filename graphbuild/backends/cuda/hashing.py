@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphbuild.backends.cuda.cache import DeviceCache
 from graphbuild.backends.cuda.device import Buffer
-from graphbuild.backends.cuda.lane import WARP, Allocate, Lane
 from graphbuild.backends.cuda.rows import quads_in, row_bytes, upload_rows
-from graphbuild.backends.cuda.shelf import Shelf
+from graphbuild.backends.cuda.stream import WARP, Allocate, Stream
 from graphbuild.backends.protocol import Planes
 
 HASH_ROWS = 8  # As in hash.cuh.
@@ -22,32 +22,32 @@ class _DevicePlanes(NamedTuple):
     words: int
 
 
-def hash_rows(lane: Lane, shelf: Shelf, rows: np.ndarray, planes: Planes) -> np.ndarray:
+def hash_rows(stream: Stream, cache: DeviceCache, rows: np.ndarray, planes: Planes) -> np.ndarray:
     rounds, _, dim = planes.normals.shape
     keys = np.zeros((len(rows), rounds, planes.words), np.uint32)
     if not keys.size:
         return keys
     dtype = np.dtype(np.float32 if rows.dtype == np.float32 else np.float64)
     round_bytes = planes.words * WARP * (4 * quads_in(dim) * 12 + 16)
-    round_step = min(rounds, max(1, min(lane.nbytes // 4, 8 << 20) // round_bytes))
-    row_step = max(1, lane.nbytes // 2 // (row_bytes(dtype, dim) + 4 * round_step * planes.words))
+    round_step = min(rounds, max(1, min(stream.nbytes // 4, 8 << 20) // round_bytes))
+    row_step = max(1, stream.nbytes // 2 // (row_bytes(dtype, dim) + 4 * round_step * planes.words))
 
     for start in range(0, len(rows), row_step):
         block = slice(start, start + row_step)
         count = len(rows[block])
-        with lane.scope():
+        with stream.scope():
             read = partial(_read, rows[block], dtype)
-            on_gpu = upload_rows(lane, lane.scratch, dtype, dim, count, read)
+            on_gpu = upload_rows(stream, stream.scratch, dtype, dim, count, read)
             for first in range(0, rounds, round_step):
                 some = slice(first, min(first + round_step, rounds))
-                fill = partial(_upload_planes, lane, planes, some)
-                with lane.scope():
+                fill = partial(_upload_planes, stream, planes, some)
+                with stream.scope():
                     nbytes = (some.stop - first) * round_bytes
-                    held = shelf.get(lane, planes, first, nbytes, fill) or fill(lane.scratch)
-                    out = lane.scratch(4 * count * held.words)
+                    held = cache.get(stream, planes, first, nbytes, fill) or fill(stream.scratch)
+                    out = stream.scratch(4 * count * held.words)
                     threads = WARP * held.words * -(-count // HASH_ROWS)
-                    lane.launch(f"hash_{dtype.name}", threads, on_gpu, count, held, out)
-                    words = lane.download(out, np.uint32, count * held.words)
+                    stream.launch(f"hash_{dtype.name}", threads, on_gpu, count, held, out)
+                    words = stream.download(out, np.uint32, count * held.words)
                 keys[block, some] = words.reshape(count, -1, planes.words)
     return keys
 
@@ -56,7 +56,9 @@ def _read(rows: np.ndarray, dtype: np.dtype, start: int, stop: int) -> np.ndarra
     return rows[start:stop].astype(dtype, copy=False)
 
 
-def _upload_planes(lane: Lane, planes: Planes, rounds: slice, allocate: Allocate) -> _DevicePlanes:
+def _upload_planes(
+    stream: Stream, planes: Planes, rounds: slice, allocate: Allocate
+) -> _DevicePlanes:
     count, splits, dim = planes.normals[rounds].shape
     words, quads = count * planes.words, quads_in(dim)
     normals = np.zeros((count, WARP * planes.words, 4 * quads))
@@ -67,9 +69,9 @@ def _upload_planes(lane: Lane, planes: Planes, rounds: slice, allocate: Allocate
     lengths[lengths == 0] = 1
     units = (normals / lengths[..., None]).astype(np.float32)
     return _DevicePlanes(
-        lane.upload(units.reshape(words, WARP, quads, 4).swapaxes(1, 2), allocate),
-        lane.upload(offsets / lengths, allocate),
-        lane.upload(normals.reshape(words, WARP, 4 * quads).swapaxes(1, 2), allocate),
-        lane.upload(offsets, allocate),
+        stream.upload(units.reshape(words, WARP, quads, 4).swapaxes(1, 2), allocate),
+        stream.upload(offsets / lengths, allocate),
+        stream.upload(normals.reshape(words, WARP, 4 * quads).swapaxes(1, 2), allocate),
+        stream.upload(offsets, allocate),
         words,
     )

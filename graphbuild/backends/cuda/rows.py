@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from graphbuild.backends.cuda.device import Buffer
-from graphbuild.backends.cuda.lane import WARP, Allocate, Lane
+from graphbuild.backends.cuda.stream import WARP, Allocate, Stream
 
 Read = Callable[[int, int], np.ndarray]
 
@@ -26,10 +26,10 @@ def row_bytes(dtype: np.dtype, dim: int) -> int:
 
 
 def upload_rows(
-    lane: Lane, allocate: Allocate, dtype: np.dtype, dim: int, count: int, read: Read
+    stream: Stream, allocate: Allocate, dtype: np.dtype, dim: int, count: int, read: Read
 ) -> Rows:
     quads = quads_in(dim)
     rows = Rows(allocate(count * 4 * quads * dtype.itemsize), allocate(8 * count), quads)
-    lane.write_rows(rows.values, count, 4 * quads, read)
-    lane.launch(f"scale_{dtype.name}", WARP * count, rows, count)
+    stream.write_rows(rows.values, count, 4 * quads, read)
+    stream.launch(f"scale_{dtype.name}", WARP * count, rows, count)
     return rows

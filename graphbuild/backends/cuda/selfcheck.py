@@ -9,7 +9,8 @@ import numpy as np
 from graphbuild.backends.cpu import CpuBackend
 from graphbuild.backends.protocol import Backend, CellRule, Groups, KeyRule, Planes, Space, Tiles
 from graphbuild.errors import GraphBuildError
-from graphbuild.execute.pulse import listening
+from graphbuild.execute.cancel import listening
+from graphbuild.metrics.cosine import COSINE
 from graphbuild.vectors.table import Table
 
 # Odd sizes, so that strips, tiles, chunks and quads are all cut short somewhere.
@@ -63,7 +64,7 @@ def _space(rows: np.ndarray, folder: Path) -> Space:
     scaled = np.zeros((len(rows), _CODE_WIDTH))
     scaled[:, :_DIM] = _SCALE * rows / np.linalg.norm(rows, axis=1, keepdims=True)
     codes = _table(scaled.round().astype(np.int8), folder / "codes")
-    return Space(_table(rows, folder / "rows"), codes, _SCALE, error=0.51 * _DIM**0.5)
+    return Space(_table(rows, folder / "rows"), codes, _SCALE, 0.51 * _DIM**0.5, COSINE)
 
 
 def _cases(space: Space, keys: Table, rng: np.random.Generator) -> list[tuple[str, Tiles]]:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from graphbuild.backends.cuda.lane import SPAN, WARP, Lane
-from graphbuild.execute.pulse import pulse
+from graphbuild.backends.cuda.stream import SPAN, WARP, Stream
+from graphbuild.execute.cancel import heartbeat
 
 
 def sort_bytes(keys: np.ndarray) -> int:
@@ -11,30 +11,30 @@ def sort_bytes(keys: np.ndarray) -> int:
     return keys.nbytes + 17 * len(keys) + 4096
 
 
-def bucket(lane: Lane, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def bucket(stream: Stream, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     count, words = keys.shape
     spans = -(-count // SPAN)
-    values = lane.upload(keys)
-    orders = [lane.scratch(4 * count), lane.scratch(4 * count)]
-    counters = lane.counters(256 * spans)
+    values = stream.upload(keys)
+    orders = [stream.scratch(4 * count), stream.scratch(4 * count)]
+    counters = stream.counters(256 * spans)
     order = None
     for turn, (word, shift) in enumerate(_digits(keys)):
-        pulse()
+        heartbeat()
         so_far = (values, count, words, order)
         order = orders[turn % 2]
-        lane.launch("count_digits", WARP * spans, so_far, word, shift, counters)
-        lane.scan(counters, 256 * spans)
-        lane.launch("place_digits", WARP * spans, so_far, word, shift, counters, order)
+        stream.launch("count_digits", WARP * spans, so_far, word, shift, counters)
+        stream.scan(counters, 256 * spans)
+        stream.launch("place_digits", WARP * spans, so_far, word, shift, counters, order)
     assert order is not None
 
-    marks = lane.counters(count)
-    lane.launch("mark_runs", count, (values, count, words, order), marks)
-    runs = lane.total(marks, count)
-    starts = lane.counters(runs)
-    lane.launch("list_runs", count + 1, marks, count, starts)
+    marks = stream.counters(count)
+    stream.launch("mark_runs", count, (values, count, words, order), marks)
+    runs = stream.total(marks, count)
+    starts = stream.counters(runs)
+    stream.launch("list_runs", count + 1, marks, count, starts)
     return (
-        lane.download(order, np.int32, count).astype(np.int64),
-        lane.download(starts, np.int32, runs + 1).astype(np.int64),
+        stream.download(order, np.int32, count).astype(np.int64),
+        stream.download(starts, np.int32, runs + 1).astype(np.int64),
     )
 
 

@@ -8,9 +8,10 @@ from unittest import mock
 
 import numpy as np
 
-from graphbuild.backends.protocol import TIE, CellRule, Groups, KeyRule, Tiles
-from graphbuild.vectors.codes import encode_small
+from graphbuild.backends.protocol import CellRule, Groups, KeyRule, Tiles
 from graphbuild.vectors.table import Table
+from tests.backends.spaces import encode_small
+from tests.oracle import TIE
 
 
 def clustered(count, dim, dtype=np.float32, seed=0, topics=6, spread=0.45):

@@ -2,7 +2,7 @@ import pytest
 
 from graphbuild.backends.cuda import gpu_count, open_cuda
 from graphbuild.backends.cuda.backend import CudaBackend
-from graphbuild.backends.cuda.lane import Lane
+from graphbuild.backends.cuda.stream import Stream
 from tests.backends.cuda.emulator import EmulatedCuda, emulated_backend, emulated_gpu
 
 # Too little for the rows, the keys or the codes of the tests' larger cases.
@@ -27,7 +27,7 @@ def any_gpu(request):
 @pytest.fixture
 def apart(monkeypatch):
     """Gives each buffer its own allocation, so that compute-sanitizer sees where it ends."""
-    monkeypatch.setattr(Lane, "scratch", lambda lane, nbytes: lane._gpu.allocate(nbytes))
+    monkeypatch.setattr(Stream, "scratch", lambda stream, nbytes: stream._gpu.allocate(nbytes))
 
 
 @pytest.fixture(params=["sm_75", "sm_80", "sm_80-tight", *(REAL if gpu_count() else [])])

@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow.dataset
 import pytest
 
-from graphbuild import GraphBuilderConfig, backends, build_graph_from_config
+from graphbuild import build_graph_from_config
 from graphbuild.backends.cuda.backend import CudaBackend
-from graphbuild.backends.protocol import TIE
+from graphbuild.config import Settings
 from tests.backends.cuda.cases import allocations, clustered, units
+from tests.oracle import TIE
 
 THRESHOLD = 0.9
 METHODS = {
@@ -23,13 +24,11 @@ METHODS = {
 
 
 @pytest.fixture
-def built(tmp_path_factory, monkeypatch):
+def built(tmp_path_factory):
     def build(rows, backend, **options):
         """Each edge as src * nodes + dst, ascending, and its weight. No back end is the CPU."""
-        monkeypatch.setattr(backends, "_opened", {})
-        monkeypatch.setattr(backends.cuda, "open_cuda", lambda index: backend)
-        device, path = "cuda" if backend else "cpu", tmp_path_factory.mktemp("build") / "graph"
-        config = GraphBuilderConfig(similarity_threshold=THRESHOLD, device=device, **options)
+        path = tmp_path_factory.mktemp("build") / "graph"
+        config = Settings(similarity_threshold=THRESHOLD, device="cpu", backend=backend, **options)
         manifest = build_graph_from_config(rows, path, config).manifest
         assert manifest["method"] == options.get("method", "exact")
         src, dst, weight = map(

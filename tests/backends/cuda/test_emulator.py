@@ -19,8 +19,8 @@ import pytest
 from graphbuild.backends.cuda import device, gpu_count
 from graphbuild.backends.cuda.backend import CudaBackend
 from graphbuild.backends.cuda.compiler import source_folder
-from graphbuild.backends.cuda.lane import Lane
 from graphbuild.backends.cuda.selfcheck import check
+from graphbuild.backends.cuda.stream import Stream
 from graphbuild.errors import GraphBuildError
 from tests.backends.cuda.emulator import CXX, EmulatedCuda, emulated_gpu
 
@@ -58,10 +58,10 @@ int main() { show<cute::SM75_8x8x16_S32S8S8S32_TN>(), show<cute::SM80_16x8x32_S3
 
 
 @pytest.fixture(scope="module")
-def lane(tmp_path_factory):
+def stream(tmp_path_factory):
     folder = tmp_path_factory.mktemp("probes")
     (folder / "kernels.cu").write_text(f'#include "{source_folder() / "ptx.cuh"}"\n{PROBES}')
-    return Lane(emulated_gpu(EmulatedCuda(folder=folder)), 1 << 16)
+    return Stream(emulated_gpu(EmulatedCuda(folder=folder)), 1 << 16)
 
 
 def installed_folder(header):
@@ -69,7 +69,7 @@ def installed_folder(header):
     return found[0] if found else pytest.skip(f"no installed package has {header}")
 
 
-def test_emulated_tensor_cores_lay_out_their_fragments_as_cutlass_does(lane, tmp_path):
+def test_emulated_tensor_cores_lay_out_their_fragments_as_cutlass_does(stream, tmp_path):
     includes = ["cutlass_library/source/include"]
     includes += [f"nvidia/cuda_{part}/include" for part in ("runtime", "nvcc", "cccl")]
     command = [CXX, "-std=c++17", *(f"-I{installed_folder(name)}" for name in includes)]
@@ -83,19 +83,19 @@ def test_emulated_tensor_cores_lay_out_their_fragments_as_cutlass_does(lane, tmp
         a, b = (rng.integers(-128, 128, (rows, k), dtype=np.int8) for rows in (m, 8))
         c = rng.integers(1000, size=(m, 8), dtype=np.int32)
         places = [next(layouts) for _ in "abc"]
-        buffers = [lane.upload(x.T.ravel()[p]) for x, p in zip((a, b, c), places, strict=True)]
-        lane.launch(kernel, 32, *buffers)
+        buffers = [stream.upload(x.T.ravel()[p]) for x, p in zip((a, b, c), places, strict=True)]
+        stream.launch(kernel, 32, *buffers)
         product = c + a.astype(int) @ b.astype(int).T
-        found = lane.download(buffers[2], np.int32, c.size)
+        found = stream.download(buffers[2], np.int32, c.size)
         assert np.array_equal(found, product.T.ravel()[places[2]])
 
 
-def test_a_warp_whose_lanes_part_ways_is_caught(lane):
-    lane.launch("diverge", 32, 31)
+def test_a_warp_whose_lanes_part_ways_is_caught(stream):
+    stream.launch("diverge", 32, 31)
     with pytest.raises(GraphBuildError, match="separate ways"):
-        lane.wait()
-    lane.launch("diverge", 32, 32)
-    lane.wait()
+        stream.wait()
+    stream.launch("diverge", 32, 32)
+    stream.wait()
 
 
 class Rehearsal:
@@ -134,7 +134,7 @@ def test_cupy_accepts_every_call_that_the_stand_in_gets(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     modules = {name: Rehearsal(getattr(cuda, name), emulated) for name in ("runtime", "driver")}
     backend = CudaBackend(device.Gpu(SimpleNamespace(**modules, nvrtc=cuda.nvrtc), 0))
-    with ThreadPoolExecutor(1) as pool:  # Its lane is freed when it ends.
+    with ThreadPoolExecutor(1) as pool:  # Its stream is freed when it ends.
         pool.submit(check, backend).result()
     gc.collect()
     used = re.findall(r"(runtime|driver)\.(\w+)", inspect.getsource(device))
@@ -182,9 +182,9 @@ print(*launched)
 
 def test_the_sanitizer_sees_a_write_one_past_a_buffer(sanitized):
     script = """
-from graphbuild.backends.cuda.lane import Lane
-lane = Lane(emulated_backend().gpu, 4096)
-lane.scan(lane.upload(np.ones(10, np.int32)), 10)  # With no room for the total.
-lane.wait()
+from graphbuild.backends.cuda.stream import Stream
+stream = Stream(emulated_backend().gpu, 4096)
+stream.scan(stream.upload(np.ones(10, np.int32)), 10)  # With no room for the total.
+stream.wait()
 """
     assert "use-after-poison" in run_script(script, sanitized).stderr

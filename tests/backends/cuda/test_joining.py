@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 
 from graphbuild.backends.cuda import joining
-from graphbuild.backends.protocol import GROUP_ROWS, CellRule, Groups, KeyRule, Space, Tiles
-from graphbuild.execute.pulse import Cancelled, listening
+from graphbuild.backends.protocol import CellRule, Groups, KeyRule, Space, Tiles
+from graphbuild.execute.cancel import Cancelled, listening
+from graphbuild.metrics.cosine import COSINE
+from graphbuild.tuning import Tuning
 from tests.backends.cuda.cases import (
     all_pairs,
     assert_join_is_right,
@@ -60,7 +62,7 @@ def test_pairs_too_near_the_threshold_for_float32_are_settled_in_float64(cuda, t
 def test_weights_stay_precise_when_thousands_of_products_have_one_sign(cuda, tmp_path):
     rows = (1 + np.random.default_rng(0).random((12, 20_000)) / 1000).astype(np.float32)
     codes = table(np.zeros((12, 16), np.int8), tmp_path / "codes")
-    space = Space(table(rows, tmp_path / "rows"), codes, 0.0, 0.0)
+    space = Space(table(rows, tmp_path / "rows"), codes, 0.0, 0.0, COSINE)
     assert assert_join_is_right(cuda, space, all_pairs(groups_of([12]), 0.5)) == 66
 
 
@@ -82,7 +84,9 @@ def test_the_filter_passes_codes_at_the_limit_and_stops_those_past_it(cuda, tmp_
     distances = ((codes[:, None].astype(int) - codes) ** 2).sum(axis=2)
     copies = table(np.ones((150, 4), np.float32), tmp_path / "rows")
     for limit in (160, 161):
-        space = Space(copies, table(codes, tmp_path / f"{limit}"), 0.0, (limit + 0.5) ** 0.5 / 2)
+        space = Space(
+            copies, table(codes, tmp_path / f"{limit}"), 0.0, (limit + 0.5) ** 0.5 / 2, COSINE
+        )
         found = dict(joined(cuda, space, all_pairs(groups_of([100, 50]), 0.5)))
         passed = np.zeros((150, 150), bool)
         passed[tuple(np.array(list(found)).T)] = True
@@ -91,8 +95,8 @@ def test_the_filter_passes_codes_at_the_limit_and_stops_those_past_it(cuda, tmp_
 
 
 def test_the_largest_group_is_joined_with_itself_and_another(cuda, tmp_path):
-    space = space_of(clustered(GROUP_ROWS + 40, 24, topics=900, spread=0.1), tmp_path)
-    tiles = all_pairs(groups_of([40, GROUP_ROWS]), 0.97)
+    space = space_of(clustered(Tuning.group_rows + 40, 24, topics=900, spread=0.1), tmp_path)
+    tiles = all_pairs(groups_of([40, Tuning.group_rows]), 0.97)
     assert assert_join_is_right(cuda, space, tiles) > 1000
 
 
@@ -188,9 +192,9 @@ def test_a_join_reports_its_progress_and_its_time(cuda, space):
     assert set(seconds) == {"upload", "filter", "score", "copy"}
 
 
-@pytest.mark.parametrize("pulses", [0, 1, 3])
-def test_a_cancelled_join_leaves_the_back_end_usable(cuda, space, pulses):
-    tiles, allowed = all_pairs(groups_of([100, 60]), 0.83), iter(range(pulses))
+@pytest.mark.parametrize("heartbeats", [0, 1, 3])
+def test_a_cancelled_join_leaves_the_back_end_usable(cuda, space, heartbeats):
+    tiles, allowed = all_pairs(groups_of([100, 60]), 0.83), iter(range(heartbeats))
 
     def listen(done, edges):
         if next(allowed, None) is None:

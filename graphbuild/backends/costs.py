@@ -1,0 +1,58 @@
+"""What each step of a search costs. Each back end has such a table, as `Backend.costs`.
+
+Plans are made from these constants and never from a clock, so they are the same on every run.
+"""
+
+import numpy as np
+
+
+class Costs:
+    """In cycles of one AVX2 core."""
+
+    EDGE = 45.0  # Placing, encoding and writing one.
+    COLLISION = 14.0  # Finding that another round owns a candidate.
+    OFFER = 25.0  # Turning a pair away from a list of neighbours.
+
+    def pair(self, width: int) -> float:
+        """Filtering one pair of codes."""
+        return 0.1 + 0.018 * width
+
+    def row_and_cell(self, width: int, share: float) -> float:
+        """Placing one row against one other cell, where the bound leaves `share` of the pairs."""
+        return 1.5 + width / 20 + share**0.7 * (18 + width / 3)
+
+    def candidate(self, dim: int) -> float:
+        """Weighing a pair whose rows are in cache."""
+        return 14 + dim / 7
+
+    def row(self, dim: int) -> float:
+        """Fetching one row and scaling it to unit length."""
+        return 150 + 1.0 * dim
+
+    def scoring(self, candidates: float, rows: int, dim: int, rounds: int = 0) -> float:
+        """Few candidates each fetch their rows; many share them, in a cell or a bucket."""
+        most = rows * (rounds or max(1.0, rows**0.5 / 8))
+        most = max(most, 1.0)
+        return candidates * self.candidate(dim) + float(
+            -np.expm1(-candidates / most)
+        ) * most * self.row(dim)
+
+    def hashing(self, dim: int, splits: int) -> float:
+        """One row's key in one round."""
+        return splits * (dim / 14 + 2.5) + 30
+
+    def bucketing(self, width: int) -> float:
+        """Sorting and gathering one row in one round."""
+        return 130 + 1.5 * width
+
+    def collision(self, rounds: int) -> float:
+        """Finding whether an earlier round owns a candidate."""
+        return self.COLLISION + rounds / 16
+
+    def entry(self, dim: int) -> float:
+        """Ranking, spilling and merging one entry of a list of neighbours."""
+        return 400 + 3 * self.row(dim)
+
+    def gap(self, width: int) -> float:
+        """Finding one edge's gap in NumPy."""
+        return 150 + 8 * width

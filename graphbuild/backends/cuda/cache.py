@@ -1,0 +1,80 @@
+"""What stays on the GPU from one task to the next."""
+
+import threading
+import weakref
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from graphbuild.backends.cuda.device import Gpu, GpuFullError
+from graphbuild.backends.cuda.stream import Allocate, Stream
+
+Upload = TypeVar("Upload")
+
+
+@dataclass(eq=False)
+class _Slot:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    nbytes: int = 0
+    upload: Any = None
+    refused: bool = False
+
+
+class DeviceCache:
+    """Keeps an upload for as long as the host object it came from lives, while there is room.
+
+    Nothing is evicted: tasks sweep the same blocks in the same order, so evicting the oldest
+    would always drop the block that is needed next.
+    """
+
+    def __init__(self, gpu: Gpu, nbytes: int) -> None:
+        self.nbytes = nbytes
+        self._gpu = gpu
+        self._lock = threading.Lock()
+        self._slots: weakref.WeakKeyDictionary[Any, dict[Hashable, _Slot]]
+        self._slots = weakref.WeakKeyDictionary()
+
+    def get(
+        self,
+        stream: Stream,
+        owner: Any,
+        part: Hashable,
+        nbytes: int,
+        fill: Callable[[Allocate], Upload],
+    ) -> Upload | None:
+        """What `fill` uploaded on `stream`, now or earlier; None if `nbytes` more do not fit."""
+        with self._lock:
+            slot = self._slots.setdefault(owner, {}).setdefault(part, _Slot())
+        with slot.lock:
+            if slot.upload is None and not slot.refused and self._reserve(slot, nbytes):
+                try:
+                    upload = fill(self._gpu.allocate)
+                    stream.wait()  # Other streams' streams are about to read it.
+                    slot.upload = upload
+                except GpuFullError:
+                    slot.refused = True  # Another process took the room, so this is streamed.
+                finally:
+                    if slot.upload is None:
+                        slot.nbytes = 0
+            return slot.upload
+
+    @contextmanager
+    def lend(self, nbytes: int) -> Iterator[bool]:
+        """Whether there is room for `nbytes`, which then stays free for the caller to allocate."""
+        loan = _Slot()
+        with self._lock:
+            self._slots[loan] = {None: loan}
+        try:
+            yield not nbytes or self._reserve(loan, nbytes)
+        finally:
+            with self._lock:
+                del self._slots[loan]
+
+    def _reserve(self, slot: _Slot, nbytes: int) -> bool:
+        with self._lock:
+            used = sum(s.nbytes for parts in self._slots.values() for s in parts.values())
+            if used + nbytes > self.nbytes:
+                return False
+            slot.nbytes = nbytes
+            return True

@@ -1,0 +1,136 @@
+"""One host thread's share of the GPU. Streams overlap: one copies while another computes."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from graphbuild.backends.cuda.device import Argument, Buffer, Gpu
+from graphbuild.execute.cancel import heartbeat
+
+WARP = 32
+SPAN = 1024  # As in scan.cuh.
+_ALIGN = 256
+_MOST_PINNED = 8 << 20
+
+Allocate = Callable[[int], Buffer]
+
+
+class Stream:
+    """A stream, pinned memory that every copy goes through, and a stack of scratch memory."""
+
+    def __init__(self, gpu: Gpu, nbytes: int) -> None:
+        self.nbytes = nbytes
+        self._gpu = gpu
+        self._handle, self._event = gpu.stream(), gpu.event()
+        self._arena, self._top = gpu.allocate(nbytes), 0
+        self._pinned = gpu.pin(_aligned(min(max(nbytes // 4, 4096), _MOST_PINNED)))
+        self._staging, self._staged = self._pinned.on_host(), 0
+        self._in_use: list[Any] = []  # Keeps alive what queued work refers to.
+
+    def scratch(self, nbytes: int) -> Buffer:
+        """Device memory until the enclosing `scope` ends."""
+        if self._top + nbytes > self.nbytes:
+            return self._gpu.allocate(nbytes)
+        buffer = self._arena.part(self._top, nbytes)
+        self._top += _aligned(nbytes)
+        return buffer
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        top = self._top
+        try:
+            yield
+        finally:
+            self._top = top  # Work on one stream runs in order, so reuse needs no wait.
+
+    def launch(self, kernel: str, threads: int, *args: Argument) -> None:
+        self._in_use.append(args)
+        self._gpu.launch(self._handle, kernel, threads, args)
+
+    def wait(self) -> None:
+        self._gpu.wait(self._handle, self._event)
+        self._staged = 0
+        self._in_use.clear()
+
+    @contextmanager
+    def timed(self, name: str, seconds: dict[str, float]) -> Iterator[None]:
+        """Adds the time until the work queued inside is done, other streams' turns included."""
+        start = time.perf_counter()
+        yield
+        if self._in_use:
+            self.wait()
+        seconds[name] = seconds.get(name, 0.0) + time.perf_counter() - start
+
+    def upload(self, array: np.ndarray, allocate: Allocate | None = None) -> Buffer:
+        buffer = (allocate or self.scratch)(array.nbytes)
+        self.write(buffer, array)
+        return buffer
+
+    def write(self, to: Buffer, array: np.ndarray) -> None:
+        data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        for start in range(0, len(data), len(self._staging)):
+            piece = data[start : start + len(self._staging)]
+            if self._staged + len(piece) > len(self._staging):
+                self.wait()
+            at = self._staged
+            self._staging[at : at + len(piece)] = piece
+            self._staged += _aligned(len(piece))
+            self._in_use.append(to)
+            source = self._pinned.part(at, len(piece))
+            self._gpu.copy(self._handle, to.part(start, len(piece)), source)
+
+    def write_rows(
+        self, to: Buffer, count: int, width: int, read: Callable[[int, int], np.ndarray]
+    ) -> None:
+        """Fills `to` with `read(start, stop)` a little at a time, padding rows to `width`."""
+        row_bytes = to.nbytes // count
+        step = max(1, len(self._staging) // row_bytes)
+        for start in range(0, count, step):
+            heartbeat()
+            rows = read(start, min(start + step, count))
+            self.write(to.part(start * row_bytes, len(rows) * row_bytes), padded(rows, width))
+
+    def download(self, source: Buffer, dtype: Any, count: int, first: int = 0) -> np.ndarray:
+        """Waits for the queued work, and returns `count` values as an array of the caller's."""
+        array = np.empty(count, dtype)
+        data = array.view(np.uint8)
+        for start in range(0, len(data), len(self._staging)):
+            nbytes = min(len(self._staging), len(data) - start)
+            piece = source.part(first * array.itemsize + start, nbytes)
+            self._gpu.copy(self._handle, self._pinned.part(0, nbytes), piece)
+            self.wait()
+            data[start : start + nbytes] = self._staging[:nbytes]
+        return array
+
+    def counters(self, count: int) -> Buffer:
+        """Room for `count` int32 values and their total."""
+        return self.scratch(4 * (count + 1))
+
+    def scan(self, counters: Buffer, count: int) -> None:
+        """Replaces the counters with their exclusive prefix sum, followed by the total."""
+        whole = (count - 1) // SPAN
+        with self.scope():
+            sums = self.scratch(4 * whole)
+            if whole:
+                self.launch("sum_spans", WARP * whole, counters, whole, sums)
+            self.launch("scan_spans", WARP * (whole + 1), counters, count, sums)
+
+    def total(self, counters: Buffer, count: int) -> int:
+        """Scans the counters and waits for their total."""
+        self.scan(counters, count)
+        return int(self.download(counters, np.int32, 1, count)[0])
+
+
+def padded(rows: np.ndarray, width: int) -> np.ndarray:
+    if rows.shape[1] == width:
+        return rows
+    wide = np.zeros((len(rows), width), rows.dtype)
+    wide[:, : rows.shape[1]] = rows
+    return wide
+
+
+def _aligned(nbytes: int) -> int:
+    return -(-nbytes // _ALIGN) * _ALIGN

@@ -1,0 +1,57 @@
+"""Joins and top-k for a metric that the kernels cannot score: they filter, and NumPy scores."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from graphbuild.backends.protocol import Space, Tiles
+from graphbuild.graph.edges import Edges
+
+
+@dataclass(frozen=True, eq=False)
+class _FixedLimit(Space):
+    fixed: int
+
+    def limit(self, threshold: float) -> int:
+        return self.fixed
+
+
+def join(
+    kernels: Callable[[Space, Tiles], Iterator[Edges]], space: Space, tiles: Tiles
+) -> Iterator[Edges]:
+    # Every cosine reaches -1, so the kernels return all the pairs that pass the filter.
+    filtering = _FixedLimit(**vars(space), fixed=space.limit(tiles.threshold))
+    for src, dst, _ in kernels(filtering, replace(tiles, threshold=-1.0, best=0)):
+        scores = space.scores(src, dst)
+        kept = scores >= tiles.threshold - space.metric.tie
+        yield Edges(src[kept], dst[kept], scores[kept].astype(np.float32))
+
+
+class Best:
+    """Keeps each node's `k` best pairs, with the interface of the native `Best`."""
+
+    def __init__(self, space: Space, nodes: int, k: int) -> None:
+        self._space, self._k = space, k
+        self._kept: tuple[np.ndarray, ...] = (
+            np.empty(0, np.int64),
+            np.empty(0, np.int64),
+            np.empty(0),
+        )
+
+    def offer(self, rows: object, nodes: np.ndarray, *edges: np.ndarray) -> None:
+        src, dst, _ = edges
+        new = nodes.searchsorted(src), dst, self._space.scores(src, dst)
+        owners, dst, scores = map(np.append, self._kept, new)
+        order = np.lexsort((dst, -scores, owners))
+        order = order[_ranks(owners[order]) < self._k]
+        self._kept = owners[order], dst[order], scores[order]
+
+    def read(self, sizes: np.ndarray, dst: np.ndarray, scores: np.ndarray) -> None:
+        owners = self._kept[0]
+        sizes[:] = np.bincount(owners, minlength=len(sizes))
+        dst[owners, _ranks(owners)], scores[owners, _ranks(owners)] = self._kept[1:]
+
+
+def _ranks(ascending: np.ndarray) -> np.ndarray:
+    return np.arange(len(ascending)) - ascending.searchsorted(ascending)

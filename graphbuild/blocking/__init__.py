@@ -1,1 +1,0 @@
-"""Which rows meet which: each method turns vectors into tasks."""

@@ -1,0 +1,67 @@
+"""Compares a few nodes with every row in plain float32, for questions that span thresholds."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from graphbuild.execute.cancel import heartbeat
+from graphbuild.execute.threads import Threads
+from graphbuild.metrics import Metric
+from graphbuild.progress import Progress
+from graphbuild.vectors.staged import Vectors
+
+Result = TypeVar("Result")
+NO_PAIR = -np.inf  # Stands in for the score of two rows that cannot be linked.
+SLACK = 1e-5  # More than float32 errs by, so that ties count.
+BLOCK_PAIRS = 1 << 19
+
+
+def scan(
+    vectors: Vectors,
+    metric: Metric,
+    nodes: np.ndarray,
+    reduce: Callable[[np.ndarray], Result],
+    fold: Callable[[list[Result]], Result],
+    threads: Threads,
+    stride: int = 1,
+) -> Result:
+    """Reduces the scores of `nodes` with every `stride`-th row, one block of rows at a time."""
+    queries, middle = metric.rough_points(vectors.rows.take(nodes)), vectors.side_start
+    step = max(1, min(BLOCK_PAIRS // len(nodes), (1 << 20) // vectors.dim)) * stride
+    blocks = np.arange(0, vectors.count, step)
+
+    def block(start: int) -> Result:
+        others = np.arange(start, min(start + step, vectors.count), stride)
+        scores = metric.rough_scores(queries, metric.rough_points(vectors.rows.take(others)))
+        scores[:, np.isin(others, vectors.zero)] = NO_PAIR
+        scores[np.isin(nodes, others), np.isin(others, nodes)] = NO_PAIR
+        if middle is not None:
+            scores[(nodes < middle)[:, None] == (others < middle)] = NO_PAIR
+        heartbeat()
+        return reduce(scores)
+
+    def some(starts: np.ndarray) -> Result:
+        result = block(starts[0])
+        for start in starts[1:]:
+            result = fold([result, block(start)])
+        return result
+
+    pieces = np.array_split(blocks, min(32, len(blocks)))
+    with Progress("Scanning", len(pieces)) as progress:
+        return fold(threads.map(some, pieces, progress))
+
+
+def degrees_at(
+    vectors: Vectors, metric: Metric, nodes: np.ndarray, thresholds: list[float], threads: Threads
+) -> np.ndarray:
+    """Degrees, with a row for each threshold and a column for each of the ascending `nodes`."""
+
+    def count(scores: np.ndarray) -> np.ndarray:
+        reached = (np.packbits(scores >= t - SLACK, axis=1) for t in thresholds)
+        return np.array([_BITS_SET[bits].sum(axis=1) for bits in reached], np.int64)
+
+    return scan(vectors, metric, nodes, count, lambda counts: np.sum(counts, axis=0), threads)
+
+
+_BITS_SET = np.unpackbits(np.arange(256, dtype=np.uint8)).reshape(256, 8).sum(1, dtype=np.uint8)

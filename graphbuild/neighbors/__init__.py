@@ -1,1 +1,0 @@
-"""Each node's K best neighbours, for `max_neighbors` and `min_neighbors`."""

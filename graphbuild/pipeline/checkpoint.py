@@ -1,0 +1,116 @@
+"""What a build keeps in its output's work folder, so that a resume carries on with its tasks."""
+
+import hashlib
+import json
+from typing import Any
+
+from graphbuild import methods
+from graphbuild.graph.edges import node_dtype
+from graphbuild.graph.parts import Parts
+from graphbuild.index.build import Index
+from graphbuild.index.goal import Goal
+from graphbuild.methods.base import Method
+from graphbuild.native._io import crc32c
+from graphbuild.progress import log
+from graphbuild.storage.folder import WORK, LocalFolder
+from graphbuild.storage.journal import DRAFT, JOURNAL
+from graphbuild.storage.output import CHECKPOINT, Output
+from graphbuild.storage.records import from_json, to_json
+from graphbuild.storage.scratch import NOTE
+from graphbuild.vectors.staged import Vectors
+from graphbuild.version import __version__
+
+
+class Checkpoint:
+    def __init__(self, output: Output, vectors: Vectors, settings: dict[str, Any]) -> None:
+        """`settings` is all that decides the edges."""
+        self._output, self._folder, self._dtype = output, output.home, node_dtype(vectors.count)
+        settings = dict(sorted(settings.items()))
+        self._build = to_json(
+            {"version": __version__, "inputs": vectors.digest, "settings": settings}
+        )
+        self.key = hashlib.sha256(self._build).hexdigest()[:16]
+        self._home = f"{WORK}/{self.key}"  # So not even a stray task can mix two builds' work.
+        self._index = ""
+
+    def begin(self) -> None:
+        """Takes up an unfinished build of the same inputs and settings, or starts afresh."""
+        output, folder, build = self._output, self._folder, json.loads(self._build)
+        output.check_lock()
+        earlier = from_json(folder.read(f"{WORK}/{CHECKPOINT}"))
+        if earlier == build:
+            for parts in self._all_parts():
+                parts.tidy(checksums=isinstance(folder, LocalFolder))
+        else:
+            if earlier:
+                message = "%s holds an unfinished build, but %s. Starting afresh."
+                log.warning(message, folder, _changes(earlier, build))
+            output.clear_work(keep=(NOTE, JOURNAL, DRAFT, output.scratch.name))
+            folder.write(f"{WORK}/{CHECKPOINT}", self._build)
+        folder.make(self._home)
+        output.can_resume = lambda: any(parts.has_records() for parts in self._all_parts())
+
+    def fitted_index(self) -> bytes | None:
+        return self.load("index")
+
+    def keep_index(self, index: Index, goal: Goal) -> None:
+        """Drops earlier work if another machine's rounding has put any node in another cell."""
+        self._index, earlier = _checksum(index, goal), (self.load("checksum") or b"").decode()
+        if earlier == self._index:
+            return
+        if earlier:
+            log.warning("This machine lays the vectors out unlike the last run. Starting afresh.")
+            for parts in self._all_parts():
+                parts.clear()
+        self.save("index", index.fitted())
+        self.save("checksum", self._index.encode())
+
+    def method(self) -> Method | None:
+        record = from_json(self.load(f"method-{self._index}"))
+        return methods.restored(record) if record else None
+
+    def keep(self, method: Method) -> Method:
+        self.save(f"method-{self._index}", to_json(method.record()))
+        return method
+
+    def parts(self, name: str) -> Parts:
+        parts = self._parts(f"{name}-{self._index}.parts")
+        self._folder.make(parts.name)
+        return parts
+
+    def save(self, name: str, data: bytes) -> None:
+        self._folder.write(f"{self._home}/{name}.state", hashlib.sha256(data).digest() + data)
+        self._folder.sync(f"{self._home}/{name}.state")
+
+    def load(self, name: str) -> bytes | None:
+        """What `save` stored, or None if that is missing or damaged."""
+        stored = self._folder.read(f"{self._home}/{name}.state") or b""
+        return stored[32:] if hashlib.sha256(stored[32:]).digest() == stored[:32] else None
+
+    def _all_parts(self) -> list[Parts]:
+        return [self._parts(n) for n in self._folder.names(self._home) if n.endswith(".parts")]
+
+    def _parts(self, name: str) -> Parts:
+        scratch, tuning = self._output.scratch, self._output.settings.tuning
+        return Parts(self._folder, f"{self._home}/{name}", self._dtype, scratch, tuning)
+
+
+def _checksum(index: Index, goal: Goal) -> str:
+    """Covers all that gives a task's name its meaning."""
+    groups, codes = index.cells.groups, index.space.codes
+    value = crc32c(b"%d" % index.space.limit(goal.sample_threshold), 0)
+    for array in (groups.nodes, groups.starts, index.cells.centroids):
+        value = crc32c(array.reshape(-1).view("u1").data, value)
+    for span in codes.spans():
+        value = crc32c(codes.read(*span).reshape(-1).view("u1").data, value)
+    return f"{value:08x}"
+
+
+def _changes(old: dict[str, Any], new: dict[str, Any]) -> str:
+    changes = ["the inputs have changed"] if old.get("inputs") != new["inputs"] else []
+    before = {"graphbuild's version": old.get("version"), **old.get("settings", {})}
+    after = {"graphbuild's version": new["version"], **new["settings"]}
+    for key in sorted({*before, *after}):
+        if before.get(key) != after.get(key):
+            changes.append(f"{key} was {before.get(key)} and is now {after.get(key)}")
+    return " and ".join(changes) or "its settings differ"

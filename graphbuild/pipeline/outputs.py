@@ -1,0 +1,76 @@
+"""The place that a command writes to: opening it, and seeing that it has room."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from graphbuild.config import Settings
+from graphbuild.errors import GraphBuildError, InputError
+from graphbuild.graph.parts import Parts
+from graphbuild.graph.writer import GraphWriter
+from graphbuild.pipeline.graph import Graph
+from graphbuild.planning.forecast import Forecast
+from graphbuild.storage import Location, is_url, local_path
+from graphbuild.storage.scratch import making_scratch
+from graphbuild.storage.urls import Url
+from graphbuild.units import human_bytes
+
+if TYPE_CHECKING:
+    from graphbuild.pipeline.tsv_writer import TsvWriter
+
+Writer: TypeAlias = "GraphWriter | TsvWriter"
+
+
+def open_writer(output: Location, settings: Settings) -> Writer:
+    """Checks the output and locks it, before any long work."""
+    if not isinstance(output, str | os.PathLike):
+        raise InputError(f"The output is of type {type(output).__name__}. Give a path or a URL.")
+    name = Url.split(str(output)).place if is_url(output) else os.fspath(output)
+    if not name.lower().endswith(".tsv"):
+        return GraphWriter(output, settings)
+    from graphbuild.pipeline.tsv_writer import TsvWriter
+
+    return TsvWriter(output, settings)
+
+
+def graph_of(writer: Writer, manifest: dict[str, Any]) -> Graph:
+    return (
+        Graph(writer.root, manifest) if isinstance(writer, GraphWriter) else writer.graph(manifest)
+    )
+
+
+@contextmanager
+def scratch_folder(settings: Settings) -> Iterator[Path]:
+    """For a command with no output folder to work in."""
+    parent = local_path(settings.scratch) if settings.scratch else Path(tempfile.gettempdir())
+    with making_scratch(parent):
+        parent.mkdir(parents=True, exist_ok=True)
+        folder = tempfile.TemporaryDirectory(prefix="graphbuild-", dir=parent)
+    with folder as name:
+        yield Path(name).absolute()
+
+
+def check_disk(forecast: Forecast, scratch: int, writer: Writer, written: Parts) -> None:
+    """Refuses a build that will not fit. `scratch` is the bytes still to be written there."""
+    graph = forecast.disk_bytes - sum(done.bytes for done in written.finished().values())
+    if not isinstance(writer, GraphWriter):
+        graph += writer.text_bytes(forecast.edges)
+    free, folder = writer.home.free_bytes(), writer.scratch
+    room = shutil.disk_usage(folder).free
+    shared = free is not None and abs(free - room) <= room / 1000  # Then it is one disk.
+    if free is not None and graph + shared * scratch > free:
+        raise GraphBuildError(
+            f"The graph will not fit: it needs about {human_bytes(graph + shared * scratch)} of "
+            f"disk, and {human_bytes(free)} is free. Raise --threshold, set --max-neighbors or "
+            "choose a larger disk; --no-disk-check (check_disk=False) starts all the same."
+        )
+    if scratch > room:
+        raise GraphBuildError(
+            f"{folder}: the build needs about {human_bytes(scratch)} more of scratch disk, and "
+            f"{human_bytes(room)} is free. Choose a larger disk with --scratch; --no-disk-check "
+            "(check_disk=False) starts all the same."
+        )

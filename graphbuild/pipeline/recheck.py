@@ -1,0 +1,104 @@
+"""Audits a stored graph against its inputs, trusting nothing that the build kept."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from graphbuild.backends.protocol import Space
+from graphbuild.backends.resources import Resources
+from graphbuild.config import Settings, checked
+from graphbuild.errors import GraphBuildError, InputError
+from graphbuild.execute.cancel import heartbeat
+from graphbuild.graph.reader import StoredGraph, part_names, read_part
+from graphbuild.index.interval import edge_total
+from graphbuild.index.nodes import draw, sample_nodes
+from graphbuild.index.recall import Recall, audit_size
+from graphbuild.index.sample import Sample
+from graphbuild.methods.knn.lists import Lister
+from graphbuild.metrics import metric_of
+from graphbuild.pipeline.build import index_and_sample
+from graphbuild.pipeline.outputs import scratch_folder
+from graphbuild.pipeline.resources import open_resources, read_inputs
+from graphbuild.progress import Progress
+from graphbuild.sources.options import as_built
+
+_RULE = ("similarity_threshold", "center", "max_neighbors", "min_neighbors")
+
+
+def audit_stored(graph: StoredGraph, inputs: Any, config: Settings) -> dict[str, float]:
+    """Measures the recall. A false edge or a wrong weight at a sampled node is an error."""
+    built = graph.manifest["settings"]
+    if built["against"] != (config.against is not None):
+        how = "with --against: give its second set too" if built["against"] else "without --against"
+        raise InputError(f"{graph.path} was built {how}.")
+    rule: dict[str, Any] = {name: built[name] for name in _RULE} | {
+        "metric": metric_of(graph.manifest).name
+    }
+    config = checked(replace(as_built(config, graph.manifest), **rule))
+    with scratch_folder(config) as folder, open_resources(config, folder) as resources:
+        vectors, resources = read_inputs(inputs, config, resources)
+        if vectors.digest != graph.manifest["input_digest"]:
+            raise InputError(
+                f"These inputs ({vectors.count:,} nodes) are not those that {graph.path} was built "
+                f"from ({graph.num_nodes:,} nodes): an ID, a value or their order differs. "
+                "Give the build's own inputs, in the same order."
+            )
+        sample = index_and_sample(vectors, config, resources)
+        recall = _audit(graph, sample, built["recall"], resources) if sample.pairs.total else None
+        return (recall or Recall())._asdict()
+
+
+def _audit(graph: StoredGraph, sample: Sample, target: float, resources: Resources) -> Recall:
+    goal = sample.goal
+    rng, count = np.random.default_rng([goal.seed, 4]), audit_size(sample, graph.num_edges, target)
+    lister = Lister.of(sample, resources.backend) if goal.has_lists else None
+    crowd = sample.crowding * (not goal.max_neighbors)
+    drawn = draw(sample.index.cells, crowd, lister.sample_size(count) if lister else count, rng)
+    # What each sampled node should have: this many edges, down to this score and neighbour.
+    due = np.zeros(len(drawn.nodes), np.int64)
+    cuts = np.tile([goal.threshold - goal.metric.tie, np.inf], (len(due), 1))
+    if not goal.max_neighbors:
+        due = sample_nodes(sample.index, drawn, goal.threshold, rng, resources).degrees
+    if lister:
+        lists = lister.sampled(drawn.nodes, resources.threads)
+        ends = lists.ends
+        owners, sizes = np.searchsorted(drawn.nodes, lists.src[ends]), np.diff(ends, prepend=-1)
+        longer = sizes > due[owners]
+        due[owners[longer]] = sizes[longer]
+        cuts[owners[longer]] = np.stack([lists.scores[ends], lists.dst[ends]], axis=1)[longer]
+
+    slots = np.full(sample.index.vectors.count, -1, np.int32)
+    slots[drawn.nodes] = np.arange(len(due))
+    least = -np.inf if goal.min_neighbors else goal.threshold - goal.metric.tie
+    names = part_names(graph)
+    with Progress("Reading the graph", len(names)) as progress:
+        count_part = partial(_stored, graph, sample.index.space, slots, cuts, least)
+        have = np.sum(resources.threads.map(count_part, names, progress), axis=0)
+    found = edge_total(have, *drawn[1:]).estimate if lister else graph.num_edges
+    return Recall.of(found, edge_total(np.maximum(0, due - have), *drawn[1:]))
+
+
+def _stored(
+    graph: StoredGraph, space: Space, slots: np.ndarray, cuts: np.ndarray, least: float, part: str
+) -> np.ndarray:
+    """How many of the edges due to each sampled node are in this part."""
+    have, sampled = np.zeros(len(cuts), np.int64), slots >= 0
+    for src, dst, weights in read_part(graph, part):
+        for ends, others in ((src, dst), (dst, src)):
+            at = np.flatnonzero(sampled.take(ends))
+            node, other = ends[at], others[at]
+            true = space.scores(node, other)
+            close = abs(true - weights[at]) <= space.metric.weight_error
+            for bad in np.flatnonzero(~((true >= least) & close))[:1]:
+                raise GraphBuildError(
+                    f"{graph.path}, {part}: nodes {node[bad]} and {other[bad]} are linked with "
+                    f"weight {weights[at[bad]]:.7f}, but their {space.metric.name} is "
+                    f"{true[bad]:.7f}. Build the graph again with --overwrite."
+                )
+            score, last = cuts[slots[node]].T
+            ranked = (true > score) | ((true == score) & (other <= last))
+            have += np.bincount(slots[node][ranked], minlength=len(have))
+        heartbeat()
+    return have

@@ -1,0 +1,106 @@
+"""Opens a build's device and workers, and shares its memory budget out as the inputs get known."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+from graphbuild.backends import GPU_HOST_BYTES, open_backend
+from graphbuild.backends.cpu import CpuBackend
+from graphbuild.backends.resources import SORT_BYTES, Resources
+from graphbuild.config import Settings
+from graphbuild.errors import InputError
+from graphbuild.execute import local_workers, open_executor
+from graphbuild.execute.blas import single_threaded_blas
+from graphbuild.execute.budget import THREAD_BYTES, Budget
+from graphbuild.index.goal import Goal
+from graphbuild.progress import log
+from graphbuild.sources.options import ReadOptions
+from graphbuild.sources.resolve import resolve
+from graphbuild.staging.own_files import OwnFiles, is_text_file
+from graphbuild.staging.schedule import TASK_MEMORY
+from graphbuild.staging.stage import stage
+from graphbuild.storage.output import Output
+from graphbuild.units import human_bytes
+from graphbuild.vectors.staged import Vectors
+
+SAMPLE_BYTES = 30_000_000  # The planner's samples.
+NODE_BYTES = 24  # The order of the nodes, its inverse, their cells and their crowding.
+BUCKET_BYTES = 8  # For each node: under LSH a thread may hold a bucket with every node in it.
+FILE_BYTES = 1200  # Held for each input file while the inputs are read,
+FREE_FILES = 20_000  # beyond this many, which any budget has room for.
+WIDEST_USUAL = 2048  # Advice that comes before the dimension is known allows for this one.
+
+
+@contextmanager
+def open_resources(
+    settings: Settings, scratch: Path, check: Callable[[], None] | None = None
+) -> Iterator[Resources]:
+    """Refuses a missing GPU, a tiny budget or an unfit cluster before any input is read."""
+    scheduler, workers, device = settings.scheduler, settings.workers, settings.device
+    budget = Budget.of(settings, local_workers(workers, device) if scheduler == "local" else 1)
+    # A budget that cannot hold a GPU's host side as well means the CPU, unless a GPU is asked for.
+    device = "cpu" if device == "auto" and budget.memory < 1.5 * GPU_HOST_BYTES else device
+    local = scheduler is None
+    backend = settings.backend or (open_backend(device) if local else CpuBackend(device=device))
+    budget = _fitted(budget, SAMPLE_BYTES + backend.host_bytes, THREAD_BYTES, "a build needs")
+    cluster = open_executor(scheduler, workers, budget.threads, device, scratch, check)
+    with single_threaded_blas(), cluster as executor:
+        if executor.memory and executor.memory < budget.memory:  # Dask would pause a worker.
+            if settings.memory:
+                lowered = human_bytes(executor.memory)
+                log.warning("The workers' own limit lowers the budget to %s.", lowered)
+            budget = _fitted(
+                replace(budget, memory=executor.memory), 0, THREAD_BYTES, "a build needs"
+            )
+        yield Resources(scratch, budget, executor, backend, map_tables=settings.tuning.map_tables)
+
+
+def read_inputs(
+    inputs: Any, settings: Settings, resources: Resources, output: Output | None = None
+) -> tuple[Vectors, Resources]:
+    """Stages the inputs. The resources come back with what these vectors leave of the budget."""
+    goal, budget, executor = Goal.of(settings), resources.budget, resources.executor
+    is_ours = OwnFiles(output.name if output else None, is_text_file)
+    with resources.clock("read"):
+        sources = resolve(inputs, is_ours)
+        against = None if settings.against is None else resolve(settings.against, is_ours)
+        files = len(sources) + len(against or ())
+
+        def later(rows: int) -> int:
+            return sum(search_bytes(goal, rows, WIDEST_USUAL))
+
+        listed = FILE_BYTES * max(0, files - FREE_FILES)
+        budget.expecting(max(listed + THREAD_BYTES, later(files))).take(
+            listed, TASK_MEMORY, f"{files:,} files need"
+        )
+        where = (ReadOptions.of(settings), resources.scratch, executor, budget.take(listed))
+        vectors = stage(sources, against, *where, center=settings.center, later=later)
+
+    held, each = search_bytes(goal, vectors.count, vectors.dim)
+    if settings.scheduler is not None:  # Only a worker knows whether it drives a GPU.
+        held += executor.map(attrgetter("host_bytes"), [resources.backend])[0]
+    needs = f"{vectors.count:,} nodes of dimension {vectors.dim:,} need"
+    budget = _fitted(replace(budget, threads=executor.threads), held, each, needs)
+    if settings.scheduler is not None and budget.threads < executor.threads:
+        raise InputError(
+            f"A memory budget of {human_bytes(budget.memory)} holds {budget.threads} of a worker's "
+            f"{executor.threads} threads. Raise --memory, or start the workers with fewer threads."
+        )
+    budget = budget.take(budget.threads * each)
+    return vectors, replace(resources, budget=budget, executor=executor.limited(budget.threads))
+
+
+def search_bytes(goal: Goal, nodes: int, dim: int) -> tuple[int, int]:
+    """The memory that a search takes in the process, and in each of its threads."""
+    planes, axes = goal.planes(dim), min(dim, 2048 if dim <= 2048 else 640)
+    held = nodes * (NODE_BYTES + SORT_BYTES) + 32 * dim * axes + 12 * dim * planes
+    return held, THREAD_BYTES + nodes * BUCKET_BYTES * bool(planes)
+
+
+def _fitted(budget: Budget, held: int, each: int, needs: str) -> Budget:
+    """What is left beside `held` bytes, with as many threads of `each` bytes as fit in it."""
+    budget = budget.take(held, each, needs)
+    return replace(budget, threads=budget.threads_for(each))

@@ -1,0 +1,85 @@
+"""What a build says about itself: on stderr before the search, and in the manifest after it."""
+
+from typing import Any
+
+from graphbuild.backends.protocol import Backend
+from graphbuild.backends.resources import Resources
+from graphbuild.config import Settings
+from graphbuild.index.build import Index
+from graphbuild.index.goal import Goal
+from graphbuild.index.recall import Recall
+from graphbuild.methods.base import Found, Method
+from graphbuild.methods.runner import Runner
+from graphbuild.planning.forecast import Forecast, headlines
+from graphbuild.progress import log
+
+LOW_RECALL = 0.9
+
+
+def settings(config: Settings) -> dict[str, Any]:
+    """All that decides the edges, or how `verify` must read the inputs again."""
+    names = (
+        *("similarity_threshold", "recall", "method", "lsh_splits", "lsh_rounds", "center"),
+        *("max_neighbors", "min_neighbors", "id_feature_name", "embedding_feature_name"),
+        *("on_duplicate_id", "on_bad_record"),
+    )
+    chosen = {name: getattr(config, name) for name in names}
+    if config.metric != Settings.metric:
+        chosen["metric"] = config.metric
+    return chosen | {"random_seed": config.random_seed or 0, "against": config.against is not None}
+
+
+def announce(forecast: Forecast, goal: Goal, backend: Backend) -> None:
+    lines = headlines(forecast)
+    lines[-1] += "; the time is that of the CPU alone" * (backend.kind != "cpu")
+    for line in lines:
+        log.info("%s", line)
+    warn_of_losses(forecast, goal)
+
+
+def warn_of_losses(forecast: Forecast, goal: Goal) -> None:
+    if goal.hash and forecast.recall < LOW_RECALL:
+        log.warning(
+            "These LSH settings are expected to find only %.0f%% of the edges (recall %.3f). Use "
+            "more rounds or fewer splits, or leave both out and ask for --recall 0.99.",
+            *(100 * forecast.recall, forecast.recall),
+        )
+    if goal.method != "auto" and goal.recall < 1 and forecast.method == "exact":
+        log.warning("The method is exact, not %s: %s.", goal.method, forecast.reason)
+
+
+def search_facts(
+    method: Method, index: Index, found: Found, recall: Recall, runner: Runner
+) -> dict[str, Any]:
+    plan: dict[str, Any] = {"reaches": (), "hash": None, "task_cycles": 0.0, "lists": None}
+    plan |= {k: v for k, v in method.record().items() if k not in ("name", "reason", "base")}
+    return {
+        "method": method.name,
+        "reason": method.reason,
+        **recall._asdict(),
+        **runner.counts(),
+        "plan": plan | {"code_width": index.projection.width, "cells": len(index.cells.centroids)},
+        "buckets": found.buckets,
+        "kernel_seconds": runner.kernel_seconds,
+    }
+
+
+def summarise(
+    index: Index, forecast: Forecast, config: Settings, resources: Resources
+) -> dict[str, Any]:
+    vectors, backend = index.vectors, resources.backend
+    local = config.scheduler is None
+    return {
+        "dim": vectors.dim,
+        "input_digest": vectors.digest,
+        "dropped": vectors.dropped,
+        "zero_vectors": len(vectors.zero),
+        "side_start": vectors.side_start,
+        "device": f"{backend.kind} ({backend.name})"
+        if local
+        else f"{config.device} (Dask workers)",
+        "forecast": {k: v for k, v in forecast.as_dict().items() if k != "diagnostics"},
+        "diagnostics": forecast.diagnostics,
+        "stage_seconds": resources.clock.seconds,
+        "settings": settings(config),
+    }

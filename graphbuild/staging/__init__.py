@@ -1,0 +1,1 @@
+"""Staging: reads the sources into one matrix on disk, and their IDs into nodes.parquet."""

@@ -1,0 +1,77 @@
+"""Joins the pieces' rows into one matrix. Usually they were written in place, and nothing moves."""
+
+import os
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from graphbuild.execute.cancel import heartbeat
+from graphbuild.execute.protocol import Executor
+from graphbuild.progress import Progress
+from graphbuild.staging.pieces import Segment
+from graphbuild.vectors.shared_file import SharedFile
+from graphbuild.vectors.table import Table
+
+TASK_BYTES = 16 << 20
+BLOCK_BYTES = 4 << 20
+
+SideRows = tuple[list[Segment], np.ndarray | None]  # With a mask of the rows to drop.
+
+
+class Copy(NamedTuple):
+    source: Segment
+    dropped: np.ndarray | None  # Packed bits.
+    start: int
+
+
+def assemble(sides: Sequence[SideRows], target: Table, executor: Executor) -> None:
+    """Makes the file that `target` describes."""
+    segments = [segment for side, _ in sides for segment in side]
+    if segments and all(dropped is None for _, dropped in sides) and _in_place(segments, target):
+        os.truncate(segments[0].path, target.nbytes)
+        os.replace(segments[0].path, target.path)
+        return
+    file = SharedFile.create(target.path, target.nbytes)
+    copies = list(_copies(sides, TASK_BYTES // max(1, target.row_bytes)))
+    costs = [copy.source.rows for copy in copies]
+    with Progress("Assembling vectors", sum(costs), "rows") as progress:
+        executor.map(partial(_copy, target, file), copies, progress, costs)
+
+
+def _in_place(segments: list[Segment], target: Table) -> bool:
+    path = segments[0].path
+    start = 0
+    for segment in segments:
+        if (segment.path, segment.dtype, segment.start) != (path, target.dtype, start):
+            return False
+        start += segment.rows
+    return True
+
+
+def _copies(sides: Sequence[SideRows], step: int) -> Iterator[Copy]:
+    start = 0
+    for segments, dropped in sides:
+        row = 0
+        for segment in segments:
+            for skip in range(0, segment.rows, step):
+                rows = min(step, segment.rows - skip)
+                mask = None if dropped is None else dropped[row : row + rows]
+                source = segment._replace(start=segment.start + skip, rows=rows)
+                yield Copy(source, None if mask is None else np.packbits(mask), start)
+                row += rows
+                start += rows - (0 if mask is None else int(mask.sum()))
+
+
+def _copy(target: Table, file: SharedFile, copy: Copy) -> None:
+    path, dtype, first, count = copy.source
+    source = Table(path, dtype, first + count, target.width)
+    keep = None if copy.dropped is None else np.unpackbits(copy.dropped, count=count) == 0
+    start, step = copy.start, max(1, BLOCK_BYTES // target.row_bytes)
+    for done in range(0, count, step):
+        rows = source.read(first + done, first + done + step)
+        rows = rows if keep is None else rows[keep[done : done + step]]
+        file.write(start * target.row_bytes, rows.astype(target.dtype, copy=False))
+        start += len(rows)
+        heartbeat(done / count)

@@ -1,0 +1,177 @@
+"""The reading tasks. Each turns a run of spans into a piece: rows on disk, and their IDs."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from itertools import takewhile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from graphbuild.errors import InputError
+from graphbuild.execute.budget import release_memory
+from graphbuild.execute.cancel import heartbeat
+from graphbuild.sources import plain
+from graphbuild.sources.batch import Plain, Source, Span
+from graphbuild.sources.options import ReadOptions
+from graphbuild.sources.rules import Schema, Skipped, screen
+from graphbuild.staging.id_pages import IdPageWriter, Page, write_at
+from graphbuild.vectors.shared_file import SharedFile
+
+STEPS_BETWEEN_CHECKS = 16
+MAX_SPANS_AT_ONCE = 256
+
+Item = tuple[int, Source, Span]  # With the source's index in its side.
+
+
+class Segment(NamedTuple):
+    """Consecutive rows of a headerless file."""
+
+    path: Path
+    dtype: np.dtype
+    start: int
+    rows: int
+
+
+class Reading(NamedTuple):
+    number: int  # Tasks are numbered in input order.
+    side: int
+    items: list[Item]
+    size: int  # In bytes.
+    place: Segment | None  # Where its rows belong in the final matrix, if that can be foreseen.
+
+
+@dataclass
+class Piece:
+    pages: list[Page] = field(default_factory=list)
+    segments: list[Segment] = field(default_factory=list)
+    wide: bool = False
+    numbered: dict[int, int] = field(default_factory=dict)  # Sources without IDs: records so far.
+    skipped: Skipped = field(default_factory=Skipped)
+    error: InputError | None = None
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Runs a reading task.
+
+    Bad input is returned, not raised, so that the caller can report the first in input order
+    whichever was met first. A file in `failures` tells the later tasks not to bother.
+    """
+
+    matrix: SharedFile
+    schemas: list[Schema]
+    options: ReadOptions
+
+    @property
+    def failures(self) -> Path:
+        return self.matrix.path.with_name("failures")
+
+    def __call__(self, task: Reading) -> Piece:
+        if self._is_moot(task):
+            return Piece()
+        filling = _Filling(self, task)
+        try:
+            for step, done in enumerate(filling.steps(), 1):
+                heartbeat(done / max(1, task.size))
+                if step % STEPS_BETWEEN_CHECKS == 0 and self._is_moot(task):
+                    return Piece()
+        except InputError as error:
+            (self.failures / str(task.number)).touch()
+            return Piece(error=error.with_traceback(None))
+        finally:
+            if any(span.memory for _, _, span in task.items):
+                release_memory()
+        return filling.piece
+
+    def _is_moot(self, task: Reading) -> bool:
+        """Whether an earlier task has met bad input, which makes this one's work useless."""
+        names = filter(str.isdigit, os.listdir(self.failures))
+        return any(int(name) < task.number for name in names)
+
+
+class _Filling:
+    """Rows go to the task's place in the final matrix while they fit it, then to own files."""
+
+    def __init__(self, reader: Reader, task: Reading) -> None:
+        self.piece = Piece()
+        self._items, self._options = task.items, reader.options
+        self._schema = reader.schemas[task.side]
+        self._stem = reader.matrix.path.with_name(str(task.number))
+        self._id_pages = IdPageWriter(
+            self._stem.with_suffix(".ids"), reader.options.tuning.page_bytes
+        )
+        self._matrix, self._place, self._written = reader.matrix, task.place, 0
+
+    def steps(self) -> Iterator[float]:
+        """Yields the bytes read so far."""
+        position = done = 0
+        while position < len(self._items):
+            if taken := self._copy(self._items[position : position + MAX_SPANS_AT_ONCE]):
+                done += sum(item[2].size for item in self._items[position : position + taken])
+                yield done
+            else:
+                index, source, span = self._items[position]
+                yield from (done + share * span.size for share in self._read(index, source, span))
+                done += span.size
+            position += taken or 1
+        self.piece.pages = self._id_pages.finish()
+
+    def _copy(self, items: list[Any]) -> int:
+        """Lets native code stage the first of these spans alone. Returns how many it took."""
+        (index, _, span), place = items[0], self._place
+        if not (span.plain and self._schema.dim and place and place.path == self._matrix.path):
+            return 0
+        if place.dtype != np.float32:
+            return 0
+        if span.plain == Plain.ROWS:
+            alike = takewhile(lambda item: item[0] == index, items)
+        else:
+            alike = takewhile(lambda item: item[2].plain == span.plain, items)
+        sources, files, spans = zip(*alike, strict=True)
+        with self._matrix.opened() as file:
+            target = plain.Target(file, place.start + self._written, place.rows - self._written)
+            rows, counts = plain.copy(files, spans, self._schema, self._options, target)
+        if counts:
+            self._note(place, len(rows.records))
+            self._id_pages.add(rows, sources[: len(counts)], counts)
+            if span.plain == Plain.ROWS:
+                self.piece.numbered[index] = span.first + len(rows.records)
+        return len(counts)
+
+    def _read(self, index: int, source: Source, span: Span) -> Iterator[float]:
+        piece = self.piece
+        with closing(source.read(span, self._options)) as batches:
+            for batch in batches:
+                rows, values = screen(
+                    source.name, batch, self._schema, self._options, piece.skipped
+                )
+                if batch.ids is None:
+                    piece.numbered[index] = batch.first + len(batch)
+                if len(values):
+                    self._write(values)
+                    self._id_pages.add(rows, [index], [len(values)])
+                yield batch.progress
+
+    def _write(self, values: np.ndarray) -> None:
+        place, count = self._place, self._written + len(values)
+        self.piece.wide |= values.itemsize == 8
+        if place is None or values.itemsize > place.dtype.itemsize or count > place.rows:
+            path = self._stem.with_suffix(f".{len(self.piece.segments)}.rows")
+            self._place = place = Segment(path, values.dtype, 0, 2**63)
+            self._written = 0
+        values = values.astype(place.dtype, copy=False)
+        at = (place.start + self._written) * values[0].nbytes
+        if place.path == self._matrix.path:
+            self._matrix.write(at, values)
+        else:
+            write_at(place.path, at, values.data)
+        self._note(place, len(values))
+
+    def _note(self, place: Segment, rows: int) -> None:
+        if self._written:
+            self.piece.segments.pop()
+        self._written += rows
+        self.piece.segments.append(place._replace(rows=self._written))

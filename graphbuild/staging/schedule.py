@@ -1,0 +1,124 @@
+"""Shares the inputs out among reading tasks, and foresees where each task's rows belong."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphbuild.execute.budget import THREAD_BYTES, Budget
+from graphbuild.execute.cancel import heartbeat
+from graphbuild.execute.protocol import Executor
+from graphbuild.progress import Progress
+from graphbuild.sources import plain
+from graphbuild.sources.batch import Source
+from graphbuild.sources.file import File
+from graphbuild.sources.options import ReadOptions
+from graphbuild.staging.pieces import Item, Reading, Segment
+from graphbuild.tuning import Tuning
+from graphbuild.units import human_bytes
+
+TASK_MEMORY = 48 << 20  # What a reading task holds, with room for Parquet's usual pages.
+FILE_COST_BYTES = 16 << 10  # Opening a local file takes as long as reading this much.
+URL_COST_BYTES = 2 << 20
+UNSEEN_BYTES = 400_000_000  # For the pages and rows behind a footer that is too large to open.
+MAX_COUNTED_AT_ONCE = 256  # Stretches of a few megabytes, between two chances to stop.
+
+
+def usual_bytes(budget: Budget) -> int:
+    """What staging uses, unless an input needs more to be read at all."""
+    return min(budget.spare, budget.threads * THREAD_BYTES)
+
+
+def readers(executor: Executor, budget: Budget, extra: int = 0, name: str = "") -> Executor:
+    """As many threads as fit if each holds `extra` bytes of the input `name`. Refuses if none."""
+    if not extra:
+        return executor.limited(usual_bytes(budget) // TASK_MEMORY)
+    cause = f"{name} has a page, footer or record that takes {human_bytes(extra)} to read"
+    budget.take(0, TASK_MEMORY + extra, f"{cause}, so this needs")
+    return executor.limited(budget.spare // (TASK_MEMORY + extra))
+
+
+def find_spans(
+    sides: Sequence[Sequence[Source]], options: ReadOptions, threads: Executor, budget: Budget
+) -> list[list[Item]]:
+    """Each side's spans, in order."""
+    executor, step = readers(threads, budget), options.tuning.plain_bytes
+    sources = list(itertools.chain(*sides))
+    stretches = [plain.stretches(s, step) if isinstance(s, File) else [] for s in sources]
+    counted = iter(_spread(plain.count, list(itertools.chain(*stretches)), executor))
+    spans = [
+        plain.spans(source, itertools.islice(counted, len(own)), step)
+        if isinstance(source, File)
+        else []
+        for source, own in zip(sources, stretches, strict=True)
+    ]
+    others = [i for i, source in enumerate(sources) if not spans[i] and isinstance(source, File)]
+    files = [sources[index] for index in others]
+    needs = _spread(partial(_each, File.opening_bytes), files, executor)
+    need, name = max(zip(needs, (file.name for file in files), strict=True), default=(0, ""))
+    executor = readers(threads, budget.expecting(TASK_MEMORY + need + UNSEEN_BYTES), need, name)
+    found = _spread(partial(_each, partial(File.spans, options=options)), files, executor)
+    for index, own in zip(others, found, strict=True):
+        spans[index] = own
+    each = iter(spans)
+    return [
+        [
+            (index, source, span)
+            for index, source in enumerate(side)
+            for span in next(each) or ([] if isinstance(source, File) else source.spans(options))
+        ]
+        for side in sides
+    ]
+
+
+def plan_readings(
+    sides: list[list[Item]], matrix: Path, dtype: np.dtype, slots: int, tuning: Tuning
+) -> list[Reading]:
+    """A task has a place in `matrix` if the records of all spans up to its own were counted.
+
+    A task holds sources of one class, because only files can be read by a worker.
+    """
+    tasks: list[Reading] = []
+    start: int | None = 0
+    for side, every in enumerate(sides):
+        for _, run in itertools.groupby(every, lambda item: type(item[1])):
+            items = list(run)
+            sizes, counts = [item[2].size for item in items], [item[2].records for item in items]
+            for first, last in itertools.pairwise(_cut(items, sizes, slots, tuning)):
+                place = None
+                if start is not None and None not in counts[first:last]:
+                    place = Segment(matrix, dtype, start, sum(filter(None, counts[first:last])))
+                start = place and place.start + place.rows
+                size = sum(sizes[first:last])
+                tasks.append(Reading(len(tasks), side, items[first:last], size, place))
+    return tasks
+
+
+def _spread(
+    run: Callable[[list[Any]], list[Any]], items: list[Any], executor: Executor
+) -> list[Any]:
+    """Returns what `run(items)` would, with the items shared out among the threads."""
+    step = min(MAX_COUNTED_AT_ONCE, len(items) // executor.slots + 1)
+    parts = [items[start : start + step] for start in range(0, len(items), step)]
+    with Progress("Counting records", len(parts)) as progress:
+        return list(itertools.chain(*executor.map(run, parts, progress)))
+
+
+def _each(look: Callable[[File], Any], files: list[File]) -> list[Any]:
+    found = []
+    for file in files:
+        found.append(look(file))
+        heartbeat(len(found) / len(files))
+    return found
+
+
+def _cut(items: list[Item], sizes: list[int], slots: int, tuning: Tuning) -> list[int]:
+    """The bounds of runs of about equal cost, equally many for each slot."""
+    opening = URL_COST_BYTES if getattr(items[0][1], "remote", False) else FILE_COST_BYTES
+    ends = np.cumsum(np.array(sizes, np.int64) + opening)
+    rounds = -(-ends[-1] // (slots * tuning.span_bytes))
+    target = max(tuning.batch_bytes, -(-ends[-1] // (slots * rounds)))
+    return [0, *(np.flatnonzero(np.diff((ends - 1) // target)) + 1).tolist(), len(sizes)]

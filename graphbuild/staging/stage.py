@@ -1,0 +1,245 @@
+"""Staging: the inputs become one matrix on disk and nodes.parquet, in input order."""
+
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from graphbuild.errors import GraphBuildError, InputError, is_disk_full, raise_if_exhausted
+from graphbuild.execute.budget import Budget, release_memory
+from graphbuild.execute.protocol import Executor
+from graphbuild.execute.threads import Threads
+from graphbuild.progress import Progress, log
+from graphbuild.sources.arrays import Array
+from graphbuild.sources.batch import Source
+from graphbuild.sources.changes import unchanged
+from graphbuild.sources.file import File
+from graphbuild.sources.options import ReadOptions
+from graphbuild.sources.rules import Schema, Skipped, find_schema
+from graphbuild.staging.assemble import assemble
+from graphbuild.staging.center import center_rows
+from graphbuild.staging.duplicates import find_dropped
+from graphbuild.staging.id_pages import IdPages, Page, renumbered
+from graphbuild.staging.nodes import Side, write_nodes
+from graphbuild.staging.pieces import Item, Piece, Reader
+from graphbuild.staging.schedule import TASK_MEMORY, find_spans, plan_readings, readers, usual_bytes
+from graphbuild.storage.checksums import RESUME, StoredFile
+from graphbuild.storage.folder import LocalFolder
+from graphbuild.units import human_bytes
+from graphbuild.vectors.shared_file import SharedFile
+from graphbuild.vectors.staged import Vectors
+from graphbuild.vectors.table import Table
+
+DOWNLOADS = "downloads"
+MAX_LOSSES_SHOWN = 20
+MANY_ROWS = 1 << 18  # The ID pages of fewer are deleted faster than tasks start.
+
+
+def stage(
+    sources: Sequence[Source],
+    against: Sequence[Source] | None,
+    options: ReadOptions,
+    folder: Path,
+    executor: Executor,
+    budget: Budget,
+    *,
+    center: bool = False,
+    later: Callable[[int], int] = lambda rows: 0,
+) -> Vectors:
+    """Leaves the matrix and nodes.parquet in `folder`, which workers must see too.
+
+    `later` gives the memory that later stages need for so many rows, so that a refusal can advise
+    a budget that is enough for them too.
+    """
+    work = folder.absolute() / "staging"
+    inputs = _with_caches([sources] if against is None else [sources, against], work / DOWNLOADS)
+    try:
+        shutil.rmtree(work, ignore_errors=True)
+        (work / DOWNLOADS).mkdir(parents=True)
+        return _stage(inputs, options, work, executor, budget, center, later)
+    except OSError as error:
+        raise_if_exhausted(error)
+        if is_disk_full(error):
+            raise _disk_full(folder, "filled up while the vectors were staged") from None
+        raise GraphBuildError(
+            f"{folder}: staging the vectors failed ({error}). Choose another --scratch folder."
+        ) from error
+    finally:
+        shutil.rmtree(work, ignore_errors=True)
+
+
+def _stage(
+    inputs: list[Sequence[Source]],
+    options: ReadOptions,
+    work: Path,
+    threads: Executor,
+    budget: Budget,
+    center: bool,
+    later: Callable[[int], int],
+) -> Vectors:
+    with unchanged(source for side in inputs for source in side):
+        spans = find_spans(inputs, options, threads, budget.expecting(later(0)))
+        items = [item for side in spans for item in side]
+        extra, name = max(((span.memory, file.name) for _, file, span in items), default=(0, ""))
+        records = sum(span.records or 0 for _, _, span in items)
+        executor = readers(threads, budget.expecting(later(records)), extra, name)
+        schemas = _schemas(inputs, options)
+        if extra:
+            release_memory()
+        pieces = _read(spans, schemas, options, work / "rows", executor)
+    shutil.rmtree(work / DOWNLOADS, ignore_errors=True)
+    memory = usual_bytes(budget)
+    peak = budget.used + max(memory, executor.threads * (TASK_MEMORY + extra))
+    executor = readers(threads, budget)
+    dropped = _report_skipped(pieces, options)
+
+    sides = []
+    for sources, own in zip(inputs, pieces, strict=True):
+        id_pages = IdPages(_pages(len(sources), own, executor), [source.name for source in sources])
+        repeats = find_dropped(id_pages, options.on_duplicate_id, work, executor, memory)
+        sides.append(Side(id_pages, repeats))
+    count, dim = sum(side.count for side in sides), schemas[0].dim
+    dropped["duplicate_ids"] = sum(side.id_pages.count for side in sides) - count
+    if dropped["duplicate_ids"]:
+        message = "Dropped %s with a duplicate ID, keeping the %s of each."
+        log.warning(message, _records(dropped["duplicate_ids"]), options.on_duplicate_id)
+    nodes_path = work.parent / "nodes.parquet"
+    zero, digest, checksum = write_nodes(nodes_path, sides, dim, executor)
+    if count >= MANY_ROWS:
+        _discard({page.path for side in sides for page in side.id_pages.pages}, executor)
+
+    wide = any(piece.wide for side in pieces for piece in side)
+    path = work.parent / "vectors"
+    rows = Table(work / "raw" if center else path, _dtype(wide), count, dim)
+    segments = [[segment for piece in side for segment in piece.segments] for side in pieces]
+    assemble([(s, side.dropped) for s, side in zip(segments, sides, strict=True)], rows, executor)
+    if center:
+        _discard({segment.path for side in segments for segment in side}, executor)
+        rows, zero = center_rows(rows, count - len(zero), path, executor)
+    side_start = sides[0].count if len(sides) > 1 else None
+    nodes_file = StoredFile(LocalFolder(work.parent), nodes_path.name, *checksum, RESUME)
+    return Vectors(rows, nodes_file, zero, side_start, dropped, digest, peak)
+
+
+def _with_caches(inputs: list[Sequence[Source]], folder: Path) -> list[Sequence[Source]]:
+    return [
+        [
+            replace(source, cache=folder / f"{side}-{index}")
+            if isinstance(source, File) and source.remote
+            else source
+            for index, source in enumerate(sources)
+        ]
+        for side, sources in enumerate(inputs)
+    ]
+
+
+def _schemas(inputs: list[Sequence[Source]], options: ReadOptions) -> list[Schema]:
+    """The sides share a dimension, but each has its own kind of ID."""
+    schemas = [find_schema(side, options) for side in inputs]
+    first = next((schema for schema in schemas if schema.dim), schemas[0])
+    if schemas[-1].dim not in (0, first.dim):
+        raise InputError(
+            f"{schemas[-1].dim_origin}: the embedding has {schemas[-1].dim} values, but that of "
+            f"{first.dim_origin} has {first.dim}. Both sides of --against need one dimension."
+        )
+    return [replace(schema, dim=first.dim, dim_origin=first.dim_origin) for schema in schemas]
+
+
+def _read(
+    spans: list[list[Item]],
+    schemas: list[Schema],
+    options: ReadOptions,
+    matrix: Path,
+    executor: Executor,
+) -> list[list[Piece]]:
+    """Each side's pieces, in order."""
+    dtype = _dtype(any(schema.wide for schema in schemas))
+    tasks = plan_readings(spans, matrix, dtype, executor.slots, options.tuning)
+    foreseen = sum(task.place.rows for task in tasks if task.place)
+    reader = Reader(_create(matrix, foreseen * schemas[0].dim * dtype.itemsize), schemas, options)
+    reader.failures.mkdir()
+
+    done: dict[int, Piece] = {}
+    pieces: list[list[Piece]] = [[] for _ in spans]
+    with Progress("Reading", sum(task.size for task in tasks) or None, "bytes") as progress:
+        # What lives in the caller never goes to a worker.
+        for kind, runner in ((File, executor), (Array, Threads(executor.threads))):
+            own = [task for task in tasks if isinstance(task.items[0][1], kind)]
+            results = runner.map(reader, own, progress, [task.size for task in own])
+            done.update(zip((task.number for task in own), results, strict=True))
+        for task in tasks:
+            piece = done.get(task.number) or reader(task)  # A dataset, where Ctrl-C reaches it.
+            if piece.error:
+                raise piece.error
+            pieces[task.side].append(piece)
+    return pieces
+
+
+def _create(matrix: Path, size: int) -> SharedFile:
+    usage = shutil.disk_usage(matrix.parent)
+    if usage.total and size > usage.free:  # Some mounted stores report no size.
+        needs = f"has {human_bytes(usage.free)} free, and the vectors need {human_bytes(size)}"
+        raise _disk_full(matrix.parent.parent, needs)
+    return SharedFile.create(matrix, size)
+
+
+def _pages(sources: int, pieces: list[Piece], executor: Executor) -> list[Page]:
+    """Rows without IDs are numbered on from one source to the next."""
+    numbered = np.zeros(sources, np.int64)
+    for piece in pieces:
+        for source, records in piece.numbered.items():
+            numbered[source] = records
+    first_ids = np.where(numbered > 0, np.cumsum(numbered) - numbered, 0)
+    pages = [page for piece in pieces for page in piece.pages]
+    return executor.map(partial(renumbered, first_ids), pages) if first_ids.any() else pages
+
+
+def _discard(paths: set[Path], executor: Executor) -> None:
+    """Deletes files on all threads, because freeing their cached pages takes time."""
+    listed, count = list(paths), min(len(paths), executor.slots)
+    executor.map(_unlink, [listed[index::count] for index in range(count)])
+
+
+def _unlink(paths: list[Path]) -> None:
+    for path in paths:
+        path.unlink(missing_ok=True)
+
+
+def _report_skipped(pieces: list[list[Piece]], options: ReadOptions) -> dict[str, int]:
+    skipped = Skipped()
+    for side in pieces:
+        here = Skipped()
+        for piece in side:
+            here.add(piece.skipped)
+        if here.counts and options.on_bad_record == "skip" and not any(p.pages for p in side):
+            raise InputError(
+                f"{next(iter(here.examples.values()))} Every record is bad, so skipping them "
+                "leaves nothing. Check the inputs, --embedding-feature and --id-feature."
+            )
+        skipped.add(here)
+    for fault, example in skipped.examples.items():
+        log.warning("Skipped %s like this one: %s", _records(skipped.counts[fault]), example)
+    for loss in list(skipped.losses.values())[:MAX_LOSSES_SHOWN]:
+        log.warning("Damaged file: %s", loss)
+    if (more := len(skipped.losses) - MAX_LOSSES_SHOWN) > 0:
+        log.warning("Damaged files: %s more.", f"{more:,}")
+    damaged = {"damaged_files": len(skipped.losses)} if skipped.losses else {}
+    return {"duplicate_ids": 0, "bad_records": skipped.counts.total(), **damaged}
+
+
+def _records(count: int) -> str:
+    return f"{count:,} record" + "s" * (count != 1)
+
+
+def _dtype(wide: bool) -> np.dtype:
+    return np.dtype(np.float64 if wide else np.float32)
+
+
+def _disk_full(folder: Path, finding: str) -> GraphBuildError:
+    return GraphBuildError(
+        f"{folder}: no space left: the scratch disk {finding}. "
+        "Free some space, or choose a larger disk with --scratch."
+    )

@@ -1,0 +1,40 @@
+"""The sizes in which work is cut up. They are not settings, and no graph's edges depend on them.
+
+Only under a recall target can they change which edges are missed. Tests pass small sizes, so that
+a small input takes every path that a large one does.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Tuning:
+    # Reading. A batch is large enough that Python's work on it, on one thread, is a small share.
+    batch_bytes: int = 4 << 20
+    batch_rows: int = 1 << 16
+    span_bytes: int = 32 << 20  # The most of an input that one task reads.
+    plain_bytes: int = 2 << 20  # A span that native code copies alone stays in the CPU's cache.
+    chunk_bytes: int = 1 << 19  # One read of a stream that may be compressed.
+    page_bytes: int = 2 << 20  # A page of IDs, which becomes a row group of nodes.parquet.
+
+    # Searching.
+    cells: int = 0  # 0 leaves their number to `index.cells.cell_count`.
+    group_rows: int = 2048  # The kernels take no more.
+    tasks: int = 128
+    smallest_task: float = 2e8  # In cycles. Below this, a task's own files cost too much.
+    list_entries: int = 1 << 18  # In all the neighbour lists that a task builds at once.
+    map_tables: bool = True  # False reads every table from disk, as if the budget had no room.
+
+    # Reaching a recall target.
+    aim: float = 0.5  # The share of the allowed misses to plan for; the rest is the audit's margin.
+    audit_nodes: int = 1024  # The fewest that an audit samples.
+    small_audit: float = 3e9  # Cycles that an audit may always take.
+    top_ups: int = 3  # After this many, the search is finished exactly.
+
+    # Writing and exporting.
+    row_group_edges: int = 1 << 19
+    part_bytes: int = 256 << 20  # A task starts another file after this much.
+    read_back_bytes: int = 128 << 20  # A graph up to this size is read again before it appears.
+    band_entries: int = 1 << 21  # Matrix entries that one thread sorts at once.
+    text_bytes: int = 2 << 20  # Of a TSV, formatted or parsed at once.
+    lease_seconds: float = 3.0  # Between two renewals of an output's lease.
