@@ -9,6 +9,7 @@ from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from typing import Any, NoReturn
 
 from graphbuild.errors import InputError
+from graphbuild.metrics import METRICS
 from graphbuild.tuning import Tuning
 from graphbuild.units import parse_bytes
 
@@ -24,7 +25,7 @@ MAX_THREADS = 4096
 
 @dataclass
 class GraphBuilderConfig:
-    """The first six fields are NSL's, with its defaults. docs/usage.md describes them all."""
+    """The settings of a build (docs/usage.md). The first six are NSL's, with its defaults."""
 
     id_feature_name: str = "id"
     embedding_feature_name: str = "embedding"
@@ -157,11 +158,9 @@ def _check_input(config: GraphBuilderConfig) -> None:
 
 
 def _check_edges(config: Settings) -> None:
-    from graphbuild.metrics import metric_named  # It loads NumPy, which `--help` does not need.
-
-    threshold, metric = config.similarity_threshold, metric_named(config.metric)
-    if not _is_number(threshold) or not metric.lowest <= threshold <= metric.highest:
-        wanted = f"a {metric.name}, from {metric.lowest:g} to {metric.highest:g}"
+    threshold, (lowest, highest) = config.similarity_threshold, METRICS[config.metric]
+    if not _is_number(threshold) or not lowest <= threshold <= highest:
+        wanted = f"a {config.metric}, from {lowest:g} to {highest:g}"
         _refuse("similarity_threshold", threshold, wanted, _percent(threshold))
     config.similarity_threshold = float(threshold) + 0.0  # Turns -0.0 into 0.0.
     if config.max_neighbors is not None:

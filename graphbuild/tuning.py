@@ -16,6 +16,9 @@ class Tuning:
     plain_bytes: int = 2 << 20  # A span that native code copies alone stays in the CPU's cache.
     chunk_bytes: int = 1 << 19  # One read of a stream that may be compressed.
     page_bytes: int = 2 << 20  # A page of IDs, which becomes a row group of nodes.parquet.
+    opening_bytes: int = 16 << 10  # Opening a local file takes as long as reading this much.
+    least_hash_bytes: int = 1 << 16  # For finding repeated IDs, however small the budget.
+    sum_values: int = 1 << 19  # Summed at once for `center`. It moves the mean's last bits.
 
     # Searching.
     cells: int = 0  # 0 leaves their number to `index.cells.cell_count`.
@@ -36,5 +39,5 @@ class Tuning:
     part_bytes: int = 256 << 20  # A task starts another file after this much.
     read_back_bytes: int = 128 << 20  # A graph up to this size is read again before it appears.
     band_entries: int = 1 << 21  # Matrix entries that one thread sorts at once.
-    text_bytes: int = 2 << 20  # Of a TSV, formatted or parsed at once.
+    text_bytes: int = 2 << 20  # Of a TSV, formatted at once.
     lease_seconds: float = 3.0  # Between two renewals of an output's lease.

@@ -49,3 +49,8 @@ def human_seconds(seconds: float) -> str:
     if seconds < 48 * 3600 - 30:
         return "{} h {} min".format(*divmod(round(seconds / 60), 60))
     return "{:,} d {} h".format(*divmod(round(seconds / 3600), 24))
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 record" or "1,200 records"."""
+    return f"{count:,} {noun}" + "s" * (count != 1)

@@ -4,6 +4,7 @@ import itertools
 import os
 import signal
 import sys
+import traceback
 
 EVENTS = ("open", "os.mkdir", "os.rename", "os.remove", "os.rmdir")
 INTERRUPTED = 3
@@ -26,6 +27,8 @@ def killed_at(step, action, stop=signal.SIGKILL):
             os._exit(0)
         except KeyboardInterrupt:
             os._exit(INTERRUPTED)
+        except BaseException:
+            traceback.print_exc()
         finally:
             os._exit(1)
     code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])

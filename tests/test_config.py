@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from graphbuild import GraphBuilderConfig, InputError
-from graphbuild.config import checked
+from graphbuild.config import Settings, checked
 
 NSL_DEFAULTS = {
     "id_feature_name": "id",
@@ -32,7 +32,7 @@ def test_the_callers_config_is_left_alone_and_a_second_check_changes_nothing():
 
 def test_nsls_own_config_is_taken():
     theirs = {**NSL_DEFAULTS, "lsh_splits": 128, "lsh_rounds": 3, "random_seed": 7}
-    assert checked(SimpleNamespace(**theirs)) == GraphBuilderConfig(**theirs)
+    assert checked(SimpleNamespace(**theirs)) == Settings(**theirs)
 
 
 def test_a_protocol_buffer_keeps_its_unset_seed_and_the_threshold_as_typed():
@@ -52,7 +52,7 @@ def test_a_protocol_buffer_keeps_its_unset_seed_and_the_threshold_as_typed():
     proto = message_factory.GetMessageClass(pool.FindMessageTypeByName("Config"))
 
     assert proto().similarity_threshold != 0.8
-    assert checked(proto()) == GraphBuilderConfig()
+    assert checked(proto()) == Settings()
     assert checked(proto(random_seed=0)).random_seed == 0
 
 

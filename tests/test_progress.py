@@ -36,6 +36,7 @@ def stderr(monkeypatch):
     def plug_in(terminal=False):
         stream.terminal = terminal
         monkeypatch.setattr(sys, "stderr", stream)
+        monkeypatch.setattr(log, "handlers", log.handlers[:1])  # pytest adds its own there too.
         return stream
 
     stream = Stream()

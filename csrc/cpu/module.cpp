@@ -1,4 +1,4 @@
-// graphbuild._cpu: the bindings. Every loop runs with the GIL released.
+// graphbuild.native._cpu: the bindings. Every loop runs with the GIL released.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/string.h>

@@ -1,4 +1,4 @@
-// graphbuild._export. Sizes and node numbers are checked here, so the headers trust theirs.
+// graphbuild.native._export. Sizes and node numbers are checked here, so the headers trust theirs.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/pair.h>

@@ -1,4 +1,4 @@
-// graphbuild._graph: the Parquet encoder for edges.
+// graphbuild.native._graph: the Parquet encoder for edges.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/string_view.h>

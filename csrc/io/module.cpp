@@ -1,4 +1,4 @@
-// graphbuild._io; graphbuild/_io.pyi describes it. Every loop runs with the GIL released.
+// graphbuild.native._io, which _io.pyi describes. Every loop runs with the GIL released.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/array.h>

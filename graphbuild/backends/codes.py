@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphbuild.metrics import Metric
+from graphbuild.metrics.base import Metric
 from graphbuild.native import _cpu
 
 

@@ -31,11 +31,9 @@ class Costs:
 
     def scoring(self, candidates: float, rows: int, dim: int, rounds: int = 0) -> float:
         """Few candidates each fetch their rows; many share them, in a cell or a bucket."""
-        most = rows * (rounds or max(1.0, rows**0.5 / 8))
-        most = max(most, 1.0)
-        return candidates * self.candidate(dim) + float(
-            -np.expm1(-candidates / most)
-        ) * most * self.row(dim)
+        most = max(1.0, rows * (rounds or max(1.0, rows**0.5 / 8)))
+        fetching = float(-np.expm1(-candidates / most)) * most * self.row(dim)
+        return candidates * self.candidate(dim) + fetching
 
     def hashing(self, dim: int, splits: int) -> float:
         """One row's key in one round."""

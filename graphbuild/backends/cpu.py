@@ -101,11 +101,9 @@ class CpuBackend:
 
     def join(self, space: Space, tiles: Tiles, seconds: dict[str, float]) -> Iterator[Edges]:
         kernels = partial(self._join, seconds=seconds)
-        return (
-            kernels(space, tiles)
-            if space.metric.has_kernel
-            else rescoring.join(kernels, space, tiles)
-        )
+        if space.metric.has_kernel:
+            return kernels(space, tiles)
+        return rescoring.join(kernels, space, tiles)
 
     def top_k(
         self, space: Space, tiles: Tiles, k: int, admit: Admit | None, seconds: dict[str, float]

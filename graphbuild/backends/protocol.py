@@ -11,7 +11,7 @@ from graphbuild.backends.costs import Costs
 from graphbuild.execute.threads import Threads
 from graphbuild.graph.edges import Edges
 from graphbuild.lazy import lazy
-from graphbuild.metrics import Metric
+from graphbuild.metrics.base import Metric
 from graphbuild.vectors.table import Table
 
 Admit = Callable[[np.ndarray, np.ndarray], np.ndarray]  # Says which of these pairs count.

@@ -33,11 +33,8 @@ class Best:
 
     def __init__(self, space: Space, nodes: int, k: int) -> None:
         self._space, self._k = space, k
-        self._kept: tuple[np.ndarray, ...] = (
-            np.empty(0, np.int64),
-            np.empty(0, np.int64),
-            np.empty(0),
-        )
+        nobody = np.empty(0, np.int64)
+        self._kept: tuple[np.ndarray, ...] = (nobody, nobody, np.empty(0))
 
     def offer(self, rows: object, nodes: np.ndarray, *edges: np.ndarray) -> None:
         src, dst, _ = edges

@@ -27,7 +27,7 @@ def whole(word: str) -> int:
 
 
 def path(word: str) -> str:
-    """An empty word, as an unset shell variable gives, would mean the current folder."""
+    """Refuses an empty word, as from an unset shell variable: it would mean this folder."""
     if not word:
         raise argparse.ArgumentTypeError("the path is empty")
     if word == "-":

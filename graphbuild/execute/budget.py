@@ -36,7 +36,7 @@ class Budget:
         return self.memory - self.used
 
     def take(self, held: int, working: int = 0, needs: str = "this needs") -> "Budget":
-        """What is left beside `held` bytes. Refuses if that is less than `working` bytes."""
+        """Returns the budget less `held` bytes. Raises if fewer than `working` bytes remain."""
         if (least := self.used + held + working) > self.memory:
             advised = math.ceil(max(least, self.expected) / 1e8) * 100
             raise InputError(

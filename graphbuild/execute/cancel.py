@@ -32,7 +32,7 @@ def listening(listener: Listener | None) -> Iterator[None]:
 
 @contextmanager
 def muted() -> Iterator[None]:
-    """Heartbeats inside still notice a stop, but report no progress."""
+    """Inside this block a task can still be cancelled, but reports no progress."""
     outer = getattr(_local, "listener", None)
     with listening(outer and (lambda done, edges: outer(None, 0))):
         yield

@@ -33,7 +33,7 @@ def open_cluster(
     check: Callable[[], None] | None = None,
     patience: float = 120.0,
 ) -> Iterator[DaskExecutor]:
-    """See `open_executor`. Workers get `patience` seconds to come, and the scheduler a twelfth."""
+    """See `open_executor`. Waits `patience` seconds for workers, and less for the scheduler."""
     with ExitStack() as stack:
         revive: Callable[[], None] | None = None  # Replaces a local cluster's dead workers.
         if ours := scheduler == "local":

@@ -69,7 +69,7 @@ def available_memory() -> int:
 
 
 def _slurm(name: str) -> int:
-    """0 if it is not set, which is also Slurm's word for no limit."""
+    """The value of SLURM_<name>. 0 means that it is not set, or that there is no limit."""
     value = os.environ.get(f"SLURM_{name}", "")
     return int(value) if value.isdecimal() else 0
 

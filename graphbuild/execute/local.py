@@ -106,7 +106,7 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
 
 
 def _exit_with_parent() -> None:
-    """Standard input closes when the client ends, however it ends."""
+    """Ends this worker when its stdin closes, which happens however the client ends."""
     os.read(0, 1)
     os._exit(0)
 

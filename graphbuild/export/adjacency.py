@@ -129,7 +129,7 @@ class Adjacency:
         return indptr, strength**-0.5
 
     def _bands(self) -> tuple[np.ndarray, int]:
-        """The first row of each band and then the row count; and how many can be sorted at once."""
+        """Returns the bounds of the bands of rows, and how many bands can be sorted at once."""
         widest = int(np.diff(self.indptr).max())
         budget = self._budget.take(0, 2 * widest * _SORT_BYTES)
         # Small bands sort faster, but the fewer there are the longer each write while dealing.

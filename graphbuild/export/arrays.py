@@ -1,4 +1,4 @@
-"""The array layouts of a sorted adjacency matrix: CSR, PyTorch Geometric's and GraphBolt's.
+"""Writes a sorted adjacency matrix as arrays: CSR, PyTorch Geometric's or GraphBolt's.
 
 Each writer returns the sizes of its files.
 """
@@ -56,33 +56,32 @@ def write_csr(matrix: Adjacency, folder: Path, scratch: Path) -> dict[Path, int]
 
 def write_pyg(matrix: Adjacency, folder: Path, scratch: Path) -> dict[Path, int]:
     """Sorted by (source, target), which is what PyG calls coalesced."""
-    entries = int(matrix.indptr[-1])
-    index = NpyFile(folder / "edge_index.npy", np.int64, (2, entries))
-    weights = NpyFile(folder / "edge_weight.npy", np.float32, (entries,))
-
-    def write(band: Band) -> None:
-        index.write(band.start, band.rows())
-        index.write(entries + band.start, band.columns)
-        weights.write(band.start, band.weights)
-
-    matrix.sort(scratch, write)
-    return sizes_of(index, weights)
+    paths = folder / "edge_index.npy", folder / "edge_weight.npy"
+    return _write_pairs(matrix, *paths, np.int64, 0, scratch)
 
 
 def write_graphbolt(matrix: Adjacency, folder: Path, scratch: Path) -> dict[Path, int]:
     """Sorted by (target, source): GraphBolt puts the edges in that order but not their weights."""
-    entries = int(matrix.indptr[-1])
-    edges = NpyFile(folder / "edges.npy", np.int32 if entries < 2**31 else np.int64, (2, entries))
-    weights = NpyFile(folder / "weight.npy", np.float32, (entries,))
-
-    def write(band: Band) -> None:
-        edges.write(band.start, band.columns)
-        edges.write(entries + band.start, band.rows())
-        weights.write(band.start, band.weights)
-
-    matrix.sort(scratch, write)
+    dtype = np.int32 if matrix.indptr[-1] < 2**31 else np.int64
+    sizes = _write_pairs(matrix, folder / "edges.npy", folder / "weight.npy", dtype, 1, scratch)
     metadata = GRAPHBOLT_METADATA.format(nodes=len(matrix.indptr) - 1)
     if (folder / "feat.npy").exists():
         metadata += GRAPHBOLT_FEATURES
     path = folder / "metadata.yaml"
-    return sizes_of(edges, weights) | {path: path.write_bytes(metadata.encode())}
+    return sizes | {path: path.write_bytes(metadata.encode())}
+
+
+def _write_pairs(
+    matrix: Adjacency, ends: Path, weight: Path, dtype: type, major: int, scratch: Path
+) -> dict[Path, int]:
+    """Writes `ends` as a (2, entries) array that is sorted by its row number `major`."""
+    entries = int(matrix.indptr[-1])
+    index, weights = NpyFile(ends, dtype, (2, entries)), NpyFile(weight, np.float32, (entries,))
+
+    def write(band: Band) -> None:
+        index.write(major * entries + band.start, band.rows())
+        index.write((1 - major) * entries + band.start, band.columns)
+        weights.write(band.start, band.weights)
+
+    matrix.sort(scratch, write)
+    return sizes_of(index, weights)

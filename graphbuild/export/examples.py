@@ -1,6 +1,6 @@
 """Copies Examples to one scratch file and indexes them by ID, so that none stays in memory."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import IO
 
 from graphbuild.errors import InputError
@@ -24,56 +24,43 @@ def index_examples(
     budget: Budget,
     beside: int,
 ) -> _export.Examples:
-    """The Examples are written to `copy`, from which the index reads them.
+    """Writes the Examples to `copy`, and returns the index that reads them from there.
 
     It refuses as soon as the index leaves less than `beside` bytes of the budget.
     """
     examples = _export.Examples(id_feature, copy.fileno())
     total = sum(file.size for file in (*labeled, *unlabeled))
 
-    def check_memory(block: int) -> None:
-        held, fixed = held_bytes(examples), beside + 3 * block
-        # The advice is for all the files, if the rest are like those read so far.
-        whole = int(1.25 * held * total / max(1, progress.done))
-        budget.expecting(whole + fixed).take(held + fixed)
+    def add(file: File, is_labeled: bool) -> str | None:
+        """Returns what is wrong with the record at which it stopped, if it did."""
+        block = bytearray()
+        try:
+            for chunk in _contents(file, progress):
+                block += chunk
+                used = examples.index(block, is_labeled)
+                if examples.problem:
+                    return examples.problem
+                held, fixed = held_bytes(examples), beside + 3 * len(block)
+                # The advice is for all the files, if the rest are like those read so far.
+                whole = int(1.25 * held * total / max(1, progress.done))
+                budget.expecting(whole + fixed).take(held + fixed)
+                copy.write(block[:used])
+                del block[:used]
+        except DamagedStream as error:
+            return f"the compressed data is {error}. Copy the file again."
+        return "the file ends inside this record. Copy it again." if block else None
 
     with Progress("Reading Examples", total, "bytes") as progress:
-        for files, is_labeled in ((labeled, True), (unlabeled, False)):
-            for file in files:
-                first = examples.records
-                problem = _index_file(examples, file, is_labeled, copy, check_memory, progress)
-                if problem:
-                    raise InputError(f"{file.name}, record {examples.records - first}: {problem}")
+        for number, file in enumerate((*labeled, *unlabeled)):
+            first = examples.records
+            if problem := add(file, is_labeled=number < len(labeled)):
+                raise InputError(f"{file.name}, record {examples.records - first}: {problem}")
     copy.flush()
     if examples.replaced:
         log.warning(
             f"{examples.replaced:,} Examples repeat an earlier ID. The last of each counts."
         )
     return examples
-
-
-def _index_file(
-    examples: _export.Examples,
-    file: File,
-    labeled: bool,
-    copy: IO[bytes],
-    check_memory: Callable[[int], None],
-    progress: Progress,
-) -> str | None:
-    """Returns what is wrong with the record at which it stopped, if it did."""
-    block = bytearray()
-    try:
-        for chunk in _contents(file, progress):
-            block += chunk
-            used = examples.index(block, labeled)
-            if examples.problem:
-                return examples.problem
-            check_memory(len(block))
-            copy.write(block[:used])
-            del block[:used]
-    except DamagedStream as error:
-        return f"the compressed data is {error}. Copy the file again."
-    return "the file ends inside this record. Copy it again." if block else None
 
 
 def _contents(file: File, progress: Progress) -> Iterator[bytes]:

@@ -46,7 +46,7 @@ class Features:
         return [source.name for source in (*self._sources, *(self._against or ()))]
 
     def read(self, folder: Path, budget: Budget) -> Table:
-        """Row n is the vector of node n as given, which is not centred."""
+        """Stages the inputs. Row n of the table is the vector of node n, without centering."""
         graph, threads = self._graph, Threads(budget.threads)
         budget.take(0, TASK_MEMORY + reading_bytes(nodes_file(graph)))
         vectors = stage(self._sources, self._against, self._options, folder, threads, budget)
@@ -67,7 +67,7 @@ class Features:
 
 
 def _check_same_ids(ours: Iterator[pa.Array], theirs: Iterator[pa.Array]) -> None:
-    """Both iterators give equally many IDs, in batches of any sizes."""
+    """Raises at the first ID that differs. Both give equally many, in batches of any sizes."""
     node, rest = 0, pa.nulls(0)
     for ids in ours:
         while len(ids):

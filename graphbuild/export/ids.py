@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 
-import numpy as np
 import pyarrow as pa
 
 from graphbuild.graph.decoding import BATCH_NODES, read_batches
 from graphbuild.native import _export
+from graphbuild.sources.columns import ids_of
+from graphbuild.sources.ids import Kind
 from graphbuild.storage.checksums import StoredFile
 
 
 def names_bytes(nodes: StoredFile, count: int) -> int:
-    """No less than `all_names` holds. An integer's digits outgrow its 8 stored bytes by 12."""
+    """The most memory that `all_names` takes. An integer's digits take 12 bytes more than it."""
     return nodes.bytes + (12 + 8) * count
 
 
@@ -27,18 +28,11 @@ def ids_in(nodes: StoredFile) -> Iterator[pa.Array]:
 
 def names_of(batches: Iterable[pa.Array], names: _export.Names | None = None) -> _export.Names:
     names = _export.Names() if names is None else names
-    for ids in batches:
-        if len(ids) == 0:
-            continue
-        buffers = ids.buffers()
-        if pa.types.is_int64(ids.type):
-            names.append_integers(np.frombuffer(buffers[1], np.int64, len(ids), 8 * ids.offset))
+    for ids in map(ids_of, filter(len, batches)):
+        if ids.kind == Kind.INTEGER:
+            names.append_integers(ids.integers)
         else:
-            large = pa.types.is_large_string(ids.type) or pa.types.is_large_binary(ids.type)
-            width = np.int64 if large else np.int32
-            offsets = np.frombuffer(buffers[1], width, ids.offset + len(ids) + 1)
-            text = np.frombuffer(buffers[2] or b"", np.uint8)
-            names.append_strings(text, offsets[ids.offset :].astype(np.int64))
+            names.append_strings(ids.data, ids.offsets)
     return names
 
 

@@ -1,4 +1,4 @@
-"""A graph as links from each seed to the Examples it points at, which can be read many times."""
+"""A graph as links from each labelled Example (a seed) to others, to be read many times."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -50,7 +50,7 @@ class _Counts:
 
 
 class StoredLinks:
-    """From a graph's folder, whose edges all go both ways."""
+    """The links of a graph's folder, where every edge goes both ways."""
 
     def __init__(self, graph: StoredGraph, examples: _export.Examples) -> None:
         self._graph, self._counts = graph, _Counts(examples)
@@ -83,7 +83,7 @@ class StoredLinks:
 
 
 class TsvLinks:
-    """From a TSV, which is parsed once into the file `spill`."""
+    """The links of a TSV, which is parsed once into the scratch file `spill`."""
 
     def __init__(self, path: Any, examples: _export.Examples, both_ways: bool, spill: Path) -> None:
         self._spill, counts = spill, _Counts(examples)

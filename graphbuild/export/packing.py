@@ -90,7 +90,7 @@ def pack_neighbors(
 
 
 class _Packer:
-    """Packs the labelled Examples (seeds) in lots that fit the budget, with one pass for each."""
+    """Packs the labelled Examples (seeds) in lots that fit the budget, a pass over links each."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""Reads a stored graph's edges in a form that the native code can index with."""
+"""Reads a stored graph's edges as int32, checked so that native code can index with them."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator

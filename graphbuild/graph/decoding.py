@@ -25,7 +25,7 @@ def read_batches(
     columns: list[str] | None = None,
     scratch: Path | None = None,
 ) -> Iterator["pa.RecordBatch"]:
-    """Yields no empty batch, unless the file is empty: then one, which carries the schema."""
+    """Yields the file's rows. Only an empty file gives an empty batch, which has the schema."""
     import pyarrow as pa
 
     with stored.opened(scratch) as (file, check_unchanged), _decoding(stored, file) as parquet:

@@ -86,7 +86,7 @@ class Parts:
         return ()
 
     def write_file(self, name: str, groups: Iterator[Edges], seconds: dict[str, float]) -> Part:
-        """Takes row groups until the file is full or there are no more."""
+        """Writes one Parquet file, taking row groups until it is full or there are no more."""
         from graphbuild.native._io import crc32c
 
         edges = size = crc = 0
@@ -117,7 +117,7 @@ class Parts:
         return Part(name, edges, size, crc)
 
     def _row_groups(self, batches: Iterable[Edges]) -> Iterator[Edges]:
-        """Large batches pass as they are; small ones are copied together."""
+        """Turns batches into row groups: a large one is passed on, and small ones are joined."""
         types = (self.dtype, self.dtype, np.dtype(np.float32))
         held: list[Edges] = []
         count, small = 0, self.tuning.row_group_edges // 4

@@ -20,14 +20,13 @@ from graphbuild.execute.protocol import Executor
 from graphbuild.graph.reader import StoredGraph, part_names, read_part
 from graphbuild.progress import Progress, log
 
-MEMORY = 256 << 20  # For keys, over all threads.
 MAX_PASSES = 16
 _MAX_RANGES = 4096  # In one pass: each run keeps an offset for each.
 _MIX = 0x9E3779B97F4A7C15
 
 
-def find_repeat(graph: StoredGraph, executor: Executor) -> tuple[int, int] | None:
-    run = max(1, min(MEMORY // (8 * executor.slots), 1 << 22, graph.num_edges))
+def find_repeat(graph: StoredGraph, executor: Executor, memory: int) -> tuple[int, int] | None:
+    run = max(1, min(memory // (8 * executor.slots), 1 << 22, graph.num_edges))
     ranges = -(-graph.num_edges // run)
     room = shutil.disk_usage(tempfile.gettempdir()).free // 2
     at_once = min(_MAX_RANGES, max(1, room // (8 * run)))
@@ -78,7 +77,7 @@ class _Runs:
         self._store(run[:count])
 
     def repeated(self, number: int) -> list[int]:
-        """One key that this range holds twice, or none."""
+        """Sorts one range of keys, and returns a list of one that it holds twice, if any."""
         spans = [(starts[number], starts[number + 1]) for starts in self._starts]
         keys, count = np.empty(sum(stop - start for start, stop in spans), np.uint64), 0
         for start, stop in spans:

@@ -19,10 +19,12 @@ from graphbuild.storage.checksums import DamagedFile
 _LISTED = 20
 
 
-def verify_stored(graph: StoredGraph, executor: Executor) -> None:
-    """Raises GraphBuildError with a list of the damage. `executor` runs in this process."""
+def verify_stored(graph: StoredGraph, executor: Executor, memory: int = 256 << 20) -> None:
+    """Raises with a list of the damage. `executor` is local, and `memory` holds pairs to sort."""
     parts = graph._parts
-    faults = list(_count_faults(graph))
+    total, faults = sum(part.edges for part in parts.values()), []
+    if total != graph.num_edges:
+        faults = [f"{MANIFEST} counts {graph.num_edges:,} edges, but its parts add up to {total:,}"]
     sizes = [nodes_file(graph).bytes, *(part.bytes for part in parts.values())]
     with Progress("Verifying", sum(sizes), "bytes") as progress:
         found = executor.map(partial(_file_fault, graph), [NODES, *parts], progress, sizes)
@@ -34,19 +36,13 @@ def verify_stored(graph: StoredGraph, executor: Executor) -> None:
         for name in strays
         if name.endswith(".parquet") or not name.startswith((".", "_"))
     ]
-    if not faults and (pair := find_repeat(graph, executor)):
+    if not faults and (pair := find_repeat(graph, executor, memory)):
         faults.append(f"the pair {pair} is stored more than once")
     if faults:
         lines = [f"  {fault}" for fault in faults[:_LISTED]]
         lines += [f"  and {len(faults) - _LISTED:,} more"] * (len(faults) > _LISTED)
         remedy = "Restore it from a copy, or build it again with --overwrite."
         raise GraphBuildError("\n".join([f"{graph.path} is damaged:", *lines, remedy]))
-
-
-def _count_faults(graph: StoredGraph) -> Iterator[str]:
-    total = sum(part.edges for part in graph._parts.values())
-    if total != graph.num_edges:
-        yield f"{MANIFEST} counts {graph.num_edges:,} edges, but its parts add up to {total:,}"
 
 
 def _file_fault(graph: StoredGraph, name: str) -> str | None:

@@ -32,7 +32,7 @@ class Index:
         return sum(table.mapped_bytes for table in tables if table)
 
     def fitted(self) -> bytes:
-        """What another machine's floating point might fit otherwise, for a resume to reuse."""
+        """The axes and centroids, for a resume: another machine might round them otherwise."""
         file = io.BytesIO()
         fitted = {name: value for name, value in vars(self.projection).items() if name != "metric"}
         np.savez(file, candidates=self.candidates, centroids=self.cells.centroids, **fitted)

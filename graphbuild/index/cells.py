@@ -17,7 +17,7 @@ from graphbuild.progress import Progress
 from graphbuild.vectors.staged import Vectors
 from graphbuild.vectors.table import Table
 
-MOST_CELLS = 16_384  # What the kernel that finds the nearest centroid can number.
+MOST_CELLS = 16_384  # The limit of the kernel that finds the nearest centroid.
 ROWS_PER_CELL = 24  # Sampled for k-means.
 
 
@@ -111,7 +111,7 @@ class Cells:
 
 
 def cell_count(rows: int) -> int:
-    """More cells skip more pairs, but every row is compared with every centroid."""
+    """How many cells to make. More skip more pairs, but every row meets every centroid."""
     return max(1, min(int(0.85 * rows**0.5), rows // 256, MOST_CELLS))
 
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from graphbuild.config import Settings
 from graphbuild.index.hashing import Hash
-from graphbuild.metrics import Metric, metric_named
+from graphbuild.metrics import metric_named
+from graphbuild.metrics.base import Metric
 from graphbuild.tuning import Tuning
 
 MOST_PLANE_VALUES = 4_000_000  # Splits x rounds x dimension of a hash that the planner chooses.

@@ -32,7 +32,7 @@ def edge_total(ends: np.ndarray, chances: np.ndarray, least_chance: float) -> To
 
 
 def _gamma_quantile(mean: float, variance: float, z: float) -> float:
-    """By Wilson and Hilferty's cube."""
+    """The quantile at the normal score `z`, by Wilson and Hilferty's approximation."""
     if mean <= 0:
         return 0.0
     spread = variance / mean**2 / 9

@@ -6,7 +6,7 @@ import numpy as np
 
 from graphbuild.backends.costs import Costs
 from graphbuild.index.projection import CODE_LENGTH, WIDEST
-from graphbuild.metrics import Metric
+from graphbuild.metrics.base import Metric
 from graphbuild.vectors.staged import Vectors
 
 SAMPLE_ROWS = 3072

@@ -8,7 +8,7 @@ from graphbuild.backends.codes import Projection
 from graphbuild.backends.protocol import Backend, Space
 from graphbuild.backends.resources import Resources
 from graphbuild.execute.cancel import heartbeat
-from graphbuild.metrics import Metric
+from graphbuild.metrics.base import Metric
 from graphbuild.progress import Progress
 from graphbuild.vectors.table import Table
 

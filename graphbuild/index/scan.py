@@ -7,7 +7,7 @@ import numpy as np
 
 from graphbuild.execute.cancel import heartbeat
 from graphbuild.execute.threads import Threads
-from graphbuild.metrics import Metric
+from graphbuild.metrics.base import Metric
 from graphbuild.progress import Progress
 from graphbuild.vectors.staged import Vectors
 

@@ -46,7 +46,7 @@ class Found:
 
     @property
     def edges(self) -> int:
-        """Those found at the threshold, which an audit compares the misses with."""
+        """The edges found at the threshold, which an audit compares the misses with."""
         return sum(done.edges for task, done in self.done.items() if not task.startswith(LISTS))
 
 
@@ -93,7 +93,7 @@ class Method(ABC):
 
     @property
     def task_folder(self) -> str:
-        """Each kind of task keeps its parts apart, as their names may coincide."""
+        """The checkpoint's folder for its parts. Two methods' tasks may have equal names."""
         return self.kind
 
     def record(self) -> dict[str, Any]:

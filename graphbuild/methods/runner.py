@@ -49,7 +49,7 @@ class Runner:
         return done
 
     def drop_stale(self, folder: str, tasks: Sequence[Task], of_lists: bool) -> None:
-        """A task's name fixes its pairs, so work under other names could repeat some of them."""
+        """Drops finished work under other names than these tasks', which could repeat pairs."""
         names = {n for n in self.parts(folder).finished() if n.startswith(LISTS) == of_lists}
         if names - {task.name for task in tasks}:
             log.warning(

@@ -1,17 +1,27 @@
 """All that differs among measures of similarity. Each metric is one module of this package."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from graphbuild.metrics.base import Metric
+from graphbuild.errors import InputError
 
-METRICS = ("cosine",)  # Each names a module here that defines `METRIC`.
+if TYPE_CHECKING:
+    from graphbuild.metrics.base import Metric
+
+# Each metric's module, which defines `METRIC`, with its lowest and highest score. The range stands
+# here so that a threshold can be checked without loading NumPy.
+METRICS = {
+    "cosine": (-1.0, 1.0),
+}
 
 
-def metric_named(name: str = METRICS[0]) -> Metric:
-    return import_module(f"{__name__}.{METRICS[METRICS.index(name)]}").METRIC
+def metric_named(name: str) -> "Metric":
+    return import_module(f"{__name__}.{name}").METRIC
 
 
-def metric_of(manifest: dict[str, Any]) -> Metric:
+def metric_of(manifest: dict[str, Any]) -> "Metric":
     """The metric of a stored graph. A manifest that names none is the cosine's."""
-    return metric_named(manifest.get("settings", {}).get("metric", METRICS[0]))
+    name = manifest.get("settings", {}).get("metric", "cosine")
+    if name not in METRICS:
+        raise InputError(f"This graph's metric is {name!r}, which needs a newer graphbuild.")
+    return metric_named(name)

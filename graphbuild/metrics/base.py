@@ -5,16 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from graphbuild.metrics import METRICS
+
 
 class Metric(ABC):
-    """A score of two rows that falls as their points in a Euclidean space move apart."""
+    """A score of two rows that falls as their points move apart. No point is longer than 1."""
 
     name: str
-    lowest: float
-    highest: float
     tie = 1e-12  # A pair is an edge if its float64 score is at least the threshold less this.
     weight_error = 1e-6  # A stored float32 weight is this close to the float64 score.
     has_kernel = False  # If the join kernels cannot compute the score, `scores` does.
+
+    def __init__(self) -> None:
+        self.lowest, self.highest = METRICS[self.name]
 
     @abstractmethod
     def points(self, rows: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -9,7 +9,7 @@ from graphbuild.native import _cpu
 
 
 class Cosine(Metric):
-    name, lowest, highest, has_kernel = "cosine", -1.0, 1.0, True
+    name, has_kernel = "cosine", True
 
     def points(self, rows: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         units, squares = np.empty(rows.shape), np.empty(len(rows))

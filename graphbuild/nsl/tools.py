@@ -82,7 +82,7 @@ def pack_nbrs(
 
 
 def _refuse_examples_as_output(path: Any) -> None:
-    """The output is the last argument, so leaving it out would aim the graph at the last shard."""
+    """Refuses to replace a shard, which a user who forgets the output would name as one."""
     from graphbuild import storage
     from graphbuild.sources.text import is_text
 

@@ -78,6 +78,6 @@ def plan(embedding_files: Any, graph_builder_config: Any = None) -> Forecast:
 
 
 def index_and_sample(vectors: Vectors, settings: Settings, resources: Resources) -> Sample:
-    """For commands that keep no checkpoint."""
+    """Builds the index and samples it, for the commands that keep no checkpoint."""
     goal = with_kth_scores(Goal.of(settings), vectors, resources)
     return take_sample(build_index(vectors, goal, resources), goal, resources)

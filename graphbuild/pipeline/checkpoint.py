@@ -54,7 +54,7 @@ class Checkpoint:
         return self.load("index")
 
     def keep_index(self, index: Index, goal: Goal) -> None:
-        """Drops earlier work if another machine's rounding has put any node in another cell."""
+        """Stores the index. Earlier tasks are dropped if any node now has another code or cell."""
         self._index, earlier = _checksum(index, goal), (self.load("checksum") or b"").decode()
         if earlier == self._index:
             return
@@ -96,7 +96,7 @@ class Checkpoint:
 
 
 def _checksum(index: Index, goal: Goal) -> str:
-    """Covers all that gives a task's name its meaning."""
+    """A checksum of the codes and cells, which decide the pairs that a task's name stands for."""
     groups, codes = index.cells.groups, index.space.codes
     value = crc32c(b"%d" % index.space.limit(goal.sample_threshold), 0)
     for array in (groups.nodes, groups.starts, index.cells.centroids):

@@ -33,9 +33,8 @@ def audit_stored(graph: StoredGraph, inputs: Any, config: Settings) -> dict[str,
     if built["against"] != (config.against is not None):
         how = "with --against: give its second set too" if built["against"] else "without --against"
         raise InputError(f"{graph.path} was built {how}.")
-    rule: dict[str, Any] = {name: built[name] for name in _RULE} | {
-        "metric": metric_of(graph.manifest).name
-    }
+    rule = {name: built[name] for name in _RULE}
+    rule["metric"] = metric_of(graph.manifest).name
     config = checked(replace(as_built(config, graph.manifest), **rule))
     with scratch_folder(config) as folder, open_resources(config, folder) as resources:
         vectors, resources = read_inputs(inputs, config, resources)

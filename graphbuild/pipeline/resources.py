@@ -101,6 +101,6 @@ def search_bytes(goal: Goal, nodes: int, dim: int) -> tuple[int, int]:
 
 
 def _fitted(budget: Budget, held: int, each: int, needs: str) -> Budget:
-    """What is left beside `held` bytes, with as many threads of `each` bytes as fit in it."""
+    """The budget less `held` bytes, with only as many threads of `each` bytes as fit in it."""
     budget = budget.take(held, each, needs)
     return replace(budget, threads=budget.threads_for(each))

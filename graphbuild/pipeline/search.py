@@ -1,4 +1,4 @@
-"""Runs any method the same way: its tasks, then the audit, and more tasks until that is content."""
+"""Runs any method the same way: its tasks, the audit, and more tasks while recall is short."""
 
 from typing import Any
 

@@ -68,16 +68,14 @@ def summarise(
     index: Index, forecast: Forecast, config: Settings, resources: Resources
 ) -> dict[str, Any]:
     vectors, backend = index.vectors, resources.backend
-    local = config.scheduler is None
+    device = f"{backend.kind} ({backend.name})"
     return {
         "dim": vectors.dim,
         "input_digest": vectors.digest,
         "dropped": vectors.dropped,
         "zero_vectors": len(vectors.zero),
         "side_start": vectors.side_start,
-        "device": f"{backend.kind} ({backend.name})"
-        if local
-        else f"{config.device} (Dask workers)",
+        "device": device if config.scheduler is None else f"{config.device} (Dask workers)",
         "forecast": {k: v for k, v in forecast.as_dict().items() if k != "diagnostics"},
         "diagnostics": forecast.diagnostics,
         "stage_seconds": resources.clock.seconds,

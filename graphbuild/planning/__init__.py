@@ -1,1 +1,1 @@
-"""Sampling, the choice of method, the forecast and the recall audit."""
+"""The choice of method, the forecast, the diagnostics and the recall audit."""

@@ -39,10 +39,8 @@ def sample_misses(
     (rule, sift), target = found.missed, sample.goal.recall
     count = audit_size(sample, found.edges, target)
     while True:
-        drawn, costs = (
-            draw(sample.index.cells, sample.crowding, count, rng),
-            audit_cycles(sample, count),
-        )
+        drawn = draw(sample.index.cells, sample.crowding, count, rng)
+        costs = audit_cycles(sample, count)
         sifting = sift and (not rule or costs.by_sifting < costs.by_cells)
         how = (None, sift) if sifting else (rule, None)
         missed = sample_nodes(sample.index, drawn, sample.threshold, rng, resources, *how)

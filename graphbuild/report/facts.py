@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from graphbuild.units import human_bytes
+from graphbuild.units import counted, human_bytes
 
 Manifest = dict[str, Any]
 
@@ -56,17 +56,13 @@ def rule_text(manifest: Manifest) -> str:
     return ", ".join(parts)
 
 
-def _counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'' if count == 1 else 's'}"
-
-
 def _nodes(manifest: Manifest) -> str:
     nodes, first = manifest["nodes"], manifest.get("side_start")
     parts = [f"{nodes:,}" + ("" if first is None else f" ({first:,} against {nodes - first:,})")]
     if manifest.get("dim"):
-        parts.append(_counted(manifest["dim"], "dimension"))
+        parts.append(counted(manifest["dim"], "dimension"))
     if manifest.get("zero_vectors"):
-        parts.append(_counted(manifest["zero_vectors"], "zero vector"))
+        parts.append(counted(manifest["zero_vectors"], "zero vector"))
     return ", ".join(parts)
 
 
@@ -88,9 +84,9 @@ def _size(manifest: Manifest) -> str:
 def _dropped(manifest: Manifest) -> str:
     dropped = manifest.get("dropped", {})
     things = {"duplicate_ids": "duplicate ID", "bad_records": "bad record"}
-    parts = [_counted(dropped[key], things[key]) for key in things if dropped.get(key)]
+    parts = [counted(dropped[key], things[key]) for key in things if dropped.get(key)]
     if files := dropped.get("damaged_files"):
-        parts.append(f"whatever could not be read in {_counted(files, 'damaged file')}")
+        parts.append(f"whatever could not be read in {counted(files, 'damaged file')}")
     return ", ".join(parts)
 
 

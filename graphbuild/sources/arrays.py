@@ -39,10 +39,8 @@ class Array:
         self._pages = _read_only_mapping(self.rows)
 
     def spans(self, options: ReadOptions) -> list[Span]:
-        count, step = (
-            len(self.rows),
-            batch_rows(options.tuning, self.rows.shape[-1], self.rows.itemsize),
-        )
+        count = len(self.rows)
+        step = batch_rows(options.tuning, self.rows.shape[-1], self.rows.itemsize)
         bounds = [(start, min(start + step, count)) for start in range(0, count, step)]
         return [Span(self.rows[a:b].nbytes, b - a, a, b) for a, b in bounds]
 
@@ -77,7 +75,7 @@ class Array:
 
 
 def _read_only_mapping(array: Any) -> mmap.mmap | None:
-    """A copy-on-write mapping does not count: releasing its pages would undo the changes."""
+    """The read-only mapping under an array. Releasing a writable one's pages would lose edits."""
     while isinstance(array, np.ndarray):
         if isinstance(array.base, mmap.mmap) and getattr(array, "mode", "") == "r":
             return array.base

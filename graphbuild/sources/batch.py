@@ -31,7 +31,7 @@ class Span(NamedTuple):
     """A stretch of a source that can be read alone. Its format decides what `start` counts."""
 
     size: int  # In bytes, to share out work.
-    records: int | None = None  # A forecast; a wrong one only costs a copy.
+    records: int | None = None  # Expected. If it is wrong, the staged rows are copied once more.
     start: int = 0
     stop: int | None = None
     first: int = 0  # The number of its first record.
@@ -71,7 +71,7 @@ class Batch:
         return len(self.lengths)
 
     def mark(self, where: np.ndarray, fault: Fault, detail: str = "") -> None:
-        """A record keeps the first fault that was found in it."""
+        """Gives this fault to the records in the mask `where` that have no other yet."""
         self.faults[where & (self.faults == 0)] = fault
         self.details.setdefault(fault, [detail])
 
@@ -103,7 +103,7 @@ def text_id_rows(id_bytes: int) -> int:
 
 
 def as_floats(values: np.ndarray) -> np.ndarray:
-    """Flat, and float32 where that loses nothing: by type for floats, by value for integers."""
+    """Flattens values to float32, or to float64 for wider floats and for very large integers."""
     if values.dtype.itemsize <= (2 if values.dtype.kind in "iu" else 4):
         return np.require(values, np.float32, ["C", "A"]).reshape(-1)
     with np.errstate(over="ignore"):

@@ -38,7 +38,7 @@ def holds_vectors(kind: pa.DataType) -> bool:
 
 
 def read(first: int, ids: pa.Array, column: pa.Array) -> Iterator[Batch]:
-    """Raises ValueError if the IDs are of no usable type."""
+    """Yields the rows as batches, numbered from `first`. Raises ValueError for unusable IDs."""
     if isinstance(column, pa.ExtensionArray):
         column = column.storage
     if pa.types.is_null(column.type):
@@ -48,27 +48,27 @@ def read(first: int, ids: pa.Array, column: pa.Array) -> Iterator[Batch]:
         widest = int(np.clip(_numbers(column.field("size")), 1, MAX_DIMENSION).max(initial=1))
         step = DENSE_VALUES // widest
         for start in range(0, len(column), step):
-            some = _ids(ids.slice(start, step))
+            some = ids_of(ids.slice(start, step))
             yield _from_spark(first + start, some, column.slice(start, step))
     else:
-        yield _from_lists(first, _ids(ids), column)
+        yield _from_lists(first, ids_of(ids), column)
 
 
-def _ids(column: pa.Array) -> Ids:
+def ids_of(column: pa.Array) -> Ids:
     kind, types = column.type, pa.types
     missing = _nulls(column) if column.null_count else None
     if isinstance(column, pa.ExtensionArray):
-        return _ids(column.storage)
+        return ids_of(column.storage)
     if types.is_dictionary(kind):
-        return _ids(column.dictionary_decode())
+        return ids_of(column.dictionary_decode())
     if types.is_integer(kind):
         return Ids.of_integers(_numbers(column), missing)
     if types.is_decimal(kind) and kind.scale == 0:
         return Ids.of_integers(np.array([int(x or 0) for x in column.to_pylist()], object), missing)
     if kind in (pa.string_view(), pa.null()):
-        return _ids(column.cast(pa.large_string()))
+        return ids_of(column.cast(pa.large_string()))
     if kind == pa.binary_view() or types.is_fixed_size_binary(kind):
-        return _ids(column.cast(pa.large_binary()))
+        return ids_of(column.cast(pa.large_binary()))
     if kind not in _STRINGS:
         raise ValueError(f"the IDs are of type {kind}")
     (id_kind, width), (_, bounds, data) = _STRINGS[kind], column.buffers()
@@ -92,7 +92,7 @@ def _nulls(array: pa.Array) -> np.ndarray:
 
 
 def _numbers(array: pa.Array) -> np.ndarray:
-    """With 0 for a null."""
+    """The array's values in NumPy, with 0 in place of each null."""
     if not (pa.types.is_floating(array.type) or pa.types.is_integer(array.type)):
         array = array.cast(pa.float64() if pa.types.is_decimal(array.type) else pa.int8())
     name = str(array.type)
@@ -132,7 +132,7 @@ def _from_lists(first: int, ids: Ids, lists: pa.Array) -> Batch:
 
 
 def _from_spark(first: int, ids: Ids, vectors: pa.Array) -> Batch:
-    """`type` is 1 for a dense vector, which has only `values`, and 0 for a sparse one."""
+    """Reads Spark's vectors. Their `type` is 1 if dense, with only `values`, and 0 if sparse."""
     kinds, sizes, index_lists, value_lists = vectors.flatten()
     batch = _from_lists(first, ids, value_lists)
     sparse = (_numbers(kinds) == 0) & (batch.faults == 0)

@@ -19,7 +19,7 @@ _FORMS = "Give serialized Examples, dicts of features, (id, embedding) pairs, or
 
 
 def is_dataset(candidate: Any) -> bool:
-    """Whoever holds a dataset has imported TensorFlow."""
+    """Never imports TensorFlow: a caller who has a dataset has imported it already."""
     tf = sys.modules.get("tensorflow")
     return tf is not None and isinstance(candidate, tf.data.Dataset)
 
@@ -136,7 +136,7 @@ def _get(element: Any, key: Any) -> Any:
 
 
 def _densify(tensor: Any) -> Any:
-    """A VarLenFeature is sparse. Padding a batch of them would hide a short row."""
+    """Makes a sparse tensor dense. A batch becomes ragged, as padding would hide a short row."""
     import tensorflow as tf
 
     if not isinstance(tensor, tf.SparseTensor):

@@ -36,7 +36,7 @@ class File:
     cache: Path | None = None  # The stem of a remote file's blocks in the scratch folder.
 
     def open(self, keep: bool = False) -> BinaryIO:
-        """With `keep`, what is downloaded will be read again."""
+        """Opens the file. With `keep`, downloaded blocks stay in the cache for the next reader."""
         if not self.remote:
             return open(self.path, "rb", buffering=0)
         if self.cache:

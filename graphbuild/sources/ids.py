@@ -10,7 +10,7 @@ import numpy as np
 
 
 class Kind(IntEnum):
-    """Each can hold those before it. The numbers are those of csrc/io/nodes.hpp."""
+    """The type of IDs. A mix is stored as its highest kind. Matches csrc/io/nodes.hpp."""
 
     INTEGER = 0
     TEXT = 1  # It may yet prove not to be UTF-8.
@@ -26,7 +26,7 @@ class Ids:
 
     @classmethod
     def of_integers(cls, numbers: np.ndarray, nulls: np.ndarray | None = None) -> "Ids":
-        """Raises ValueError for one that int64 does not hold."""
+        """Makes integer IDs. Raises ValueError for a number that does not fit int64."""
         if not np.can_cast(numbers.dtype, np.int64):
             given = numbers if nulls is None else numbers[~nulls]
             if len(given) and not -(2**63) <= int(given.min()) <= int(given.max()) < 2**63:
@@ -70,7 +70,7 @@ class Ids:
         return Ids(self.kind, _offsets(lengths[keep]), self.data[np.repeat(keep, lengths)])
 
     def is_utf8(self) -> bool:
-        """Each one is, if they are together and none starts inside a character."""
+        """Whether all IDs are UTF-8: their bytes are, and no ID starts inside a character."""
         if self.data.max(initial=0) < 0x80:
             return True
         try:
@@ -113,7 +113,7 @@ def _kind(given: type) -> Kind | None:
 
 
 def _check_null(item: Any) -> bool:
-    """pandas marks a missing value with NaN or with its NA."""
+    """True for None, NaN and pandas' NA. Anything else is no usable ID, and raises."""
     if item is None or type(item).__name__ == "NAType" or (type(item) is float and item != item):
         return True
     raise ValueError(f"the IDs are of type {type(item).__name__}")

@@ -18,7 +18,7 @@ class DamagedStream(Exception):
 
 
 def is_compressed(head: bytes) -> bool:
-    """A record's length can look like either magic number, so its checksum is tried first."""
+    """Whether a file is gzip or zlib. A TFRecord header, which may look like both, wins."""
     if len(head) < 2 or _io.is_header(head):
         return False
     is_zlib = head[0] & 0x8F == 8 and int.from_bytes(head[:2], "big") % 31 == 0
@@ -26,7 +26,7 @@ def is_compressed(head: bytes) -> bool:
 
 
 def chunks(stream: BinaryIO, size: int = Tuning.chunk_bytes) -> Iterator[bytes]:
-    """Raises DamagedStream after the last bytes that could be read."""
+    """Yields the decompressed bytes. At damage it yields what precedes it, and then raises."""
     data = stream.read(size)
     if is_compressed(data[:HEAD_BYTES]):
         yield from _inflate(data, stream, size)
@@ -52,13 +52,12 @@ def _inflate(data: bytes, stream: BinaryIO, size: int) -> Iterator[bytes]:
         if not (chunk or data or member.eof):
             raise DamagedStream("truncated")
         yield chunk
-        data, member = (
-            (member.unused_data, None) if member.eof else (member.unconsumed_tail, member)
-        )
+        data = member.unused_data if member.eof else member.unconsumed_tail
+        member = None if member.eof else member
 
 
 def _salvage(member: Any, data: bytes) -> bytes:
-    """What precedes the damage. zlib discards the output of a call that fails."""
+    """Inflates byte by byte up to the damage, as zlib drops the output of a call that fails."""
     sound = bytearray()
     for index in range(len(data)):
         try:

@@ -63,7 +63,7 @@ class Tables:
 
 
 def _folders_above(paths: Sequence[str], remote: bool) -> list[str]:
-    """The shallowest first."""
+    """Every folder that holds one of the paths at any depth, the shallowest first."""
     found: set[str] = set()
     starts = {posixpath.dirname(path) for path in paths}
     for folder in starts if remote else {*starts, *map(os.path.realpath, starts)}:
@@ -78,7 +78,7 @@ def _lister(store: Store) -> Names:
 
 
 def _kind(exists: Callable[[str], bool], names: Names, folder: str) -> str | None:
-    """Asks once and never fails: the folders above an input need not be open to its reader."""
+    """The kind of table that a folder is, if any. A folder that cannot be read is none."""
     for name, kind in _LOGS.items():
         with suppress(Exception):
             if exists(f"{folder}/{name}"):

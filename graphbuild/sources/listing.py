@@ -29,7 +29,7 @@ class Listing:
         self._tables = Tables()
 
     def files(self, pattern: str) -> list[File]:
-        """The new ones, sorted."""
+        """The files that the pattern names, sorted, less those that were listed before."""
         shown = storage.redact(pattern)
         if _MARKER.fullmatch(os.path.basename(shown.rstrip("/"))):
             return []
@@ -76,7 +76,7 @@ class Listing:
         ]
 
     def _is_new(self, key: object, path: str) -> bool:
-        """Real paths are slow to find, and some mounts repeat inodes: one confirms the other."""
+        """Whether a file is unlisted. Some mounts repeat inodes, so real paths confirm a match."""
         alike = self._seen.get(key, ())
         if alike and os.path.realpath(path) in map(os.path.realpath, alike):
             return False
@@ -85,7 +85,7 @@ class Listing:
 
 
 def _glob(pattern: str) -> list[str]:
-    """The leading folders that exist are taken as they are spelt, brackets and all."""
+    """Expands a glob. Leading folders that exist are taken literally, even with brackets."""
     folder = os.path.dirname(pattern)
     while folder and not os.path.isdir(folder):
         folder = os.path.dirname(folder)

@@ -95,7 +95,7 @@ def _header(name: str, stream: BinaryIO) -> Header:
 
 @lru_cache(8)
 def _parse(major: int, header: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
-    """Cached, because every span needs the header and NumPy parses it as Python source."""
+    """Parses a header. It is cached, as every span needs it and NumPy's parser is slow."""
     parse = npy_format.read_array_header_1_0 if major == 1 else npy_format.read_array_header_2_0
     return parse(io.BytesIO(header))
 

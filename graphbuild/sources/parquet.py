@@ -26,7 +26,7 @@ def opening_bytes(stream: BinaryIO) -> int:
 
 
 def spans(name: str, stream: BinaryIO, span_bytes: int, options: ReadOptions) -> list[Span]:
-    """Each span is a run of row groups."""
+    """Cuts the file into runs of row groups, each with the memory that its pages need."""
     opening, size = opening_bytes(stream), stream.seek(0, 2)
     try:
         metadata = _open(name, stream, options).metadata
@@ -93,7 +93,7 @@ class _Groups:
         self._batch_rows = 0  # For the width of the last group that was read alone.
 
     def read(self, groups: range) -> Batches:
-        """Small groups go together, because opening one costs as much as hundreds of rows."""
+        """Reads small groups together, because opening one costs as much as hundreds of rows."""
         held: list[int] = []
         rows = size = 0
         for group in groups:
@@ -193,7 +193,7 @@ def _convert(name: str, table: Any, first: int, options: ReadOptions) -> Iterato
 
 
 def _damage(error: Exception) -> str:
-    """pyarrow reports bad data as an OSError too. A failure of the storage is raised again."""
+    """Describes corrupt data. pyarrow's OSError may also be the storage's, which is re-raised."""
     raise_if_exhausted(error)
     if isinstance(error, OSError) and (error.errno or type(error) is not OSError):
         raise error

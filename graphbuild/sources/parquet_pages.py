@@ -20,7 +20,7 @@ _BYTE_ARRAY, _DICTIONARY_PAGE = 6, 2
 
 
 def footer_bytes(stream: BinaryIO) -> int:
-    """As stored; 0 if the file's end is damaged."""
+    """The size of the footer on disk, or 0 if the file's end is damaged."""
     size = stream.seek(0, 2)
     stream.seek(max(0, size - 8))
     end = stream.read(8)
@@ -81,7 +81,11 @@ def _pages(stream: BinaryIO, chunk: dict[int, Any]) -> Iterator[dict[int, Any]]:
 
 
 class _Thrift:
-    """`wanted` maps each field to keep to what is wanted of it, if it holds structs."""
+    """Reads the fields in `wanted`, which maps each to the fields wanted of its own structs.
+
+    The `thrift` package cannot stand in: without its C extension, which has no wheel for the newest
+    Python, it decodes the fields that it skips as UTF-8, and statistics are binary.
+    """
 
     def __init__(self, data: bytes) -> None:
         self._data, self.at = data, 0

@@ -39,7 +39,7 @@ def resolve(inputs: Any, is_ours: Callable[[File], bool] | None = None) -> list[
 
 
 def resolve_files(paths: Any, is_ours: Callable[[File], bool] | None = None) -> list[File]:
-    """The same, for callers that read the bytes themselves."""
+    """Like `resolve`, but refuses any input that is not a file."""
     sources = resolve(paths, is_ours)
     files = [source for source in sources if isinstance(source, File)]
     if len(files) < len(sources):
@@ -75,7 +75,7 @@ def _is_array(item: Any) -> bool:
 
 
 def _is_pair(item: Any) -> bool:
-    """Two matrices, or a path and a matrix, are two inputs."""
+    """Whether this is (ids, matrix). Two matrices, or a path and a matrix, are two inputs."""
     if not isinstance(item, tuple | list) or len(item) != 2 or not _is_array(item[1]):
         return False
     ids = item[0]

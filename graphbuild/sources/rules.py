@@ -55,9 +55,9 @@ class Skipped:
 
 
 def find_schema(sources: Sequence[Source], options: ReadOptions) -> Schema:
-    """That of the first record.
+    """Returns the dimension and ID type, as the first record has them.
 
-    Under `skip` it is the commonest among the first few, or one odd record at the start would
+    Under `skip` they are the commonest among the first few, or one odd record at the start would
     have all the others dropped.
     """
     wanted = VOTERS if options.on_bad_record == "skip" else 1
@@ -84,7 +84,7 @@ def find_schema(sources: Sequence[Source], options: ReadOptions) -> Schema:
 def screen(
     name: str, batch: Batch, schema: Schema, options: ReadOptions, skipped: Skipped
 ) -> tuple[Rows, np.ndarray]:
-    """With their vectors. Raises InputError for the first bad record that may not be dropped."""
+    """Returns the sound records and their vectors. A bad record is dropped, or raises."""
     records = np.arange(batch.first, batch.first + len(batch), dtype=np.int64)
     ids = Ids.of_integers(records) if batch.ids is None else batch.ids
     _mark_unusable(batch)
@@ -121,7 +121,7 @@ def _has_integers(batch: Batch) -> bool:
 
 
 def _mark_unusable(batch: Batch) -> None:
-    """The faults that need no schema to be seen."""
+    """Marks the records that are bad whatever the dimension and ID type of the others."""
     if np.count_nonzero(batch.lengths) < len(batch):
         batch.mark(batch.lengths == 0, Fault.EMPTY)
     if len(batch.values) > _io.MAX_DIMENSION and batch.lengths.max() > _io.MAX_DIMENSION:

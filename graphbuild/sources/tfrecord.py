@@ -86,7 +86,7 @@ def _chunks(stream: BinaryIO, span: Span, size: int) -> Iterator[tuple[bytes, fl
 
 
 def _is_foreign(batch: Batch, head: bytes) -> bool:
-    """Whether the file is no TFRecord. One cut in its first header starts with a small length."""
+    """Whether the first record shows that the file is no TFRecord, rather than a truncated one."""
     if batch.faults[0] == Fault.CUT_SHORT and len(head) < inflate.HEAD_BYTES:
         return len(head) < 8 or any(head[4:8])
     return bool(batch.faults[0] == Fault.BAD_HEADER)

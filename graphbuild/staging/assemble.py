@@ -11,11 +11,9 @@ from graphbuild.execute.cancel import heartbeat
 from graphbuild.execute.protocol import Executor
 from graphbuild.progress import Progress
 from graphbuild.staging.pieces import Segment
+from graphbuild.tuning import Tuning
 from graphbuild.vectors.shared_file import SharedFile
 from graphbuild.vectors.table import Table
-
-TASK_BYTES = 16 << 20
-BLOCK_BYTES = 4 << 20
 
 SideRows = tuple[list[Segment], np.ndarray | None]  # With a mask of the rows to drop.
 
@@ -26,18 +24,18 @@ class Copy(NamedTuple):
     start: int
 
 
-def assemble(sides: Sequence[SideRows], target: Table, executor: Executor) -> None:
-    """Makes the file that `target` describes."""
+def assemble(sides: Sequence[SideRows], target: Table, executor: Executor, tuning: Tuning) -> None:
+    """Writes the segments' rows, less the dropped ones, to the file of `target`."""
     segments = [segment for side, _ in sides for segment in side]
     if segments and all(dropped is None for _, dropped in sides) and _in_place(segments, target):
         os.truncate(segments[0].path, target.nbytes)
         os.replace(segments[0].path, target.path)
         return
     file = SharedFile.create(target.path, target.nbytes)
-    copies = list(_copies(sides, TASK_BYTES // max(1, target.row_bytes)))
+    copies = list(_copies(sides, tuning.span_bytes // 2 // max(1, target.row_bytes)))
     costs = [copy.source.rows for copy in copies]
     with Progress("Assembling vectors", sum(costs), "rows") as progress:
-        executor.map(partial(_copy, target, file), copies, progress, costs)
+        executor.map(partial(_copy, target, file, tuning.batch_bytes), copies, progress, costs)
 
 
 def _in_place(segments: list[Segment], target: Table) -> bool:
@@ -64,11 +62,11 @@ def _copies(sides: Sequence[SideRows], step: int) -> Iterator[Copy]:
                 start += rows - (0 if mask is None else int(mask.sum()))
 
 
-def _copy(target: Table, file: SharedFile, copy: Copy) -> None:
+def _copy(target: Table, file: SharedFile, block_bytes: int, copy: Copy) -> None:
     path, dtype, first, count = copy.source
     source = Table(path, dtype, first + count, target.width)
     keep = None if copy.dropped is None else np.unpackbits(copy.dropped, count=count) == 0
-    start, step = copy.start, max(1, BLOCK_BYTES // target.row_bytes)
+    start, step = copy.start, max(1, block_bytes // target.row_bytes)
     for done in range(0, count, step):
         rows = source.read(first + done, first + done + step)
         rows = rows if keep is None else rows[keep[done : done + step]]

@@ -17,14 +17,13 @@ from graphbuild.progress import Progress
 from graphbuild.vectors.shared_file import SharedFile
 from graphbuild.vectors.table import Table
 
-BLOCK_VALUES = 1 << 19
 TASK_BLOCKS = 2
 MAX_SUM_VALUES = 1 << 21  # In the results of all tasks together, for each field of `Sums`.
 SHRINK = 2.0**-64  # Exact, and enough to keep any sum of finite values finite.
 
 
 class Sums(NamedTuple):
-    """By column, over the non-zero rows."""
+    """Each column's sum, minimum and maximum over some non-zero rows."""
 
     total: np.ndarray
     low: np.ndarray
@@ -32,17 +31,16 @@ class Sums(NamedTuple):
 
 
 def center_rows(
-    raw: Table, nonzero: int, path: Path, executor: Executor
+    raw: Table, nonzero: int, path: Path, executor: Executor, block_values: int
 ) -> tuple[Table, np.ndarray]:
     """The centred rows, and which of them are zero. `nonzero` counts the raw non-zero rows."""
     centred = Table(path, np.dtype(np.float64), raw.count, raw.width)
     file = SharedFile.create(path, centred.nbytes)
     if not nonzero:
         return centred, np.arange(raw.count, dtype=np.int64)
-    step = max(
-        TASK_BLOCKS * (BLOCK_VALUES // raw.width), raw.count * raw.width // MAX_SUM_VALUES + 1
-    )
-    tasks = [range(start, min(start + step, raw.count)) for start in range(0, raw.count, step)]
+    block = block_values // raw.width
+    step = max(TASK_BLOCKS * block, raw.count * raw.width // MAX_SUM_VALUES + 1)
+    tasks = [range(at, min(at + step, raw.count), block) for at in range(0, raw.count, step)]
     with Progress("Centering", 2 * len(tasks)) as progress:
         mean = _mean(executor.map(partial(_sum, raw, 1.0), tasks, progress), nonzero, 1.0)
         if not np.isfinite(mean).all():
@@ -52,10 +50,9 @@ def center_rows(
 
 
 def _blocks(table: Table, task: range) -> Iterator[tuple[int, np.ndarray]]:
-    step = BLOCK_VALUES // table.width
-    for start in task[::step]:
-        yield start, table.read(start, min(start + step, task.stop))
-        heartbeat((start - task.start) / len(task))
+    for number, start in enumerate(task):
+        yield start, table.read(start, min(start + task.step, task.stop))
+        heartbeat(number / len(task))
 
 
 def _sum(raw: Table, scale: float, task: range) -> Sums:
@@ -71,7 +68,7 @@ def _sum(raw: Table, scale: float, task: range) -> Sums:
 
 
 def _mean(sums: list[Sums], count: int, scale: float) -> np.ndarray:
-    """Not finite if the sum overflowed."""
+    """The mean of each column. It is not finite if a sum overflowed."""
     totals, lows, highs = map(np.array, zip(*sums, strict=True))
     with np.errstate(over="ignore", invalid="ignore"):
         total = totals.sum(axis=0)

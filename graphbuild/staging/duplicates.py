@@ -17,12 +17,11 @@ from graphbuild.execute.protocol import Executor
 from graphbuild.native import _io
 from graphbuild.progress import Progress
 from graphbuild.sources.faults import quote
+from graphbuild.sources.options import ReadOptions
 from graphbuild.staging.id_pages import IdPages, write_at
 
-MIN_MEMORY = 1 << 16
 BYTES_PER_HASH = 20  # Two slots of the native set, and a margin for an uneven slice.
 BYTES_PER_SUSPECT = 128  # An entry of the native map, besides the ID's own bytes.
-MIN_SLICE_ROWS = 1 << 15
 MAX_SLICES = 32  # Unless memory needs more: each task reads every hash.
 PAGES_BETWEEN_HEARTBEATS = 128
 
@@ -50,16 +49,17 @@ class _Search:
 
 
 def find_dropped(
-    id_pages: IdPages, policy: str, folder: Path, executor: Executor, memory: int
+    id_pages: IdPages, options: ReadOptions, folder: Path, executor: Executor, memory: int
 ) -> np.ndarray | None:
     """A mask of the rows that "first" or "last" drops, or None if no ID is repeated.
 
     Under "error", names the first row whose ID has been seen before.
     """
-    memory, count = max(MIN_MEMORY, memory), id_pages.count
+    policy, tuning, count = options.on_duplicate_id, options.tuning, id_pages.count
+    memory = max(tuning.least_hash_bytes, memory)
     dropped: np.ndarray | None = None
     clash: tuple[int, int] | None = None
-    for suspects in _suspects(id_pages, folder, executor, memory):
+    for suspects in _suspects(id_pages, folder, executor, memory, tuning.batch_rows // 2):
         for rows, earlier in _repeats(id_pages, suspects):
             if policy == "error":
                 found = int(rows[0]), int(earlier[0])
@@ -77,12 +77,12 @@ def find_dropped(
 
 
 def _suspects(
-    id_pages: IdPages, folder: Path, executor: Executor, memory: int
+    id_pages: IdPages, folder: Path, executor: Executor, memory: int, slice_rows: int
 ) -> Iterator[np.ndarray]:
     """The repeated hashes, ascending, in runs whose IDs fit a quarter of the memory."""
     count = id_pages.count
     needed = math.ceil(count * BYTES_PER_HASH * executor.threads / memory)
-    slices = max(needed, min(executor.slots, MAX_SLICES, math.ceil(count / MIN_SLICE_ROWS)))
+    slices = max(needed, min(executor.slots, MAX_SLICES, math.ceil(count / max(1, slice_rows))))
     search = _Search([page.id_hashes for page in id_pages.pages], count, slices, folder)
     with Progress("Checking IDs", slices) as progress:
         found = np.flatnonzero(executor.map(search, range(slices), progress)).tolist()

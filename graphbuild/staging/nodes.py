@@ -101,7 +101,7 @@ def write_nodes(
 
 
 def _pages(sides: Sequence[Side]) -> Iterator[tuple[int, Page, np.ndarray | None]]:
-    """Each with its side and a mask of the rows to keep."""
+    """Yields each page of IDs, with its side and a mask of the rows to keep."""
     for side, own in enumerate(sides):
         start, dropped = 0, own.dropped
         for page in own.id_pages.pages:

@@ -93,7 +93,7 @@ class Reader:
 
 
 class _Filling:
-    """Rows go to the task's place in the final matrix while they fit it, then to own files."""
+    """Writes a task's rows to its place in the final matrix, and any excess to its own files."""
 
     def __init__(self, reader: Reader, task: Reading) -> None:
         self.piece = Piece()
@@ -106,7 +106,7 @@ class _Filling:
         self._matrix, self._place, self._written = reader.matrix, task.place, 0
 
     def steps(self) -> Iterator[float]:
-        """Yields the bytes read so far."""
+        """Reads the spans, and after each step yields how many bytes have been read."""
         position = done = 0
         while position < len(self._items):
             if taken := self._copy(self._items[position : position + MAX_SPANS_AT_ONCE]):

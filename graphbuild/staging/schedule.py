@@ -21,8 +21,7 @@ from graphbuild.tuning import Tuning
 from graphbuild.units import human_bytes
 
 TASK_MEMORY = 48 << 20  # What a reading task holds, with room for Parquet's usual pages.
-FILE_COST_BYTES = 16 << 10  # Opening a local file takes as long as reading this much.
-URL_COST_BYTES = 2 << 20
+URL_COST = 128  # Opening a URL takes as long as opening this many local files.
 UNSEEN_BYTES = 400_000_000  # For the pages and rows behind a footer that is too large to open.
 MAX_COUNTED_AT_ONCE = 256  # Stretches of a few megabytes, between two chances to stop.
 
@@ -44,7 +43,7 @@ def readers(executor: Executor, budget: Budget, extra: int = 0, name: str = "") 
 def find_spans(
     sides: Sequence[Sequence[Source]], options: ReadOptions, threads: Executor, budget: Budget
 ) -> list[list[Item]]:
-    """Each side's spans, in order."""
+    """Cuts every source into spans, and returns those of each side in input order."""
     executor, step = readers(threads, budget), options.tuning.plain_bytes
     sources = list(itertools.chain(*sides))
     stretches = [plain.stretches(s, step) if isinstance(s, File) else [] for s in sources]
@@ -77,9 +76,9 @@ def find_spans(
 def plan_readings(
     sides: list[list[Item]], matrix: Path, dtype: np.dtype, slots: int, tuning: Tuning
 ) -> list[Reading]:
-    """A task has a place in `matrix` if the records of all spans up to its own were counted.
+    """Groups the spans into tasks. A task has sources of one class, as workers read only files.
 
-    A task holds sources of one class, because only files can be read by a worker.
+    It writes straight into `matrix` if the records of all spans up to its own were counted.
     """
     tasks: list[Reading] = []
     start: int | None = 0
@@ -117,7 +116,7 @@ def _each(look: Callable[[File], Any], files: list[File]) -> list[Any]:
 
 def _cut(items: list[Item], sizes: list[int], slots: int, tuning: Tuning) -> list[int]:
     """The bounds of runs of about equal cost, equally many for each slot."""
-    opening = URL_COST_BYTES if getattr(items[0][1], "remote", False) else FILE_COST_BYTES
+    opening = tuning.opening_bytes * (URL_COST if getattr(items[0][1], "remote", False) else 1)
     ends = np.cumsum(np.array(sizes, np.int64) + opening)
     rounds = -(-ends[-1] // (slots * tuning.span_bytes))
     target = max(tuning.batch_bytes, -(-ends[-1] // (slots * rounds)))

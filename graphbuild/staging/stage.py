@@ -28,14 +28,13 @@ from graphbuild.staging.pieces import Item, Piece, Reader
 from graphbuild.staging.schedule import TASK_MEMORY, find_spans, plan_readings, readers, usual_bytes
 from graphbuild.storage.checksums import RESUME, StoredFile
 from graphbuild.storage.folder import LocalFolder
-from graphbuild.units import human_bytes
+from graphbuild.units import counted, human_bytes
 from graphbuild.vectors.shared_file import SharedFile
 from graphbuild.vectors.staged import Vectors
 from graphbuild.vectors.table import Table
 
 DOWNLOADS = "downloads"
 MAX_LOSSES_SHOWN = 20
-MANY_ROWS = 1 << 18  # The ID pages of fewer are deleted faster than tasks start.
 
 
 def stage(
@@ -91,7 +90,7 @@ def _stage(
             release_memory()
         pieces = _read(spans, schemas, options, work / "rows", executor)
     shutil.rmtree(work / DOWNLOADS, ignore_errors=True)
-    memory = usual_bytes(budget)
+    memory, tuning = usual_bytes(budget), options.tuning
     peak = budget.used + max(memory, executor.threads * (TASK_MEMORY + extra))
     executor = readers(threads, budget)
     dropped = _report_skipped(pieces, options)
@@ -99,26 +98,27 @@ def _stage(
     sides = []
     for sources, own in zip(inputs, pieces, strict=True):
         id_pages = IdPages(_pages(len(sources), own, executor), [source.name for source in sources])
-        repeats = find_dropped(id_pages, options.on_duplicate_id, work, executor, memory)
+        repeats = find_dropped(id_pages, options, work, executor, memory)
         sides.append(Side(id_pages, repeats))
     count, dim = sum(side.count for side in sides), schemas[0].dim
     dropped["duplicate_ids"] = sum(side.id_pages.count for side in sides) - count
     if dropped["duplicate_ids"]:
         message = "Dropped %s with a duplicate ID, keeping the %s of each."
-        log.warning(message, _records(dropped["duplicate_ids"]), options.on_duplicate_id)
+        log.warning(message, counted(dropped["duplicate_ids"], "record"), options.on_duplicate_id)
     nodes_path = work.parent / "nodes.parquet"
     zero, digest, checksum = write_nodes(nodes_path, sides, dim, executor)
-    if count >= MANY_ROWS:
+    if count >= 4 * tuning.batch_rows:  # The pages of fewer are deleted faster than tasks start.
         _discard({page.path for side in sides for page in side.id_pages.pages}, executor)
 
     wide = any(piece.wide for side in pieces for piece in side)
     path = work.parent / "vectors"
     rows = Table(work / "raw" if center else path, _dtype(wide), count, dim)
     segments = [[segment for piece in side for segment in piece.segments] for side in pieces]
-    assemble([(s, side.dropped) for s, side in zip(segments, sides, strict=True)], rows, executor)
+    masks = [side.dropped for side in sides]
+    assemble(list(zip(segments, masks, strict=True)), rows, executor, tuning)
     if center:
         _discard({segment.path for side in segments for segment in side}, executor)
-        rows, zero = center_rows(rows, count - len(zero), path, executor)
+        rows, zero = center_rows(rows, count - len(zero), path, executor, tuning.sum_values)
     side_start = sides[0].count if len(sides) > 1 else None
     nodes_file = StoredFile(LocalFolder(work.parent), nodes_path.name, *checksum, RESUME)
     return Vectors(rows, nodes_file, zero, side_start, dropped, digest, peak)
@@ -137,7 +137,7 @@ def _with_caches(inputs: list[Sequence[Source]], folder: Path) -> list[Sequence[
 
 
 def _schemas(inputs: list[Sequence[Source]], options: ReadOptions) -> list[Schema]:
-    """The sides share a dimension, but each has its own kind of ID."""
+    """Each side's schema. The sides must share a dimension, but each has its own kind of ID."""
     schemas = [find_schema(side, options) for side in inputs]
     first = next((schema for schema in schemas if schema.dim), schemas[0])
     if schemas[-1].dim not in (0, first.dim):
@@ -155,7 +155,7 @@ def _read(
     matrix: Path,
     executor: Executor,
 ) -> list[list[Piece]]:
-    """Each side's pieces, in order."""
+    """Runs the reading tasks, and returns each side's results in input order."""
     dtype = _dtype(any(schema.wide for schema in schemas))
     tasks = plan_readings(spans, matrix, dtype, executor.slots, options.tuning)
     foreseen = sum(task.place.rows for task in tasks if task.place)
@@ -187,7 +187,7 @@ def _create(matrix: Path, size: int) -> SharedFile:
 
 
 def _pages(sources: int, pieces: list[Piece], executor: Executor) -> list[Page]:
-    """Rows without IDs are numbered on from one source to the next."""
+    """A side's pages of IDs. Rows without IDs are numbered on from one source to the next."""
     numbered = np.zeros(sources, np.int64)
     for piece in pieces:
         for source, records in piece.numbered.items():
@@ -199,13 +199,7 @@ def _pages(sources: int, pieces: list[Piece], executor: Executor) -> list[Page]:
 
 def _discard(paths: set[Path], executor: Executor) -> None:
     """Deletes files on all threads, because freeing their cached pages takes time."""
-    listed, count = list(paths), min(len(paths), executor.slots)
-    executor.map(_unlink, [listed[index::count] for index in range(count)])
-
-
-def _unlink(paths: list[Path]) -> None:
-    for path in paths:
-        path.unlink(missing_ok=True)
+    executor.map(partial(Path.unlink, missing_ok=True), list(paths))
 
 
 def _report_skipped(pieces: list[list[Piece]], options: ReadOptions) -> dict[str, int]:
@@ -220,18 +214,14 @@ def _report_skipped(pieces: list[list[Piece]], options: ReadOptions) -> dict[str
                 "leaves nothing. Check the inputs, --embedding-feature and --id-feature."
             )
         skipped.add(here)
-    for fault, example in skipped.examples.items():
-        log.warning("Skipped %s like this one: %s", _records(skipped.counts[fault]), example)
+    for fault, first in skipped.examples.items():
+        log.warning("Skipped %s like this one: %s", counted(skipped.counts[fault], "record"), first)
     for loss in list(skipped.losses.values())[:MAX_LOSSES_SHOWN]:
         log.warning("Damaged file: %s", loss)
     if (more := len(skipped.losses) - MAX_LOSSES_SHOWN) > 0:
         log.warning("Damaged files: %s more.", f"{more:,}")
     damaged = {"damaged_files": len(skipped.losses)} if skipped.losses else {}
     return {"duplicate_ids": 0, "bad_records": skipped.counts.total(), **damaged}
-
-
-def _records(count: int) -> str:
-    return f"{count:,} record" + "s" * (count != 1)
 
 
 def _dtype(wide: bool) -> np.dtype:

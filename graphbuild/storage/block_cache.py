@@ -14,11 +14,11 @@ from typing import Any, BinaryIO
 from graphbuild.storage.remote import RangedFile, Store
 
 BLOCK_BYTES = 2 << 20
-MOST_BLOCKS = 64  # That a reader keeps behind it: enough for the largest usual Parquet page.
+MOST_BLOCKS = 64  # A reader keeps its last this many: enough for a large Parquet page.
 
 
 def open_cached(url: str, size: int, stem: Path, keep: bool) -> BinaryIO:
-    """Blocks are the files `stem`.N. With `keep`, its downloads stay for later readers."""
+    """Opens a URL, caching block N as the file `stem`.N. With `keep`, blocks outlast the reader."""
     return io.BufferedReader(_CachedFile(Store(url), size, stem, keep))
 
 

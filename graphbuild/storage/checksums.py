@@ -46,7 +46,7 @@ class StoredFile(NamedTuple):
             raise self.damaged("does not match its checksum")
 
     def check(self) -> None:
-        """Raises DamagedFile. An object store is only asked for the size, to spare a download."""
+        """Raises DamagedFile on a mismatch. To spare a download, only a URL's size is compared."""
         with self._reading(), self.folder.open(self.name) as file:
             if isinstance(self.folder, LocalFolder) and self.crc32c is not None:
                 self.compare(*checksum(file))

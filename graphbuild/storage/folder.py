@@ -20,7 +20,7 @@ _WRITE_BACK_BYTES = 8 << 20
 
 
 class Folder(Protocol):
-    """Picklable. Names are relative, with slashes; `str` gives a path that is safe to show.
+    """A picklable folder. Names are relative, with slashes; `str` gives a path with no secret.
 
     A file is written once, from start to end, which is all that some mounted stores allow.
     """
@@ -149,7 +149,7 @@ class LocalFolder:
 
 
 def version(status: os.stat_result) -> tuple[int, ...]:
-    """Differs once a file has been written to or replaced, even if its time is then set back."""
+    """A value that changes when the file is written to or replaced, even if its time is reset."""
     # Only a block device's inode numbers are sure to last; a FUSE mount may hand out new ones.
     inode = status.st_ino if os.major(status.st_dev) else 0
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns, inode
@@ -185,7 +185,7 @@ def remove_tree(path: Path) -> None:
 
 
 def _start_write_back(file: BinaryIO, start: int) -> None:
-    """Linux takes this advice as its cue to write dirty pages out, so a later fsync is short."""
+    """Asks Linux to start writing the file's dirty pages out, so that a later fsync is short."""
     file.flush()
     if hasattr(os, "posix_fadvise"):
         with suppress(OSError):

@@ -51,7 +51,7 @@ class Journal:
         self._install()
 
     def recover(self) -> None:
-        """Finishes for a run that was stopped, unless one of its files has been harmed since."""
+        """Completes a stopped run's moves, or undoes them if one of its files is damaged."""
         files = [StoredFile(self.root, self._find(move), *move[2:], RESUME) for move in self.moves]
         try:
             check_files(files)

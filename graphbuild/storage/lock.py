@@ -159,7 +159,7 @@ class _Lease:
         self._folder.write(f"{WORK}/{LEASE}", to_json(lease))
 
     def _wait_for_holder(self) -> None:
-        """Watches for a renewal, so the clocks of two machines need not agree."""
+        """Raises if another build renews its lease while we watch. Clocks need not agree."""
         lease = self._read()
         if lease is None or lease.get("token") in _given_up:
             return

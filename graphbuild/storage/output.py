@@ -87,7 +87,8 @@ class Output(ABC):
         except (OSError, GraphBuildError) as failure:
             if not error:
                 log.warning("%s/%s could not be cleaned up: %s", self.home, WORK, failure)
-        remove_if_empty(self._created)
+        if not self._published:
+            remove_if_empty(self._created)
         if isinstance(error, OSError) and is_disk_full(error):
             outside = self._scratch and not str(self.scratch).startswith(f"{self.home}/")
             places = f"{self.name} or {self.scratch.parent}" if outside else self.name
@@ -105,7 +106,7 @@ class Output(ABC):
         self._lock.check()
 
     def clear_work(self, keep: Collection[str] = ()) -> None:
-        """In case of a kill, the checkpoint goes first and the journal last."""
+        """Empties the work folder: the checkpoint first and the journal last, in case of a kill."""
         names = set(self.home.names(WORK)) - {LOCK, LEASE, *keep}
         for name in sorted(names, key=lambda n: {CHECKPOINT: -1, NOTE: 1, JOURNAL: 2}.get(n, 0)):
             self.home.remove(f"{WORK}/{name}")

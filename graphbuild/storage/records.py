@@ -32,7 +32,7 @@ def from_json(data: bytes | None) -> dict[str, Any] | None:
 
 
 def _plain(value: Any) -> Any:
-    """Strict JSON has no NumPy values, NaN or infinity."""
+    """Converts NumPy values to Python's, and NaN and infinity to None, as strict JSON needs."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""Files behind an fsspec URL. Every request is one that can be repeated, and is."""
+"""Files behind an fsspec URL. Every request is idempotent, and is retried if it fails."""
 
 import errno
 import io
@@ -83,7 +83,7 @@ class Store:
         return f"{scheme}{login}{host}{path.removeprefix(root)}{query}"
 
     def call(self, path: str, request: Callable[[], T]) -> T:
-        """Raises FileNotFoundError, InputError if access is denied, or else GraphBuildError."""
+        """Makes a request, with retries. Raises FileNotFoundError, or one of our own errors."""
         give_up, pause = None, 0.25
         while True:
             try:
@@ -119,7 +119,7 @@ class Store:
             pause = min(2 * pause, 4.0)
 
     def _cause(self, error: BaseException) -> BaseException:
-        """fsspec's HTTP driver raises FileNotFoundError whatever has gone wrong."""
+        """The real error: fsspec's HTTP driver wraps every failure in FileNotFoundError."""
         cause = error.__cause__
         if isinstance(error, FileNotFoundError) and cause:
             failed = isinstance(cause, ConnectionError | TimeoutError) or _status(cause)
@@ -127,7 +127,7 @@ class Store:
         return error
 
     def entry(self, path: str, info: dict[str, Any] | None = None) -> Entry:
-        """`info` is what a listing said of the file, which may lack its size."""
+        """A file's size and version. `info`, from a listing, saves a request if it has a size."""
         if info is None or info["size"] is None:
             info = self.call(path, lambda: self.fs.info(path))
         if info["size"] is None:
@@ -142,7 +142,7 @@ class Store:
         return io.BufferedReader(file, _READ_BYTES)
 
     def remove_empty_folder(self, path: str) -> None:
-        """If the store has such a thing and allows it. `names` overlooks one that stays."""
+        """Removes an empty folder where the store keeps those. A failure does no harm."""
         if self._protocol in ("s3", "s3a") or not (self.has_folders or "/" in path.strip("/")):
             return  # Of a bucket's own path, `rmdir` would delete the bucket.
         with suppress(Exception):
@@ -181,7 +181,7 @@ def _status(error: BaseException) -> int | None:
 
 
 def _classify(error: BaseException) -> tuple[str, str]:
-    """The kind of failure, and its text."""
+    """Sorts a failure into absent, denied, lasting or transient, and gives its text."""
     name, code, status = type(error).__name__, getattr(error, "errno", None), _status(error)
     text = f"{name}: {error}"
     if isinstance(error, FileNotFoundError | NotADirectoryError) or status == 404:
@@ -198,7 +198,7 @@ def _classify(error: BaseException) -> tuple[str, str]:
 
 
 class RangedFile(io.RawIOBase):
-    """Holds no connection between reads, so a read that fails can simply be made again."""
+    """A remote file that is read by range requests, so a failed read can be made again."""
 
     def __init__(self, store: Store, path: str, size: int) -> None:
         self._store, self._path, self._size, self._position = store, path, size, 0

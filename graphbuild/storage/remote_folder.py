@@ -148,7 +148,7 @@ class RemoteFolder:
 
 
 def _check_copied(size: int, fs: Any, path: str) -> None:
-    """Azure may answer before it has copied, and the target is empty until then."""
+    """Raises until the copy has its full size: Azure may answer before it has copied."""
     with suppress(FileNotFoundError):
         if fs.size(path) == size:
             return

@@ -45,7 +45,7 @@ def making_scratch(parent: Path) -> Iterator[None]:
 
 
 class Scratch:
-    """Made under the output's lock. Its name is new, so no stray task of an earlier run uses it."""
+    """A new scratch folder, which no earlier run's task can know. Needs the output's lock."""
 
     def __init__(self, output: Folder, root: Location | None, plain: bool) -> None:
         if root is not None and is_url(root):

@@ -59,7 +59,7 @@ class Table:
             self.native.put(file.fileno(), indices, np.ascontiguousarray(rows).view(np.uint8))
 
     def read(self, start: int, stop: int) -> np.ndarray:
-        """Consecutive rows, not to be written to."""
+        """Returns consecutive rows. The caller must not change the array, which may be mapped."""
         stop = min(stop, self.count)
         if self.resident:
             return self._mapped[start:stop]

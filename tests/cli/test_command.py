@@ -16,6 +16,7 @@ import graphbuild
 from graphbuild import GraphBuilderConfig, GraphBuildError, InputError
 from graphbuild.cli import COMMANDS, options
 from graphbuild.cli.command import Parser, parse
+from graphbuild.config import Settings
 
 BUILD = "build in -o out --threshold"
 USAGE = Path(__file__).parents[2] / "docs" / "usage.md"
@@ -33,7 +34,7 @@ def test_every_option_of_build_reaches_the_config():
         "--device cpu --threads 3 --memory 2GiB --scratch tmp --no-disk-check --max-neighbors 9 "
         "--min-neighbors 2 --against a b --against c --scheduler local --workers 4"
     )
-    assert config == GraphBuilderConfig(
+    assert config == Settings(
         *("k", "v", 0.5, 8, 3, 7),
         method="lsh",
         center=True,
@@ -51,7 +52,7 @@ def test_every_option_of_build_reaches_the_config():
         scheduler="local",
         workers=4,
     )
-    assert config_of(f"{BUILD} 0.8 --recall 0.9") == GraphBuilderConfig(recall=0.9)
+    assert config_of(f"{BUILD} 0.8 --recall 0.9") == Settings(recall=0.9)
 
 
 @pytest.mark.parametrize("word", ["-1", "-0.5", "-.5", "-1.", "-1e-3"])
@@ -154,8 +155,8 @@ def test_an_expected_failure_is_one_message(cli, monkeypatch, error, status, mes
 
 def test_sigterm_unwinds_as_ctrl_c_does():
     code = (
-        "import signal, sys; from graphbuild import cli; from graphbuild.graph import reader; "
-        "reader.open_graph = lambda path: signal.raise_signal(signal.SIGTERM); "
+        "import signal, sys; from graphbuild import cli; from graphbuild.pipeline import graph; "
+        "graph.open_graph = lambda path: signal.raise_signal(signal.SIGTERM); "
         "signal.signal(signal.SIGTERM, signal.SIG_DFL); sys.exit(cli.main(['info', 'g']))"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)

@@ -4,12 +4,18 @@ Run as a program, this is the `graphbuild` command with such builds.
 """
 
 import json
+import os
 import subprocess
 import sys
 import threading
+import time
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
+from graphbuild import cli
+from graphbuild.execute.cancel import heartbeat
 from graphbuild.progress import Progress
 from graphbuild.tuning import Tuning
 
@@ -59,20 +65,41 @@ class Held(subprocess.Popen):
         return json.loads(self.stdout.read())
 
 
+def hold_workers(gate):
+    """Dask's workers go on without the client, so the later tasks wait where they run."""
+    from graphbuild.execute.futures import DaskExecutor
+
+    def gating(self, run, tasks, progress=None, costs=None):
+        if not progress or progress.label != "Joining":
+            return submit(self, run, tasks, progress, costs)
+        later = tasks[np.searchsorted(np.cumsum(costs), sum(costs) / 3, "right") + 1 :]
+
+        def gated(task):
+            while task in later and gate.exists():
+                heartbeat()
+                time.sleep(0.01)
+            return run(task)
+
+        return submit(self, gated, tasks, progress, costs)
+
+    gate.touch()
+    submit, DaskExecutor.map = DaskExecutor.map, gating
+
+
 def main():
-    from unittest import mock
-
-    from graphbuild import cli
-
-    gate, advance = threading.Lock(), Progress.advance
+    lock, advance = threading.Lock(), Progress.advance
+    gate = Path(sys.argv[2]).with_name(f".gate-{os.getpid()}")
+    if "--scheduler" in sys.argv:
+        hold_workers(gate)
 
     def holding(self, work=1, edges=0):
         advance(self, work, edges)
-        with gate:
+        with lock:
             if self.edges and self.done > self.total / 3 and not sys.stdin.closed:
                 print("midway", file=sys.stderr, flush=True)
                 with sys.stdin:
                     sys.stdin.read()
+                gate.unlink(missing_ok=True)
 
     with mock.patch.object(Progress, "advance", holding):
         return cli.main(tuning=SMALL_TASKS)

@@ -96,7 +96,7 @@ def test_a_passing_failure_is_tried_again_and_a_lasting_one_is_raised_as_it_is(c
         assert executor.map(run, [0, 2]) == [0, 2]
         with pytest.raises(ConnectionResetError, match="the real cause") as caught:
             executor.map(run, [99])
-    assert "in run" in str(caught.value.__cause__)
+    assert caught.traceback[-1].name == "run"
     assert len(list(tmp_path.glob("99-*"))) == 3
 
 

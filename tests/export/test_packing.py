@@ -174,7 +174,11 @@ def test_mistaken_arguments_are_explained(tmp_path, files):
     graph, out = tsv(tmp_path, random_lines(0, 60)), tmp_path / "out"
     pack_neighbors(*files, graph, tmp_path / "packed", Settings())
     for arguments, options, message in [
-        ((*files, graph, out), {"id_feature": "key"}, 'no feature "key"; it has "id", "words"'),
+        (
+            (*files, graph, out),
+            {"id_feature_name": "key"},
+            'no feature "key"; it has "id", "words"',
+        ),
         ((tmp_path / "packed", "", graph, out), {}, "already packed"),
         ((*files, tmp_path / "absent", out), {}, "no TSV file or graph here"),
         ((*files, files[1], out), {}, "not a text file"),
@@ -185,8 +189,7 @@ def test_mistaken_arguments_are_explained(tmp_path, files):
         ((*files, graph, out), {"max_neighbors": 2.5}, "max_nbrs is 2.5"),
         ((*files, graph, out), {"shards": 0}, "shards is 0"),
     ]:
+        own = {name: options.pop(name) for name in {"overwrite", "id_feature_name"} & {*options}}
         with pytest.raises(InputError, match=message):
-            pack_neighbors(
-                *arguments, Settings(overwrite=options.pop("overwrite", False)), **options
-            )
+            pack_neighbors(*arguments, Settings(**own), **options)
     assert not list(tmp_path.glob("out*"))

@@ -6,15 +6,14 @@ import pytest
 
 from graphbuild import GraphBuildError, open_graph
 from graphbuild.execute import Threads
-from graphbuild.graph import repeats
 from graphbuild.graph.verify import verify_stored
 from tests.graph.stored import edges_of, expected, random_tasks, store
 
 TASKS = random_tasks(1)
 
 
-def verify(out):
-    verify_stored(open_graph(out), Threads(2))
+def verify(out, **options):
+    verify_stored(open_graph(out), Threads(2), **options)
 
 
 @pytest.mark.parametrize("name", ["edges/part-00001.parquet", "nodes.parquet", "manifest.json"])
@@ -64,10 +63,9 @@ def test_an_edge_that_breaks_a_promise_is_named(tmp_path, edge, promise):
 
 @pytest.mark.parametrize("room", [10**9, 2000], ids=["one pass", "several passes"])
 def test_a_pair_stored_twice_is_found_in_little_memory(tmp_path, monkeypatch, room):
-    monkeypatch.setattr(repeats, "MEMORY", 500)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=room))
-    verify(store(tmp_path / "sound", TASKS).path)
+    verify(store(tmp_path / "sound", TASKS).path, memory=500)
     for edge in expected(TASKS)[::50]:
         graph = store(tmp_path / str(edge), {**TASKS, "again": [edges_of(edge)]})
         with pytest.raises(GraphBuildError, match=rf"\({edge[0]}, {edge[1]}\) is stored more"):
-            verify(graph.path)
+            verify(graph.path, memory=500)

@@ -1,13 +1,13 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
-from graphbuild.staging import center
-from tests.sources.staging import normal, staged
+from graphbuild.tuning import Tuning
+from tests.sources import staging
+from tests.sources.staging import normal
 
-
-@pytest.fixture(autouse=True)
-def small_blocks(monkeypatch):
-    monkeypatch.setattr(center, "BLOCK_VALUES", 64)
+staged = partial(staging.staged, tuning=Tuning(sum_values=64))
 
 
 def test_the_mean_of_the_non_zero_rows_of_both_sides_is_taken_out():

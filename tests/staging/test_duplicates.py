@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from graphbuild.native import _io
-from graphbuild.staging import duplicates
+from graphbuild.tuning import Tuning
 from tests.sources.staging import normal, refusal, staged
 
 
@@ -31,10 +31,9 @@ def test_ids_with_one_hash_are_told_apart(monkeypatch):
 
 
 @pytest.mark.parametrize("memory", [1, 1 << 30])
-def test_the_first_repeat_is_named_at_any_budget(memory, monkeypatch):
-    monkeypatch.setattr(duplicates, "MIN_MEMORY", 2000)
+def test_the_first_repeat_is_named_at_any_budget(memory):
     ids = [*range(300), 123, *range(300)]
-    message = refusal((ids, normal(601, 2)), memory=memory)
+    message = refusal((ids, normal(601, 2)), memory=memory, tuning=Tuning(least_hash_bytes=2000))
     assert message.startswith(
         "the array, record 300: duplicate ID 123, also in the array, record 123."
     )

@@ -19,7 +19,7 @@ from graphbuild.sources import batch, file
 from graphbuild.sources.example_writer import write_examples
 from graphbuild.sources.options import ReadOptions
 from graphbuild.sources.resolve import resolve
-from graphbuild.staging import assemble, duplicates, schedule, stage
+from graphbuild.staging import assemble, schedule, stage
 from graphbuild.tuning import Tuning
 from tests.sources.formats import EVERY, NAMED, tfrecord
 from tests.sources.staging import names, normal, refusal, staged
@@ -52,18 +52,10 @@ class Remote:
 
 
 @pytest.fixture
-def tiny_steps(monkeypatch):
+def tiny_steps():
     """Everything that is cut at megabytes is cut at a few rows."""
-    for module, name, value in [
-        (schedule, "FILE_COST_BYTES", 0),
-        (duplicates, "MIN_MEMORY", 1000),
-        (duplicates, "MIN_SLICE_ROWS", 10),
-        (assemble, "TASK_BYTES", 200),
-        (assemble, "BLOCK_BYTES", 50),
-        (stage, "MANY_ROWS", 10),
-    ]:
-        monkeypatch.setattr(module, name, value)
-    return Tuning(batch_rows=8, batch_bytes=200, plain_bytes=200, span_bytes=500, page_bytes=2000)
+    reading = {"batch_rows": 8, "batch_bytes": 200, "plain_bytes": 200, "span_bytes": 500}
+    return Tuning(**reading, page_bytes=2000, opening_bytes=0, least_hash_bytes=1000)
 
 
 @pytest.mark.parametrize("seed", range(12))

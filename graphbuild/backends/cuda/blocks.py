@@ -57,7 +57,7 @@ class Block:
         return table.take(self.groups.nodes[positions]) if copy is None else copy.take(positions)
 
     def load(self, stream: Stream, cache: DeviceCache, codes: Table) -> DeviceBlock:
-        """From the cache, or else in the stream's scratch memory."""
+        """The block on the GPU: from the cache, or else uploaded to the stream's scratch."""
         fill = partial(self._upload, stream, codes)
         nbytes = self.count * (code_width(codes) + _ROW_EXTRA)
         # Freeing device memory stalls every stream, which a task's own few groups are not worth.

@@ -50,7 +50,7 @@ class DeviceCache:
             if slot.upload is None and not slot.refused and self._reserve(slot, nbytes):
                 try:
                     upload = fill(self._gpu.allocate)
-                    stream.wait()  # Other streams' streams are about to read it.
+                    stream.wait()  # Other streams are about to read it.
                     slot.upload = upload
                 except GpuFullError:
                     slot.refused = True  # Another process took the room, so this is streamed.

@@ -65,7 +65,7 @@ class Filter:
             self.reach = max(-1, min(self.limit, int(tiles.rule.high)))
 
     def candidates(self, most: int) -> Iterator[Candidates]:
-        """At most `most` at a time, in an order that depends on no timing."""
+        """Yields the candidates, at most `most` at a time, always in the same order."""
         stream, tiles = self.stream, self.tiles
         rights = cut(tiles.right, self.codes, stream.nbytes // 8)
         for left in cut(tiles.left, self.codes, stream.nbytes // 8):

@@ -82,7 +82,7 @@ class Fetcher(Generic[Upload]):
     def _read(
         self, sides: Sides, left: np.ndarray, right: np.ndarray, start: int, stop: int
     ) -> np.ndarray:
-        """The left positions' rows come first, then the right ones'."""
+        """Reads rows `start` to `stop` of the left positions followed by the right ones."""
         later = right[max(0, start - len(left)) : max(0, stop - len(left))]
         return np.concatenate(
             [
@@ -93,7 +93,7 @@ class Fetcher(Generic[Upload]):
 
 
 def _distinct(positions: np.ndarray, count: int) -> np.ndarray:
-    """Ascending, with no sort: all are below `count`."""
+    """The distinct positions, ascending. All are below `count`, so no sort is needed."""
     seen = np.zeros(count, bool)
     seen[positions] = True
     return np.flatnonzero(seen)

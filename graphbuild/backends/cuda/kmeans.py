@@ -19,7 +19,7 @@ FAISS_NEWEST_ARCH = 90  # In faiss-gpu's wheel.
 
 
 def faiss_means(sample: np.ndarray, count: int, gpu: Gpu | None) -> np.ndarray:
-    """On `gpu` alone, or else on the CPU. Raises RuntimeError where faiss would end the process."""
+    """Trains centroids on `gpu`, or the CPU. Raises RuntimeError where faiss would abort."""
     import faiss
 
     width = sample.shape[1]

@@ -19,7 +19,7 @@ Allocate = Callable[[int], Buffer]
 
 
 class Stream:
-    """A stream, pinned memory that every copy goes through, and a stack of scratch memory."""
+    """A CUDA stream, with pinned memory for its copies and a stack of scratch memory."""
 
     def __init__(self, gpu: Gpu, nbytes: int) -> None:
         self.nbytes = nbytes

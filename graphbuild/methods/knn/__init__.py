@@ -101,7 +101,7 @@ METHOD = Knn
 
 
 def _listers(exact: Lister, keys: Keys | None) -> Iterator[Lister]:
-    """Under hand-set LSH the cap ranks the edges that LSH finds; the minimum is always exact."""
+    """The searches for lists. Under hand-set LSH, `max_neighbors` ranks only LSH's edges."""
     if keys is None:
         yield exact
         return
@@ -113,7 +113,7 @@ def _listers(exact: Lister, keys: Keys | None) -> Iterator[Lister]:
 
 
 def _capped(exact: Lister, sample: Sample, resources: Resources) -> Found:
-    """No edges yet. Under hand-set LSH: its keys, and the share of the exact lists they admit."""
+    """The start of a capped graph: no edges, but under hand-set LSH its keys and recall."""
     index, goal = sample.index, sample.goal
     found = Found({}, index.cells.size_summary())
     if not goal.hash:
@@ -121,10 +121,8 @@ def _capped(exact: Lister, sample: Sample, resources: Resources) -> Found:
     planes = goal.hash.planes(index.projection.centre)
     keys = hash_nodes(index.space.rows, planes, resources, index.mapped_bytes)
     with resources.clock("audit"):
-        rng, count = (
-            np.random.default_rng([goal.seed, 3]),
-            exact.sample_size(goal.tuning.audit_nodes),
-        )
+        rng = np.random.default_rng([goal.seed, 3])
+        count = exact.sample_size(goal.tuning.audit_nodes)
         drawn = draw(index.cells, np.zeros_like(sample.crowding), count, rng)
         src, dst, *_ = exact.sampled(drawn.nodes, resources.threads)
         rank = np.arange(len(src)) - np.searchsorted(src, src)

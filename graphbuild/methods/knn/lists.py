@@ -32,7 +32,7 @@ class Lists(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Lister:
-    """A list holds a node's `most` best edges, and its `least` best whatever the threshold."""
+    """Finds each node's list: its `most` best edges, and its `least` best at any score."""
 
     space: Space
     cells: Cells
@@ -110,7 +110,7 @@ class Lister:
         return self.least if threshold <= self.threshold else self.most
 
     def _first_steps(self, nodes: np.ndarray, seconds: dict[str, float]) -> np.ndarray:
-        """The step at which each node should start, judged from its own cell. Any is correct."""
+        """Picks each node's first threshold from its own cell. A poor pick costs only time."""
         first, last = self.cells.home(self.cells.group_of(nodes))
         starts = self.cells.groups.starts
         waiting = np.flatnonzero(starts[last] - starts[first] > 4 * self.most)

@@ -8,7 +8,7 @@ from graphbuild.backends.resources import Resources
 from graphbuild.index.goal import Goal
 from graphbuild.index.pairs import random_nodes
 from graphbuild.index.scan import NO_PAIR, SLACK, scan
-from graphbuild.metrics import Metric
+from graphbuild.metrics.base import Metric
 from graphbuild.vectors.staged import Vectors
 
 SAMPLED_NODES = 96

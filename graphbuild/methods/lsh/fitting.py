@@ -124,7 +124,7 @@ def recall_by_round(sample: Sample, hash: Hash, resources: Resources) -> np.ndar
 
 
 def fit_rounds(sample: Sample, hash: Hash, aim: float, resources: Resources) -> tuple[Hash, float]:
-    """Edges in one cluster share their luck with a plane, so the real planes decide the rounds."""
+    """Sets the rounds from the real planes, as one plane may cut many edges of one cluster."""
     recalls = recall_by_round(sample, replace(hash, rounds=hash.rounds * 5 // 4 + 1), resources)
     rounds = min(len(recalls), 1 + int(np.searchsorted(recalls, aim)))
     return replace(hash, rounds=rounds), float(recalls[rounds - 1])
