@@ -13,7 +13,11 @@ from graphbuild.metrics import METRICS
 from graphbuild.tuning import Tuning
 from graphbuild.units import parse_bytes
 
-APPROXIMATE_METHODS = ("lsh", "cells")  # Each names a module of `graphbuild.methods`.
+# Each names a module of `graphbuild.methods`.
+APPROXIMATE_METHODS = (
+    "lsh",
+    "cells",
+)
 METHODS = ("auto", "exact", *APPROXIMATE_METHODS)
 ON_DUPLICATE_ID = ("error", "first", "last")
 ON_BAD_RECORD = ("error", "skip")

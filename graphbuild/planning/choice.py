@@ -41,7 +41,7 @@ def _cheapest(sample: Sample, resources: Resources) -> Method:
     names = [goal.method] if forced else APPROXIMATE_METHODS
     proposals = [method for name in names if (method := method_named(name).propose(sample, aim))]
     if not proposals:
-        return _because(exact, f"{goal.method} cannot reach a recall of {goal.recall:g} here")
+        return _because(exact, f"no form of {goal.method} reaches a recall of {goal.recall:g}")
     best = min(proposals, key=lambda method: method.cycles)
     if not forced and best.cycles > WORTHWHILE * exact.cycles:
         return _because(exact, f"a recall of {goal.recall:g} would save little or nothing")

@@ -41,9 +41,8 @@ def unchanged(sources: Iterable[object]) -> Iterator[None]:
 
 
 def _check(files: list[File], may_be_gone: bool) -> None:
-    listings = {
-        url: storage.expand(url) for url in {file.pattern for file in files if file.pattern}
-    }
+    patterns = {file.pattern for file in files if file.pattern}
+    listings = {url: Store(url).expand() for url in patterns}
     for file in files:
         version: tuple[object, ...] | None
         try:

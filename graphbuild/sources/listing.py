@@ -11,6 +11,7 @@ from graphbuild.errors import InputError
 from graphbuild.sources.file import File, unreadable
 from graphbuild.sources.lakehouse import Tables
 from graphbuild.storage.folder import version
+from graphbuild.storage.remote import Store
 
 HIDDEN = ("_", ".")
 
@@ -43,7 +44,7 @@ class Listing:
         shown = storage.redact(pattern)
         found = [
             File(name, url, entry.size, True, entry, pattern)
-            for url, entry in storage.expand(pattern).items()
+            for url, entry in Store(pattern).expand().items()
             if _visible(name := storage.redact(url), shown)
         ]
         if not found:

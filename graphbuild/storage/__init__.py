@@ -3,7 +3,7 @@
 from typing import BinaryIO
 
 from graphbuild.storage.folder import Folder, LocalFolder
-from graphbuild.storage.remote import Entry, Store
+from graphbuild.storage.remote import Store
 from graphbuild.storage.remote_folder import RemoteFolder
 from graphbuild.storage.urls import Location, is_url, local_path, redact
 
@@ -31,9 +31,9 @@ def open_read(path: Location, size: int | None = None) -> BinaryIO:
     return open(local_path(path), "rb")
 
 
-def expand(pattern: str) -> dict[str, Entry]:
-    """Each file that a URL names, in order: itself, a glob's, or all below a folder.
+def expand(pattern: str) -> dict[str, int]:
+    """The size of each file that a URL names, in order: itself, a glob's, or all below a folder.
 
     The keys are URLs with the pattern's credentials, so only `redact(url)` may be shown.
     """
-    return Store(pattern).expand()
+    return {url: entry.size for url, entry in Store(pattern).expand().items()}

@@ -6,7 +6,7 @@ import signal
 import numpy as np
 import pytest
 
-from graphbuild import GraphBuildError, build_graph_from_config, open_graph
+from graphbuild import GraphBuilderConfig, GraphBuildError, build_graph_from_config, open_graph
 from graphbuild.config import Settings
 from tests.execute.builds import SMALL_TASKS, THRESHOLD, Held, clustered, pairs, true_pairs
 
@@ -54,3 +54,12 @@ def test_a_build_that_was_told_to_end_resumes_on_a_mounted_store(paths, request)
     assert graph.manifest["tasks_resumed"] > 0
     assert pairs(graph) == true_pairs(clustered())
     assert sorted(os.listdir(paths[1])) == WHOLE
+
+
+def test_an_unfinished_build_of_version_0_1_0_starts_afresh_with_a_notice(tmp_path, caplog):
+    (work := tmp_path / "graph/_work").mkdir(parents=True)
+    (work / "graphbuild.build").write_text('{"version": "0.1.0", "inputs": "", "settings": {}}')
+    config = GraphBuilderConfig(similarity_threshold=THRESHOLD)
+    graph = build_graph_from_config(clustered(), tmp_path / "graph", config)
+    assert "graphbuild's version was 0.1.0" in caplog.text
+    assert pairs(graph) == true_pairs(clustered()) and not work.exists()

@@ -86,3 +86,12 @@ def test_a_tsv_can_be_built_into_an_object_store():
     (text,) = store.cat(url, recursive=True, on_error="omit").values()
     store.rm(url, recursive=True)
     assert sorted(text.decode().splitlines()) == LINES
+
+
+def test_an_unfinished_tsv_of_version_0_1_0_starts_afresh_with_a_notice(tmp_path, caplog):
+    (work := tmp_path / "graph.tsv.partial/graph/_work").mkdir(parents=True)
+    (work / "graphbuild.build").write_text('{"version": "0.1.0"}')
+    build(tmp_path / "graph.tsv")
+    assert "another version's unfinished build. Starting afresh." in caplog.text
+    assert lines_of(tmp_path / "graph.tsv") == LINES
+    assert [path.name for path in tmp_path.iterdir()] == ["graph.tsv"]

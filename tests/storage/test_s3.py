@@ -61,9 +61,7 @@ def test_a_pattern_names_files_with_their_sizes(s3, bucket):
         s3.pipe_file(f"{bucket}/{name}", name.encode())
     root = f"s3://{bucket}/in"
     assert storage.expand(f"{root}/a-?") == storage.expand(f"{root}/a-1")
-    assert {url: entry.size for url, entry in storage.expand(f"{root}/a-?").items()} == {
-        f"{root}/a-1": 6
-    }
+    assert storage.expand(f"{root}/a-?") == {f"{root}/a-1": 6}
     assert list(storage.expand(root)) == [f"{root}/{name}" for name in ("a-1", "a-22", "deep/b")]
     assert storage.expand(f"{root}/none") == storage.expand(f"{root}/none*") == {}
 
