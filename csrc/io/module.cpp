@@ -10,8 +10,8 @@
 #include "io/copier.hpp"
 #include "io/nodes.hpp"
 #include "io/os_errors.hpp"
+#include "io/record_counter.hpp"
 #include "io/repeats.hpp"
-#include "io/survey.hpp"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -151,14 +151,15 @@ nb::object encode_examples(Input<int64_t> offsets, nb::handle data, bool numbers
   return to_numpy<uint8_t>(std::move(out));
 }
 
-nb::list survey(const nb::list& list) {
+nb::list count_records(const nb::list& list) {
   const std::vector<Range> ranges = to_ranges(list);
   std::vector<uint64_t> sizes;
   for (nb::handle item : list) sizes.push_back(nb::cast<uint64_t>(item[3]));
   std::vector<Records> found;
   {
     nb::gil_scoped_release released;
-    for (size_t i = 0; i < ranges.size(); ++i) found.push_back(Survey(ranges[i], sizes[i]).count());
+    for (size_t i = 0; i < ranges.size(); ++i)
+      found.push_back(RecordCounter(ranges[i], sizes[i]).count());
   }
   nb::list results;
   for (const Records& r : found) results.append(nb::make_tuple(r.start, r.stop, r.count));
@@ -300,7 +301,7 @@ NB_MODULE(_io, m) {
       "buffer"_a, "seed"_a = 0);
   m.def("is_header",
         [](nb::bytes head) { return head.size() >= kHeaderBytes && is_header(head.c_str()); });
-  m.def("survey", &survey);
+  m.def("count_records", &count_records);
   m.def("copy", &copy, "ranges"_a, "examples"_a.none(), "file"_a, "dim"_a, "first"_a, "room"_a);
   m.def("encode_examples", &encode_examples);
   bind_staging(m);

@@ -25,7 +25,7 @@ def crc32c(buffer: Any, seed: int = 0) -> int:
 def is_header(head: bytes, /) -> bool:
     """Whether these bytes start with a record's length and its checksum."""
 
-def survey(ranges: list[tuple[str, int, int, int]], /) -> list[tuple[int, int, int]]:
+def count_records(ranges: list[tuple[str, int, int, int]], /) -> list[tuple[int, int, int]]:
     """For each range, given with its file's size: start, stop and count of its TFRecords.
 
     They are the whole records that start in it. A file of another format has none.

@@ -59,7 +59,7 @@ class Checkpoint:
         if earlier == self._index:
             return
         if earlier:
-            log.warning("This machine lays the vectors out unlike the last run. Starting afresh.")
+            log.warning("This machine builds another index than the last run. Starting afresh.")
             for parts in self._all_parts():
                 parts.clear()
         self.save("index", index.fitted())

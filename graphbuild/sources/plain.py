@@ -42,7 +42,7 @@ def stretches(file: File, step: int) -> list[Stretch]:
 
 def count(some: list[Stretch]) -> list[Counted]:
     """Counts the records of each stretch. It wraps native code, which Dask could not pickle."""
-    return _io.survey(some)
+    return _io.count_records(some)
 
 
 def spans(file: File, counted: Iterable[Counted], step: int) -> list[Span]:

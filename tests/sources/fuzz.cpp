@@ -11,7 +11,7 @@
 #include <random>
 
 #include "io/copier.hpp"
-#include "io/survey.hpp"
+#include "io/record_counter.hpp"
 
 using namespace graphbuild::io;
 
@@ -93,7 +93,7 @@ size_t copy(const std::string& stream, const std::string& path, const Outcome& o
   std::vector<Range> ranges;
   for (size_t at = 0, reached = 0, step = 1 + below(400); at < stream.size(); at += step) {
     const Range stretch{path, at, std::min(at + step, stream.size())};
-    const Records found = Survey(stretch, stream.size()).count();
+    const Records found = RecordCounter(stretch, stream.size()).count();
     REQUIRE(!found.count || (found.start < found.stop && found.stop <= stream.size()));
     if (found.count && found.start == reached)
       ranges.push_back({path, found.start, reached = found.stop});

@@ -96,7 +96,7 @@ def test_a_file_that_only_looks_even_loses_no_record(sizes, tmp_path):
         records.append(next(record + p for p in pads if len(record + p) + 16 == size * EACH))
     path = write(tmp_path / "a", frame(records))
     size = os.path.getsize(path)
-    assert _io.survey([(str(path), 0, size, size)])[0][2] == sum(sizes) // 4 != len(sizes)
+    assert _io.count_records([(str(path), 0, size, size)])[0][2] == sum(sizes) // 4 != len(sizes)
     result = staged([path, tfrecord(tmp_path / "b", ["z"], ROWS[:1])])
     assert result.ids == [*IDS[: len(sizes)], "z"]
     assert np.array_equal(result.rows, [*ROWS[: len(sizes)], ROWS[0]])

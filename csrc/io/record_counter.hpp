@@ -14,9 +14,10 @@ struct Records {
   uint64_t start = 0, stop = 0, count = 0;
 };
 
-class Survey {
+class RecordCounter {
  public:
-  Survey(const Range& range, uint64_t size) : file_(range.path), range_(range), size_(size) {}
+  RecordCounter(const Range& range, uint64_t size)
+      : file_(range.path), range_(range), size_(size) {}
 
   Records count() {
     const uint64_t first = probe(0);
