@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from graphbuild import storage
 from graphbuild.errors import GraphBuildError, InputError
 from graphbuild.execute.cancel import heartbeat
 from graphbuild.execute.threads import Threads
@@ -14,6 +13,7 @@ from graphbuild.graph.edges import Edges
 from graphbuild.graph.reader import StoredGraph, open_stored, part_names, read_part
 from graphbuild.metrics import metric_of
 from graphbuild.progress import Progress
+from graphbuild.storage import redact
 
 SCAN_BYTES = 48_000_000  # What one thread holds while it decodes a part.
 MAX_NODES = 2**31 - 1
@@ -80,5 +80,5 @@ def check_edge_count(graph: StoredGraph, found: int) -> None:
 
 
 def damaged(graph: StoredGraph, cause: str) -> GraphBuildError:
-    where = storage.redact(str(graph.path))
+    where = redact(str(graph.path))
     return GraphBuildError(f"{where} is damaged: {cause}. See `graphbuild verify`.")

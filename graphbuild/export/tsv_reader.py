@@ -8,10 +8,10 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import IO, Any, TypeVar
 
-from graphbuild import storage
 from graphbuild.errors import InputError
 from graphbuild.progress import Progress, log
 from graphbuild.sources.changes import as_listed, unchanged
+from graphbuild.storage import open_read, redact
 
 Parsed = TypeVar("Parsed")
 Offsets = tuple[int, int]  # Of the first bad line and the first doubtful one, or else the end.
@@ -33,11 +33,11 @@ _HEADER = re.compile(
 
 def read_chunks(path: Any, parse: Callable[[bytes], tuple[Offsets, Parsed]]) -> Iterator[Parsed]:
     """Gives `parse` whole lines in UTF-8, and yields its results."""
-    name, line, warned = storage.redact(str(path)), 1, False
+    name, line, warned = redact(str(path)), 1, False
     try:
         with (
             unchanged([as_listed(path)]),
-            storage.open_read(path) as raw,
+            open_read(path) as raw,
             Progress("Reading edges", None, "bytes") as progress,
         ):
             for number, text in enumerate(_chunks(raw)):

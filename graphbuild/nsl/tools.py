@@ -83,15 +83,15 @@ def pack_nbrs(
 
 def _refuse_examples_as_output(path: Any) -> None:
     """Refuses to replace a shard, which a user who forgets the output would name as one."""
-    from graphbuild import storage
     from graphbuild.sources.text import is_text
+    from graphbuild.storage import open_folder, open_read, redact
 
-    if not storage.open_folder(path).is_file():
+    if not open_folder(path).is_file():
         return
-    with storage.open_read(path) as file:
+    with open_read(path) as file:
         start = file.read(4096)
     if not is_text(start):
         raise InputError(
-            f"{storage.redact(path)} holds something other than text, so it is left alone. "
+            f"{redact(path)} holds something other than text, so it is left alone. "
             "Name the graph's file last, after the embedding files, or delete this file first."
         )

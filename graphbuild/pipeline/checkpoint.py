@@ -4,11 +4,11 @@ import hashlib
 import json
 from typing import Any
 
-from graphbuild import methods
 from graphbuild.graph.edges import node_dtype
 from graphbuild.graph.parts import Parts
 from graphbuild.index.build import Index
 from graphbuild.index.goal import Goal
+from graphbuild.methods import restored
 from graphbuild.methods.base import Method
 from graphbuild.native._io import crc32c
 from graphbuild.progress import log
@@ -67,7 +67,7 @@ class Checkpoint:
 
     def method(self) -> Method | None:
         record = from_json(self.load(f"method-{self._index}"))
-        return methods.restored(record) if record else None
+        return restored(record) if record else None
 
     def keep(self, method: Method) -> Method:
         self.save(f"method-{self._index}", to_json(method.record()))

@@ -8,20 +8,20 @@ import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from graphbuild import storage
 from graphbuild.errors import GraphBuildError
 from graphbuild.sources.file import File
+from graphbuild.storage import Location, is_url, local_path, redact
 from graphbuild.storage.folder import version as local_version
 from graphbuild.storage.remote import Store
 
 
-def as_listed(path: storage.Location) -> File:
+def as_listed(path: Location) -> File:
     """One file, by its exact name, as it is now."""
-    if storage.is_url(path):
+    if is_url(path):
         store = Store(url := str(path))
         entry = store.entry(store.path)
-        return File(storage.redact(url), url, entry.size, True, entry)
-    status = os.stat(local := str(storage.local_path(path)))
+        return File(redact(url), url, entry.size, True, entry)
+    status = os.stat(local := str(local_path(path)))
     version = local_version(status) if stat.S_ISREG(status.st_mode) else ()  # A pipe has none.
     return File(local, local, status.st_size, version=version)
 

@@ -7,12 +7,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import BinaryIO
 
-from graphbuild import storage
 from graphbuild.errors import GraphBuildError, InputError, is_disk_full, raise_if_exhausted
 from graphbuild.native import _io
 from graphbuild.sources.batch import Batches, Span
 from graphbuild.sources.inflate import HEAD_BYTES
 from graphbuild.sources.options import ReadOptions
+from graphbuild.storage import open_read, redact
 from graphbuild.storage.block_cache import open_cached
 
 # The bytes that a format's files start with, and its module in this package. A module defines
@@ -41,7 +41,7 @@ class File:
             return open(self.path, "rb", buffering=0)
         if self.cache:
             return open_cached(self.path, self.size, self.cache, keep)
-        return storage.open_read(self.path, self.size)
+        return open_read(self.path, self.size)
 
     def opening_bytes(self) -> int:
         """The memory that `spans` needs."""
@@ -74,7 +74,7 @@ class File:
 
 def unreadable(name: str, error: OSError) -> GraphBuildError:
     raise_if_exhausted(error)
-    reason = storage.redact(str(error.strerror or error or type(error).__name__))
+    reason = redact(str(error.strerror or error or type(error).__name__))
     if isinstance(error, FileNotFoundError | PermissionError | NotADirectoryError):
         return InputError(f"{name}: cannot be read ({reason}). Check the path and its permissions.")
     return GraphBuildError(f"{name}: reading failed ({reason}). Check the storage and run again.")

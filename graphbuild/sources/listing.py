@@ -6,10 +6,10 @@ import re
 import stat
 from fnmatch import fnmatchcase
 
-from graphbuild import storage
 from graphbuild.errors import InputError
 from graphbuild.sources.file import File, unreadable
 from graphbuild.sources.lakehouse import Tables
+from graphbuild.storage import is_url, redact
 from graphbuild.storage.folder import version
 from graphbuild.storage.remote import Store
 
@@ -31,21 +31,21 @@ class Listing:
 
     def files(self, pattern: str) -> list[File]:
         """The files that the pattern names, sorted, less those that were listed before."""
-        shown = storage.redact(pattern)
+        shown = redact(pattern)
         if _MARKER.fullmatch(os.path.basename(shown.rstrip("/"))):
             return []
         try:
-            found = self._remote(pattern) if storage.is_url(pattern) else self._local(pattern)
+            found = self._remote(pattern) if is_url(pattern) else self._local(pattern)
         except OSError as error:
             raise unreadable(str(error.filename or shown), error) from None
         return self._tables.data_files(found)
 
     def _remote(self, pattern: str) -> list[File]:
-        shown = storage.redact(pattern)
+        shown = redact(pattern)
         found = [
             File(name, url, entry.size, True, entry, pattern)
             for url, entry in Store(pattern).expand().items()
-            if _visible(name := storage.redact(url), shown)
+            if _visible(name := redact(url), shown)
         ]
         if not found:
             raise InputError(f"{shown}: no file matches. Check the bucket and the path.")

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from graphbuild import methods
 from graphbuild.backends.resources import Resources
 from graphbuild.index.hashing import Keys, hash_nodes
 from graphbuild.index.interval import edge_total
 from graphbuild.index.nodes import draw
 from graphbuild.index.recall import Recall
 from graphbuild.index.sample import Sample
+from graphbuild.methods import restored
 from graphbuild.methods.base import Footprint, Found, Method
 from graphbuild.methods.knn.forecast import ListForecast, forecast_lists
 from graphbuild.methods.knn.lists import Lister
@@ -92,9 +92,7 @@ class Knn(Method):
     @classmethod
     def restored(cls, fields: dict[str, Any]) -> Method:
         own = {name: fields[name] for name in ("name", "reason", "recall", "cycles")}
-        return cls(
-            base=methods.restored(fields["base"]), lists=ListForecast(**fields["lists"]), **own
-        )
+        return cls(base=restored(fields["base"]), lists=ListForecast(**fields["lists"]), **own)
 
 
 METHOD = Knn
