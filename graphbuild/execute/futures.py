@@ -1,6 +1,6 @@
 """Runs each task as one future on a Dask cluster.
 
-Batching short tasks by hand is no faster on a build's tasks (docs/scale.md has the measurement).
+Batching short tasks by hand would save 5% of a build at most (docs/scale.md has the measurement).
 """
 
 import hashlib
