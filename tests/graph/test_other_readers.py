@@ -1,6 +1,7 @@
 """Other people's Parquet readers, on their default settings, find every value of a graph."""
 
 import os
+import signal
 import sys
 
 import numpy as np
@@ -17,12 +18,14 @@ THRESHOLD = 0.9
 @pytest.fixture(scope="module")
 def spark(tmp_path_factory):
     sql = pytest.importorskip("pyspark.sql")
+    on_ctrl_c = signal.getsignal(signal.SIGINT)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
         patch.setenv("PYSPARK_PYTHON", sys.executable)
         patch.chdir(tmp_path_factory.mktemp("spark"))
         builder = sql.SparkSession.builder.master("local[1]").config("spark.ui.enabled", "false")
         session = builder.config("spark.driver.host", "127.0.0.1").getOrCreate()
+    signal.signal(signal.SIGINT, on_ctrl_c)  # Spark's own handler would outlast its session.
     assert session.version.startswith("3.5.")
     assert session.conf.get("spark.sql.parquet.enableVectorizedReader") == "true"
     yield session
