@@ -18,14 +18,13 @@ THRESHOLD = 0.9
 @pytest.fixture(scope="module")
 def spark(tmp_path_factory):
     sql = pytest.importorskip("pyspark.sql")
-    on_ctrl_c = signal.getsignal(signal.SIGINT)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
         patch.setenv("PYSPARK_PYTHON", sys.executable)
         patch.chdir(tmp_path_factory.mktemp("spark"))
         builder = sql.SparkSession.builder.master("local[1]").config("spark.ui.enabled", "false")
         session = builder.config("spark.driver.host", "127.0.0.1").getOrCreate()
-    signal.signal(signal.SIGINT, on_ctrl_c)  # Spark's own handler would outlast its session.
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # Spark's would outlast its session.
     assert session.version.startswith("3.5.")
     assert session.conf.get("spark.sql.parquet.enableVectorizedReader") == "true"
     yield session
