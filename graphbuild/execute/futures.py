@@ -1,6 +1,6 @@
 """Runs each task as one future on a Dask cluster.
 
-Batching short tasks by hand would save 5% of a build at most (docs/scale.md has the measurement).
+Batching short tasks by hand gains 5% or less on the two builds measured in docs/scale.md.
 """
 
 import hashlib
