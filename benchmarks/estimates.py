@@ -16,7 +16,7 @@ from benchmarks.machine import machine
 from benchmarks.peers import RECALL
 from benchmarks.sampled import sampled
 from graphbuild.execute.budget import PROCESS_BYTES
-from graphbuild.index.cells import cell_count
+from graphbuild.index.cell_count import cell_count
 from graphbuild.index.sample import Sample
 from graphbuild.methods.cells import CellSearch
 from graphbuild.methods.lsh import fitting

@@ -24,7 +24,7 @@ from benchmarks.sampled import sampled
 from graphbuild.backends.cpu import CpuBackend
 from graphbuild.backends.cuda.kmeans import faiss_means
 from graphbuild.execute.threads import Threads
-from graphbuild.index.cells import ROWS_PER_CELL
+from graphbuild.index.centroids import ROWS_PER_CELL
 from graphbuild.index.hashing import Hash
 from graphbuild.index.sample import Sample
 from graphbuild.methods.cells import CellSearch

@@ -21,7 +21,12 @@ class Tuning:
     sum_values: int = 1 << 19  # Summed at once for `center`. It moves the mean's last bits.
 
     # Searching.
-    cells: int = 0  # 0 leaves their number to `index.cells.cell_count`.
+    code_width: int = 0  # 0 leaves it to the planner.
+    fine: bool | None = None  # Whether there are fine codes; None leaves it to the planner.
+    cells: int = 0  # 0 leaves their number to the planner.
+    coarse: bool = False  # Whether those `cells` have a coarse level.
+    family: str | None = None  # The only family of hashes that the planner may choose.
+    early_keys: int = 16  # Words of each node's LSH keys that are also kept apart: one cache line.
     group_rows: int = 2048  # The kernels take no more.
     tasks: int = 128
     smallest_task: float = 2e8  # In cycles. Below this, a task's own files cost too much.

@@ -21,23 +21,35 @@ inline T load(const void* from) {
 
 inline Int splat(int32_t value) { return Int{} + value; }
 
+typedef uint32_t Quads __attribute__((vector_size(16)));
+
+// Transposes four codes at a time, in units of four bytes.
 void pack(const int8_t* codes, const uint16_t* pick, int n, int width, int8_t* panels) {
   constexpr uint32_t shift = UNSIGNED ? 0x80808080u : 0;
-  for (int i = 0; i < (n + PANEL - 1) / PANEL * PANEL; ++i) {
-    const int row = i < n ? i : n - 1;  // Any real code will do in an unused column.
-    const int8_t* code = codes + size_t(pick ? pick[row] : row) * width;
+  for (int i = 0; i < (n + PANEL - 1) / PANEL * PANEL; i += 4) {
+    const int8_t* four[4];
+    for (int c = 0; c < 4; ++c) {
+      const int row = i + c < n ? i + c : n - 1;  // Any real code will do in an unused column.
+      four[c] = codes + size_t(pick ? pick[row] : row) * width;
+    }
     int8_t* column = panels + size_t(i / PANEL) * PANEL * width + i % PANEL * 4;
-    for (int at = 0; at < width; at += 16)
-      for (int quad = at; quad < at + 16; quad += 4) {
-        const uint32_t bytes = load<uint32_t>(code + quad) ^ shift;
-        __builtin_memcpy(column + quad * PANEL, &bytes, 4);
+    for (int at = 0; at < width; at += 16) {
+      const Quads a = load<Quads>(four[0] + at), b = load<Quads>(four[1] + at);
+      const Quads c = load<Quads>(four[2] + at), d = load<Quads>(four[3] + at);
+      const Quads ab = {a[0], b[0], a[1], b[1]}, ab2 = {a[2], b[2], a[3], b[3]};
+      const Quads cd = {c[0], d[0], c[1], d[1]}, cd2 = {c[2], d[2], c[3], d[3]};
+      const Quads turned[4] = {{ab[0], ab[1], cd[0], cd[1]}, {ab[2], ab[3], cd[2], cd[3]},
+                               {ab2[0], ab2[1], cd2[0], cd2[1]}, {ab2[2], ab2[3], cd2[2], cd2[3]}};
+      for (int quad = 0; quad < 4; ++quad) {
+        const Quads shifted = turned[quad] ^ shift;
+        __builtin_memcpy(column + (at + 4 * quad) * PANEL, &shifted, 16);
       }
+    }
   }
 }
 
 typedef int16_t Pairs __attribute__((vector_size(16)));
 typedef uint16_t PairSums __attribute__((vector_size(16)));
-typedef uint32_t Quads __attribute__((vector_size(16)));
 
 inline Pairs low_bytes(Pairs bytes) { return Pairs(PairSums(bytes) << 8) >> 8; }
 
@@ -126,6 +138,38 @@ size_t filter(const FilterRow* rows, int n, const int8_t* panels, const int32_t*
   return next - hits;
 }
 
+typedef int8_t Bytes __attribute__((vector_size(sizeof(Int))));
+
+// Fine values lie within 63 of zero, so the size of a difference suits either side of `dot`.
+int refine(Pair* pairs, int n, const int8_t* rows, const int8_t* columns, int width, int32_t limit) {
+  constexpr int AHEAD = 8;
+  int kept = 0;
+  for (int first = 0; first < n; first += 4) {
+    Float squares[4];
+    Pair four[4];
+    for (int p = 0; p < 4; ++p) {
+      four[p] = pairs[first + p < n ? first + p : first];
+      const Pair later = pairs[first + p + AHEAD < n ? first + p + AHEAD : n - 1];
+      const int8_t *a = rows + size_t(four[p].row) * width, *b = columns + size_t(four[p].column) * width;
+      const int8_t *next_a = rows + size_t(later.row) * width, *next_b = columns + size_t(later.column) * width;
+      Int sum = {};
+      for (int line = 0; line < width; line += FINE_PAD) {
+        __builtin_prefetch(next_a + line), __builtin_prefetch(next_b + line);
+        for (int at = line; at < line + FINE_PAD; at += sizeof(Int)) {
+          const Bytes difference = load<Bytes>(a + at) - load<Bytes>(b + at);
+          const Int size = Int(difference < 0 ? -difference : difference);
+          sum += total(dot(Int{}, size, size));
+        }
+      }
+      squares[p] = __builtin_convertvector(sum, Float);
+    }
+    // Whole numbers add up exactly in float32 while the sum is below 2^24, and the limit is.
+    const auto sums = sum4(squares);
+    for (int p = 0; p < 4 && first + p < n; ++p) pairs[kept] = four[p], kept += sums[p] <= float(limit);
+  }
+  return kept;
+}
+
 int32_t gaps(const int8_t* panels, int n, int width, const int8_t* code, int32_t start,
              const int32_t* from, int32_t* out) {
   Int least = splat(FAR);
@@ -188,6 +232,38 @@ void nearest(const int8_t* all_codes, const int32_t* starts, int n, const int8_t
       int winner = 0;
       for (int lane = 1; lane < LANES; ++lane) winner = best[r][lane] < best[r][winner] ? lane : winner;
       out[first + r] = (best[r][winner] & ((1 << BITS) - 1)) * LANES + winner;
+    }
+  }
+}
+
+// The codes are the columns here, so the largest product is found without crossing lanes.
+void digits(const int8_t* panels, int n, int width, const int8_t* directions, const int32_t* starts,
+            int count, uint32_t* keys) {
+  for (int column = 0; column < n; column += PANEL) {
+    Int highest[VECTORS], lowest[VECTORS];
+    for (int v = 0; v < VECTORS; ++v) highest[v] = splat(INT32_MIN), lowest[v] = splat(INT32_MAX);
+    for (int first = 0; first < count; first += ROWS) {
+      const int8_t* codes[ROWS];
+      int32_t from[ROWS], numbers[ROWS];
+      for (int r = 0; r < ROWS; ++r) {
+        numbers[r] = first + r < count ? first + r : first;
+        codes[r] = directions + size_t(numbers[r]) * width, from[r] = starts[numbers[r]];
+      }
+      Int sums[ROWS][VECTORS];
+      tile(codes, from, panels + size_t(column) * width, width, sums);
+#pragma GCC unroll 8
+      for (int r = 0; r < ROWS; ++r)
+        for (int v = 0; v < VECTORS; ++v) {
+          const Int tagged = total(sums[r][v]) * (1 << DIGIT_BITS) + numbers[r];
+          highest[v] = tagged > highest[v] ? tagged : highest[v];
+          lowest[v] = tagged < lowest[v] ? tagged : lowest[v];
+        }
+    }
+    for (int v = 0; v < VECTORS; ++v) {
+      const Int largest = highest[v] > ~lowest[v] ? highest[v] : ~lowest[v];
+      uint32_t* at = keys + column + v * LANES;
+      const Int longer = load<Int>(at) * (1 << DIGIT_BITS) + (largest & ((1 << DIGIT_BITS) - 1));
+      __builtin_memcpy(at, &longer, sizeof longer);
     }
   }
 }

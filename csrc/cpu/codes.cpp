@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <stdexcept>
 
 #include "filter.hpp"
@@ -69,6 +70,21 @@ double quantise(double* point, int width, int8_t* code) {
   return (errors[0] + errors[1]) + (errors[2] + errors[3]);
 }
 
+double quantise_fine(const double* __restrict point, int dim, double scale, int8_t* __restrict code) {
+  constexpr int CHUNK = 64;
+  double errors[CHUNK], square = 0;
+  for (int first = 0; first < dim; first += CHUNK) {
+    const int n = std::min(CHUNK, dim - first);
+    for (int at = 0; at < n; ++at) errors[at] = std::min(63.0, std::max(-63.0, point[first + at] * scale));
+    for (int at = 0; at < n; ++at) {
+      const int rounded = int(errors[at] + 64.5) - 64;
+      code[first + at] = int8_t(rounded), errors[at] -= rounded;
+    }
+    square += square_of(errors, n);
+  }
+  return square;
+}
+
 void nearest_centroids(const Kernels& kernels, const int8_t* codes, size_t n, const int8_t* centroids,
                        int count, int width, int32_t* cells) {
   if (count < 1 || count > 16384) throw std::invalid_argument("too few or too many centroids");
@@ -84,6 +100,27 @@ void nearest_centroids(const Kernels& kernels, const int8_t* codes, size_t n, co
     kernels.starts(codes + first * width, rows, width, starts.hold(GROUP_ROWS));
     kernels.nearest(codes + first * width, starts.data(), rows, panels.data(), squares.data(), count,
                     width, cells + first);
+  }
+}
+
+void polytope_keys(const Kernels& kernels, const int8_t* codes, size_t n, int width, const int8_t* directions,
+                   int rounds, const std::vector<int>& blocks, uint32_t* keys) {
+  constexpr int TOGETHER = 128;  // Codes whose panels stay in L1 while all the directions pass.
+  const int total = rounds * std::accumulate(blocks.begin(), blocks.end(), 0);
+  Buffer<int8_t> panels;
+  Buffer<int32_t> starts;
+  kernels.starts(directions, total, width, starts.hold(total));
+  for (size_t first = 0; first < n; first += TOGETHER) {
+    const int count = int(std::min<size_t>(TOGETHER, n - first));
+    kernels.pack(codes + first * width, nullptr, count, width, panels.hold(TOGETHER * width));
+    for (int round = 0, at = 0; round < rounds; ++round) {
+      uint32_t key[TOGETHER] = {};
+      for (const int size : blocks) {
+        kernels.digits(panels.data(), count, width, directions + size_t(at) * width, &starts[at], size, key);
+        at += size;
+      }
+      for (int i = 0; i < count; ++i) keys[(first + i) * rounds + round] = key[i];
+    }
   }
 }
 

@@ -1,6 +1,8 @@
 // Making codes, and what the planner asks of them.
 #pragma once
 
+#include <vector>
+
 #include "tiles.hpp"
 
 namespace graphbuild {
@@ -13,9 +15,16 @@ double centred_unit(const T* row, int dim, const double* centre, double* out);
 // Returns the square of the rounding error. The pull never moves two points apart.
 double quantise(double* point, int width, int8_t* code);
 
+// The same for a fine code: scales a point, clips each value to 63, and rounds it.
+double quantise_fine(const double* point, int dim, double scale, int8_t* code);
+
 // The nearest of at most 16,384 centroids to each code.
 void nearest_centroids(const Kernels&, const int8_t* codes, size_t n, const int8_t* centroids,
                        int count, int width, int32_t* cells);
+
+// Cross-polytope keys, `rounds` for each code. A round's directions form `blocks` of these sizes.
+void polytope_keys(const Kernels&, const int8_t* codes, size_t n, int width, const int8_t* directions,
+                   int rounds, const std::vector<int>& blocks, uint32_t* keys);
 
 // For each position of the left groups, the rows of its first right group that pass the filter.
 void crowding(const Kernels&, const Tiles&, int32_t* counts);

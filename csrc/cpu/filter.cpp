@@ -35,7 +35,7 @@ int32_t handicap(const CodeBlock& a, int32_t reach, float distance, int32_t* gap
 }  // namespace
 
 void CodeBlock::open(const Kernels& kernels, const Tiles& tiles, const Groups& groups, int64_t group) {
-  nodes = groups.nodes + groups.starts[group], size = groups.size(group), loaded = false;
+  nodes = groups.nodes + groups.starts[group], size = groups.size(group), loaded = false, fine_ = nullptr;
   if (size < 1 || size > GROUP_ROWS) throw std::invalid_argument("a group is empty or too large");
   if (!tiles.centroids) return;
   const int width = int(tiles.codes.width);
@@ -72,6 +72,13 @@ void CodeBlock::load(const Kernels& kernels, const Tiles& tiles, const Groups& g
   kernels.gaps(panels.data(), size, width, centroid, centroid_start, toward, toward);
   for (int i = 0; i < size; ++i) toward[i] = -toward[i];
   std::fill(toward + size, toward + padded, FAR);
+}
+
+const int8_t* CodeBlock::fine(const Tiles& tiles, const Groups& groups) {
+  if (fine_) return fine_;
+  uint8_t* spare = fine_store_.hold(groups.fine.mapped ? 0 : size * tiles.fine.row_bytes());
+  if (!groups.fine) tiles.fine.take(nodes, size, spare);
+  return fine_ = reinterpret_cast<const int8_t*>(groups.fine ? groups.fine.rows(nodes - groups.nodes, size, spare) : spare);
 }
 
 void Filter::Side::sort(const Kernels& kernels, int size, int32_t span, int shift) {
@@ -133,12 +140,49 @@ size_t Filter::staircase(const Tiles& tiles, const CodeBlock& a, CodeBlock& b, i
   return test(tiles, near_a_.count, near_b_.count, panels);
 }
 
-bool Filter::run(const Tiles& tiles, const CodeBlock& a, CodeBlock& b, Candidates& out) {
-  out.words = (b.size + 63) / 64;
-  const auto row_of = [&](int row) {
-    out.rows[row / 64] |= uint64_t(1) << row % 64;
-    return out.row(row);
+template <class Visit>
+void Filter::each_pair(size_t hits, Visit visit) const {
+  const auto each = [&](auto pair) {
+    for (const Hit *hit = hits_.data(), *end = hit + hits; hit < end; ++hit) {
+      const int row = hit->row, first = hit->column;
+      for (uint32_t mask = hit->mask; mask; mask &= mask - 1) pair(row, first + __builtin_ctz(mask));
+    }
   };
+  const uint16_t *rows = near_a_.order, *columns = near_b_.order;
+  if (shape_ == RECTANGLE) each(visit);
+  if (shape_ == STAIRCASE) each([&](int r, int c) { visit(rows[r], columns[c]); });
+  if (shape_ == TRIANGLE)
+    each([&](int row, int column) {
+      if (row < column) visit(row, column);
+    });
+  if (shape_ == BAND)
+    each([&](int r, int c) {
+      const int32_t gap = near_a_.gaps[rows[r]] + near_b_.gaps[columns[c]];
+      if (gap > past_ && gap <= reach_) visit(rows[r], columns[c]);
+    });
+}
+
+bool Filter::refine(const Tiles& tiles, CodeBlock& a, CodeBlock& b, size_t hits, Candidates& out) {
+  constexpr int BATCH = 2048;
+  const int8_t *rows = a.fine(tiles, tiles.left), *columns = b.fine(tiles, tiles.right);
+  Pair pairs[BATCH];
+  int count = 0;
+  bool any = false;
+  const auto flush = [&] {
+    const int kept = kernels_.refine(pairs, count, rows, columns, int(tiles.fine.width), tiles.fine_limit);
+    for (int i = 0; i < kept; ++i) out.add(pairs[i].row, pairs[i].column);
+    count = 0, any |= kept > 0;
+  };
+  each_pair(hits, [&](int row, int column) {
+    pairs[count++] = {uint16_t(row), uint16_t(column)};
+    if (count == BATCH) flush();
+  });
+  flush();
+  return any;
+}
+
+bool Filter::run(const Tiles& tiles, CodeBlock& a, CodeBlock& b, Candidates& out) {
+  out.words = (b.size + 63) / 64;
   size_t hits;
   if (tiles.centroids && a.cell != b.cell) {
     const int width = int(tiles.codes.width);
@@ -146,57 +190,68 @@ bool Filter::run(const Tiles& tiles, const CodeBlock& a, CodeBlock& b, Candidate
     int32_t apart = 0;
     for (int at = 0; at < width; ++at) apart += (from[at] - to[at]) * (from[at] - to[at]);
     apart = std::max(apart, 1);
-    const int32_t reach = floor_sqrt(std::min<int64_t>(tiles.high, tiles.limit) * apart);
-    const int32_t past = tiles.low < 0 ? -FAR : floor_sqrt(tiles.low * apart);
-    const bool owns_all = tiles.low < 0 && tiles.high >= tiles.limit;
-    hits = staircase(tiles, a, b, reach, owns_all && a.radii ? std::sqrt(float(apart)) : 0);
-    for (size_t h = 0; h < hits; ++h) {
-      const int row = near_a_.order[hits_[h].row];
-      const uint16_t* columns = near_b_.order + hits_[h].column;
-      uint64_t* bits = row_of(row);
-      for (uint32_t mask = hits_[h].mask; mask; mask &= mask - 1) {
-        const int column = columns[__builtin_ctz(mask)];
-        const int32_t gap = owns_all ? reach : near_a_.gaps[row] + near_b_.gaps[column];
-        bits[column / 64] |= uint64_t((gap > past) & (gap <= reach)) << column % 64;
-      }
-    }
+    reach_ = floor_sqrt(std::min<int64_t>(tiles.high, tiles.limit) * apart);
+    past_ = tiles.low < 0 ? -FAR : floor_sqrt(tiles.low * apart);
+    shape_ = tiles.low < 0 && tiles.high >= tiles.limit ? STAIRCASE : BAND;
+    hits = staircase(tiles, a, b, reach_, shape_ == STAIRCASE && a.radii ? std::sqrt(float(apart)) : 0);
   } else {
     if (tiles.centroids && tiles.low >= 0) return false;  // Inside a cell every gap is zero.
     b.load(kernels_, tiles, tiles.right, false);
-    const bool triangle = !tiles.directed && a.nodes[0] == b.nodes[0];
-    hits = rectangle(tiles, a, b, triangle);
+    shape_ = !tiles.directed && a.nodes[0] == b.nodes[0] ? TRIANGLE : RECTANGLE;
+    hits = rectangle(tiles, a, b, shape_ == TRIANGLE);
+  }
+  if (!hits) return false;
+
+  if (tiles.fine && tiles.right.fine) {
+    if (!refine(tiles, a, b, hits, out)) return false;
+  } else if (shape_ == BAND) {
+    each_pair(hits, [&](int row, int column) { out.add(row, column); });
+  } else {
     for (size_t h = 0; h < hits; ++h) {
       const Hit hit = hits_[h];
-      const int below = triangle ? std::clamp(hit.row + 1 - hit.column, 0, 32) : 0;
-      row_of(hit.row)[hit.column / 64] |= uint64_t(hit.mask) >> below << below << hit.column % 64;
+      if (shape_ == STAIRCASE) {
+        uint64_t* bits = out.marked(near_a_.order[hit.row]);
+        const uint16_t* columns = near_b_.order + hit.column;
+        for (uint32_t mask = hit.mask; mask; mask &= mask - 1) {
+          const unsigned column = columns[__builtin_ctz(mask)];
+          bits[column / 64] |= uint64_t(1) << column % 64;
+        }
+      } else {
+        const int below = shape_ == TRIANGLE ? std::clamp(hit.row + 1 - hit.column, 0, 32) : 0;
+        out.marked(hit.row)[hit.column / 64] |= uint64_t(hit.mask) >> below << below << hit.column % 64;
+      }
     }
   }
-  if (hits && tiles.round) disown(tiles, a, b, out);
-  return hits;
+  if (tiles.round) {
+    const int words = tiles.key_words, early = std::min(tiles.round, int(tiles.early_keys.width / words));
+    if (early) disown(tiles.early_keys, words, early, a, b, out);
+    if (early < tiles.round) disown(tiles.keys, words, tiles.round, a, b, out);
+  }
+  return true;
 }
 
-void Filter::disown(const Tiles& tiles, const CodeBlock& a, const CodeBlock& b, Candidates& out) {
+void Filter::disown(const Table& table, int words, int rounds, const CodeBlock& a, const CodeBlock& b,
+                    Candidates& out) {
   const int row_words = (a.size + 63) / 64;
   uint64_t columns[Candidates::WORDS] = {};
   each_bit(out.rows, row_words, [&](int row) {
     uint64_t any = 0;
     for (int word = 0; word < out.words; ++word) columns[word] |= out.row(row)[word], any |= out.row(row)[word];
-    if (any) tiles.keys.prefetch(a.nodes[row], tiles.round * tiles.key_words * 4);
+    if (any) table.prefetch(a.nodes[row], rounds * words * 4);
     else out.rows[row / 64] ^= uint64_t(1) << row % 64;
   });
-  const size_t size = tiles.keys.row_bytes();
-  uint8_t* spare = keys_.hold(tiles.keys.mapped ? 0 : (b.size + 1) * size);
+  const size_t size = table.row_bytes();
+  uint8_t* spare = keys_.hold(table.mapped ? 0 : (b.size + 1) * size);
   const auto keys = [&](int64_t node, int slot) {
-    uint8_t* into = tiles.keys.mapped ? nullptr : spare + slot * size;
-    return reinterpret_cast<const uint32_t*>(tiles.keys.rows(node, 1, into));
+    uint8_t* into = table.mapped ? nullptr : spare + slot * size;
+    return reinterpret_cast<const uint32_t*>(table.rows(node, 1, into));
   };
   each_bit(columns, out.words, [&](int column) {
-    tiles.keys.prefetch(b.nodes[column], tiles.round * tiles.key_words * 4);
+    table.prefetch(b.nodes[column], rounds * words * 4);
     column_keys_[column] = keys(b.nodes[column], column);
   });
   each_bit(out.rows, row_words, [&](int row) {
-    kernels_.disown(out.row(row), out.words, keys(a.nodes[row], b.size), column_keys_, tiles.round,
-                    tiles.key_words);
+    kernels_.disown(out.row(row), out.words, keys(a.nodes[row], b.size), column_keys_, rounds, words);
   });
 }
 

@@ -21,6 +21,12 @@ struct CodeBlock {
   // Opening reads no code, so a group that the cell bound rules out costs nothing.
   void open(const Kernels&, const Tiles&, const Groups&, int64_t group);
   void load(const Kernels&, const Tiles&, const Groups&, bool as_rows);
+  // The group's fine codes, which are read when first asked for.
+  const int8_t* fine(const Tiles&, const Groups&);
+
+ private:
+  const int8_t* fine_;
+  Buffer<uint8_t> fine_store_;
 };
 
 class Filter {
@@ -28,7 +34,7 @@ class Filter {
   explicit Filter(const Kernels& kernels) : kernels_(kernels) {}
 
   // Returns whether there may be any candidate. Loads `b` if it is needed.
-  bool run(const Tiles&, const CodeBlock& a, CodeBlock& b, Candidates&);
+  bool run(const Tiles&, CodeBlock& a, CodeBlock& b, Candidates&);
   // How many other rows of `b` each row of `a` would make a candidate with.
   void crowding(const Tiles&, const CodeBlock& a, const CodeBlock& b, int32_t* counts);
 
@@ -48,9 +54,16 @@ class Filter {
   size_t rectangle(const Tiles&, const CodeBlock& a, const CodeBlock& b, bool triangle);
   size_t staircase(const Tiles&, const CodeBlock& a, CodeBlock& b, int32_t reach, float distance);
   size_t test(const Tiles&, int rows, int columns, const int8_t* panels);
-  void disown(const Tiles&, const CodeBlock& a, const CodeBlock& b, Candidates&);
+  // Calls `visit(row, column)` for the hits that the cell rule owns, or that are above the diagonal.
+  template <class Visit>
+  void each_pair(size_t hits, Visit visit) const;
+  bool refine(const Tiles&, CodeBlock& a, CodeBlock& b, size_t hits, Candidates&);
+  void disown(const Table& keys, int words, int rounds, const CodeBlock& a, const CodeBlock& b, Candidates&);
 
   const Kernels& kernels_;
+  // What the last tile's hits refer to.
+  enum { RECTANGLE, TRIANGLE, STAIRCASE, BAND } shape_;
+  int32_t past_, reach_;  // A BAND is a staircase whose owned gaps lie between these.
   Side near_a_, near_b_;
   FilterRow rows_[GROUP_ROWS];
   int32_t biases_[GROUP_ROWS + PANEL_PAD];

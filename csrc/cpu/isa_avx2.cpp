@@ -11,9 +11,10 @@ constexpr int ROWS = 6, VECTORS = 2;
 constexpr bool UNSIGNED = true, HALVES = true;
 
 // Summing in 16 bits takes two instructions for 32 products, where 32 bits would take three.
+// As intrinsics the compiler would pull the two apart, and the tile would spill registers.
 inline Int dot(Int sum, Int columns, Int row) {
-  sum = Int(_mm256_add_epi16(__m256i(sum), _mm256_maddubs_epi16(__m256i(columns), __m256i(row))));
-  asm("" : "+x"(sum));  // Keeps the compiler from regrouping the sums, which spills registers.
+  Int products;
+  asm("vpmaddubsw %3, %2, %1; vpaddw %1, %0, %0" : "+x"(sum), "=&x"(products) : "x"(columns), "x"(row));
   return sum;
 }
 inline Int total(Int sum) { return Int(_mm256_madd_epi16(__m256i(sum), _mm256_set1_epi16(1))); }

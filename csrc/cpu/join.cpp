@@ -37,7 +37,7 @@ bool Join::next_block() {
   block_end_ = block_begin_;
   if (block_begin_ == left.count) return false;
 
-  const int64_t row_bytes = round_up(tiles_.rows.width, UNIT_PAD) * 4 + 2 * tiles_.codes.width;
+  const int64_t row_bytes = round_up(tiles_.rows.width, UNIT_PAD) * 4 + 2 * tiles_.codes.width + tiles_.fine.width;
   const auto fits = [&](int64_t group) {
     return group < left.count && group - block_begin_ < BLOCK_GROUPS && !idle(group) &&
            tiles_.last[group] == tiles_.last[block_begin_] &&
@@ -91,7 +91,7 @@ Join::State Join::advance(EdgeBuffer& out) {
   for (int64_t unclocked = 0;;) {
     if (!scoring_) {
       if (!next_tile()) return leave(ENDED);
-      const CodeBlock& left = left_codes_[left_ - block_begin_];
+      CodeBlock& left = left_codes_[left_ - block_begin_];
       scoring_ = filter.run(tiles_, left, right_codes_, *candidates_);
       walked_ += double(left.size) * right_codes_.size;
       // Tiny buckets are too many to read the clock for each.

@@ -9,6 +9,8 @@ namespace graphbuild {
 constexpr int GROUP_ROWS = 2048;
 constexpr int PANEL_PAD = 32;     // A multiple of every kernel's panel width.
 constexpr int UNIT_PAD = 16;      // Unit rows are padded with zeros to a multiple of this.
+constexpr int FINE_PAD = 64;      // And so are fine codes to this.
+constexpr int DIGIT_BITS = 7;     // The sign and number of one of up to 64 directions.
 constexpr int32_t FAR = 1 << 28;  // Above every dot product of codes; fills unused columns.
 
 // Left rows as the filter takes them. A panel holds some columns' codes, four bytes at a time.
@@ -24,6 +26,10 @@ struct Hit {
   uint32_t mask;  // Bit c stands for column + c.
 };
 
+struct Pair {
+  uint16_t row, column;
+};
+
 struct Kernels {
   const char* name;
 
@@ -33,6 +39,8 @@ struct Kernels {
   void (*starts)(const int8_t* codes, int n, int width, int32_t* out);
   size_t (*filter)(const FilterRow* rows, int n, const int8_t* panels, const int32_t* biases,
                    int width, Hit* hits);
+  // Keeps the pairs whose fine codes have a squared distance within `limit`; returns how many.
+  int (*refine)(Pair* pairs, int n, const int8_t* rows, const int8_t* columns, int width, int32_t limit);
   // out = from - (each column . code); returns the least.
   int32_t (*gaps)(const int8_t* panels, int n, int width, const int8_t* code, int32_t start,
                   const int32_t* from, int32_t* out);
@@ -40,6 +48,9 @@ struct Kernels {
   // The nearest column to each row; a tie goes to the lowest.
   void (*nearest)(const int8_t* codes, const int32_t* starts, int n, const int8_t* panels,
                   const int32_t* squares, int columns, int width, int32_t* out);
+  // Appends to each column's key the digit that `count` directions give it (see Polytopes).
+  void (*digits)(const int8_t* panels, int n, int width, const int8_t* directions,
+                 const int32_t* starts, int count, uint32_t* keys);
   // Clears the columns of `mask` whose keys equal `keys` in one of `rounds`.
   void (*disown)(uint64_t* mask, int mask_words, const uint32_t* keys,
                  const uint32_t* const* column_keys, int rounds, int key_words);
@@ -57,6 +68,6 @@ struct Kernels {
 // What this processor can run, fastest first; ends with null.
 const Kernels* const* available_kernels();
 
-extern const Kernels portable_kernels, avx2_kernels, avx512_kernels, neon_kernels;
+extern const Kernels portable_kernels, avx2_kernels, avx512bw_kernels, avx512_kernels, neon_kernels;
 
 }  // namespace graphbuild

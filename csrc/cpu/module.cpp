@@ -3,6 +3,7 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
 
 #include <cmath>
 #include <stdexcept>
@@ -81,7 +82,8 @@ Table table_of(nb::handle table) {
 Groups groups_of(nb::handle groups) {
   return {input<int64_t>(groups.attr("nodes")), input<int64_t>(groups.attr("starts")),
           input<int32_t>(groups.attr("cells")), int64_t(nb::len(groups)),
-          table_of(groups.attr("codes")),       table_of(groups.attr("rows"))};
+          table_of(groups.attr("codes")),       table_of(groups.attr("rows")),
+          table_of(groups.attr("fine"))};
 }
 
 Tiles tiles_of(nb::handle space, nb::handle from) {
@@ -95,13 +97,17 @@ Tiles tiles_of(nb::handle space, nb::handle from) {
   tiles.limit = nb::cast<int32_t>(space.attr("limit")(tiles.threshold));
   tiles.best = nb::cast<size_t>(from.attr("best"));
   tiles.scale = nb::cast<double>(space.attr("scale")), tiles.error = nb::cast<double>(space.attr("error"));
+  if (const nb::object fine = space.attr("fine"); !fine.is_none()) {
+    tiles.fine = table_of(fine.attr("codes"));
+    tiles.fine_limit = nb::cast<int32_t>(space.attr("fine_limit")(tiles.threshold));
+  }
   const nb::object rule = from.attr("rule");
   if (nb::hasattr(rule, "centroids")) {
     tiles.centroids = input<int8_t>(rule.attr("centroids"));
     tiles.low = nb::cast<int64_t>(rule.attr("low")), tiles.high = nb::cast<int64_t>(rule.attr("high"));
     tiles.nearest = nb::cast<bool>(rule.attr("nearest"));
   } else if (!rule.is_none()) {
-    tiles.keys = table_of(rule.attr("keys"));
+    tiles.keys = table_of(rule.attr("keys")), tiles.early_keys = table_of(rule.attr("early"));
     tiles.key_words = nb::cast<int>(rule.attr("words")), tiles.round = nb::cast<int>(rule.attr("round"));
   }
   return tiles;
@@ -192,11 +198,27 @@ void bind_codes(nb::module_& m) {
     for (size_t i = 0; i < n; ++i) worst = std::max(worst, quantise(points + i * width, width, out + i * width));
     return std::sqrt(worst);
   });
+  m.def("quantise_fine", [](In<double> points, double scale, nb::handle codes, size_t width) {
+    const size_t n = points.shape(0), dim = points.shape(1);
+    int8_t* out = output<int8_t>(codes, n * std::max(width, dim));
+    nb::gil_scoped_release unlocked;
+    double worst = 0;
+    for (size_t i = 0; i < n; ++i)
+      worst = std::max(worst, quantise_fine(points.data() + i * dim, int(dim), scale, out + i * width));
+    return std::sqrt(worst);
+  });
   m.def("nearest", [](const std::string& isa, In<int8_t> codes, In<int8_t> centroids, nb::handle cells) {
     int32_t* out = output<int32_t>(cells, codes.shape(0));
     nb::gil_scoped_release unlocked;
     nearest_centroids(kernels_named(isa), codes.data(), codes.shape(0), centroids.data(),
                       int(centroids.shape(0)), int(centroids.shape(1)), out);
+  });
+  m.def("polytope_keys", [](const std::string& isa, In<int8_t> codes, In<int8_t> directions,
+                            const std::vector<int>& blocks, nb::handle keys) {
+    uint32_t* out = output<uint32_t>(keys, codes.shape(0) * directions.shape(0));
+    nb::gil_scoped_release unlocked;
+    polytope_keys(kernels_named(isa), codes.data(), codes.shape(0), int(codes.shape(1)), directions.data(),
+                  int(directions.shape(0)), blocks, out);
   });
 }
 

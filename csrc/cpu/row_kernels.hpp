@@ -81,28 +81,52 @@ void unit(const void* row, int dim, int item_bytes, float* out) {
 }
 
 // Differences, not products: the error then shrinks as the cosine nears 1, where edges are.
-void weigh(const float* a, const float* const* columns, const uint16_t* picked, int n, int dim,
-           float* weights) {
-  for (int first = 0; first < n; first += 4) {
-    const float* b[4];
-    for (int c = 0; c < 4; ++c) b[c] = columns[picked[first + c < n ? first + c : first]];
-    Float totals[4] = {};
-    for (int chain = 0; chain < dim; chain += CHAIN * LANES) {
-      Float sums[4] = {};
-      const int end = chain + CHAIN * LANES < dim ? chain + CHAIN * LANES : dim;
-      for (int64_t at = chain; at < end; at += LANES) {
-        const Float row = load<Float>(a + at);
-        for (int c = 0; c < 4; ++c) {
-          const Float difference = row - load<Float>(b[c] + at);
-          sums[c] += difference * difference;
-        }
+// A pair's arithmetic is the same for any COLUMNS, so its weight does not depend on its neighbours.
+template <int COLUMNS>
+__attribute__((always_inline)) inline void weigh_some(const float* a, const float* const* columns,
+                                                      const uint16_t* picked, int n, int dim, float* weights) {
+  const float* b[COLUMNS];
+  Float totals[COLUMNS] = {}, sums[COLUMNS];
+  for (int c = 0; c < COLUMNS; ++c) b[c] = columns[picked[c < n ? c : 0]];
+  const auto advance = [&](int steps) __attribute__((always_inline)) {
+#pragma GCC unroll 4
+    for (int at = 0; at < steps * LANES; at += LANES) {
+      const Float row = load<Float>(a + at);
+#pragma GCC unroll 8
+      for (int c = 0; c < COLUMNS; ++c) {
+        const Float difference = row - load<Float>(b[c] + at);
+        sums[c] += difference * difference;
       }
-      for (int c = 0; c < 4; ++c) totals[c] += sums[c];
     }
-    const auto four = 1.0f - 0.5f * sum4(totals);
+    a += steps * LANES;
+#pragma GCC unroll 8
+    for (int c = 0; c < COLUMNS; ++c) {
+      b[c] += steps * LANES;
+      asm("" : "+r"(b[c]));  // Left to itself the compiler indexes, which costs x86 a third more.
+    }
+  };
+  for (int left = dim / LANES; left > 0; left -= CHAIN) {
+    for (int c = 0; c < COLUMNS; ++c) sums[c] = Float{};
+    int steps = left < CHAIN ? left : CHAIN;
+    for (; steps >= 4; steps -= 4) advance(4);
+    for (; steps; --steps) advance(1);
+    for (int c = 0; c < COLUMNS; ++c) totals[c] += sums[c];
+  }
+#pragma GCC unroll 2
+  for (int first = 0; first < COLUMNS; first += 4) {
+    const Float some[4] = {totals[first], totals[first + 1], totals[(first + 2) % COLUMNS],
+                           totals[(first + 3) % COLUMNS]};
+    const auto four = 1.0f - 0.5f * sum4(some);
     if (first + 4 <= n) __builtin_memcpy(weights + first, &four, sizeof four);
     else for (int c = 0; first + c < n; ++c) weights[first + c] = four[c];
   }
+}
+
+void weigh(const float* a, const float* const* columns, const uint16_t* picked, int n, int dim,
+           float* weights) {
+  for (; n >= 8; n -= 8, picked += 8, weights += 8) weigh_some<8>(a, columns, picked, 8, dim, weights);
+  for (; n > 2; n -= 4, picked += 4, weights += 4) weigh_some<4>(a, columns, picked, n < 4 ? n : 4, dim, weights);
+  if (n > 0) weigh_some<2>(a, columns, picked, n, dim, weights);
 }
 
 int roundings(int dim) {
@@ -112,6 +136,6 @@ int roundings(int dim) {
 }
 
 constexpr Kernels kernels(const char* name) {
-  return {name,    pack,   squares, starts, filter, gaps,     at_most,
-          nearest, disown, unit,    cosine, weigh,  roundings};
+  return {name,    pack,   squares, starts, filter, refine, gaps,     at_most,
+          nearest, digits, disown,  unit,   cosine, weigh,  roundings};
 }

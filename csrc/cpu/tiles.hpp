@@ -12,7 +12,7 @@ struct Groups {
   const int64_t *nodes = nullptr, *starts = nullptr;
   const int32_t* cells = nullptr;
   int64_t count = 0;
-  Table codes, rows;
+  Table codes, rows, fine;
 
   int size(int64_t group) const { return int(starts[group + 1] - starts[group]); }
 };
@@ -34,6 +34,10 @@ struct Tiles {
 
   Table keys;
   int key_words = 0, round = 0;  // Round 0 owns every pair.
+  Table early_keys;
+
+  Table fine;  // Used if the right groups have their copy of it.
+  int32_t fine_limit = 0;
 };
 
 // One tile's candidates, a bit for each pair. All zero between tiles.
@@ -44,6 +48,8 @@ struct Candidates {
   int words;             // In each row of this tile.
 
   uint64_t* row(int r) { return bits + r * words; }
+  uint64_t* marked(unsigned r) { return rows[r / 64] |= uint64_t(1) << r % 64, row(r); }
+  void add(unsigned r, unsigned column) { marked(r)[column / 64] |= uint64_t(1) << column % 64; }
 };
 
 template <class Visit>

@@ -1,6 +1,7 @@
 """The map from a row to its int8 code: centre, project on principal axes, scale, round."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,10 +9,15 @@ from graphbuild.metrics.base import Metric
 from graphbuild.native import _cpu
 
 
-def quantise(points: np.ndarray) -> tuple[np.ndarray, float]:
+class Encoded(NamedTuple):
+    codes: np.ndarray
+    error: float  # The furthest that any lies from where exact arithmetic would put it.
+
+
+def quantise(points: np.ndarray) -> Encoded:
     """Returns the codes of float64 points, and the largest rounding error. Overwrites `points`."""
     codes = np.empty(points.shape, np.int8)
-    return codes, _cpu.quantise(points, codes, *points.shape)
+    return Encoded(codes, _cpu.quantise(points, codes, *points.shape))
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,28 +27,42 @@ class Projection:
     axes: np.ndarray  # (dim, k), orthonormal. With k < dim, the length of the rest is axis k + 1.
     rest_mean: float
     scale: float
+    fine_scale: float = 0.0  # Of the fine codes, which skip the axes. 0 for none.
 
     @property
     def width(self) -> int:
         dim, k = self.axes.shape
         return -(-(k + (k < dim)) // 16) * 16
 
+    @property
+    def fine_width(self) -> int:
+        return -(-len(self.axes) // 64) * 64 if self.fine_scale else 0
+
     def points(self, rows: np.ndarray) -> np.ndarray:
         """Projects rows in float64. No two end up further apart than their metric's points are."""
+        return self._projected(*self.metric.points(rows, self.centre))
+
+    def encode(self, rows: np.ndarray) -> list[Encoded]:
+        """The codes, and then the fine codes if there are any."""
         centred, squares = self.metric.points(rows, self.centre)
+        points = self._projected(centred, squares)
+        points *= self.scale
+        codes, rounding = quantise(points)
+        # Float64's own error is largest in the rest, the root of a difference (docs/exactness.md).
         dim, k = self.axes.shape
-        points = np.zeros((len(rows), self.width))
+        slack = float(np.sqrt(16 * (dim + k) * k**0.5 * 2.0**-53))
+        encoded = [Encoded(codes, rounding + self.scale * slack)]
+        if self.fine_scale:
+            fine = np.zeros((len(rows), self.fine_width), np.int8)
+            rounding = _cpu.quantise_fine(centred, self.fine_scale, fine, self.fine_width)
+            encoded.append(Encoded(fine, rounding + self.fine_scale * slack))
+        return encoded
+
+    def _projected(self, centred: np.ndarray, squares: np.ndarray) -> np.ndarray:
+        dim, k = self.axes.shape
+        points = np.zeros((len(centred), self.width))
         along = np.matmul(centred, self.axes, out=points[:, :k])
         if k < dim:
             rest = squares - np.einsum("ij,ij->i", along, along)
             points[:, k] = np.sqrt(np.maximum(rest, 0)) - self.rest_mean
         return points
-
-    def encode(self, rows: np.ndarray) -> tuple[np.ndarray, float]:
-        """Codes, and how far any lies from where exact arithmetic would put it."""
-        points = self.points(rows)
-        points *= self.scale
-        codes, rounding = quantise(points)
-        # Float64's own error is largest in the rest, the root of a difference (docs/exactness.md).
-        dim, k = self.axes.shape
-        return codes, rounding + self.scale * float(np.sqrt(16 * (dim + k) * k**0.5 * 2.0**-53))

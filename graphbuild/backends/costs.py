@@ -21,6 +21,14 @@ class Costs:
         """Placing one row against one other cell, where the bound leaves `share` of the pairs."""
         return 1.5 + width / 20 + share**0.7 * (18 + width / 3)
 
+    def fine_code(self, dim: int) -> float:
+        """Making one row's fine code, and its copy."""
+        return 100 + 4.0 * dim
+
+    def refining(self, dim: int) -> float:
+        """Comparing one pair of fine codes."""
+        return 18 + dim / 17
+
     def candidate(self, dim: int) -> float:
         """Weighing a pair whose rows are in cache."""
         return 14 + dim / 7
@@ -39,13 +47,18 @@ class Costs:
         """One row's key in one round."""
         return splits * (dim / 14 + 2.5) + 30
 
+    def polytope(self, width: int, directions: int) -> float:
+        """One code's key in one round."""
+        return directions * (self.pair(width) + 0.1) + 20
+
     def bucketing(self, width: int) -> float:
         """Sorting and gathering one row in one round."""
         return 130 + 1.5 * width
 
-    def collision(self, rounds: int) -> float:
-        """Finding whether an earlier round owns a candidate."""
-        return self.COLLISION + rounds / 16
+    def collisions(self, candidates: float, rows: int, rounds: int) -> float:
+        """Finding, in one round, which candidates an earlier one owns. It fetches their keys."""
+        fetched = float(-np.expm1(-candidates / max(1, rows))) * rows
+        return candidates * (self.COLLISION + rounds / 16) + fetched * 60
 
     def entry(self, dim: int) -> float:
         """Ranking, spilling and merging one entry of a list of neighbours."""

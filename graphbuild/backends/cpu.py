@@ -8,9 +8,18 @@ from typing import Any
 import numpy as np
 
 from graphbuild.backends import kmeans, open_backend, rescoring
-from graphbuild.backends.codes import Projection
+from graphbuild.backends.codes import Encoded, Projection
 from graphbuild.backends.costs import Costs
-from graphbuild.backends.protocol import Admit, Backend, Planes, Space, Tiles, TopK
+from graphbuild.backends.protocol import (
+    SCORED,
+    Admit,
+    Backend,
+    Planes,
+    Polytopes,
+    Space,
+    Tiles,
+    TopK,
+)
 from graphbuild.execute.cancel import heartbeat
 from graphbuild.execute.threads import Threads
 from graphbuild.graph.edges import Edges, node_dtype
@@ -29,7 +38,7 @@ def instruction_sets() -> list[str]:
 class CpuBackend:
     """Other back ends derive from it, and replace the steps that their device runs."""
 
-    kind, costs, host_bytes, prunes_top_k = "cpu", Costs(), 0, True
+    kind, costs, host_bytes, prunes_top_k, refines = "cpu", Costs(), 0, True, True
 
     def __init__(self, isa: str | None = None, device: str = "cpu") -> None:
         """A copy that is sent to a Dask worker becomes that worker's back end for `device`."""
@@ -44,7 +53,7 @@ class CpuBackend:
     def host(self) -> Backend:
         return open_backend("cpu")
 
-    def encode(self, rows: np.ndarray, projection: Projection) -> tuple[np.ndarray, float]:
+    def encode(self, rows: np.ndarray, projection: Projection) -> list[Encoded]:
         return projection.encode(rows)
 
     def find_centroids(self, sample: np.ndarray, count: int, threads: Threads) -> np.ndarray:
@@ -84,6 +93,11 @@ class CpuBackend:
             keys[start : start + step] = packed.view("<u4").reshape(-1, rounds, planes.words)
         return keys
 
+    def hash_codes(self, codes: np.ndarray, polytopes: Polytopes) -> np.ndarray:
+        keys = np.empty((len(codes), len(polytopes.directions), 1), np.uint32)
+        _cpu.polytope_keys(self._isa, codes, polytopes.directions, polytopes.blocks, keys)
+        return keys
+
     def bucket(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if keys.shape[1] == 1 and len(keys) < 2**32:
             # With its row number in the low half a key is unique, so the fastest sort is stable.
@@ -99,20 +113,20 @@ class CpuBackend:
         bounds = np.concatenate([[True], changes, [True]]) if len(keys) else [True]
         return order, np.flatnonzero(bounds)
 
-    def join(self, space: Space, tiles: Tiles, seconds: dict[str, float]) -> Iterator[Edges]:
-        kernels = partial(self._join, seconds=seconds)
+    def join(self, space: Space, tiles: Tiles, tally: dict[str, float]) -> Iterator[Edges]:
+        kernels = partial(self._join, tally=tally)
         if space.metric.has_kernel:
             return kernels(space, tiles)
         return rescoring.join(kernels, space, tiles)
 
     def top_k(
-        self, space: Space, tiles: Tiles, k: int, admit: Admit | None, seconds: dict[str, float]
+        self, space: Space, tiles: Tiles, k: int, admit: Admit | None, tally: dict[str, float]
     ) -> TopK:
         nodes, offered = np.sort(tiles.left.nodes), 0
         kind: Any = _cpu.Best if space.metric.has_kernel else partial(rescoring.Best, space)
         best = kind(len(nodes), k)
         # A pair that is not admitted must not raise the score that others have to beat.
-        for batch in self.join(space, replace(tiles, best=0 if admit else k), seconds):
+        for batch in self.join(space, replace(tiles, best=0 if admit else k), tally):
             offered += len(batch.src)
             kept = admit(batch.src, batch.dst) if admit else slice(None)
             best.offer(space.rows.native, nodes, *(column[kept] for column in batch))
@@ -122,7 +136,7 @@ class CpuBackend:
         best.read(*found[:3])
         return found
 
-    def _join(self, space: Space, tiles: Tiles, seconds: dict[str, float]) -> Iterator[Edges]:
+    def _join(self, space: Space, tiles: Tiles, tally: dict[str, float]) -> Iterator[Edges]:
         try:
             join = self._idle.pop()
         except IndexError:
@@ -138,6 +152,7 @@ class CpuBackend:
                 heartbeat(join.done)
             if count:
                 yield Edges(*(column[:count] for column in batch))
-        seconds["filter"] = seconds.get("filter", 0) + join.filter_seconds
-        seconds["score"] = seconds.get("score", 0) + join.score_seconds
+        tally["filter"] = tally.get("filter", 0) + join.filter_seconds
+        tally["score"] = tally.get("score", 0) + join.score_seconds
+        tally[SCORED] = tally.get(SCORED, 0) + join.scored
         self._idle.append(join)  # Only one that ran to its end is clean.

@@ -1,12 +1,12 @@
 """What a back end is given, and what it must do. No stage reaches a kernel in any other way."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from graphbuild.backends.codes import Projection
+from graphbuild.backends.codes import Encoded, Projection
 from graphbuild.backends.costs import Costs
 from graphbuild.execute.threads import Threads
 from graphbuild.graph.edges import Edges
@@ -15,6 +15,15 @@ from graphbuild.metrics.base import Metric
 from graphbuild.vectors.table import Table
 
 Admit = Callable[[np.ndarray, np.ndarray], np.ndarray]  # Says which of these pairs count.
+SCORED = "candidates"  # In a tally: the pairs scored. Its other entries are kernels' seconds.
+
+
+class Fine(NamedTuple):
+    """Longer codes, with a value for every dimension. A back end may filter by them as well."""
+
+    codes: Table  # int8, within 63 of zero; the width is a multiple of 64.
+    scale: float
+    error: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,14 +35,31 @@ class Space:
     scale: float
     error: float  # The furthest that rounding has moved a code.
     metric: Metric
+    fine: Fine | None = None
+    filter_threshold: float | None = None  # If set, the filter uses it in place of a join's own.
 
     def scores(self, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
         return self.metric.scores(self.rows, src, dst)
 
     def limit(self, threshold: float) -> int:
         """No edge has a squared distance between its codes above this."""
-        radius = self.metric.radius(threshold - self.metric.tie)
-        return int(min((self.scale * radius + 2 * self.error) ** 2, 2**19))
+        return int(min((self.scale * self._radius(threshold) + 2 * self.error) ** 2, 2**19))
+
+    def fine_limit(self, threshold: float) -> int:
+        """The same for the fine codes. A kernel is exact only below 2^24, so there all pass."""
+        assert self.fine
+        limit = int((self.fine.scale * self._radius(threshold) + 2 * self.fine.error) ** 2)
+        return limit if limit < 2**24 else 2**31 - 1
+
+    def filtering_at(self, threshold: float) -> "Space":
+        """A space in which a join at any lower threshold scores this threshold's candidates."""
+        return replace(self, filter_threshold=self._filtered(threshold))
+
+    def _filtered(self, threshold: float) -> float:
+        return threshold if self.filter_threshold is None else self.filter_threshold
+
+    def _radius(self, threshold: float) -> float:
+        return self.metric.radius(self._filtered(threshold) - self.metric.tie)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +72,7 @@ class Groups:
     # Optional copies whose row p belongs to nodes[p], so that a group is one sequential read.
     codes: Table | None = None
     rows: Table | None = None
+    fine: Table | None = None  # Without this copy on the right, `Space.fine` is not used.
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -74,6 +101,7 @@ class KeyRule:
     keys: Table  # uint32; a row holds `words` values for each round in turn.
     words: int
     round: int
+    early: Table | None = None  # A copy of the first rounds' keys, which settle most pairs sooner.
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,6 +145,22 @@ class Planes:
         return columns, (self.offsets.reshape(-1) / lengths).astype(np.float32)
 
 
+@dataclass(frozen=True, eq=False)
+class Polytopes:
+    """Cross-polytope hashes of codes. A key has a 7-bit digit for each block, the first highest.
+
+    A digit names the block's direction whose product with the code is largest in size, and its
+    sign: with t = 128 * (code . direction i) + i, it is the low 7 bits of the greatest t or ~t.
+    """
+
+    directions: np.ndarray  # int8 (rounds, sum(blocks), code width), each as `quantise` leaves it.
+    blocks: tuple[int, ...]  # At most four, of 1 to 64 directions each.
+
+    @property
+    def words(self) -> int:
+        return 1
+
+
 class TopK(NamedTuple):
     """For each query node, its best neighbours in order. Ties go to the lower node."""
 
@@ -136,14 +180,15 @@ class Backend(Protocol):
     name: str  # The instruction set or the GPU's model.
     costs: Costs
     host_bytes: int  # What driving the device takes from the memory budget.
-    prunes_top_k: bool  # Whether `join` makes use of `Tiles.best`.
+    prunes_top_k: bool  # Whether `join` makes use of `Tiles.best`,
+    refines: bool  # and of `Space.fine`.
 
     @property
     def host(self) -> "Backend":
         """The CPU's back end. Samples are measured on it, so plans are the same on any device."""
 
-    def encode(self, rows: np.ndarray, projection: Projection) -> tuple[np.ndarray, float]:
-        """The rows' codes, and how far any lies from where exact arithmetic would put it."""
+    def encode(self, rows: np.ndarray, projection: Projection) -> list[Encoded]:
+        """The rows' codes, and then their fine codes if the projection has any."""
 
     def find_centroids(self, sample: np.ndarray, count: int, threads: Threads) -> np.ndarray:
         """K-means over codes in random order. Centroids near each other get near numbers."""
@@ -157,21 +202,24 @@ class Backend(Protocol):
     def hash_rows(self, rows: np.ndarray, planes: Planes) -> np.ndarray:
         """uint32 keys (rows, rounds, words); bit s is bit s % 32 of word s // 32."""
 
+    def hash_codes(self, codes: np.ndarray, polytopes: Polytopes) -> np.ndarray:
+        """uint32 keys (codes, rounds, 1)."""
+
     def bucket(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Stably sorts uint32 keys (rows, words), word 0 most significant.
 
         Returns the order and where each run of equal keys starts in it, with the end; both int64.
         """
 
-    def join(self, space: Space, tiles: Tiles, seconds: dict[str, float]) -> Iterator[Edges]:
+    def join(self, space: Space, tiles: Tiles, tally: dict[str, float]) -> Iterator[Edges]:
         """The owned pairs that reach the threshold, in batches of at most 2^21 edges.
 
         Weights are within the metric's `weight_error` of float64, and inside its range. A batch is
         the caller's to keep. Calls `heartbeat` a few times a second, and adds each kernel's time
-        to `seconds`.
+        and the count of SCORED pairs to `tally`.
         """
 
     def top_k(
-        self, space: Space, tiles: Tiles, k: int, admit: Admit | None, seconds: dict[str, float]
+        self, space: Space, tiles: Tiles, k: int, admit: Admit | None, tally: dict[str, float]
     ) -> TopK:
         """The `k` best of the admitted pairs that directed tiles give each left node, ascending."""

@@ -1,7 +1,7 @@
 """Joins and top-k for a metric that the kernels cannot score: they filter, and NumPy scores."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,19 +9,11 @@ from graphbuild.backends.protocol import Space, Tiles
 from graphbuild.graph.edges import Edges
 
 
-@dataclass(frozen=True, eq=False)
-class _FixedLimit(Space):
-    fixed: int
-
-    def limit(self, threshold: float) -> int:
-        return self.fixed
-
-
 def join(
     kernels: Callable[[Space, Tiles], Iterator[Edges]], space: Space, tiles: Tiles
 ) -> Iterator[Edges]:
     # Every cosine reaches -1, so the kernels return all the pairs that pass the filter.
-    filtering = _FixedLimit(**vars(space), fixed=space.limit(tiles.threshold))
+    filtering = space.filtering_at(tiles.threshold)
     for src, dst, _ in kernels(filtering, replace(tiles, threshold=-1.0, best=0)):
         scores = space.scores(src, dst)
         kept = scores >= tiles.threshold - space.metric.tie

@@ -33,7 +33,7 @@ class Done:
 
     task: str
     files: tuple[Part, ...]
-    seconds: dict[str, float]
+    tally: dict[str, float]  # Each kernel's seconds, and the pairs scored.
     # The `version` of each local file as its task left it. A record from an earlier run has none.
     versions: dict[str, tuple[int, ...]] = field(default_factory=dict, compare=False)
 
@@ -54,7 +54,7 @@ class Parts:
     scratch: Path
     tuning: Tuning
 
-    def write(self, task: str, batches: Iterable[Edges], seconds: dict[str, float]) -> Done:
+    def write(self, task: str, batches: Iterable[Edges], tally: dict[str, float]) -> Done:
         attempt = secrets.token_hex(8)
         files: list[Part] = []
         versions = {}
@@ -64,15 +64,15 @@ class Parts:
                 name = f"{attempt}-{len(files)}.parquet"
                 rest = chain(iter([group]), groups)
                 del group
-                files.append(self.write_file(name, rest, seconds))
+                files.append(self.write_file(name, rest, tally))
                 versions[name] = self._version(name)
         except BaseException:
             for file in files:
                 self.folder.remove(f"{self.name}/{file.name}")
             raise
-        record = {"task": task, "files": files, "seconds": seconds}
+        record = {"task": task, "files": files, "tally": tally}
         self.folder.write(f"{self.name}/{attempt}.json", to_json(seal(record)))
-        return Done(task, tuple(files), dict(seconds), versions)
+        return Done(task, tuple(files), dict(tally), versions)
 
     def untouched(self, done: Done) -> list[str]:
         """The task's files that the file system shows to be as the task left them."""
@@ -85,7 +85,7 @@ class Parts:
                 return version((self.folder.path / self.name / name).stat())
         return ()
 
-    def write_file(self, name: str, groups: Iterator[Edges], seconds: dict[str, float]) -> Part:
+    def write_file(self, name: str, groups: Iterator[Edges], tally: dict[str, float]) -> Part:
         """Writes one Parquet file, taking row groups until it is full or there are no more."""
         from graphbuild.native._io import crc32c
 
@@ -112,8 +112,8 @@ class Parts:
             start = time.perf_counter()
             encoder.finish()
             closing = time.perf_counter()
-        seconds["encode"] = seconds.get("encode", 0.0) + max(0.0, busy + closing - start - writing)
-        seconds["write"] = seconds.get("write", 0.0) + writing + time.perf_counter() - closing
+        tally["encode"] = tally.get("encode", 0.0) + max(0.0, busy + closing - start - writing)
+        tally["write"] = tally.get("write", 0.0) + writing + time.perf_counter() - closing
         return Part(name, edges, size, crc)
 
     def _row_groups(self, batches: Iterable[Edges]) -> Iterator[Edges]:
@@ -161,7 +161,7 @@ class Parts:
             if record and is_sealed(record):
                 files = tuple(Part(*file) for file in record["files"])
                 if all(sizes.get(file.name) == file.bytes for file in files):
-                    records[name] = Done(record["task"], files, record["seconds"])
+                    records[name] = Done(record["task"], files, record["tally"])
         return records
 
     def stored(self, part: Part) -> StoredFile:

@@ -10,6 +10,7 @@ from graphbuild.backends.protocol import Backend, CellRule, Groups, KeyRule, Spa
 from graphbuild.backends.resources import Resources
 from graphbuild.execute.cancel import heartbeat
 from graphbuild.graph.edges import Edges
+from graphbuild.index.centroids import ROWS_PER_CELL, Centroids, margins, squared_gaps, within_reach
 from graphbuild.index.goal import Goal
 from graphbuild.index.groups import group_rows, size_histogram, size_summary, split_runs
 from graphbuild.index.pairs import random_nodes
@@ -17,17 +18,19 @@ from graphbuild.progress import Progress
 from graphbuild.vectors.staged import Vectors
 from graphbuild.vectors.table import Table
 
-MOST_CELLS = 16_384  # The limit of the kernel that finds the nearest centroid.
-ROWS_PER_CELL = 24  # Sampled for k-means.
-
 
 @dataclass(frozen=True, eq=False)
 class Cells:
     groups: Groups  # Every node but the zero rows.
     positions: np.ndarray  # Of each node in `groups.nodes`.
     of_node: np.ndarray  # Each node's cell.
-    centroids: np.ndarray
+    levels: Centroids
+    margins: np.ndarray  # Of each coarse cell towards each other, for `centroids.within_reach`.
     side_group: int | None  # Under `against`, the first group of side 1.
+
+    @property
+    def centroids(self) -> np.ndarray:
+        return self.levels.points
 
     @property
     def sizes(self) -> np.ndarray:
@@ -62,8 +65,23 @@ class Cells:
             last[groups >= self.side_group] = self.side_group
         return first, last
 
+    def meetings(self, limit: int) -> np.ndarray:
+        """Rows of (begin, end, first, last): ranges of left and right groups that may hold edges.
+
+        Of two groups the lower is on the left. Coarse cells that lie too far apart are left out.
+        """
+        every = np.arange(len(self.groups))
+        coarse, (first, last) = self.levels.coarse_of(self.cell_of(every)), self.partners(every)
+        heads = np.flatnonzero(np.diff(coarse, prepend=-1) | np.diff(first, prepend=-1))
+        near = within_reach(self.margins, self.levels.coarse, limit)
+        meets = np.triu(near[np.ix_(coarse[heads], coarse[heads])])
+        meets &= (first[heads, None] <= heads) & (heads < last[heads, None])
+        left, right = np.nonzero(np.diff(meets, prepend=False, append=False))
+        bounds, left = np.append(heads, len(every)), left[::2]
+        return bounds[np.stack([left, left + 1, right[::2], right[1::2]], axis=1)]
+
     def rule(self, low: int, high: int) -> CellRule:
-        return CellRule(self.centroids, low, high, nearest=True)
+        return CellRule(self.centroids, low, high, nearest=self.levels.is_flat)
 
     def home(self, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each of `groups`, a range of at most one partner in its own cell."""
@@ -96,11 +114,8 @@ class Cells:
 
     def gaps(self, space: Space, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
         """The least `high` with which a CellRule owns each pair."""
-        a, b = (self.centroids[self.of_node[ends]] for ends in (src, dst))
-        line = a.astype(np.int32) - b
-        apart = space.codes.take(src).astype(np.int32) - space.codes.take(dst)
-        along = np.maximum(0, np.einsum("ij,ij->i", apart, line)).astype(np.int64)
-        return -(-(along**2) // np.maximum(1, np.einsum("ij,ij->i", line, line)))
+        centroids = (self.centroids[self.of_node[ends]] for ends in (src, dst))
+        return squared_gaps(space.codes.take(src), space.codes.take(dst), *centroids)
 
     def owned(self, space: Space, rule: CellRule, edges: Edges) -> Edges:
         """Those of the edges that the rule owns."""
@@ -110,60 +125,87 @@ class Cells:
         return Edges(*(column[(gaps > rule.low) & (gaps <= rule.high)] for column in edges))
 
 
-def cell_count(rows: int) -> int:
-    """How many cells to make. More skip more pairs, but every row meets every centroid."""
-    return max(1, min(int(0.85 * rows**0.5), rows // 256, MOST_CELLS))
-
-
-def find_centroids(vectors: Vectors, space: Space, goal: Goal, resources: Resources) -> np.ndarray:
-    rows = vectors.count - len(vectors.zero)
-    count = min(goal.tuning.cells, rows) or cell_count(rows)
+def find_centroids(
+    vectors: Vectors, space: Space, count: int, coarse: int, goal: Goal, resources: Resources
+) -> Centroids:
     if count == 1:
-        return np.zeros((1, space.codes.width), np.int8)
+        return Centroids.flat(np.zeros((1, space.codes.width), np.int8))
     sample = space.codes.take(random_nodes(vectors, count * ROWS_PER_CELL, goal.rng("cells")))
     with Progress("Finding centroids"):
-        return resources.backend.find_centroids(sample, count, resources.threads)
+        return Centroids.fit(sample, count, coarse, resources.backend, resources.threads)
 
 
 def sort_into_cells(
-    vectors: Vectors, space: Space, centroids: np.ndarray, goal: Goal, resources: Resources
+    vectors: Vectors, space: Space, levels: Centroids, goal: Goal, resources: Resources
 ) -> Cells:
-    count, task = len(centroids), partial(_cells_of, resources.backend, space.codes, centroids)
-    spans = list(space.codes.spans(max(1 << 18, (1 << 31) // count)))
+    count, task = len(levels.points), partial(_cells_of, resources.backend, space.codes, levels)
+    spans = list(space.codes.spans(max(1 << 18, (1 << 31) // count) if levels.is_flat else 8 << 20))
     with Progress("Finding cells", len(spans)) as progress:
-        found = resources.executor.map(task, spans, progress)
-    keys = np.concatenate([np.empty(0, np.uint16), *found])
-    cells = keys.copy()
+        cells = np.concatenate(
+            [np.empty(0, np.int32), *resources.executor.map(task, spans, progress)]
+        )
+    keys = cells.astype(np.uint32)
     if vectors.side_start is not None:
         keys[vectors.side_start :] += count
     keys[vectors.zero] = 2 * count
 
-    nodes = np.argsort(keys, kind="stable")
+    runs = np.concatenate([[0], np.cumsum(np.bincount(keys, minlength=2 * count + 1)[:-1])])
+    nodes = resources.backend.host.bucket(keys[:, None])[0]
+    del keys
     positions = np.empty_like(nodes)
     positions[nodes] = np.arange(len(nodes))
-    runs = np.concatenate([[0], np.cumsum(np.bincount(keys, minlength=2 * count + 1)[:-1])])
     starts, run = split_runs(runs, group_rows(vectors.dim, goal.tuning))
-    codes = reordered(space.codes, positions, "cell-codes", resources)
-    codes = resources.mapped(codes, space.rows.mapped_bytes + space.codes.mapped_bytes)
-    groups = Groups(nodes[: starts[-1]], starts, (run % count).astype(np.int32), codes)
+    mapped = space.rows.mapped_bytes + space.codes.mapped_bytes
+    codes = resources.mapped(reordered(space.codes, nodes, positions, resources), mapped)
+    fine = None
+    if space.fine:
+        fine = reordered(space.fine.codes, nodes, positions, resources)
+        fine = resources.mapped(fine, mapped + codes.mapped_bytes)
+    groups = Groups(nodes[: starts[-1]], starts, (run % count).astype(np.int32), codes, fine=fine)
     side_group = None if vectors.side_start is None else int(np.searchsorted(run, count))
-    return Cells(groups, positions, cells, centroids, side_group)
+    least = _coarse_margins(groups, levels, resources)
+    return Cells(groups, positions, cells, levels, least, side_group)
 
 
 def _cells_of(
-    backend: Backend, codes: Table, centroids: np.ndarray, span: tuple[int, int]
+    backend: Backend, codes: Table, levels: Centroids, span: tuple[int, int]
 ) -> np.ndarray:
-    return backend.assign_cells(codes.read(*span), centroids).astype(np.uint16)
+    return levels.assign(codes.read(*span), backend)
 
 
-def reordered(table: Table, positions: np.ndarray, name: str, resources: Resources) -> Table:
-    """A copy in the cells' order. It reads in sequence, and writes one run for each cell."""
-    copy = Table.create(resources.scratch / name, table.dtype, table.count, table.width)
+def _coarse_margins(groups: Groups, levels: Centroids, resources: Resources) -> np.ndarray:
+    if levels.is_flat:
+        return np.zeros((1, 1), np.float32)
+    assert groups.cells is not None and groups.codes
+    table, coarse = groups.codes, levels.coarse_of(groups.cells)
+
+    def of_cell(top: int) -> np.ndarray:
+        least = np.full(len(levels.coarse), np.inf, np.float32)
+        for group in np.flatnonzero(coarse == top):
+            codes = table.read(*groups.starts[group : group + 2])
+            least = np.minimum(least, margins(codes, levels.coarse, top))
+        return least
+
+    return np.array(resources.threads.map(of_cell, range(len(levels.coarse))))
+
+
+def reordered(
+    table: Table, nodes: np.ndarray | None, positions: np.ndarray, resources: Resources
+) -> Table:
+    """A copy in the cells' order, of which `nodes` is the inverse.
+
+    A table that is not mapped is read in sequence, and written as one run for each cell.
+    """
+    path = resources.scratch / f"cell-{table.path.name}"
+    copy = Table.create(path, table.dtype, table.count, table.width)
 
     def move(span: tuple[int, int]) -> None:
-        targets = positions[slice(*span)]
-        order = np.argsort(targets)
-        copy.put(targets[order], np.take(table.read(*span), order, axis=0))
+        if table.resident and nodes is not None:
+            copy.write(span[0], table.take(nodes[slice(*span)]))
+        else:
+            targets = positions[slice(*span)]
+            order = np.argsort(targets)
+            copy.put(targets[order], np.take(table.read(*span), order, axis=0))
         heartbeat()
 
     spans = list(table.spans(min(24 << 20, table.row_bytes << 18)))

@@ -12,7 +12,7 @@ from graphbuild.tuning import Tuning
 
 MOST_PLANE_VALUES = 4_000_000  # Splits x rounds x dimension of a hash that the planner chooses.
 MOST_PLANES = 16_384
-_RANDOM_STREAMS = ("pairs", "axes", "cells", "nodes", "lists")
+_RANDOM_STREAMS = ("pairs", "axes", "cells", "nodes", "lists", "trial", "near", "hash")
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,11 +1,12 @@
-"""LSH's planes, and the keys that they give every node."""
+"""LSH's hyperplanes, and the keys that they give every node."""
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from graphbuild.backends.protocol import Backend, KeyRule, Planes
+from graphbuild.backends.protocol import Backend, KeyRule, Planes, Polytopes
 from graphbuild.backends.resources import Resources
 from graphbuild.execute.cancel import heartbeat
 from graphbuild.progress import Progress
@@ -14,10 +15,24 @@ from graphbuild.vectors.table import Table
 
 @dataclass(frozen=True)
 class Hash:
+    family: ClassVar[str] = "hyperplane"
     splits: int
     rounds: int
     seed: int
     mean_share: float | None = None  # Of the mean, to take out. None means NSL's own planes.
+
+    @property
+    def words(self) -> int:
+        return -(-self.splits // 32)
+
+    @property
+    def cost_in_planes(self) -> int:
+        return self.splits * self.rounds
+
+    def describe(self) -> str:
+        share = self.mean_share
+        centred = f" with {share:.0%} of the mean taken out" if share else ""
+        return f"{self.splits} splits x {self.rounds} round{'s' * (self.rounds > 1)}{centred}"
 
     def planes(self, centre: np.ndarray) -> Planes:
         """The hyperplanes. They are drawn round by round, so more rounds begin with the same."""
@@ -29,10 +44,31 @@ class Hash:
         return Planes(normals, self.mean_share * (normals * centre).sum(axis=2))
 
 
+class Hasher(NamedTuple):
+    """A drawn hash, and the table that it reads: the rows for planes, and else the codes."""
+
+    table: Table
+    drawn: Planes | Polytopes
+
+    @property
+    def rounds(self) -> int:
+        return len(self.values)
+
+    @property
+    def values(self) -> np.ndarray:
+        return self.drawn.normals if isinstance(self.drawn, Planes) else self.drawn.directions
+
+    def keys(self, block: np.ndarray, backend: Backend) -> np.ndarray:
+        if isinstance(self.drawn, Planes):
+            return backend.hash_rows(block, self.drawn)
+        return backend.hash_codes(block, self.drawn)
+
+
 @dataclass(frozen=True, eq=False)
 class Keys:
     by_node: Table  # A row holds every round, for deciding which round owns a pair.
     by_round: Table  # Row `round * nodes + node`, for sorting.
+    early: Table | None  # The first rounds of `by_node` again, if it has many.
 
     @property
     def rounds(self) -> int:
@@ -40,7 +76,17 @@ class Keys:
 
     def rule(self, round: int) -> KeyRule:
         """The rule for a round's pairs. The round after the last owns all that LSH misses."""
-        return KeyRule(self.by_node, self.by_round.width, round)
+        return KeyRule(self.by_node, self.by_round.width, round, self.early)
+
+    @property
+    def mapped_bytes(self) -> int:
+        return self.by_node.mapped_bytes + (self.early.mapped_bytes if self.early else 0)
+
+    def mapped(self, resources: Resources, beside: int) -> "Keys":
+        """Mapped as far as the budget allows. `beside` is the bytes that are mapped already."""
+        early = self.early and resources.mapped(self.early, beside)
+        beside += early.mapped_bytes if early else 0
+        return replace(self, by_node=resources.mapped(self.by_node, beside), early=early)
 
     def first_collision(self, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
         """The first round in which each pair's keys are equal, or the number of rounds."""
@@ -58,26 +104,40 @@ def first_equal(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.where(equal.any(axis=1), equal.argmax(axis=1), equal.shape[1])
 
 
-def hash_nodes(rows: Table, planes: Planes, resources: Resources, beside: int) -> Keys:
-    """Hashes every row. `beside` is the bytes of the tables that are mapped already."""
-    rounds, words, folder = len(planes.normals), planes.words, resources.scratch
+def early_words(rounds: int, words: int, most: int) -> int:
+    """The width of `Keys.early`, or 0 where it would not be much narrower than all the keys."""
+    return most // words * words if rounds * words > 1.5 * most else 0
+
+
+def hash_nodes(hasher: Hasher, early: int, resources: Resources) -> Keys:
+    """Hashes every node. `early` is the most words of each to copy into `Keys.early`."""
+    rounds, words, count = hasher.rounds, hasher.drawn.words, hasher.table.count
+
+    def table(name: str, rows: int, width: int) -> Table:
+        return Table.create(resources.scratch / f"{name}-{rounds}", np.uint32, rows, width)
+
+    early = early_words(rounds, words, early)
     keys = Keys(
-        Table.create(folder / f"keys-{rounds}", np.uint32, rows.count, rounds * words),
-        Table.create(folder / f"round-keys-{rounds}", np.uint32, rounds * rows.count, words),
+        table("keys", count, rounds * words),
+        table("round-keys", rounds * count, words),
+        table("early-keys", count, early) if early else None,
     )
-    most = min((8 << 20) // keys.by_node.row_bytes, (1 << 34) // (1 + planes.normals.size))
-    spans = list(rows.spans(min(16 << 20, most * rows.row_bytes)))
-    task = partial(_hash_span, resources.backend, rows, planes, keys)
+    most = min((8 << 20) // keys.by_node.row_bytes, (1 << 34) // (1 + hasher.values.size))
+    spans = list(hasher.table.spans(min(16 << 20, most * hasher.table.row_bytes)))
+    task = partial(_hash_span, resources.backend, hasher, keys)
     with resources.clock("hash"), Progress("Hashing", len(spans)) as progress:
         resources.executor.map(task, spans, progress)
-    return replace(keys, by_node=resources.mapped(keys.by_node, beside))
+    return keys
 
 
-def _hash_span(
-    backend: Backend, rows: Table, planes: Planes, keys: Keys, span: tuple[int, int]
-) -> None:
-    block = backend.hash_rows(rows.read(*span), planes)
+def _hash_span(backend: Backend, hasher: Hasher, keys: Keys, span: tuple[int, int]) -> None:
+    block = hasher.keys(hasher.table.read(*span), backend)
     heartbeat()
     keys.by_node.write(span[0], block)
-    targets = np.arange(block.shape[1])[:, None] * rows.count + np.arange(*span)
-    keys.by_round.put(targets.reshape(-1), block.transpose(1, 0, 2))
+    if keys.early:
+        keys.early.write(span[0], block.reshape(len(block), -1)[:, : keys.early.width])
+    by_round = np.empty((block.shape[1], len(block), block.shape[2]), np.uint32)
+    for at in range(0, len(block), 1024):  # A transpose in one piece would leave the cache.
+        by_round[:, at : at + 1024] = block[at : at + 1024].transpose(1, 0, 2)
+    for round, some in enumerate(by_round):
+        keys.by_round.write(round * hasher.table.count + span[0], some)

@@ -26,14 +26,14 @@ def crowding(index: Index, threshold: float, resources: Resources) -> np.ndarray
     groups, numbers = index.cells.groups, np.arange(len(index.cells.groups))
     first, last = index.cells.home(numbers)
     counts = np.zeros(len(groups.nodes), np.int32)
+    step = max(16, len(numbers) // 256)
 
     def count_some(begin: int) -> None:
-        tiles = Tiles(
-            groups, groups, first, np.where(numbers // 16 == begin // 16, last, 0), threshold
-        )
+        ends = np.where(numbers // step == begin // step, last, 0)
+        tiles = Tiles(groups, groups, first, ends, threshold)
         resources.backend.host.count_candidates(index.space, tiles, counts)
 
-    resources.threads.map(count_some, range(0, len(numbers), 16))
+    resources.threads.map(count_some, range(0, len(numbers), step))
     return counts
 
 
@@ -88,6 +88,14 @@ class NodeSample:
         """The number of equally weighted edges that would be as informative as this sample."""
         return float(self.counts.sum() ** 2 / (self.counts**2).sum()) if len(self.counts) else 0.0
 
+    def thinned(self, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The ends and scores of at most so many pairs, and the number that each stands for."""
+        if len(self.src) <= most:
+            return self.src, self.dst, self.scores, self.counts
+        through = np.cumsum(self.counts)
+        at = np.searchsorted(through, (np.arange(most) + 0.5) * through[-1] / most)
+        return self.src[at], self.dst[at], self.scores[at], np.full(most, through[-1] / most)
+
 
 def sample_nodes(
     index: Index,
@@ -113,6 +121,18 @@ def sample_nodes(
     src, dst, scores, counts = _thinned([edges for _, edges in found], rng)
     ends = (src.astype(np.int64), dst.astype(np.int64))
     return NodeSample(nodes, chances, least, degrees, *ends, scores, counts)
+
+
+def sample_near_misses(
+    index: Index, drawn: Draw, threshold: float, rng: np.random.Generator, resources: Resources
+) -> NodeSample:
+    """The drawn nodes' candidates that are not edges."""
+
+    def below(edges: Edges) -> Edges:
+        return Edges(*(column[edges.weight < np.float32(threshold)] for column in edges))
+
+    index = replace(index, space=index.space.filtering_at(threshold))
+    return sample_nodes(index, drawn, index.space.metric.lowest, rng, resources, sift=below)
 
 
 Sampled = tuple[np.ndarray, ...]  # src, dst, scores, counts

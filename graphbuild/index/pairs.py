@@ -1,17 +1,16 @@
-"""A uniform sample of rows, and what the pairs among them say about the filter."""
+"""A uniform sample of rows, whose pairs stand for all pairs."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from graphbuild.backends.costs import Costs
-from graphbuild.index.projection import CODE_LENGTH, WIDEST
 from graphbuild.metrics.base import Metric
 from graphbuild.vectors.staged import Vectors
 
 SAMPLE_ROWS = 3072
 SAMPLE_VALUES = 2_500_000
-WIDTHS = (16, 32, 48, 64, 80, 96, 128, 160, 192, 256, 320, 384, 512, 640, 768, 1024)
+PAIRS_PER_NODE = 2  # A large input has a larger sample, to show the rare pairs that pass.
 
 
 def random_nodes(
@@ -40,7 +39,8 @@ class PairSample:
     @classmethod
     def draw(cls, vectors: Vectors, metric: Metric, rng: np.random.Generator) -> "PairSample":
         live, middle = vectors.count - len(vectors.zero), vectors.side_start
-        size = min(SAMPLE_ROWS, max(512, live // 16), max(32, SAMPLE_VALUES // max(1, vectors.dim)))
+        size = max(min(SAMPLE_ROWS, max(512, live // 16)), 2 * math.isqrt(PAIRS_PER_NODE * live))
+        size = min(size, max(32, SAMPLE_VALUES // max(1, vectors.dim)))
         if middle is None:
             nodes = random_nodes(vectors, size, rng)
             split, total = len(nodes) // 2, live * (live - 1) / 2
@@ -62,35 +62,3 @@ class PairSample:
     def some_pairs(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Indices into the sample, left and right."""
         return rng.integers(0, self.split, count), rng.integers(self.split, len(self.rows), count)
-
-    def choose_width(
-        self, axes: np.ndarray, threshold: float, share: float, costs: Costs
-    ) -> tuple[int, float]:
-        """The cheapest code width if `share` of the pairs are filtered, and how many would pass."""
-        centred, dim = self.centred(), len(self.centre)
-        squares = np.einsum("ij,ij->i", centred, centred)
-        radius = self.metric.radius(threshold - self.metric.tie)
-        unit = np.sqrt(np.sort(squares)[len(squares) * 19 // 20]) / CODE_LENGTH
-        full = -(-dim // 16) * 16
-        widths = [w for w in WIDTHS if w < full and w <= axes.shape[1] + 1] or [16]
-        best = (np.inf, 0, 0.0)
-        # The products along the axes so far, less both rows' half squares, and what is left over.
-        along, left_over, used = -np.add.outer(*np.split(squares / 2, [self.split])), squares, 0
-        for width in widths + [full] * (16 < full <= WIDEST):
-            filtering = self.total * share * costs.pair(width) + self.live * width * dim / 6
-            if filtering >= best[0]:
-                break
-            if width < dim:
-                points = centred @ axes[:, used : width - 1]
-                along += self.products(points)
-                left_over, used = left_over - np.einsum("ij,ij->i", points, points), width - 1
-                closeness = np.outer(*np.split(np.sqrt(np.maximum(0, left_over)), [self.split]))
-                closeness += along
-            else:
-                closeness = self.products(centred)
-                closeness -= np.add.outer(*np.split(squares / 2, [self.split]))
-            reach = radius + 2 * unit * (np.sqrt(min(width, dim) / 12) + 0.55)
-            passed = np.count_nonzero(closeness >= np.float32(-(reach**2) / 2)) / closeness.size
-            cycles = filtering + costs.scoring(passed * self.total, self.live, dim)
-            best = min(best, (cycles, width, passed * self.total))
-        return best[1], best[2]

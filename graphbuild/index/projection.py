@@ -1,13 +1,16 @@
 """Fits the projection to a sample of rows, and encodes every row with it."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from graphbuild.backends.codes import Projection
-from graphbuild.backends.protocol import Backend, Space
+from graphbuild.backends.protocol import Backend, Fine, Space
 from graphbuild.backends.resources import Resources
 from graphbuild.execute.cancel import heartbeat
+from graphbuild.execute.threads import Threads
 from graphbuild.metrics.base import Metric
 from graphbuild.progress import Progress
 from graphbuild.vectors.table import Table
@@ -18,18 +21,53 @@ SUBSPACE = 640
 CODE_LENGTH = 240  # Nearly the longest code that `quantise` leaves alone,
 PAIR_LENGTH = 110  # and the longest pair of neighbouring values.
 LARGEST_SCALE = 1e5
+AXES_VALUES = 1 << 19  # Added to the covariance at once.
 BLOCK_VALUES = 1 << 16  # Encoded at once: few enough to stay in the CPU's cache as float64.
 
 
-def principal_axes(centred: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Columns in order of falling variance; orthonormal only to float32."""
-    count, dim = centred.shape
+def principal_axes(
+    rows: Table,
+    nodes: np.ndarray,
+    metric: Metric,
+    centre: np.ndarray,
+    rng: np.random.Generator,
+    threads: Threads,
+) -> np.ndarray:
+    """Of these nodes' points: columns in order of falling variance, orthonormal only to float32."""
+    count, dim, centre = len(nodes), rows.width, centre.astype(np.float32)
+    step = max(64, AXES_VALUES // dim)
+
+    def summed(term: Callable[[np.ndarray, int], np.ndarray]) -> np.ndarray:
+        def half(first: int) -> Any:
+            total: Any = 0
+            for at in range(first, count, 2 * step):
+                total += term(metric.rough_points(rows.take(nodes[at : at + step])) - centre, at)
+                heartbeat()
+            return total
+
+        even, odd = threads.map(half, [0, step])  # The same sums at any number of threads.
+        return even + odd
+
+    def gram(points: np.ndarray) -> np.ndarray:
+        return points.T @ points
+
     if dim <= DIRECT_DIM and dim <= 2 * count:
-        return np.linalg.eigh(centred.T @ centred)[1][:, ::-1]
-    sketch = rng.standard_normal((count, min(SUBSPACE, count, dim)), np.float32)
-    basis = np.linalg.qr(centred.T @ (centred @ (centred.T @ sketch)))[0]
-    inside = centred @ basis
-    return basis @ np.linalg.eigh(inside.T @ inside)[1][:, ::-1]
+        return np.linalg.eigh(summed(lambda points, _: gram(points)))[1][:, ::-1]
+    seed, size = int(rng.integers(2**32)), min(SUBSPACE, count, dim)
+
+    def sketch(points: np.ndarray, at: int) -> np.ndarray:
+        shape = (len(points), size)
+        return points.T @ np.random.default_rng([seed, at]).standard_normal(shape, np.float32)
+
+    start = summed(sketch)
+    basis = np.linalg.qr(summed(lambda points, _: points.T @ (points @ start)))[0]
+    return basis @ np.linalg.eigh(summed(lambda points, _: gram(points @ basis)))[1][:, ::-1]
+
+
+def fine_scale(centred: np.ndarray) -> float:
+    """The scale at which a few values in a thousand of these points are clipped."""
+    sizes = np.abs(centred[: 1 + (1 << 17) // centred.shape[1]])
+    return 63 / max(float(np.quantile(sizes, 0.997)), 63 / LARGEST_SCALE)
 
 
 def fit_projection(
@@ -38,6 +76,7 @@ def fit_projection(
     centre: np.ndarray,
     axes: np.ndarray,
     width: int,
+    fine: bool,
     rng: np.random.Generator,
 ) -> Projection:
     """A projection to codes of at most `width`, scaled so that few of `sample` are clipped."""
@@ -58,24 +97,41 @@ def fit_projection(
     longest = np.sort(pairs.sum(axis=1))[len(points) * 19 // 20] / CODE_LENGTH**2
     longest_pair = np.sort(pairs.max(axis=1))[len(points) * 3 // 4] / PAIR_LENGTH**2
     scale = max(longest, longest_pair, LARGEST_SCALE**-2) ** -0.5
-    return Projection(metric, centre, kept, rest_mean, float(scale))
+    finer = fine_scale(metric.rough_points(sample) - centre) if fine else 0.0
+    return Projection(metric, centre, kept, rest_mean, float(scale), finer)
 
 
 def encode(rows: Table, projection: Projection, resources: Resources) -> Space:
-    codes = Table.create(resources.scratch / "codes", np.int8, rows.count, projection.width)
-    spans, task = list(rows.spans(16 << 20)), partial(_encode, resources.backend, projection)
+    widths = {"codes": projection.width}
+    if projection.fine_scale:
+        widths["fine"] = projection.fine_width
+    tables = [
+        Table.create(resources.scratch / name, np.int8, rows.count, width)
+        for name, width in widths.items()
+    ]
+    spans = list(rows.spans(16 << 20))
     with Progress("Centering", len(spans)) as progress:
-        errors = resources.executor.map(partial(task, rows, codes), spans, progress)
-    return Space(rows, codes, projection.scale, max(errors, default=0.0), projection.metric)
+        task = partial(_encode, resources.backend, projection, rows, tables)
+        found = resources.executor.map(task, spans, progress)
+    errors = np.max([[0.0] * len(tables), *found], axis=0).tolist()
+    fine = Fine(tables[1], projection.fine_scale, errors[1]) if projection.fine_scale else None
+    return Space(rows, tables[0], projection.scale, errors[0], projection.metric, fine)
 
 
 def _encode(
-    backend: Backend, projection: Projection, rows: Table, codes: Table, span: tuple[int, int]
-) -> float:
+    backend: Backend,
+    projection: Projection,
+    rows: Table,
+    tables: list[Table],
+    span: tuple[int, int],
+) -> list[float]:
     step = max(128, BLOCK_VALUES // rows.width)
     blocks = []
     for start in range(*span, step):
         blocks.append(backend.encode(rows.read(start, min(start + step, span[1])), projection))
         heartbeat()
-    codes.write(span[0], np.concatenate([block for block, _ in blocks]))
-    return max(error for _, error in blocks)
+    errors = []
+    for table, parts in zip(tables, zip(*blocks, strict=True), strict=True):
+        table.write(span[0], np.concatenate([part.codes for part in parts]))
+        errors.append(max(part.error for part in parts))
+    return errors

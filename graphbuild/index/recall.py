@@ -45,8 +45,9 @@ def audit_cycles(sample: Sample, nodes: int | None = None) -> AuditCycles:
     nodes = min(nodes or audit_size(sample, sample.total.estimate, sample.goal.recall), pairs.live)
     width, partners = index.projection.width, 2 * pairs.total / max(1, pairs.live)
     edges = nodes * float(degrees.mean()) if len(degrees) else 0.0
-    candidates = max(edges, 2 * index.candidates * nodes / max(1, pairs.live))
+    candidates = max(edges, 2 * sample.candidates * nodes / max(1, pairs.live))
     filtering, disowning = nodes * partners * costs.pair(width), candidates * costs.COLLISION
+    filtering += 2 * sample.refining * nodes / max(1, pairs.live)
     scoring = costs.scoring(candidates, pairs.live, index.vectors.dim, rounds=1)
     share, cells = sample.share(sample.limit), min(nodes, len(index.cells.groups))
     placing = partners * cells * costs.row_and_cell(width, share)

@@ -58,6 +58,7 @@ class Method(ABC):
     name: str  # As users see it.
     reason: str = ""
     cycles: float  # Of the search and its audit.
+    candidates: float = 0.0  # The pairs that it is expected to score.
     recall: float = 1.0  # To expect.
     top_ups: int = 0  # How often it was widened after an audit.
 
@@ -65,6 +66,11 @@ class Method(ABC):
     def propose(cls, sample: Sample, aim: float) -> "Method | None":
         """Its cheapest form whose expected recall is `aim`, if it has one."""
         return None
+
+    @classmethod
+    def least_cycles(cls, sample: Sample) -> float:
+        """A quick floor on its cost. `auto` asks for no proposal if it has a cheaper method."""
+        return 0.0
 
     @abstractmethod
     def run(self, sample: Sample, resources: Resources, runner: Runner) -> Found:

@@ -3,14 +3,15 @@
 With the reach at the filter's own limit, nothing is lost and the method is `exact`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from graphbuild.backends.protocol import CellRule, Tiles
+from graphbuild.backends.protocol import CellRule, Groups, Tiles
 from graphbuild.backends.resources import Resources
+from graphbuild.index.cell_count import TILE, UNPRUNED
 from graphbuild.index.cells import Cells
 from graphbuild.index.nodes import NodeSample
 from graphbuild.index.recall import audit_cycles
@@ -19,7 +20,6 @@ from graphbuild.methods.base import Footprint, Found, Method, Missed
 from graphbuild.methods.runner import Runner
 from graphbuild.methods.tasks import Task, cut, task_cost
 
-UNPRUNED = 0.8  # Where the cell bound leaves more of the pairs than this, applying it is a loss.
 NEAR_MISSES = 4  # Up to this many candidates for each edge are taken to lie where the edges do.
 
 
@@ -31,14 +31,21 @@ class CellSearch(Method):
     @classmethod
     def exact(cls, sample: Sample, reason: str) -> Method:
         cycles = _cycles(sample, sample.limit)
-        return cls(name="exact", reason=reason, cycles=cycles, reaches=(sample.limit,))
+        return cls(
+            name="exact",
+            reason=reason,
+            cycles=cycles,
+            candidates=sample.candidates,
+            reaches=(sample.limit,),
+        )
 
     @classmethod
     def propose(cls, sample: Sample, aim: float) -> Method:
         reach, recall = _reach(sample, sample.edges, 1 - aim)
         audit = audit_cycles(sample)
         cycles = _cycles(sample, reach) + min(audit.by_sifting, audit.by_cells)
-        return cls(name="cells", cycles=cycles, recall=recall, reaches=(reach,))
+        scored = recall * sample.total.estimate + _near_misses(sample, reach)
+        return cls(name="cells", cycles=cycles, candidates=scored, recall=recall, reaches=(reach,))
 
     def run(self, sample: Sample, resources: Resources, runner: Runner) -> Found:
         index = sample.index.with_rows_by_cell(resources)
@@ -48,14 +55,15 @@ class CellSearch(Method):
             missed = Missed(beyond, partial(index.cells.owned, index.space, beyond))
         return Found(done, index.cells.size_summary(), missed)
 
-    def tasks(self, sample: Sample, cells: Cells) -> tuple[list[Task], Callable[[Task], Tiles]]:
-        rules = _rules(sample, self.reaches)
-        first, last = _later_partners(cells)
-        tasks = []
+    def tasks(
+        self, sample: Sample, cells: Cells
+    ) -> tuple[list[Task], Callable[[Task], Iterator[Tiles]]]:
+        rules, meetings = _rules(sample, self.reaches), cells.meetings(sample.limit)
+        partners, tasks = _partners(cells, meetings)[0], []
         for round, rule in enumerate(rules):
             costs = _group_cycles(sample, rule)
-            tasks += cut(round, costs, last - first, task_cost(costs.sum(), sample.goal.tuning))
-        return tasks, partial(_tiles, cells, sample.threshold, rules)
+            tasks += cut(round, costs, partners, task_cost(costs.sum(), sample.goal.tuning))
+        return tasks, partial(_tiles, cells.groups, meetings, sample.threshold, rules)
 
     def widened(self, sample: Sample, found: int, missed: NodeSample, left: float) -> Method:
         reach = _reach(sample, missed, left)[0] if left else sample.limit
@@ -69,18 +77,30 @@ class CellSearch(Method):
 METHOD = CellSearch
 
 
-def _tiles(cells: Cells, threshold: float, rules: list[CellRule | None], task: Task) -> Tiles:
-    first, last = _later_partners(cells)
-    last[: task.begin] = last[task.end :] = 0
-    first = np.minimum(first + task.piece, last)
-    return Tiles(cells.groups, cells.groups, first, last, threshold, rules[task.round], task.pieces)
+def _tiles(
+    groups: Groups, meetings: np.ndarray, threshold: float, rules: list[CellRule | None], task: Task
+) -> Iterator[Tiles]:
+    ours = meetings[(meetings[:, 0] < task.end) & (meetings[:, 1] > task.begin)]
+    # A left group has one range of partners in a Tiles, so its n-th range goes in the n-th.
+    turns = np.arange(len(ours)) - np.searchsorted(ours[:, 0], ours[:, 0])
+    for turn in range(turns.max(initial=-1) + 1):
+        first, last = np.zeros((2, len(groups)), np.int64)
+        for begin, end, low, high in ours[turns == turn]:
+            left = np.arange(max(begin, task.begin), min(end, task.end))
+            first[left], last[left] = np.minimum(np.maximum(low, left) + task.piece, high), high
+        yield Tiles(groups, groups, first, last, threshold, rules[task.round], task.pieces)
 
 
-def _later_partners(cells: Cells) -> tuple[np.ndarray, np.ndarray]:
-    """The range of groups that each group meets. Of two groups, the lower one meets the higher."""
-    groups = np.arange(len(cells.groups))
-    first, last = cells.partners(groups)
-    return np.minimum(np.maximum(first, groups), last), last
+def _partners(cells: Cells, meetings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How many groups each group meets, and how many rows they have; its own rows count half."""
+    starts, groups, rows = cells.groups.starts, *np.zeros((2, len(cells.groups)))
+    for begin, end, low, high in meetings:
+        first = np.maximum(low, np.arange(begin, end))
+        groups[begin:end] += high - first
+        rows[begin:end] += starts[high] - starts[first]
+        if low == begin:
+            rows[begin:end] -= np.diff(starts[begin : end + 1]) / 2
+    return groups, rows
 
 
 def _rules(sample: Sample, reaches: Sequence[int]) -> list[CellRule | None]:
@@ -104,27 +124,35 @@ def _cycles(sample: Sample, reach: int) -> float:
     return float(_group_cycles(sample, _rules(sample, [reach])[0]).sum())
 
 
+def _near_misses(sample: Sample, reach: int) -> float:
+    near = sample.near
+    if reach >= sample.limit or not len(near.src):
+        return float(near.counts.sum())
+    gaps = sample.index.cells.gaps(sample.index.space, near.src, near.dst)
+    return float(near.counts[gaps <= reach].sum())
+
+
 def _group_cycles(sample: Sample, rule: CellRule | None) -> np.ndarray:
     """What each left group costs in a round with this rule."""
     index, costs, sampled = sample.index, sample.costs, sample.edges
-    share = sample.share(rule.high) if rule else 1.0
-    first, last = _later_partners(index.cells)
+    partners, columns = _partners(index.cells, index.cells.meetings(sample.limit))
     width, sizes = index.projection.width, index.cells.sizes.astype(float)
-    columns = index.cells.groups.starts[last] - index.cells.groups.starts[first]
-    pairs = sizes * (columns - (first == np.arange(len(sizes))) * sizes / 2)
-    cycles = pairs * share * costs.pair(width)
+    pairs = sizes * columns
+    share = 1.0  # Of the pairs that the coarse cells leave.
     if rule:
-        cycles += (sizes * (last - first) + columns) * costs.row_and_cell(width, share)
+        share = min(1.0, sample.share(rule.high) * sample.pairs.total / max(1.0, pairs.sum()))
+    cycles = pairs * share * costs.pair(width) + partners * TILE
+    if rule:
+        cycles += (sizes * partners + columns) * costs.row_and_cell(width, share)
     if not cycles.any() or (rule and rule.low >= 0):  # A later round finds few edges.
         return cycles
 
     edges = float(sampled.counts.sum())
-    # A shorter reach leaves out candidates too, though not in proportion.
-    kept = (share / max(sample.share(sample.limit), 1e-9)) ** 0.5 if rule and share else 1.0
-    candidates = edges + max(0.0, index.candidates - edges) * min(1.0, kept)
+    candidates = edges + _near_misses(sample, rule.high if rule else sample.limit)
     scoring = costs.scoring(candidates, sample.pairs.live, index.vectors.dim)
     near = min(1.0, NEAR_MISSES * edges / candidates) if candidates else 0.0
-    cycles *= 1 + (1 - near) * scoring / cycles.sum()
+    refining = sample.refining * candidates / max(1.0, sample.candidates)
+    cycles *= 1 + ((1 - near) * scoring + refining) / cycles.sum()
     if edges:
         lower = np.minimum(index.cells.group_of(sampled.src), index.cells.group_of(sampled.dst))
         each = near * scoring / edges + costs.EDGE

@@ -1,10 +1,10 @@
 """Runs the tasks that no earlier run has finished, and writes their edges as parts."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from graphbuild.backends.protocol import Backend, Space, Tiles
+from graphbuild.backends.protocol import SCORED, Backend, Space, Tiles
 from graphbuild.backends.resources import Resources
 from graphbuild.graph.edges import Edges
 from graphbuild.graph.parts import Done, Parts
@@ -12,17 +12,19 @@ from graphbuild.methods.tasks import LISTS, Task
 from graphbuild.progress import Progress, log
 
 Produce = Callable[[Task, dict[str, float]], Iterator[Edges]]
+TilesOf = Callable[[Task], Tiles | Iterable[Tiles]]
 
 
 class Runner:
     def __init__(self, resources: Resources, parts: Callable[[str], Parts]) -> None:
         """`parts` gives the checkpoint's folder of parts with that name."""
         self._resources, self.parts = resources, parts
-        self.kernel_seconds: dict[str, float] = {}
+        self.kernel_seconds: dict[str, float] = {}  # Of this run.
+        self._scored: dict[tuple[str, str], float] = {}  # By folder and task, resumed ones too.
         self._resumed: dict[str, dict[str, bool]] = {}  # By folder, then by task.
 
     def join(
-        self, folder: str, space: Space, tasks: Sequence[Task], tiles: Callable[[Task], Tiles]
+        self, folder: str, space: Space, tasks: Sequence[Task], tiles: TilesOf
     ) -> dict[str, Done]:
         """Runs tasks that each join some tiles. `tiles` must be picklable."""
         self.drop_stale(folder, tasks, of_lists=False)
@@ -44,8 +46,10 @@ class Runner:
             progress.advance(0, sum(record.edges for record in done.values()))
             for record in self._resources.executor.map(run, waiting, progress, costs):
                 done[record.task], resumed[record.task] = record, False
-                for kernel, seconds in record.seconds.items():
-                    self.kernel_seconds[kernel] = self.kernel_seconds.get(kernel, 0) + seconds
+                for kernel, seconds in record.tally.items():
+                    if kernel != SCORED:
+                        self.kernel_seconds[kernel] = self.kernel_seconds.get(kernel, 0) + seconds
+        self._scored |= {(folder, task): done[task].tally.get(SCORED, 0) for task in done}
         return done
 
     def drop_stale(self, folder: str, tasks: Sequence[Task], of_lists: bool) -> None:
@@ -62,21 +66,24 @@ class Runner:
         self._resumed.pop(folder, None)
 
     def counts(self) -> dict[str, int]:
-        """How many tasks the graph took, and how many of them an earlier run had finished."""
+        """The graph's tasks, those that an earlier run had finished, and the pairs scored."""
         flags = [flag for tasks in self._resumed.values() for flag in tasks.values()]
-        return {"tasks": len(flags), "tasks_resumed": sum(flags)}
+        scored = round(sum(self._scored.values()))
+        return {"tasks": len(flags), "tasks_resumed": sum(flags), "candidates": scored}
 
 
 @dataclass(frozen=True, eq=False)
 class _Joiner:
     backend: Backend
     space: Space
-    tiles: Callable[[Task], Tiles]
+    tiles: TilesOf
 
-    def __call__(self, task: Task, seconds: dict[str, float]) -> Iterator[Edges]:
-        return self.backend.join(self.space, self.tiles(task), seconds)
+    def __call__(self, task: Task, tally: dict[str, float]) -> Iterator[Edges]:
+        tiles = self.tiles(task)
+        for some in [tiles] if isinstance(tiles, Tiles) else tiles:
+            yield from self.backend.join(self.space, some, tally)
 
 
 def _run(produce: Produce, parts: Parts, task: Task) -> Done:
-    seconds: dict[str, float] = {}
-    return parts.write(task.name, produce(task, seconds), seconds)
+    tally: dict[str, float] = {}
+    return parts.write(task.name, produce(task, tally), tally)

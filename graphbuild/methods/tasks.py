@@ -21,7 +21,7 @@ class Task:
     piece: int
     pieces: int
     cost: float
-    kind: str = "r"  # Or LISTS.
+    kind: str = "r"  # Begins its name: this, which a method may add to, or LISTS.
 
     @property
     def name(self) -> str:

@@ -51,14 +51,17 @@ def warn_of_losses(forecast: Forecast, goal: Goal) -> None:
 def search_facts(
     method: Method, index: Index, found: Found, recall: Recall, runner: Runner
 ) -> dict[str, Any]:
-    plan: dict[str, Any] = {"reaches": (), "hash": None, "task_cycles": 0.0, "lists": None}
+    plan: dict[str, Any] = dict.fromkeys(("family", "hash", "lists"))
+    plan |= {"reaches": (), "task_cycles": 0.0}
     plan |= {k: v for k, v in method.record().items() if k not in ("name", "reason", "base")}
+    plan |= {"code_width": index.projection.width, "fine_width": index.projection.fine_width}
+    plan |= {"cells": len(index.cells.centroids), "coarse_cells": len(index.cells.levels.coarse)}
     return {
         "method": method.name,
         "reason": method.reason,
         **recall._asdict(),
         **runner.counts(),
-        "plan": plan | {"code_width": index.projection.width, "cells": len(index.cells.centroids)},
+        "plan": plan,
         "buckets": found.buckets,
         "kernel_seconds": runner.kernel_seconds,
     }

@@ -39,7 +39,10 @@ def _cheapest(sample: Sample, resources: Resources) -> Method:
 
     aim = 1 - goal.tuning.aim * (1 - goal.recall)
     names = [goal.method] if forced else APPROXIMATE_METHODS
-    proposals = [method for name in names if (method := method_named(name).propose(sample, aim))]
+    proposals: list[Method] = []
+    for kind in sorted(map(method_named, names), key=lambda kind: kind.least_cycles(sample)):
+        if forced or kind.least_cycles(sample) < min(m.cycles for m in (exact, *proposals)):
+            proposals += filter(None, [kind.propose(sample, aim)])
     if not proposals:
         return _because(exact, f"no form of {goal.method} reaches a recall of {goal.recall:g}")
     best = min(proposals, key=lambda method: method.cycles)

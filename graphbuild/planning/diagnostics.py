@@ -8,7 +8,6 @@ import numpy as np
 from graphbuild.backends.protocol import Backend
 from graphbuild.index.hashing import Hash
 from graphbuild.index.sample import Sample
-from graphbuild.methods.base import Method
 from graphbuild.metrics.cosine import COSINE
 from graphbuild.units import human_count
 
@@ -22,12 +21,12 @@ FEW_NODES = 32  # Too few for any of this to be a finding.
 Finding = tuple[str, str, str]  # Kind, finding, remedy.
 
 
-def diagnose(sample: Sample, method: Method, backend: Backend) -> list[dict[str, str]]:
+def diagnose(sample: Sample, backend: Backend) -> list[dict[str, str]]:
     found, goal = [*_zero_vectors(sample)], sample.goal
     if sample.pairs.live >= FEW_NODES and sample.pairs.total:
         if goal.metric.name == COSINE.name:
             found += [*_cone(sample), *_swamping(sample)]
-        found += [*_copies(sample), *_bucket(sample, getattr(method, "hash", goal.hash), backend)]
+        found += [*_copies(sample), *_bucket(sample, goal.hash, backend)]
         if not goal.min_neighbors and sample.threshold == goal.threshold:
             found += _isolated(sample)
     return [dict(zip(("kind", "finding", "remedy"), one, strict=True)) for one in found]

@@ -35,7 +35,7 @@ def estimate(method: Method, sample: Sample, resources: Resources) -> Estimate:
         cores = min(budget.threads, default_threads())
         slots = cores if isinstance(resources.executor, Threads) else resources.executor.slots
         rate = cycles_per_second(resources.backend.host, Threads(cores)) * min(slots, parts)
-        diagnostics = diagnose(sample, method, resources.backend.host)
+        diagnostics = diagnose(sample, resources.backend.host)
     spent = START_SECONDS + sum(resources.clock.seconds.values())
     written = sum(path.stat().st_size for path in resources.scratch.iterdir() if path.is_file())
     edges, low, high = needs.edges
@@ -48,6 +48,7 @@ def estimate(method: Method, sample: Sample, resources: Resources) -> Estimate:
         method=method.name,
         reason=method.reason,
         recall=method.recall,
+        candidates=round(method.candidates),
         disk_bytes=graph_bytes(edges, needs.edge_bytes, vectors.nodes_file.bytes, parts),
         scratch_bytes=written + scratch,
         memory_bytes=max(memory, vectors.peak_bytes),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks import gpu, gpu_joins
-from graphbuild.index.cells import cell_count
+from graphbuild.index.cell_count import cell_count
 from tests.backends.cuda.cases import clustered, units
 from tests.backends.cuda.emulator import emulated_backend
 

@@ -11,7 +11,8 @@ from tests.backends.cuda.emulator import emulated_backend
 from tests.contract.foreign import TOOLS, ForeignBackend
 
 NATIVE = instruction_sets()
-FOREIGN = [name for name in TOOLS if "asan" in name or name[:4] not in str(NATIVE)]
+ON_HARDWARE = {"neon-qemu": "neon", "avx512-simde": "avx512vnni"}
+FOREIGN = [name for name in TOOLS if ON_HARDWARE.get(name) not in NATIVE]
 CUDA = {"sm_80": {}, "sm_75-out-of-core": {"memory": 256 << 10, "arch": 75, "threads": 1}}
 
 
@@ -47,6 +48,11 @@ def vary():
     def pick(rng):
         tuning = Tuning(
             cells=int(rng.choice([1, 3, 9])),
+            coarse=rng.random() < 0.5,
+            code_width=int(rng.choice([0, 16])),
+            fine=rng.random() < 0.5,
+            early_keys=int(rng.choice([1, 4, 16])),
+            family=rng.choice(["hyperplane", "cross-polytope", None]),
             map_tables=rng.random() >= 0.4,
             group_rows=int(rng.choice([33, 100, 2048])),
             smallest_task=rng.choice([2e6, 2e8]),

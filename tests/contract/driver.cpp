@@ -34,7 +34,7 @@ Table table() {
 }
 
 Groups groups() {
-  return {array<int64_t>(), array<int64_t>(), array<int32_t>(), value<int64_t>(), table(), table()};
+  return {array<int64_t>(), array<int64_t>(), array<int32_t>(), value<int64_t>(), table(), table(), table()};
 }
 
 int main() {
@@ -42,7 +42,8 @@ int main() {
                     array<int64_t>(), array<int64_t>(), value<int64_t>(), value<int64_t>() != 0,
                     value<double>(),  value<int32_t>(), value<size_t>(),  value<double>(),
                     value<double>(),  array<int8_t>(),  value<int64_t>(), value<int64_t>(),
-                    value<bool>(),    table(),          value<int32_t>(), value<int32_t>()};
+                    value<bool>(),    table(),          value<int32_t>(), value<int32_t>(),
+                    table(),          table(),          value<int32_t>()};
   const auto join = std::make_unique<Join>(KERNELS);
   join->start(tiles);
   const size_t capacity = 2 * Scorer::STRIP_PAIRS;

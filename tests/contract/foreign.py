@@ -60,7 +60,7 @@ class ForeignBackend(CpuBackend):
             pytest.skip("this compiler has no sanitizers")
         self.name, self._command = name, [*runner, folder / "driver"]
 
-    def _join(self, space, tiles, seconds):
+    def _join(self, space, tiles, tally):
         rule = tiles.rule
         centroids, *bounds = vars(
             rule if type(rule) is CellRule else CellRule(None, -1, 0)
@@ -75,6 +75,9 @@ class ForeignBackend(CpuBackend):
             struct.pack("<Qdd", tiles.best, space.scale, space.error),
             _array(centroids) + struct.pack("<qq?", *bounds),
             _table(keys[0]) + struct.pack("<ii", *keys[1:]),
+            _table(getattr(rule, "early", None)),
+            _table(space.fine and space.fine.codes),
+            struct.pack("<i", space.fine_limit(tiles.threshold) if space.fine else 0),
         ]
         environment = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}
         ran = subprocess.run(
@@ -99,4 +102,5 @@ def _table(table):
 
 def _groups(groups):
     arrays = b"".join(map(_array, (groups.nodes, groups.starts, groups.cells)))
-    return arrays + struct.pack("<q", len(groups)) + _table(groups.codes) + _table(groups.rows)
+    copies = b"".join(map(_table, (groups.codes, groups.rows, groups.fine)))
+    return arrays + struct.pack("<q", len(groups)) + copies

@@ -103,9 +103,9 @@ def test_spill_is_read_back_and_never_published(out):
         vectors = vectors_for(writer, 200)
         checkpoint = begun(writer, vectors)
         spill = checkpoint.parts("spill")
-        done = spill.write("t", [edges_of((3, 1, 0.25))], seconds := {"join": 1.0})
+        done = spill.write("t", [edges_of((3, 1, 0.25))], tally := {"join": 1.0})
         assert spill.finished() == {"t": done}
-        assert set(done.seconds) == set(seconds) == {"join", "encode", "write"}
+        assert set(done.tally) == set(tally) == {"join", "encode", "write"}
         assert expected({"t": spill.read(done)}) == [(3, 1, 0.25)]
         spill.clear()
         assert spill.finished() == {}

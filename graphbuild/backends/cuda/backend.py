@@ -28,7 +28,7 @@ _MOST_STREAM_BYTES = 512 << 20
 class CudaBackend(CpuBackend):
     """The threads' streams share up to a quarter of `memory`, and the cache has the rest."""
 
-    kind, host_bytes, prunes_top_k = "cuda", GPU_HOST_BYTES, False
+    kind, host_bytes, prunes_top_k, refines = "cuda", GPU_HOST_BYTES, False, False
 
     def __init__(self, gpu: Gpu, memory: int | None = None, threads: int | None = None) -> None:
         super().__init__(device=f"cuda:{gpu.index}")
@@ -61,10 +61,10 @@ class CudaBackend(CpuBackend):
                     return sorting.bucket(stream, keys)
         return super().bucket(keys)
 
-    def _join(self, space: Space, tiles: Tiles, seconds: dict[str, float]) -> Iterator[Edges]:
+    def _join(self, space: Space, tiles: Tiles, tally: dict[str, float]) -> Iterator[Edges]:
         if np.any(tiles.first < tiles.last):
             with self._stream() as stream:
-                yield from Join(stream, self._cache, space, tiles, seconds).batches()
+                yield from Join(stream, self._cache, space, tiles, tally).batches()
 
     @contextmanager
     def _stream(self) -> Iterator[Stream]:

@@ -50,9 +50,9 @@ class Filter:
         cache: DeviceCache,
         space: Space,
         tiles: Tiles,
-        seconds: dict[str, float],
+        tally: dict[str, float],
     ) -> None:
-        self.stream, self.cache, self.tiles, self.seconds = stream, cache, tiles, seconds
+        self.stream, self.cache, self.tiles, self.tally = stream, cache, tiles, tally
         self.codes = space.codes
         self.pieces = code_width(space.codes) // PIECE
         self.limit = self.reach = space.limit(tiles.threshold)
@@ -79,7 +79,7 @@ class Filter:
                         yield from self._meet(sides, schedule, most)
 
     def _load(self, block: Block) -> DeviceBlock:
-        with self.stream.timed("upload", self.seconds):
+        with self.stream.timed("upload", self.tally):
             return block.load(self.stream, self.cache, self.codes)
 
     def _schedules(self, left: Block, rights: list[Block]) -> Iterator[tuple[Block, _Schedule]]:
@@ -112,7 +112,7 @@ class Filter:
             count = min(step, total - first)
             with stream.scope():
                 meetings, starts = stream.scratch(8 * count), stream.counters(count)
-                with stream.timed("filter", self.seconds):
+                with stream.timed("filter", self.tally):
                     stream.launch(
                         "meet", WARP * count, sides.device_left, sides.device_right, self.pieces,
                         on_gpu, first, count, self.centroids, self.reach, meetings, starts,
@@ -134,7 +134,7 @@ class Filter:
             with stream.scope():
                 masks = stream.scratch(count * stride * _TILE_BYTES)
                 strips, starts = stream.scratch(16 * count), stream.counters(count)
-                with stream.timed("filter", self.seconds):
+                with stream.timed("filter", self.tally):
                     stream.launch(
                         "filter", WARP * count, sides.device_left, sides.device_right, self.pieces,
                         *meetings, first, count, self.limit, int(self.tiles.directed), stride,

@@ -28,12 +28,12 @@ class Join:
         cache: DeviceCache,
         space: Space,
         tiles: Tiles,
-        seconds: dict[str, float],
+        tally: dict[str, float],
     ) -> None:
-        self.stream, self.space, self.tiles, self.seconds = stream, space, tiles, seconds
+        self.stream, self.space, self.tiles, self.tally = stream, space, tiles, tally
         table, rule = space.rows, tiles.rule
         self.keys: Fetcher[Buffer] | None = None
-        with stream.timed("upload", seconds):
+        with stream.timed("upload", tally):
             upload = partial(_upload_rows, stream, space)
             copies = tiles.left.rows, tiles.right.rows
             nbytes = row_bytes(table.dtype, table.width)
@@ -41,14 +41,14 @@ class Join:
             if isinstance(rule, KeyRule) and rule.round > 0:
                 upload_keys = partial(_upload_keys, stream, rule.keys.width)
                 self.keys = Fetcher(stream, cache, rule.keys, rule.keys.row_bytes, upload_keys)
-            self.filter = Filter(stream, cache, space, tiles, seconds)
+            self.filter = Filter(stream, cache, space, tiles, tally)
 
     def batches(self) -> Iterator[Edges]:
         resident = self.rows.whole is not None and (not self.keys or self.keys.whole is not None)
         most = _MOST_CANDIDATES if resident else _MOST_FETCHED
         most = max(WARP, min(most, self.stream.nbytes // 4 // _CANDIDATE_BYTES))
         for candidates in self.filter.candidates(most):
-            with self.stream.timed("score", self.seconds):
+            with self.stream.timed("score", self.tally):
                 self._own(candidates)
                 weights, starts, count = self._score(candidates)
             if count:
@@ -89,7 +89,7 @@ class Join:
         node = node_dtype(self.space.rows.count)
         dtypes = node, node, np.dtype(np.float32)
         columns = tuple(stream.scratch(count * dtype.itemsize) for dtype in dtypes)
-        with stream.timed("copy", self.seconds):
+        with stream.timed("copy", self.tally):
             stream.launch(
                 f"emit_{node.name}", size, sides.device_left, sides.device_right, pairs, size,
                 weights, starts, int(self.tiles.directed), columns,

@@ -56,13 +56,13 @@ class Stream:
         self._in_use.clear()
 
     @contextmanager
-    def timed(self, name: str, seconds: dict[str, float]) -> Iterator[None]:
+    def timed(self, name: str, tally: dict[str, float]) -> Iterator[None]:
         """Adds the time until the work queued inside is done, other streams' turns included."""
         start = time.perf_counter()
         yield
         if self._in_use:
             self.wait()
-        seconds[name] = seconds.get(name, 0.0) + time.perf_counter() - start
+        tally[name] = tally.get(name, 0.0) + time.perf_counter() - start
 
     def upload(self, array: np.ndarray, allocate: Allocate | None = None) -> Buffer:
         buffer = (allocate or self.scratch)(array.nbytes)

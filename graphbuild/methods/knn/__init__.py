@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from graphbuild.backends.resources import Resources
-from graphbuild.index.hashing import Keys, hash_nodes
+from graphbuild.index.hashing import Hasher, Keys, hash_nodes
 from graphbuild.index.interval import edge_total
 from graphbuild.index.nodes import draw
 from graphbuild.index.recall import Recall
@@ -39,7 +39,8 @@ class Knn(Method):
         lists = forecast_lists(sample, resources)
         cycles = lists.cycles + (0.0 if sample.goal.max_neighbors else base.cycles)
         shown: dict[str, Any] = {name: getattr(base, name) for name in ("name", "reason", "recall")}
-        return cls(base=base, lists=lists, cycles=cycles, **shown)
+        scored = lists.candidates + (0.0 if sample.goal.max_neighbors else base.candidates)
+        return cls(base=base, lists=lists, cycles=cycles, candidates=scored, **shown)
 
     def run(self, sample: Sample, resources: Resources, runner: Runner) -> Found:
         sample = replace(sample, index=sample.index.with_rows_by_cell(resources))
@@ -54,7 +55,7 @@ class Knn(Method):
         else:
             found = self.base.run(sample, resources, runner)
             whole = replace(exact, keys=found.keys)
-        mapped = sample.index.mapped_bytes + (found.keys.by_node.mapped_bytes if found.keys else 0)
+        mapped = sample.index.mapped_bytes + (found.keys.mapped_bytes if found.keys else 0)
         earlier: list[Listed] = []
         done, spill = found.done, runner.parts(self.kind)
         listers = _listers(exact, found.keys if goal.max_neighbors else None)
@@ -91,7 +92,7 @@ class Knn(Method):
 
     @classmethod
     def restored(cls, fields: dict[str, Any]) -> Method:
-        own = {name: fields[name] for name in ("name", "reason", "recall", "cycles")}
+        own = {name: fields[name] for name in ("name", "reason", "recall", "cycles", "candidates")}
         return cls(base=restored(fields["base"]), lists=ListForecast(**fields["lists"]), **own)
 
 
@@ -117,7 +118,8 @@ def _capped(exact: Lister, sample: Sample, resources: Resources) -> Found:
     if not goal.hash:
         return found
     planes = goal.hash.planes(index.projection.centre)
-    keys = hash_nodes(index.space.rows, planes, resources, index.mapped_bytes)
+    keys = hash_nodes(Hasher(index.space.rows, planes), 0, resources)
+    keys = keys.mapped(resources, index.mapped_bytes)
     with resources.clock("audit"):
         rng = np.random.default_rng([goal.seed, 3])
         count = exact.sample_size(goal.tuning.audit_nodes)

@@ -22,6 +22,7 @@ class ListForecast:
     entries: float  # On all lists, which are spilled.
     entry_bytes: float
     cycles: float
+    candidates: float
 
 
 def forecast_lists(sample: Sample, resources: Resources) -> ListForecast:
@@ -43,13 +44,18 @@ def forecast_lists(sample: Sample, resources: Resources) -> ListForecast:
         edges[owners] *= 1 - mutual / 2
     mean, error = float(edges.mean()) * live, Z * float(edges.std()) * live / len(nodes) ** 0.5
     scale = live / len(nodes)
-    cycles = _list_cycles(sample, lister, lists.offered * scale, len(lists.src) * scale)
+    offered, near_misses = lists.offered * scale, 2 * float(sample.near.counts.sum())
+    cycles = _list_cycles(sample, lister, offered, near_misses, len(lists.src) * scale)
     ones = np.ones(len(lists.src))
     each = bytes_per_edge(Edges(*lists[:3]), ones, ones)
-    return ListForecast(mean, min(mean, error), len(lists.src) * scale, each, cycles)
+    return ListForecast(
+        mean, min(mean, error), len(lists.src) * scale, each, cycles, offered + near_misses
+    )
 
 
-def _list_cycles(sample: Sample, lister: Lister, offered: float, entries: float) -> float:
+def _list_cycles(
+    sample: Sample, lister: Lister, offered: float, near_misses: float, entries: float
+) -> float:
     costs, live, dim = sample.costs, sample.pairs.live, sample.index.vectors.dim
     partners, cells = 2 * sample.pairs.total / live, len(sample.index.cells.groups)
     cycles, open_share = 0.0, 1.0
@@ -59,6 +65,5 @@ def _list_cycles(sample: Sample, lister: Lister, offered: float, entries: float)
         still_open = float(np.mean(sample.goal.kth_scores < step))
         searched, open_share = 1.3 * live * (open_share - still_open), still_open
         cycles += partners * lister.cycles(searched, min(searched, cells), share)[0]
-    near_misses = 2 * max(0.0, sample.index.candidates - sample.total.estimate)
     cycles += costs.scoring(offered + near_misses, live, dim)
     return cycles + offered * costs.OFFER + entries * costs.entry(dim)

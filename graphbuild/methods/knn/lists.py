@@ -79,15 +79,15 @@ class Lister:
             return np.ones(len(src), bool)
         return self.keys.first_collision(src, dst) < self.keys.rounds
 
-    def lists(self, nodes: np.ndarray, seconds: dict[str, float]) -> Lists:
+    def lists(self, nodes: np.ndarray, tally: dict[str, float]) -> Lists:
         """The lists of at most `nodes_at_once` ascending nodes."""
         sizes = np.zeros(len(nodes), np.int64)
         dst, scores = (np.zeros((len(nodes), self.most), kind) for kind in (np.int64, np.float64))
-        due, offered = self._first_steps(nodes, seconds), 0
+        due, offered = self._first_steps(nodes, tally), 0
         for step, (threshold, share) in enumerate(zip(self.steps, self.shares, strict=True)):
             waiting = np.flatnonzero(due == step)
             if len(waiting):
-                *found, count = self._best(nodes[waiting], threshold, share, seconds)
+                *found, count = self._best(nodes[waiting], threshold, share, tally)
                 sizes[waiting], dst[waiting], scores[waiting] = found
                 due[waiting] += sizes[waiting] < self._enough(threshold)
                 offered += count
@@ -109,7 +109,7 @@ class Lister:
     def _enough(self, threshold: float) -> int:
         return self.least if threshold <= self.threshold else self.most
 
-    def _first_steps(self, nodes: np.ndarray, seconds: dict[str, float]) -> np.ndarray:
+    def _first_steps(self, nodes: np.ndarray, tally: dict[str, float]) -> np.ndarray:
         """Picks each node's first threshold from its own cell. A poor pick costs only time."""
         first, last = self.cells.home(self.cells.group_of(nodes))
         starts = self.cells.groups.starts
@@ -121,7 +121,7 @@ class Lister:
                 break
             found, ascending = np.zeros(len(waiting), np.int64), nodes[waiting]
             tiles = self.cells.search(ascending, threshold, at_home=True)
-            for src, _, _ in self.backend.join(self.space, tiles, seconds):
+            for src, _, _ in self.backend.join(self.space, tiles, tally):
                 runs = np.flatnonzero(np.diff(src, prepend=-1))
                 np.add.at(found, ascending.searchsorted(src[runs]), np.diff(runs, append=len(src)))
             waiting = waiting[found < AT_HOME * self._enough(threshold)]
@@ -129,10 +129,10 @@ class Lister:
         return steps
 
     def _best(
-        self, nodes: np.ndarray, threshold: float, share: float, seconds: dict[str, float]
+        self, nodes: np.ndarray, threshold: float, share: float, tally: dict[str, float]
     ) -> TopK:
         cells = len(np.unique(self.cells.group_of(nodes)))
         bound = self.cells.rule(-1, self.space.limit(threshold))
         rule = bound if self.cycles(len(nodes), cells, share)[1] else None
         tiles, admit = self.cells.search(nodes, threshold, rule), self.admits if self.keys else None
-        return self.backend.top_k(self.space, tiles, self.most, admit, seconds)
+        return self.backend.top_k(self.space, tiles, self.most, admit, tally)

@@ -27,13 +27,13 @@ def list_tasks(lister: Lister, round: int, cycles: float, tuning: Tuning) -> lis
     return [replace(task, kind=LISTS) for task in tasks]
 
 
-def list_entries(lister: Lister, task: Task, seconds: dict[str, float]) -> Iterator[Edges]:
+def list_entries(lister: Lister, task: Task, tally: dict[str, float]) -> Iterator[Edges]:
     """A task's lists, as directed edges."""
     groups, dtype = lister.cells.groups, node_dtype(lister.space.rows.count)
     nodes = groups.nodes[groups.starts[task.begin] : groups.starts[task.end]]
     for start in range(0, len(nodes), lister.nodes_at_once):
         with muted():  # Each search is a join of its own, and would report the whole task done.
-            lists = lister.lists(np.sort(nodes[start : start + lister.nodes_at_once]), seconds)
+            lists = lister.lists(np.sort(nodes[start : start + lister.nodes_at_once]), tally)
         heartbeat(min(1.0, (start + lister.nodes_at_once) / len(nodes)))
         yield Edges(
             lists.src.astype(dtype), lists.dst.astype(dtype), lists.scores.astype(np.float32)
@@ -83,7 +83,7 @@ class Union:
     whole: Lister | None  # Set if every edge that it admits at the threshold is written already.
     spilled: dict[str, Done]
 
-    def edges(self, task: Task, seconds: dict[str, float]) -> Iterator[Edges]:
+    def edges(self, task: Task, tally: dict[str, float]) -> Iterator[Edges]:
         for entries in self.listed.spill.read(self.spilled[task.name]):
             src, dst, weights = entries
             known = src > dst

@@ -1,5 +1,6 @@
 """`lsh`: in each round, the nodes that share a hash key meet."""
 
+import zlib
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -9,62 +10,85 @@ import numpy as np
 from graphbuild.backends.resources import SORT_BYTES, Resources
 from graphbuild.graph.edges import node_dtype
 from graphbuild.index.groups import group_rows, size_summary
-from graphbuild.index.hashing import Hash, Keys, hash_nodes
+from graphbuild.index.hashing import Hash, Hasher, Keys, early_words, hash_nodes
 from graphbuild.index.nodes import NodeSample
+from graphbuild.index.polytopes import PolytopeHash
 from graphbuild.index.recall import audit_cycles
 from graphbuild.index.sample import Sample
 from graphbuild.methods.base import Footprint, Found, Method, Missed
-from graphbuild.methods.lsh import fitting
+from graphbuild.methods.lsh import fitting, hyperplanes, polytopes
 from graphbuild.methods.lsh.buckets import Bucketer, Round, round_tiles
+from graphbuild.methods.lsh.fitting import AnyHash, Fit
 from graphbuild.methods.runner import Runner
-from graphbuild.methods.tasks import task_cost
+from graphbuild.methods.tasks import Task, task_cost
 from graphbuild.metrics.cosine import COSINE
 from graphbuild.progress import Progress
+
+FEWEST_ROUNDS = 12  # That a recall target is likely to need.
+PROPOSING = 6e8  # Cycles.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Lsh(Method):
     kind = "lsh"
     name: str = "lsh"
-    hash: Hash
+    hash: AnyHash
     task_cycles: float  # Fixed at first, so that more rounds leave the earlier tasks as they are.
 
     @classmethod
     def by_hand(cls, sample: Sample, hash: Hash, resources: Resources) -> Method:
-        cycles, audit, recall = 0.0, 0.0, 1.0
-        if sample.pairs.total:
-            (odds,) = fitting.odds(sample, (0.0,), shown := len(sample.edges.src) > 0)
-            in_theory = odds.recall(hash.splits, np.array([hash.rounds]))
-            recall = (fitting.recall_by_round(sample, hash, resources) if shown else in_theory)[-1]
-            cycles = fitting.lsh_cycles(sample, odds, hash.splits, hash.rounds)
-            audit = audit_cycles(sample).by_keys
-        each = task_cost(cycles, sample.goal.tuning)
-        return cls(cycles=cycles + audit, recall=float(recall), hash=hash, task_cycles=each)
+        if not sample.pairs.total:
+            return cls(cycles=0.0, hash=hash, task_cycles=task_cost(0.0, sample.goal.tuning))
+        (odds,) = hyperplanes.odds(sample, (0.0,), shown := len(sample.edges.src) > 0)
+        method = cls._of(odds.fit(hash, sample), sample)
+        if not shown:
+            return method
+        return replace(method, recall=float(fitting.recall_by_round(sample, hash, resources)[-1]))
 
     @classmethod
     def propose(cls, sample: Sample, aim: float) -> Method | None:
+        fits, only = list[Fit](), sample.goal.tuning.family
         # Hyperplanes tell rows apart by their angle, which only the cosine follows.
-        if sample.goal.metric.name != COSINE.name or not (tuned := fitting.tune(sample, aim)):
-            return None
-        hash, cycles = tuned
-        each, audit = task_cost(cycles, sample.goal.tuning), audit_cycles(sample).by_keys
-        return cls(cycles=cycles + audit, recall=aim, hash=hash, task_cycles=each)
+        if sample.goal.metric.name == COSINE.name and only != PolytopeHash.family:
+            fits += hyperplanes.fits(sample, aim)
+        if sample.shows_misses and only != Hash.family:
+            fits += polytopes.fits(sample, aim)
+        return cls._of(min(fits, key=lambda fit: fit.cycles(sample)), sample) if fits else None
+
+    @classmethod
+    def least_cycles(cls, sample: Sample) -> float:
+        width, live = sample.index.projection.width, sample.pairs.live
+        each = sample.costs.bucketing(width) + sample.costs.polytope(width, 24)
+        return FEWEST_ROUNDS * live * each + audit_cycles(sample).by_keys + PROPOSING
+
+    @classmethod
+    def _of(cls, fit: Fit, sample: Sample) -> "Lsh":
+        cycles = fit.cycles(sample)
+        return cls(
+            cycles=cycles + audit_cycles(sample).by_keys,
+            candidates=fit.candidates,
+            recall=fit.recall,
+            hash=fit.hash,
+            task_cycles=task_cost(cycles, sample.goal.tuning),
+        )
 
     def refined(self, sample: Sample, aim: float, resources: Resources) -> Method:
-        if not sample.shows_misses:
+        if not (fitted := fitting.fit_rounds(sample, self.hash, aim, resources)):
             return self
-        hash, recall = fitting.fit_rounds(sample, self.hash, aim, resources)
-        cycles = self.cycles * hash.rounds / self.hash.rounds
-        return replace(self, hash=hash, recall=recall, cycles=cycles)
+        rounds, recall = fitted
+        cycles = self.cycles * rounds / self.hash.rounds
+        return replace(self, hash=replace(self.hash, rounds=rounds), recall=recall, cycles=cycles)
 
     def run(self, sample: Sample, resources: Resources, runner: Runner) -> Found:
         index = sample.index
-        planes = self.hash.planes(index.projection.centre)
-        keys = hash_nodes(index.space.rows, planes, resources, index.mapped_bytes)
+        with resources.clock("hash"):
+            hasher = fitting.hasher_of(self.hash, index)
+        keys = hash_nodes(hasher, sample.goal.tuning.early_keys, resources)
         rounds = self._bucket(sample, keys, resources)
-        tasks = [task for round in rounds for task in round.tasks]
+        keys.by_round.path.unlink()
+        keys = keys.mapped(resources, index.mapped_bytes)
         tiles = partial(round_tiles, keys, rounds, sample.threshold)
-        done = runner.join(self.kind, index.space, tasks, tiles)
+        done = runner.join(self.kind, index.space, _named(rounds, hasher), tiles)
         histogram = np.sum([round.size_counts for round in rounds], axis=0)
         sizes = size_summary(histogram, max(round.largest for round in rounds))
         return Found(done, sizes, Missed(keys.rule(len(rounds))), keys=keys)
@@ -75,7 +99,7 @@ class Lsh(Method):
         sizes = (self.task_cycles, group_rows(index.vectors.dim, sample.goal.tuning))
         where = (resources.backend, resources.scratch)
         bucketer = Bucketer(index.vectors, keys, index.projection.width, *sampled, *sizes, *where)
-        spare = resources.budget.spare - index.mapped_bytes - keys.by_node.mapped_bytes
+        spare = resources.budget.spare - index.mapped_bytes
         executor = resources.executor.limited(1 + spare // max(1, SORT_BYTES * index.vectors.count))
         with resources.clock("bucket"), Progress("Bucketing", keys.rounds) as progress:
             return executor.map(bucketer, range(keys.rounds), progress)
@@ -85,24 +109,39 @@ class Lsh(Method):
         share = min(0.9, missed.total.high / (found + missed.total.high))
         growth = 1 + 1.3 * np.log(max(left, 1e-9)) / np.log(share)
         hash = replace(self.hash, rounds=int(self.hash.rounds * min(growth, 4)) + 1)
-        fits = hash.rounds * hash.splits <= sample.goal.planes(sample.index.vectors.dim)
+        fits = hash.cost_in_planes <= sample.goal.planes(sample.index.vectors.dim)
         return replace(self, hash=hash) if left and fits else None
 
     def describe(self) -> str:
-        splits, rounds, share = self.hash.splits, self.hash.rounds, self.hash.mean_share
-        centred = f" with {share:.0%} of the mean taken out" if share else ""
-        return f"{splits} splits x {rounds} round{'s' * (rounds > 1)}{centred}"
+        return self.hash.describe()
 
     def footprint(self, sample: Sample) -> Footprint:
         nodes, rounds = sample.index.vectors.count, self.hash.rounds
-        keys = nodes * rounds * -(-self.hash.splits // 32) * 4
+        keys = nodes * rounds * self.hash.words * 4
         scratch = keys + nodes * rounds * (node_dtype(nodes).itemsize + 4)
+        early = 4 * nodes * early_words(rounds, self.hash.words, sample.goal.tuning.early_keys)
         usual = super().footprint(sample)
-        return usual._replace(scratch=scratch, tables=keys, sorts=True, rounds=rounds)
+        return usual._replace(scratch=scratch, tables=keys + early, sorts=True, rounds=rounds)
+
+    def record(self) -> dict[str, Any]:
+        return super().record() | {"family": self.hash.family}
 
     @classmethod
     def restored(cls, fields: dict[str, Any]) -> Method:
-        return super().restored(fields | {"hash": Hash(**fields["hash"])})
+        family = PolytopeHash if fields.pop("family") == PolytopeHash.family else Hash
+        return super().restored(fields | {"hash": family(**fields["hash"])})
 
 
 METHOD = Lsh
+
+
+def _named(rounds: list[Round], hasher: Hasher) -> list[Task]:
+    """The tasks, named after all that was drawn up to their round.
+
+    Another machine might round a direction otherwise, and a resume must not mix the two hashes.
+    """
+    tasks, checksum = [], 0
+    for round, drawn in zip(rounds, hasher.values, strict=True):
+        checksum = zlib.crc32(drawn, checksum)
+        tasks += [replace(task, kind=f"r{checksum:08x}-") for task in round.tasks]
+    return tasks

@@ -68,7 +68,7 @@ class Bucketer:
             nodes, buckets = nodes[kept], np.unique(np.append(0, np.cumsum(kept))[buckets])
         sizes = np.diff(buckets)
         size_counts, largest = size_histogram(sizes), int(sizes.max(initial=0))
-        nodes, sizes = nodes[np.repeat(sizes > 1, sizes)], sizes[sizes > 1]
+        nodes, sizes = np.delete(nodes, buckets[:-1][sizes == 1]), sizes[sizes > 1]
         starts, first, last = self._groups(nodes, np.append(0, np.cumsum(sizes)))
 
         rows = np.diff(starts)
@@ -100,9 +100,11 @@ class Bucketer:
     def _edge_cycles(
         self, nodes: np.ndarray, starts: np.ndarray, collide: np.ndarray, owned: np.ndarray
     ) -> np.ndarray:
-        positions = np.empty(self.vectors.count, node_dtype(self.vectors.count))
-        positions[nodes] = np.arange(len(nodes), dtype=positions.dtype)
-        lower = positions[np.minimum(self.src, self.dst)[collide]]
+        ends, wanted = np.minimum(self.src, self.dst)[collide], np.zeros(self.vectors.count, bool)
+        wanted[ends] = True
+        positions = np.flatnonzero(wanted.take(nodes))
+        order = np.argsort(nodes[positions])
+        lower = positions[order[np.searchsorted(nodes[positions], ends, sorter=order)]]
         costs = self.backend.costs
         each = costs.COLLISION + owned * (costs.candidate(self.vectors.dim) + costs.EDGE)
         group = np.searchsorted(starts, lower, "right") - 1

@@ -1,0 +1,83 @@
+"""Decides, from samples of rows, what the index will be: its projection and its number of cells.
+
+Whatever is fitted to one sample is judged on another, which is drawn independently.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from graphbuild.backends.codes import Projection
+from graphbuild.backends.resources import Resources
+from graphbuild.index.cell_count import TRIAL_CELLS, CellCount, Pruning, cell_count, choose_cells
+from graphbuild.index.centroids import ROWS_PER_CELL
+from graphbuild.index.goal import Goal
+from graphbuild.index.guess import USUAL_WIDTH, Guess
+from graphbuild.index.pairs import PairSample, random_nodes
+from graphbuild.index.projection import SUBSPACE, fit_projection, principal_axes
+from graphbuild.index.width import choose_width
+from graphbuild.vectors.staged import Vectors
+
+AXES_SHARE = 0.08  # Of the search's cost, that a larger sample for the axes may take.
+ROWS_PER_DIMENSION = 64  # More would hardly improve the axes.
+FEW_ROWS = 16_384  # Too few for a trial of cells to pay.
+SHORT_REACH = 0.2  # Of the limit: about the reach that a recall target needs.
+
+
+class Design(NamedTuple):
+    projection: Projection
+    candidates: float  # The pairs that are expected to pass the filter, before any fine codes.
+    cells: int
+    coarse: int
+
+
+def design_index(vectors: Vectors, goal: Goal, resources: Resources) -> Design:
+    pairs, rng = PairSample.draw(vectors, goal.metric, goal.rng("pairs")), goal.rng("axes")
+    tuning, costs, dim = goal.tuning, resources.backend.costs, vectors.dim
+    if not pairs.total:
+        return Design(Projection(goal.metric, pairs.centre, np.zeros((dim, 0)), 0.0, 1.0), 0, 1, 1)
+    guess = Guess.of(pairs, goal)
+    affordable = AXES_SHARE * guess.cycles(costs) / (dim * min(dim, SUBSPACE) / 20 + costs.row(dim))
+    count = max(len(pairs.nodes), int(min(affordable, ROWS_PER_DIMENSION * dim)))
+    nodes = np.sort(random_nodes(vectors, count, rng))
+    axes = principal_axes(vectors.rows, nodes, goal.metric, pairs.centre, rng, resources.threads)
+
+    # Lists and hand-set LSH have costs of their own, so their shares of the pairs are guesses.
+    plain = not (goal.has_lists or goal.hash)
+    share = 0.06 if goal.max_neighbors else 0.3 if goal.recall == 1 else 0.15
+    cells, pruning = CellCount(cell_count(pairs.live), 1, share), None
+    if plain and pairs.live > FEW_ROWS:
+        pruning = _try_cells(vectors, pairs, axes, guess, goal, resources)
+        cells = choose_cells(pruning, guess, guess.width, costs)
+    _, width, fine, candidates = choose_width(
+        pairs, axes, guess, cells.share, resources.backend, plain
+    )
+    width, fine = tuning.code_width or width, fine if tuning.fine is None else tuning.fine
+    if pruning:
+        cells = choose_cells(pruning, guess, width, costs)
+    if tuning.cells:
+        count = min(tuning.cells, pairs.live)
+        cells = CellCount(count, math.isqrt(count) if tuning.coarse else 1, share)
+    projection = fit_projection(goal.metric, pairs.rows, pairs.centre, axes, width, fine, rng)
+    return Design(projection, candidates, cells.cells, cells.coarse)
+
+
+def _try_cells(
+    vectors: Vectors,
+    pairs: PairSample,
+    axes: np.ndarray,
+    guess: Guess,
+    goal: Goal,
+    resources: Resources,
+) -> Pruning:
+    rng, width = goal.rng("trial"), min(guess.width, USUAL_WIDTH)
+    trial = fit_projection(goal.metric, pairs.rows[:512], pairs.centre, axes, width, False, rng)
+    nodes = np.append(random_nodes(vectors, TRIAL_CELLS * ROWS_PER_CELL, rng), pairs.nodes[:3072])
+    blocks = np.array_split(nodes, 2 + len(nodes) * vectors.dim // (1 << 18))
+    found = resources.threads.map(lambda some: trial.encode(vectors.rows.take(some))[0], blocks)
+    codes, error = np.concatenate([codes for codes, _ in found]), max(error for _, error in found)
+    limit = int((trial.scale * guess.radius + 2 * error) ** 2)
+    reach = limit if goal.recall == 1 else int(SHORT_REACH * limit)
+    fitting, judging = np.split(codes, [TRIAL_CELLS * ROWS_PER_CELL])
+    return Pruning.measure(fitting, judging, limit, reach, resources)

@@ -1,0 +1,48 @@
+"""Rough costs of a search, for the choices that come before any edge is sampled.
+
+A poor guess makes a build slower, and never loses an edge.
+"""
+
+import math
+from dataclasses import dataclass
+
+from graphbuild.backends.costs import Costs
+from graphbuild.index.goal import Goal
+from graphbuild.index.pairs import PairSample
+
+USUAL_WIDTH = 64
+
+
+@dataclass(frozen=True)
+class Guess:
+    live: int
+    total: float
+    dim: int
+    radius: float  # Of the threshold,
+    angle: float  # and its square over a centred point's mean square; 2 would link random rows.
+    walks: bool  # Whether the search may go cell by cell,
+    hashes: bool  # and whether it may be the planner's LSH.
+
+    @classmethod
+    def of(cls, pairs: PairSample, goal: Goal) -> "Guess":
+        threshold = min(goal.sample_threshold, goal.list_threshold)
+        radius = float(goal.metric.radius(threshold - goal.metric.tie))
+        angle = min(2.0, radius**2 / max(1e-12, 1 - float(pairs.centre @ pairs.centre)))
+        hashes = not goal.hash and goal.planes(len(pairs.centre)) > 0
+        walks = not hashes or goal.method == "auto"
+        return cls(pairs.live, pairs.total, len(pairs.centre), radius, angle, walks, hashes)
+
+    @property
+    def width(self) -> int:
+        """Of a code that lets few pairs through."""
+        return math.ceil(self.dim * min(1.0, 0.45 * self.angle + 1e-9) / 16) * 16
+
+    @property
+    def lsh_pairs(self) -> float:
+        """The pairs whose filtering costs as much as all of LSH does, at a recall near 0.99."""
+        return min(2 * self.total, 45 * math.exp(6 * self.angle) * self.live**1.3)
+
+    def cycles(self, costs: Costs) -> float:
+        """Of the whole search."""
+        walking = self.total * min(1.0, self.angle) * costs.pair(self.width)
+        return min(walking, self.lsh_pairs * costs.pair(USUAL_WIDTH) if self.hashes else math.inf)
