@@ -23,6 +23,15 @@ inline Int splat(int32_t value) { return Int{} + value; }
 
 typedef uint32_t Quads __attribute__((vector_size(16)));
 
+template <int... LANE>
+inline Quads shuffle(Quads a, Quads b) {
+#ifdef __clang__
+  return __builtin_shufflevector(a, b, LANE...);
+#else
+  return __builtin_shuffle(a, b, Quads{LANE...});
+#endif
+}
+
 // Transposes four codes at a time, in units of four bytes.
 void pack(const int8_t* codes, const uint16_t* pick, int n, int width, int8_t* panels) {
   constexpr uint32_t shift = UNSIGNED ? 0x80808080u : 0;
@@ -36,10 +45,10 @@ void pack(const int8_t* codes, const uint16_t* pick, int n, int width, int8_t* p
     for (int at = 0; at < width; at += 16) {
       const Quads a = load<Quads>(four[0] + at), b = load<Quads>(four[1] + at);
       const Quads c = load<Quads>(four[2] + at), d = load<Quads>(four[3] + at);
-      const Quads ab = {a[0], b[0], a[1], b[1]}, ab2 = {a[2], b[2], a[3], b[3]};
-      const Quads cd = {c[0], d[0], c[1], d[1]}, cd2 = {c[2], d[2], c[3], d[3]};
-      const Quads turned[4] = {{ab[0], ab[1], cd[0], cd[1]}, {ab[2], ab[3], cd[2], cd[3]},
-                               {ab2[0], ab2[1], cd2[0], cd2[1]}, {ab2[2], ab2[3], cd2[2], cd2[3]}};
+      const Quads ab = shuffle<0, 4, 1, 5>(a, b), ab2 = shuffle<2, 6, 3, 7>(a, b);
+      const Quads cd = shuffle<0, 4, 1, 5>(c, d), cd2 = shuffle<2, 6, 3, 7>(c, d);
+      const Quads turned[4] = {shuffle<0, 1, 4, 5>(ab, cd), shuffle<2, 3, 6, 7>(ab, cd),
+                               shuffle<0, 1, 4, 5>(ab2, cd2), shuffle<2, 3, 6, 7>(ab2, cd2)};
       for (int quad = 0; quad < 4; ++quad) {
         const Quads shifted = turned[quad] ^ shift;
         __builtin_memcpy(column + (at + 4 * quad) * PANEL, &shifted, 16);
@@ -77,6 +86,26 @@ void starts(const int8_t* codes, int n, int width, int32_t* out) {
     const int32_t low = -128 * (sums[0] + sums[2] + sums[4] + sums[6]);
     const int32_t high = -128 * (sums[1] + sums[3] + sums[5] + sums[7]);
     out[i] = HALVES ? int32_t(uint16_t(low) | uint32_t(high) << 16) : low + high;
+  }
+}
+
+typedef int8_t Bytes __attribute__((vector_size(sizeof(Int))));
+
+void measure(const int8_t* panels, int n, int width, int32_t* squares, int32_t* starts) {
+  const Int shift = splat(UNSIGNED ? int32_t(0x80808080u) : 0);
+  for (int column = 0; column < n; column += LANES) {
+    const int8_t* from = panels + size_t(column / PANEL) * PANEL * width + column % PANEL * 4;
+    Int square = {}, start = {};
+    for (int at = 0; at < width; at += 4) {
+      const Int shifted = load<Int>(from + at * PANEL), values = shifted ^ shift;
+      square = dot(square, shifted, values);
+      if (!UNSIGNED) continue;
+      const Int negated = Int(-Bytes(values));
+      square = dot(square, shift, negated), start = dot(start, shift, negated);
+    }
+    square = total(square);
+    __builtin_memcpy(squares + column, &square, sizeof square);
+    __builtin_memcpy(starts + column, &start, sizeof start);
   }
 }
 
@@ -137,8 +166,6 @@ size_t filter(const FilterRow* rows, int n, const int8_t* panels, const int32_t*
   }
   return next - hits;
 }
-
-typedef int8_t Bytes __attribute__((vector_size(sizeof(Int))));
 
 // Fine values lie within 63 of zero, so the size of a difference suits either side of `dot`.
 int refine(Pair* pairs, int n, const int8_t* rows, const int8_t* columns, int width, int32_t limit) {
@@ -284,14 +311,28 @@ inline bool collided(const uint32_t* a, const uint32_t* b, int rounds, int words
   return any;
 }
 
-void disown(uint64_t* mask, int mask_words, const uint32_t* keys, const uint32_t* const* column_keys,
-            int rounds, int key_words) {
+template <class Collided>
+inline void clear_bits(uint64_t* mask, int mask_words, Collided collided) {
   for (int word = 0; word < mask_words; ++word) {
     uint64_t lost = 0;
     for (uint64_t bits = mask[word]; bits; bits &= bits - 1) {
       const int bit = __builtin_ctzll(bits);
-      lost |= uint64_t(collided(keys, column_keys[word * 64 + bit], rounds, key_words)) << bit;
+      lost |= uint64_t(collided(word * 64 + bit)) << bit;
     }
     mask[word] ^= lost;
   }
+}
+
+void disown(uint64_t* mask, int mask_words, const uint32_t* keys, const uint32_t* const* column_keys,
+            int rounds, int key_words, int width) {
+  constexpr int LINE = 16;  // The usual case: one-word keys, with all that count in one cache line.
+  if (key_words > 1 || rounds > LINE || width < LINE)
+    return clear_bits(mask, mask_words, [&](int c) { return collided(keys, column_keys[c], rounds, key_words); });
+  Int own[LINE / LANES];
+  __builtin_memcpy(own, keys, sizeof own);
+  clear_bits(mask, mask_words, [&](int c) {
+    uint32_t equal = 0;
+    for (int v = 0; v < LINE / LANES; ++v) equal |= signs(own[v] == load<Int>(column_keys[c] + v * LANES)) << v * LANES;
+    return (equal & ((1u << rounds) - 1)) != 0;
+  });
 }

@@ -130,7 +130,7 @@ void crowding(const Kernels& kernels, const Tiles& tiles, int32_t* counts) {
   for (int64_t group = 0; group < tiles.left.count; ++group) {
     if (tiles.first[group] >= tiles.last[group]) continue;
     a.open(kernels, tiles, tiles.left, group), b.open(kernels, tiles, tiles.right, tiles.first[group]);
-    a.load(kernels, tiles, tiles.left, true), b.load(kernels, tiles, tiles.right, false);
+    a.load(kernels, tiles, tiles.left), b.load(kernels, tiles, tiles.right);
     filter->crowding(tiles, a, b, counts + tiles.left.starts[group]);
   }
 }

@@ -44,7 +44,7 @@ void CodeBlock::open(const Kernels& kernels, const Tiles& tiles, const Groups& g
   kernels.squares(tiles.centroids + size_t(cell) * width, 1, width, &centroid_square);
 }
 
-void CodeBlock::load(const Kernels& kernels, const Tiles& tiles, const Groups& groups, bool as_rows) {
+void CodeBlock::load(const Kernels& kernels, const Tiles& tiles, const Groups& groups) {
   if (std::exchange(loaded, true)) return;
   const int width = int(tiles.codes.width);
   const int64_t position = nodes - groups.nodes;
@@ -61,9 +61,8 @@ void CodeBlock::load(const Kernels& kernels, const Tiles& tiles, const Groups& g
     for (int64_t p = std::max(position + size, ahead - size); p < ahead; ++p)
       tiles.codes.prefetch(groups.nodes[p], 128);
   }
-  kernels.squares(codes, size, width, squares.hold(padded));
-  if (as_rows) kernels.starts(codes, size, width, starts.hold(padded));
-  if (!as_rows || tiles.centroids) kernels.pack(codes, nullptr, size, width, panels.hold(padded * width));
+  kernels.pack(codes, nullptr, size, width, panels.hold(padded * width));
+  kernels.measure(panels.data(), size, width, squares.hold(padded), starts.hold(padded));
   if (!tiles.centroids) return;
 
   const int8_t* centroid = tiles.centroids + size_t(cell) * width;
@@ -118,7 +117,7 @@ size_t Filter::staircase(const Tiles& tiles, const CodeBlock& a, CodeBlock& b, i
   if (distance) near_a_.least = handicap(a, reach, distance, near_a_.gaps);
   // A code that is nearest to its own centroid B has a term of at least (|B|^2 - |A|^2) / 2.
   if (tiles.nearest && 2 * (reach - near_a_.least) < b.centroid_square - a.centroid_square) return 0;
-  b.load(kernels_, tiles, tiles.right, false);
+  b.load(kernels_, tiles, tiles.right);
   measure(near_b_, b, a);
   const int32_t span = reach - near_a_.least - near_b_.least;
   if (span < 0) return 0;
@@ -196,7 +195,7 @@ bool Filter::run(const Tiles& tiles, CodeBlock& a, CodeBlock& b, Candidates& out
     hits = staircase(tiles, a, b, reach_, shape_ == STAIRCASE && a.radii ? std::sqrt(float(apart)) : 0);
   } else {
     if (tiles.centroids && tiles.low >= 0) return false;  // Inside a cell every gap is zero.
-    b.load(kernels_, tiles, tiles.right, false);
+    b.load(kernels_, tiles, tiles.right);
     shape_ = !tiles.directed && a.nodes[0] == b.nodes[0] ? TRIANGLE : RECTANGLE;
     hits = rectangle(tiles, a, b, shape_ == TRIANGLE);
   }
@@ -218,7 +217,8 @@ bool Filter::run(const Tiles& tiles, CodeBlock& a, CodeBlock& b, Candidates& out
         }
       } else {
         const int below = shape_ == TRIANGLE ? std::clamp(hit.row + 1 - hit.column, 0, 32) : 0;
-        out.marked(hit.row)[hit.column / 64] |= uint64_t(hit.mask) >> below << below << hit.column % 64;
+        const uint64_t mask = uint64_t(hit.mask) >> below << below;
+        if (mask) out.marked(hit.row)[hit.column / 64] |= mask << hit.column % 64;
       }
     }
   }
@@ -251,7 +251,8 @@ void Filter::disown(const Table& table, int words, int rounds, const CodeBlock& 
     column_keys_[column] = keys(b.nodes[column], column);
   });
   each_bit(out.rows, row_words, [&](int row) {
-    kernels_.disown(out.row(row), out.words, keys(a.nodes[row], b.size), column_keys_, rounds, words);
+    kernels_.disown(out.row(row), out.words, keys(a.nodes[row], b.size), column_keys_, rounds, words,
+                    int(table.width));
   });
 }
 

@@ -20,7 +20,7 @@ struct CodeBlock {
 
   // Opening reads no code, so a group that the cell bound rules out costs nothing.
   void open(const Kernels&, const Tiles&, const Groups&, int64_t group);
-  void load(const Kernels&, const Tiles&, const Groups&, bool as_rows);
+  void load(const Kernels&, const Tiles&, const Groups&);
   // The group's fine codes, which are read when first asked for.
   const int8_t* fine(const Tiles&, const Groups&);
 

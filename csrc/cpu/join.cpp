@@ -47,7 +47,7 @@ bool Join::next_block() {
   do {
     CodeBlock& codes = left_codes_[block_end_ - block_begin_];
     codes.open(kernels_, tiles_, left, block_end_);
-    codes.load(kernels_, tiles_, left, true);
+    codes.load(kernels_, tiles_, left);
     right_ = std::min(right_, tiles_.first[block_end_]);
   } while (fits(++block_end_));
   left_units_.reset(tiles_, left, left.starts[block_begin_], left.starts[block_end_] - left.starts[block_begin_]);
@@ -92,7 +92,7 @@ Join::State Join::advance(EdgeBuffer& out) {
     if (!scoring_) {
       if (!next_tile()) return leave(ENDED);
       CodeBlock& left = left_codes_[left_ - block_begin_];
-      scoring_ = filter.run(tiles_, left, right_codes_, *candidates_);
+      scoring_ = filter.run(tiles_, left, with_itself() ? left : right_codes_, *candidates_);
       walked_ += double(left.size) * right_codes_.size;
       // Tiny buckets are too many to read the clock for each.
       unclocked += 1024 + left.size * right_codes_.size;
@@ -102,8 +102,9 @@ Join::State Join::advance(EdgeBuffer& out) {
       if (out.capacity - out.count <= Scorer::STRIP_PAIRS) return leave(FULL);
       const size_t offset = tiles_.left.starts[left_] - tiles_.left.starts[block_begin_];
       const double before = now();
-      scoring_ = scorer.strip(tiles_, {left_units_, offset, left_codes_[left_ - block_begin_].nodes},
-                              {right_units_, 0, right_codes_.nodes}, *candidates_, out);
+      const Scorer::Side left{left_units_, offset, left_codes_[left_ - block_begin_].nodes};
+      const Scorer::Side right{right_units_, 0, right_codes_.nodes};
+      scoring_ = scorer.strip(tiles_, left, with_itself() ? left : right, *candidates_, out);
       score_seconds += now() - before;
       if (!scoring_) continue;
     }

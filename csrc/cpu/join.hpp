@@ -31,6 +31,8 @@ class Join {
   bool next_block();
   // A row's own cell raises its bar the most, so a block then walks its right groups twice.
   bool home_first() const { return tiles_.best && tiles_.left.cells && tiles_.right.cells; }
+  // Whether the tile has one group on both sides, as most of LSH's do. It is then loaded once.
+  bool with_itself() const { return left_codes_[left_ - block_begin_].nodes == right_codes_.nodes; }
   bool meets(int64_t left, int64_t right) const {
     const bool home = home_first() && tiles_.left.cells[left] == tiles_.right.cells[right];
     return home == at_home_ && right >= tiles_.first[left] && (right - tiles_.first[left]) % tiles_.step == 0;

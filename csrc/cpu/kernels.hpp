@@ -37,6 +37,8 @@ struct Kernels {
   void (*pack)(const int8_t* codes, const uint16_t* pick, int n, int width, int8_t* panels);
   void (*squares)(const int8_t* codes, int n, int width, int32_t* out);
   void (*starts)(const int8_t* codes, int n, int width, int32_t* out);
+  // Both of those, sooner, for codes that are packed. It writes whole panels.
+  void (*measure)(const int8_t* panels, int n, int width, int32_t* squares, int32_t* starts);
   size_t (*filter)(const FilterRow* rows, int n, const int8_t* panels, const int32_t* biases,
                    int width, Hit* hits);
   // Keeps the pairs whose fine codes have a squared distance within `limit`; returns how many.
@@ -51,9 +53,9 @@ struct Kernels {
   // Appends to each column's key the digit that `count` directions give it (see Polytopes).
   void (*digits)(const int8_t* panels, int n, int width, const int8_t* directions,
                  const int32_t* starts, int count, uint32_t* keys);
-  // Clears the columns of `mask` whose keys equal `keys` in one of `rounds`.
+  // Clears the columns of `mask` whose keys equal `keys` in one of `rounds`. A row has `width` words.
   void (*disown)(uint64_t* mask, int mask_words, const uint32_t* keys,
-                 const uint32_t* const* column_keys, int rounds, int key_words);
+                 const uint32_t* const* column_keys, int rounds, int key_words, int width);
 
   // Rows as given: float32 or float64, by `item_bytes`.
   void (*unit)(const void* row, int dim, int item_bytes, float* out);

@@ -136,6 +136,6 @@ int roundings(int dim) {
 }
 
 constexpr Kernels kernels(const char* name) {
-  return {name,    pack,   squares, starts, filter, refine, gaps,     at_most,
-          nearest, digits, disown,  unit,   cosine, weigh,  roundings};
+  return {name,    pack,    squares, starts, measure, filter, refine, gaps,
+          at_most, nearest, digits, disown, unit,    cosine, weigh,  roundings};
 }

@@ -10,6 +10,7 @@ constexpr float REJECTED = -2;
 constexpr size_t CACHE_BYTES = 192 << 10;  // Of columns weighed together; half a small L2.
 constexpr size_t READ_BYTES = 256 << 10;   // The longest read of neighbouring rows.
 constexpr size_t SKIP_BYTES = 4 << 10;     // Reading this much in vain is cheaper than a call.
+constexpr int PAGES_AHEAD = 12;
 
 }  // namespace
 
@@ -28,6 +29,8 @@ void UnitRows::need(const Kernels& kernels, size_t offset, const uint16_t* wante
   size_t missing[GROUP_ROWS];
   int count = 0;
   for (int i = 0; i < n; ++i) missing[count] = offset + wanted[i], count += !rows[offset + wanted[i]];
+  // A row's first line is asked for early, as finding its page takes longer than reading the rest.
+  for (int i = 0; i < std::min(count, PAGES_AHEAD); ++i) table.prefetch(index(missing[i]), 1);
   for (int i = 0; i < std::min(count, 2); ++i) table.prefetch(index(missing[i]));
 
   for (int first = 0, end; first < count; first = end) {
@@ -36,6 +39,7 @@ void UnitRows::need(const Kernels& kernels, size_t offset, const uint16_t* wante
       const int64_t row = index(missing[end]);
       if ((row - index(missing[end - 1]) - 1) * size > SKIP_BYTES || (row - start) * size > READ_BYTES) break;
     }
+    if (first + PAGES_AHEAD < count) table.prefetch(index(missing[first + PAGES_AHEAD]), 1);
     if (first + 2 < count) table.prefetch(index(missing[first + 2]));
     const uint8_t* run = table.rows(start, index(missing[end - 1]) - start + 1, spare);
     for (int i = first; i < end; ++i, next_ += padded) {

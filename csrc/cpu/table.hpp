@@ -35,17 +35,27 @@ struct Table {
     if (!mapped) return;
     const uint8_t* start = mapped + row * row_bytes();
     const size_t size = row_bytes() < most ? row_bytes() : most;
-    for (size_t at = 0; at < size; at += 64) __builtin_prefetch(start + at);
-    __builtin_prefetch(start + size - 1);
+    for (size_t at = 0, end = uintptr_t(start) % 64 + size; at < end; at += 64) __builtin_prefetch(start + at);
   }
 
   void take(const int64_t* indices, size_t n, uint8_t* out) const {
     const size_t size = row_bytes();
+    if (mapped && size % 16 == 0 && size <= 256) return take_short(indices, n, out);
     for (size_t i = 0, run; i < n; i += run) {
       for (run = 1; i + run < n && indices[i + run] == indices[i] + int64_t(run);) ++run;
       if (i + 16 < n) prefetch(indices[i + 16], 128);
       const uint8_t* source = rows(indices[i], run, out + i * size);
       if (mapped) std::memcpy(out + i * size, source, run * size);
+    }
+  }
+
+  // With no call in the loop, many rows are on their way from memory at once.
+  void take_short(const int64_t* indices, size_t n, uint8_t* out) const {
+    const size_t size = row_bytes();
+    for (size_t i = 0; i < n; ++i, out += size) {
+      if (i + 16 < n) prefetch(indices[i + 16]);
+      const uint8_t* source = mapped + indices[i] * size;
+      for (size_t at = 0; at < size; at += 16) std::memcpy(out + at, source + at, 16);
     }
   }
 

@@ -9,7 +9,7 @@ import numpy as np
 from graphbuild.backends.costs import Costs
 from graphbuild.backends.resources import Resources
 from graphbuild.index.centroids import ROWS_PER_CELL, Centroids, margins, squared_gaps, within_reach
-from graphbuild.index.guess import USUAL_WIDTH, Guess
+from graphbuild.index.guess import Guess
 
 TRIAL_CELLS = 128
 MOST_FLAT = 16_384  # The limit of the kernel that finds the nearest centroid.
@@ -23,7 +23,16 @@ TILE = 400.0  # Cycles to open a pair of cells.
 class CellCount(NamedTuple):
     cells: int
     coarse: int  # 1 for no coarse level.
-    share: float  # Of the pairs, that a walk over the cells will filter.
+    share: float  # Of the pairs, that the cell bound leaves,
+    met: float = 0.0  # and of the pairs of cells, that the coarse level leaves.
+
+    def walking(self, guess: Guess, width: int, costs: Costs) -> float:
+        """The cycles that a walk over these cells takes to filter codes of this width."""
+        if self.share > UNPRUNED:
+            return guess.total * costs.pair(width) + self.cells**2 * TILE / 2
+        placing = costs.row_and_cell(width, self.share / max(self.met, self.share))
+        each_cell = guess.live * placing + self.cells * TILE / 2
+        return guess.total * self.share * costs.pair(width) + self.met * self.cells * each_cell
 
 
 def cell_count(rows: int) -> int:
@@ -76,20 +85,17 @@ def _spread(codes: np.ndarray, centroids: np.ndarray, cells: np.ndarray) -> np.n
 def choose_cells(pruning: Pruning, guess: Guess, width: int, costs: Costs) -> CellCount:
     """The cheapest number of cells and of coarse cells, for codes of this width."""
     live, pair = guess.live, costs.pair(width)
-    hashing = guess.lsh_pairs * costs.pair(USUAL_WIDTH) if guess.hashes else math.inf
+    hashing = guess.hashing(width, costs)
 
     def priced(cells: int, coarse: int) -> tuple[float, CellCount]:
         share = pruning.at(pruning.pairs, cells) * (COARSE_LOSS if coarse > 1 else 1)
         met = pruning.at(pruning.cell_pairs, coarse) if coarse > 1 else 1.0
-        placing = costs.row_and_cell(width, min(1.0, share / met))
-        walking = guess.total * share * pair + met * cells * (live * placing + cells * TILE / 2)
-        if share > UNPRUNED:
-            share, walking = 1.0, guess.total * pair + cells**2 * TILE / 2
+        count = CellCount(cells, coarse, share, met)
         # A row meets centroids, as the rows that k-means samples do six times, and its own cell.
         routing = (cells / coarse + coarse) * pair + (coarse > 1) * costs.bucketing(width)
         setup = (live + 8 * ROWS_PER_CELL * cells) * routing + live * live / cells * pair
-        search = min(walking if guess.walks else math.inf, hashing)
-        return setup + search, CellCount(cells, coarse, share)
+        walking = count.walking(guess, width, costs) if guess.walks else math.inf
+        return setup + min(walking, hashing), count
 
     most = max(1, min(MOST_CELLS, live // SMALLEST_CELL))
     counts = np.unique(np.geomspace(1, most, 64).astype(int)).tolist()

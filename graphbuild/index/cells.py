@@ -181,9 +181,11 @@ def _coarse_margins(groups: Groups, levels: Centroids, resources: Resources) -> 
 
     def of_cell(top: int) -> np.ndarray:
         least = np.full(len(levels.coarse), np.inf, np.float32)
-        for group in np.flatnonzero(coarse == top):
-            codes = table.read(*groups.starts[group : group + 2])
-            least = np.minimum(least, margins(codes, levels.coarse, top))
+        runs = groups.starts[np.flatnonzero(np.diff(coarse == top, prepend=False, append=False))]
+        for begin, end in runs.reshape(-1, 2):
+            for start in range(begin, end, 8192):
+                codes = table.read(start, min(start + 8192, end))
+                least = np.minimum(least, margins(codes, levels.coarse, top))
         return least
 
     return np.array(resources.threads.map(of_cell, range(len(levels.coarse))))
@@ -208,7 +210,7 @@ def reordered(
             copy.put(targets[order], np.take(table.read(*span), order, axis=0))
         heartbeat()
 
-    spans = list(table.spans(min(24 << 20, table.row_bytes << 18)))
+    spans = table.even_spans(min(1 << 18, (24 << 20) // max(1, table.row_bytes)))
     with Progress("Sorting by cell", len(spans)) as progress:
         resources.threads.map(move, spans, progress)
     return copy

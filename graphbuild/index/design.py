@@ -22,7 +22,7 @@ from graphbuild.vectors.staged import Vectors
 AXES_SHARE = 0.08  # Of the search's cost, that a larger sample for the axes may take.
 ROWS_PER_DIMENSION = 64  # More would hardly improve the axes.
 FEW_ROWS = 16_384  # Too few for a trial of cells to pay.
-SHORT_REACH = 0.2  # Of the limit: about the reach that a recall target needs.
+SHORT_REACH = 0.3  # Of the limit: about the reach that a recall target needs.
 
 
 class Design(NamedTuple):
@@ -50,9 +50,7 @@ def design_index(vectors: Vectors, goal: Goal, resources: Resources) -> Design:
     if plain and pairs.live > FEW_ROWS:
         pruning = _try_cells(vectors, pairs, axes, guess, goal, resources)
         cells = choose_cells(pruning, guess, guess.width, costs)
-    _, width, fine, candidates = choose_width(
-        pairs, axes, guess, cells.share, resources.backend, plain
-    )
+    _, width, fine, candidates = choose_width(pairs, axes, guess, cells, resources.backend, plain)
     width, fine = tuning.code_width or width, fine if tuning.fine is None else tuning.fine
     if pruning:
         cells = choose_cells(pruning, guess, width, costs)

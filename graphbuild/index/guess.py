@@ -37,12 +37,14 @@ class Guess:
         """Of a code that lets few pairs through."""
         return math.ceil(self.dim * min(1.0, 0.45 * self.angle + 1e-9) / 16) * 16
 
-    @property
-    def lsh_pairs(self) -> float:
-        """The pairs whose filtering costs as much as all of LSH does, at a recall near 0.99."""
-        return min(2 * self.total, 45 * math.exp(6 * self.angle) * self.live**1.3)
+    def hashing(self, width: int, costs: Costs) -> float:
+        """The cycles of LSH before scoring, at a recall near 0.99; infinite if it is ruled out."""
+        if not self.hashes:
+            return math.inf
+        pairs = min(3 * self.total, 38 * math.exp(6 * self.angle) * self.live**1.3)
+        return pairs * (costs.pair(width) + costs.pair(USUAL_WIDTH)) / 2  # Half is not filtering.
 
     def cycles(self, costs: Costs) -> float:
         """Of the whole search."""
         walking = self.total * min(1.0, self.angle) * costs.pair(self.width)
-        return min(walking, self.lsh_pairs * costs.pair(USUAL_WIDTH) if self.hashes else math.inf)
+        return min(walking, self.hashing(USUAL_WIDTH, costs))

@@ -122,8 +122,8 @@ def hash_nodes(hasher: Hasher, early: int, resources: Resources) -> Keys:
         table("round-keys", rounds * count, words),
         table("early-keys", count, early) if early else None,
     )
-    most = min((8 << 20) // keys.by_node.row_bytes, (1 << 34) // (1 + hasher.values.size))
-    spans = list(hasher.table.spans(min(16 << 20, most * hasher.table.row_bytes)))
+    most = min((16 << 20) // keys.by_node.row_bytes, (1 << 34) // (1 + hasher.values.size))
+    spans = hasher.table.even_spans(min(most, (16 << 20) // max(1, hasher.table.row_bytes)))
     task = partial(_hash_span, resources.backend, hasher, keys)
     with resources.clock("hash"), Progress("Hashing", len(spans)) as progress:
         resources.executor.map(task, spans, progress)

@@ -109,7 +109,9 @@ def encode(rows: Table, projection: Projection, resources: Resources) -> Space:
         Table.create(resources.scratch / name, np.int8, rows.count, width)
         for name, width in widths.items()
     ]
-    spans = list(rows.spans(16 << 20))
+    least = (16 << 20) // max(1, rows.row_bytes)
+    most = (12 << 20) // max(1, sum(widths.values()))
+    spans = rows.even_spans(min(most, max(least, rows.count // 16)))
     with Progress("Centering", len(spans)) as progress:
         task = partial(_encode, resources.backend, projection, rows, tables)
         found = resources.executor.map(task, spans, progress)

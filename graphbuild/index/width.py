@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from graphbuild.backends.protocol import Backend
+from graphbuild.index.cell_count import CellCount
 from graphbuild.index.guess import Guess
 from graphbuild.index.pairs import PairSample
 from graphbuild.index.projection import CODE_LENGTH, WIDEST, fine_scale
@@ -22,9 +23,14 @@ class Width(NamedTuple):
 
 
 def choose_width(
-    pairs: PairSample, axes: np.ndarray, guess: Guess, share: float, backend: Backend, fine: bool
+    pairs: PairSample,
+    axes: np.ndarray,
+    guess: Guess,
+    cells: CellCount,
+    backend: Backend,
+    fine: bool,
 ) -> Width:
-    """The cheapest codes if a walk over the cells filters `share` of the pairs.
+    """The cheapest codes for a walk over these cells, or for LSH.
 
     The axes must come from other rows than `pairs`, or the rest of each row would look too short.
     """
@@ -46,14 +52,15 @@ def choose_width(
     def options(width: int, passed: float) -> list[Width]:
         encoding, found = live * width * dim / 6, []
         if guess.walks:
-            filtering = encoding + guess.total * share * costs.pair(width)
+            filtering = encoding + cells.walking(guess, width, costs)
             found += [(filtering + costs.scoring(passed, live, dim), False)]
             refining = live * costs.fine_code(dim) + passed * costs.refining(dim)
             scoring = costs.scoring(min(passed, refined), live, dim)
             found += [(filtering + refining + scoring, True)] * fine
         if guess.hashes:
             scoring = costs.scoring(passed * COLLIDING, live, dim, rounds=32)
-            found += [(encoding + guess.lsh_pairs * costs.pair(width) + scoring, False)]
+            scoring += max(0.0, passed - whole) * COLLIDING * costs.row(dim)
+            found += [(encoding + guess.hashing(width, costs) + scoring, False)]
         return [Width(cycles, width, with_fine, passed) for cycles, with_fine in found]
 
     full = -(-dim // 16) * 16

@@ -60,10 +60,12 @@ class Fit:
 
     def cycles(self, sample: Sample) -> float:
         costs, rounds, live = sample.costs, self.hash.rounds, sample.pairs.live
-        width, met = sample.index.projection.width, self.edges.collisions + self.near.collisions
+        width, dim = sample.index.projection.width, sample.index.vectors.dim
+        met = self.edges.collisions + self.near.collisions
         each = live * (self.hashing + costs.bucketing(width))
         each += max(met, self.pairs) * costs.pair(width) + costs.collisions(met, live, rounds)
-        scoring = costs.scoring(self.candidates, live, sample.index.vectors.dim, rounds)
+        scoring = costs.scoring(self.candidates, live, dim, rounds)
+        scoring += self.near.found(rounds) * costs.row(dim)  # It shares neither of its rows.
         return rounds * each + scoring + self.edges.found(rounds) * costs.EDGE
 
     def with_rounds(self, rounds: int) -> "Fit":

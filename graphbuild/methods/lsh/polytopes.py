@@ -33,7 +33,7 @@ def fits(sample: Sample, aim: float) -> Iterator[Fit]:
             blocks = Polytopes(np.ascontiguousarray(drawn[:, :size]), (size,))
             keys = sample.host.hash_codes(codes, blocks)[:, :, 0]
             a, b, c, d, *digits[size] = np.split(keys, ends)
-            equal[size] = (a == b).mean(axis=1), (c == d).mean(axis=1)
+            equal[size] = _chances(a == b), _chances(c == d)
         for shape in SHAPES:
             on_edges, on_near = (np.prod([equal[s][kind] for s in shape], 0) for kind in (0, 1))
             hash = PolytopeHash(shape, 1, sample.goal.seed, task[0])
@@ -46,6 +46,15 @@ def fits(sample: Sample, aim: float) -> Iterator[Fit]:
     tasks = list(zip(WHITENINGS, rng.spawn(len(WHITENINGS)), strict=True))
     for some in sample.threads.map(of_whitening, tasks):
         yield from some
+
+
+def _chances(equal: np.ndarray) -> np.ndarray:
+    """Each pair's share of the trials, drawn in by as much as chance has spread the shares out."""
+    shares = equal.mean(axis=1)
+    if len(shares) < 2 or not shares.var():
+        return shares
+    noise = np.mean(shares * (1 - shares)) / (TRIALS - 1)
+    return shares.mean() + (shares - shares.mean()) * max(0.0, 1 - noise / shares.var()) ** 0.5
 
 
 def _colliding(digits: list[list[np.ndarray]]) -> float:
