@@ -1,12 +1,13 @@
-"""graphbuild beside Faiss, NumPy and NSL, on the same data with the same threads.
+"""graphbuild beside Faiss, NumPy, NSL and its own first release, on the same data and threads.
 
     python -m benchmarks.compare FOLDER
     python -m benchmarks.compare FOLDER --sets fashion --columns exact numpy --update
+    pip install --no-deps --target DIR git+file://$PWD@840b4c5    # then add --release DIR
 
-FOLDER keeps the data sets, and needs about 12 GB. Our time is the whole process, from TFRecord
-shards to a finished graph. A peer's is its search alone (see benchmarks/peers.py). Every graph is
-checked against float64. A wrong edge, a missed recall, a broken budget or a failed run makes this
-exit with 1, once the rest has run.
+FOLDER keeps the data sets, and needs about 25 GB. Our time is the whole process, from TFRecord
+shards to a finished graph. A peer's is its index and search (see benchmarks/peers.py). Every
+graph is checked against float64. A wrong edge, a missed recall, a broken budget or a failed run
+makes this exit with 1, once the rest has run.
 """
 
 import argparse
@@ -38,11 +39,12 @@ OURS: dict[str, tuple[object, ...]] = {
     "by-hand": ("--lsh-splits", 32, "--lsh-rounds", 20, "--seed", 0),
     "capped": ("--max-neighbors", CAP),
 }
-COLUMNS = [*PEERS, "plan", *OURS]
+RELEASED = {"release-exact": "exact", "release-auto": "auto"}
+COLUMNS = [*PEERS, "plan", "release-exact", "exact", "release-auto", *list(OURS)[1:]]
 REFERENCE_ONLY = ("by-hand", "capped")  # Unless --columns names them.
 KEPT = (
     "seconds cpu_seconds peak_bytes bytes edges method recall recall_low recall_high "
-    "stage_seconds kernel_seconds"
+    "candidates stage_seconds kernel_seconds"
 )
 NSL_ROWS = 40_000
 Run = dict[str, Any]
@@ -73,10 +75,17 @@ def run_ours(
         check = truth.check(graph, args.threads, CAP if column == "capped" else None)
     return {key: built[key] for key in KEPT.split()} | {
         "disk_bytes": built["bytes"] + built["nodes_file"]["bytes"],
+        "plan": {key: built["plan"][key] for key in ("family", "code_width", "fine_width")},
         "target": built["settings"]["recall"],
         "forecast": _scalars(built["forecast"]),
         "check": check,
     }
+
+
+def run_release(column: str, shards: Path, threshold: float, args: argparse.Namespace) -> Run:
+    options = (*_options(threshold, args), *OURS[RELEASED[column]])
+    with process.built(shards, *options, release=args.release) as (built, _):
+        return {key: built[key] for key in ("seconds", "edges", "method", "graphbuild_version")}
 
 
 def run_plan(shards: Path, threshold: float, args: argparse.Namespace) -> Run:
@@ -94,10 +103,12 @@ def run_set(dataset: Dataset, args: argparse.Namespace) -> Iterator[tuple[str, R
     shards, threshold = dataset.shards(args.folder), dataset.threshold
     truth = cache(lambda: Truth(dataset.vectors(args.folder), threshold))
     usual = [c for c in COLUMNS if dataset.name == "dense" or c not in REFERENCE_ONLY]
-    for column in args.columns or usual:
+    for column in args.columns or [c for c in usual if args.release or c not in RELEASED]:
         try:
             if column in PEERS:
-                yield column, run_peer(column, args.folder / f"{dataset.name}.npy", threshold, args)
+                yield column, run_peer(column, dataset.npy(args.folder), threshold, args)
+            elif column in RELEASED:
+                yield column, run_release(column, shards, threshold, args)
             elif column == "plan":
                 yield column, run_plan(shards, threshold, args)
             else:
@@ -142,6 +153,7 @@ def main() -> None:
     parser.add_argument("--sets", nargs="*", choices=DATASETS, default=list(DATASETS))
     parser.add_argument("--columns", nargs="+", choices=COLUMNS)
     parser.add_argument("--peer-seconds", type=float, default=3, help="of timed work for each")
+    parser.add_argument("--release", type=Path, help="a folder with an earlier version in it")
     parser.add_argument("--nsl-python", help="an interpreter that has neural-structured-learning")
     args, started = parser.parse_args(), time.monotonic()
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.figures import plotting, seconds_text, table
+from benchmarks.peers import RECALL
 from benchmarks.process import SHORT_SECONDS
 from graphbuild.report.facts import recall_text, share_text
 from graphbuild.units import human_bytes, human_count
@@ -20,10 +21,11 @@ NAMES = {
     "numpy": "Blocked NumPy",
     "flat": "Faiss flat",
     "ivf": "Faiss IVF at 0.99",
+    "hnsw": "Faiss HNSW at 0.99",
     "nsl": "NSL, LSH 32 x 20",
 }
 EXACT_PEERS = ("numpy", "flat")
-PEERS = (*EXACT_PEERS, "ivf")
+PEERS = (*EXACT_PEERS, "ivf", "hnsw")
 Run = dict[str, Any]
 
 
@@ -34,16 +36,18 @@ def markdown(results: dict[str, Any]) -> str:
         f"Written by `python -m benchmarks.compare` on {results['machine']}.",
         "graphbuild's time is the whole process, from TFRecord shards in the page cache to a "
         f"finished graph, with `--memory {results['memory']}`. A build under "
-        f"{SHORT_SECONDS} s is the median of three. A peer's time is its search alone. "
+        f"{SHORT_SECONDS} s is the median of three. A peer's time is its index and its search, "
+        "without reading or writing. "
         "A time marked ~ was measured on a random part of the job and scaled.",
         "![Seconds for each data set and tool](compare.svg)",
         "## Speed",
         "The ratio is the time of the fastest peer that reaches the same recall, over ours. "
         "The last column is the time of `--recall 0.99` over that of the fastest forced method.",
         _speed(sets),
+        *_release(sets),
         "## Peers",
-        "IVF's recall is the share of sampled rows' neighbours that their queries return. "
-        "Its index is built before its clock starts.",
+        "A peer's recall is measured on sampled edges. The last column is the part of its time "
+        "that went into the index.",
         _peers(sets),
         "## Our builds",
         "True recall is the edge count over the complete graph's. The last column holds every "
@@ -69,9 +73,8 @@ def _time(run: Run | None) -> str:
 
 
 def _ratio(runs: dict[str, Run], column: str) -> str:
-    rivals = [
-        runs[p]["seconds"] for p in (EXACT_PEERS if column == "exact" else PEERS) if p in runs
-    ]
+    peers = [runs[p] for p in (EXACT_PEERS if column == "exact" else PEERS) if p in runs]
+    rivals = [peer["seconds"] for peer in peers if peer.get("recall", 1) >= RECALL]
     if column not in runs or not rivals:
         return _time(runs.get(column))
     return f"{_time(runs[column])} (**{min(rivals) / runs[column]['seconds']:.1f}x**)"
@@ -89,6 +92,17 @@ def _speed(sets: dict[str, Any]) -> str:
         for name, entry in sets.items()
     ]
     return table([*head, "Auto over best"], rows)
+
+
+def _release(sets: dict[str, Any]) -> list[str]:
+    rows = [
+        (name, NAMES[column], _time(old), _time(new), f"{old['seconds'] / new['seconds']:.2f}x")
+        for name, entry in sets.items()
+        for column in ("exact", "auto")
+        if (old := entry["runs"].get(f"release-{column}")) and (new := entry["runs"].get(column))
+    ]
+    head = ("Data", "Build", "First release", "This version", "Ratio")
+    return ["## Against the first release", table(head, rows)] if rows else []
 
 
 def _regret(runs: dict[str, Run]) -> str:
@@ -116,7 +130,7 @@ def _peers(sets: dict[str, Any]) -> str:
         )
         for name, column, run in _runs(sets, peers=True)
     ]
-    return table(("Data", "Peer", "Search", "Part run", "Best setting", "Recall", "Index"), rows)
+    return table(("Data", "Peer", "Time", "Part run", "Best setting", "Recall", "Index"), rows)
 
 
 def true_recall(column: str, runs: dict[str, Run]) -> float | None:
@@ -154,6 +168,7 @@ def _forecasts(sets: dict[str, Any]) -> str:
         "edges": "edges",
         "disk_bytes": "disk_bytes",
         "seconds": "seconds",
+        "candidates": "candidates",
         "memory_bytes": "peak_bytes",
     }
     rows = []
@@ -161,8 +176,8 @@ def _forecasts(sets: dict[str, Any]) -> str:
         ratios = [run["forecast"][key] / max(run[real], 1e-9) for key, real in outcomes.items()]
         extra = sum(run["stage_seconds"].get(stage, 0) for stage in ("plan", "audit"))
         rows.append((name, column, *(f"{r:.2f}" for r in ratios), f"{extra / run['seconds']:.0%}"))
-    head = ("Data", "Method", "Edges", "Disk", "Time", "Memory", "Time in planning and audit")
-    return table(head, rows)
+    head = ("Data", "Method", "Edges", "Disk", "Time", "Candidates", "Memory")
+    return table((*head, "Time in planning and audit"), rows)
 
 
 def _plans(sets: dict[str, Any]) -> str:
@@ -197,7 +212,7 @@ def _nsl(entry: dict[str, Any]) -> list[str]:
 
 
 def plot(results: dict[str, Any], path: Path) -> None:
-    sets, columns = results["sets"], ("exact", "auto", "ivf", "numpy", "flat")
+    sets, columns = results["sets"], ("exact", "auto", "hnsw", "ivf", "numpy", "flat")
     if not sets:
         return
     with plotting(path, (8, 0.3 + 1.25 * len(sets)), nrows=len(sets)) as grid:

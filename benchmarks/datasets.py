@@ -3,7 +3,8 @@
     python -m benchmarks.datasets FOLDER [NAME ...]
 
 Fashion-MNIST (Zalando Research) and WordNet (Princeton University) come from Debian's
-`dataset-fashion-mnist` and `wordnet-base`. The synthetic sets need nothing but NumPy.
+`dataset-fashion-mnist` and `wordnet-base`. `tokens` is the token table of FacebookAI/roberta-base,
+from Hugging Face, and `lines` is described in lines.py. The synthetic sets need nothing but NumPy.
 """
 
 import argparse
@@ -42,8 +43,22 @@ def wordnet() -> np.ndarray:
     return np.asarray(model.encode(glosses, batch_size=128), np.float32)
 
 
-def recipe(name: str) -> Callable[[], np.ndarray]:
-    return lambda: synthetic.embeddings(synthetic.RECIPES[name], REFERENCE_ROWS)
+def tokens() -> np.ndarray:
+    from huggingface_hub import hf_hub_download
+    from safetensors import safe_open
+
+    with safe_open(hf_hub_download("FacebookAI/roberta-base", "model.safetensors"), "np") as file:
+        return file.get_tensor("roberta.embeddings.word_embeddings.weight")
+
+
+def lines() -> np.ndarray:
+    from benchmarks.lines import embeddings
+
+    return embeddings()
+
+
+def recipe(name: str, rows: int = REFERENCE_ROWS) -> Callable[[], np.ndarray]:
+    return lambda: synthetic.embeddings(synthetic.RECIPES[name], rows)
 
 
 def gaussian() -> np.ndarray:
@@ -56,9 +71,13 @@ class Dataset:
     make: Callable[[], np.ndarray]
     threshold: float
     shard_count: int
+    shared: str = ""  # The set whose files it uses.
+
+    def npy(self, folder: Path) -> Path:
+        return folder / f"{self.shared or self.name}.npy"
 
     def vectors(self, folder: Path) -> np.ndarray:
-        path = folder / f"{self.name}.npy"
+        path = self.npy(folder)
         if not path.exists():
             folder.mkdir(parents=True, exist_ok=True)
             partial = path.with_suffix(".partial.npy")
@@ -67,10 +86,14 @@ class Dataset:
         return np.load(path, mmap_mode="r")
 
     def shards(self, folder: Path) -> Path:
-        path = folder / self.name
+        path = folder / (self.shared or self.name)
         if not path.exists():
             write_shards(self.vectors(folder), path, self.shard_count)
         return path
+
+
+def steady(rows: int) -> Dataset:
+    return Dataset(f"steady-{rows}", recipe("steady", rows), 0.95, 16)
 
 
 DATASETS = {
@@ -81,6 +104,10 @@ DATASETS = {
         Dataset("fashion", fashion, 0.95, 16),
         Dataset("wordnet", wordnet, 0.8, 16),
         Dataset("gaussian", gaussian, 0.25, 16),
+        Dataset("wordnet-0.5", wordnet, 0.5, 16, "wordnet"),
+        Dataset("tokens", tokens, 0.5, 16),
+        Dataset("lines", lines, 0.8, 16),
+        steady(3_200_000),
     )
 }
 

@@ -23,6 +23,7 @@ from benchmarks.machine import machine
 from benchmarks.sampled import sampled
 from graphbuild.backends.cpu import CpuBackend
 from graphbuild.backends.cuda.kmeans import faiss_means
+from graphbuild.backends.protocol import SCORED
 from graphbuild.execute.threads import Threads
 from graphbuild.index.centroids import ROWS_PER_CELL
 from graphbuild.index.hashing import Hash
@@ -60,11 +61,13 @@ def shares(sample: Sample, program: Path) -> Iterator[str]:
     exact, seconds = CellSearch(name="exact", cycles=0, reaches=[sample.limit]), dict[str, float]()
     every, tiles = exact.tasks(sample, sample.index.cells)
     tasks = every[:: max(1, len(every) // TASKS)]
-    filtered = scored = 0
+    filtered = 0
     for task in tasks:
-        for _ in backend.join(space, tiles(task), seconds):
-            pass
-        filtered, scored = filtered + backend._idle[0].filtered, scored + backend._idle[0].scored
+        for some in tiles(task):
+            for _ in backend.join(space, some, seconds):
+                pass
+            filtered += backend._idle[0].filtered
+    scored = seconds.pop(SCORED)
     rows, codes = space.rows.read(0, 50_000), space.codes.read(0, 200_000)
     planes, cells = (
         Hash(16, 32, 0).planes(sample.index.projection.centre),
@@ -104,7 +107,7 @@ def serial(dataset: Dataset, folder: Path) -> Iterator[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--sets", nargs="+", choices=DATASETS, default=list(DATASETS))
+    parser.add_argument("--sets", nargs="+", choices=DATASETS, default=list(DATASETS)[:5])
     args = parser.parse_args()
     kernels, stages = [], []
     with tempfile.TemporaryDirectory() as work:

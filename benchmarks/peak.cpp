@@ -7,6 +7,10 @@
 #include <immintrin.h>
 typedef __m512i Int;
 inline Int dot(Int sum, Int a) { return _mm512_dpbusd_epi32(sum, a, a); }
+#elif defined(__AVX512BW__)
+#include <immintrin.h>
+typedef __m512i Int;
+inline Int dot(Int sum, Int a) { return _mm512_add_epi16(sum, _mm512_maddubs_epi16(a, a)); }
 #elif defined(__AVX2__)
 #include <immintrin.h>
 typedef __m256i Int;

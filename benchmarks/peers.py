@@ -1,10 +1,10 @@
-"""Times another tool's search alone: no reading, normalising, indexing or writing.
+"""Times another tool's search, with no reading, normalising or writing.
 
-    python -m benchmarks.peers numpy|flat|ivf VECTORS.npy THRESHOLD --threads 2
+    python -m benchmarks.peers numpy|flat|ivf|hnsw VECTORS.npy THRESHOLD --threads 2
 
 A peer works on a random part of the job for about `--seconds`, and its time is scaled to the whole.
 `share` in the result is the part that really ran. A peer with settings tries a few, and keeps
-the best.
+the best. `seconds` includes building the index, which is also given alone as `index_seconds`.
 """
 
 import argparse
@@ -21,6 +21,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 RECALL = 0.99
+HNSW_LINKS = 32  # Faiss's usual M; `efConstruction` stays at its default.
+HNSW_EDGES = 3000
 Result = dict[str, Any]
 
 
@@ -100,10 +102,7 @@ def sampled_edges(rows: np.ndarray, threshold: float, most: int = 20_000) -> np.
 
 
 def faiss_ivf(rows: np.ndarray, threshold: float, threads: int, seconds: float) -> Result:
-    """`IndexIVFFlat.range_search`, probing the fewest lists that return RECALL of the neighbours.
-
-    Training and filling the index are timed apart, as `index_seconds`.
-    """
+    """`IndexIVFFlat.range_search`, probing the fewest lists that find RECALL of the edges."""
     import faiss
 
     faiss.omp_set_num_threads(threads)
@@ -130,6 +129,7 @@ def faiss_ivf(rows: np.ndarray, threshold: float, threads: int, seconds: float) 
         queries = shuffled_batches(len(rows), 128 * threads)
         result = scaled(lambda q: index.range_search(rows[q], threshold), queries, seconds * 0.75)
         return result | {
+            "seconds": result["seconds"] + index_seconds,
             "setting": f"{lists} lists, {index.nprobe} probed",
             "recall": float(np.mean(rank < index.nprobe)),
             "index_seconds": index_seconds,
@@ -139,7 +139,46 @@ def faiss_ivf(rows: np.ndarray, threshold: float, threads: int, seconds: float) 
     return min(map(timed, (root, min(4 * root, len(rows)))), key=lambda result: result["seconds"])
 
 
-PEERS = {"numpy": blocked_numpy, "flat": faiss_flat, "ivf": faiss_ivf}
+def faiss_hnsw(rows: np.ndarray, threshold: float, threads: int, seconds: float) -> Result:
+    """`IndexHNSWFlat.range_search`, with `efSearch` widened until it finds RECALL of the edges.
+
+    An edge counts as found if the search from either of its ends returns it. The widening stops
+    short, with a lower `recall`, where a search would visit an eighth of the rows.
+    """
+    import faiss
+
+    faiss.omp_set_num_threads(threads)
+    edges, start = sampled_edges(rows, threshold, HNSW_EDGES), time.perf_counter()
+    index = faiss.IndexHNSWFlat(rows.shape[1], HNSW_LINKS, faiss.METRIC_INNER_PRODUCT)
+    index.add(rows)
+    index_seconds = time.perf_counter() - start
+
+    def unfound(pairs: np.ndarray) -> np.ndarray:
+        """The pairs whose second row is not returned by the search from the first."""
+        found = []
+        for some in np.array_split(pairs, 1 + len(pairs) // 256):
+            starts, _, others = index.range_search(rows[some[:, 0]], threshold)
+            found += [b in others[starts[i] : starts[i + 1]] for i, b in enumerate(some[:, 1])]
+        return pairs[~np.array(found, bool)]
+
+    missed, width = edges, 4
+    while True:
+        index.hnsw.efSearch = width
+        missed = unfound(unfound(missed)[:, ::-1])  # What a narrower search found counts as found.
+        if len(missed) <= (1 - RECALL) * len(edges) or 8 * width > len(rows):
+            break
+        width = math.ceil(width * 1.4)
+    queries = shuffled_batches(len(rows), max(2, min(128, 20_000 // width)) * threads)
+    result = scaled(lambda q: index.range_search(rows[q], threshold), queries, seconds)
+    return result | {
+        "seconds": result["seconds"] + index_seconds,
+        "setting": f"M {HNSW_LINKS}, efSearch {width}",
+        "recall": 1 - len(missed) / max(1, len(edges)),
+        "index_seconds": index_seconds,
+    }
+
+
+PEERS = {"numpy": blocked_numpy, "flat": faiss_flat, "ivf": faiss_ivf, "hnsw": faiss_hnsw}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-SHORT_SECONDS = 5  # A build under this runs three times, and the median counts.
+SHORT_SECONDS = 10  # A build under this runs three times, and the median counts.
 
 # Linux starts a child's peak at the size of the process that spawned it. So a bare interpreter
 # of a few megabytes does the spawning, and prints the figures as the last line.
@@ -43,27 +43,37 @@ def measured(command: Sequence[object], env: Mapping[str, str] | None = None) ->
     return Measured(float(seconds), float(cpu_seconds), int(peak) * unit, stdout)
 
 
-def graphbuild(command: str, *words: object) -> dict[str, Any]:
-    """The process's `seconds`, `cpu_seconds` and `peak_bytes`, and as `printed` its JSON."""
+def graphbuild(command: str, *words: object, release: Path | None = None) -> dict[str, Any]:
+    """The process's `seconds`, `cpu_seconds` and `peak_bytes`, and as `printed` its JSON.
+
+    `release` is a folder into which another version was installed, to run in place of this one.
+    """
     # pip compiles what it installs. Without bytecode, each run would compile all its imports.
     env = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
     program = (sys.executable, "-m", "graphbuild", command)
+    if release:
+        env["PYTHONPATH"] = str(release)  # And -P, so that it comes before the current folder.
+        program = (sys.executable, "-P", *program[1:])
     run = measured([*program, "--device", "cpu", "--json", *words], env)
     figures = run._asdict()
     return {"printed": json.loads(figures.pop("stdout")), **figures}
 
 
 @contextmanager
-def built(shards: Path, *options: object) -> Iterator[tuple[dict[str, Any], Path]]:
+def built(
+    shards: Path, *options: object, release: Path | None = None
+) -> Iterator[tuple[dict[str, Any], Path]]:
     """A build's figures over what it printed, and its graph, in a folder beside the shards."""
-    for shard in shards.iterdir():
-        shard.read_bytes()  # Peers start with their rows in memory, and we from the page cache.
+    for shard in shards.iterdir() if shards.is_dir() else [shards]:
+        with open(shard, "rb") as file:
+            while file.read(1 << 24):
+                pass  # Peers start with their rows in memory, and we from the page cache.
     with tempfile.TemporaryDirectory(dir=shards.parent) as folder:
         runs: list[dict[str, Any]] = []
         while not runs or (len(runs) < 3 and runs[0]["seconds"] < SHORT_SECONDS):
             graph = Path(folder, f"graph-{len(runs)}")
             os.sync()  # The last run's dirty pages are not this run's cost.
-            runs.append(graphbuild("build", shards, "-o", graph, *options))
+            runs.append(graphbuild("build", shards, "-o", graph, *options, release=release))
         median = sorted(runs, key=lambda run: run["seconds"])[len(runs) // 2]
         peak = max(run["peak_bytes"] for run in runs)
         yield median.pop("printed") | median | {"peak_bytes": peak}, graph

@@ -1,4 +1,4 @@
-"""What `compare` and `growth` share: their options, and the files that keep their results."""
+"""What `compare`, `growth` and `scaling` share: their options, and their files of results."""
 
 import argparse
 import json

@@ -1,9 +1,8 @@
-"""Times a build in little memory against ample memory, and on Dask workers against threads.
+"""Times a build on Dask workers against one on threads.
 
-    python -m benchmarks.scale FOLDER memory [--rows 8000000] [--small 2GB] [--ample 16GB]
-    python -m benchmarks.scale FOLDER workers [--rows 800000] [--workers 2]
+    python -m benchmarks.scale FOLDER [--rows 800000] [--workers 2]
 
-Both use `sparse`, whose shards are kept in FOLDER. Each side runs `--repeats` times in turn, and
+It uses `sparse`, whose shards are kept in FOLDER. Each side runs `--repeats` times in turn, and
 its median counts. The command fails if the two sides' edges differ.
 """
 
@@ -19,12 +18,11 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from benchmarks import datasets, process, synthetic
+from benchmarks import datasets, synthetic
 from benchmarks.figures import seconds_text, table
 from benchmarks.fingerprint import fingerprint
 from benchmarks.machine import machine
 from graphbuild import GraphBuilderConfig, build_graph_from_config
-from graphbuild.execute.limits import default_threads
 from graphbuild.units import human_bytes
 
 SPARSE = datasets.DATASETS["sparse"]
@@ -75,17 +73,6 @@ def _stages(run: dict[str, Any]) -> str:
     return ", ".join(f"{stage} {seconds_text(seconds)}" for stage, seconds in stages)
 
 
-def memory(inputs: Path, work: Path, args: argparse.Namespace) -> None:
-    def build(size: str, output: Path) -> dict[str, Any]:
-        options = "--threshold", SPARSE.threshold, "--recall", 0.99, "--memory", size
-        run = process.graphbuild("build", inputs, "-o", output, *options)
-        return run["printed"] | run
-
-    sides: dict[str, Build] = {size: partial(build, size) for size in (args.ample, args.small)}
-    print(machine(default_threads()), end="\n\n")
-    print(compare("Budget", sides, work, args.repeats))
-
-
 def workers(inputs: Path, work: Path, args: argparse.Namespace) -> None:
     """Start-up is left aside: the cluster is running, and each side has built once before."""
     from graphbuild.execute.local import local_cluster
@@ -115,17 +102,13 @@ def workers(inputs: Path, work: Path, args: argparse.Namespace) -> None:
 def main(words: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("what", choices=["memory", "workers"])
-    parser.add_argument("--rows", type=int)
-    parser.add_argument("--small", default="2GB")
-    parser.add_argument("--ample", default="16GB")
+    parser.add_argument("--rows", type=int, default=datasets.REFERENCE_ROWS)
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args(words)
-    run, rows = (memory, 8_000_000) if args.what == "memory" else (workers, datasets.REFERENCE_ROWS)
-    inputs = shards(args.folder, args.rows or rows)
+    inputs = shards(args.folder, args.rows)
     with tempfile.TemporaryDirectory(dir=args.folder) as work:
-        run(inputs, Path(work).absolute(), args)
+        workers(inputs, Path(work).absolute(), args)
 
 
 if __name__ == "__main__":

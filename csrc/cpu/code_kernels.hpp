@@ -5,6 +5,7 @@
 //   UNSIGNED        whether the multiply wants its columns unsigned, and so shifted by 128
 //   HALVES          whether a lane is two 16-bit sums; codes.hpp keeps those exact
 //   dot(sum, columns, row), total(sum), signs(vector)
+//   squared(bytes)  each lane's sum of squares, for bytes below 128
 //
 // Include it inside an unnamed namespace, so that no code for one processor is shared with another.
 
@@ -167,32 +168,34 @@ size_t filter(const FilterRow* rows, int n, const int8_t* panels, const int32_t*
   return next - hits;
 }
 
-// Fine values lie within 63 of zero, so the size of a difference suits either side of `dot`.
-int refine(Pair* pairs, int n, const int8_t* rows, const int8_t* columns, int width, int32_t limit) {
+// Fine values lie within 63 of zero, so the size of a difference is a byte without a sign bit.
+int refine(Pair* pairs, int n, const int8_t* rows, const int8_t* columns, int width, int32_t limit, bool cold) {
   constexpr int AHEAD = 8;
   int kept = 0;
   for (int first = 0; first < n; first += 4) {
-    Float squares[4];
     Pair four[4];
+    const int8_t *a[4], *b[4];
     for (int p = 0; p < 4; ++p) {
       four[p] = pairs[first + p < n ? first + p : first];
-      const Pair later = pairs[first + p + AHEAD < n ? first + p + AHEAD : n - 1];
-      const int8_t *a = rows + size_t(four[p].row) * width, *b = columns + size_t(four[p].column) * width;
-      const int8_t *next_a = rows + size_t(later.row) * width, *next_b = columns + size_t(later.column) * width;
-      Int sum = {};
-      for (int line = 0; line < width; line += FINE_PAD) {
-        __builtin_prefetch(next_a + line), __builtin_prefetch(next_b + line);
-        for (int at = line; at < line + FINE_PAD; at += sizeof(Int)) {
-          const Bytes difference = load<Bytes>(a + at) - load<Bytes>(b + at);
-          const Int size = Int(difference < 0 ? -difference : difference);
-          sum += total(dot(Int{}, size, size));
-        }
-      }
-      squares[p] = __builtin_convertvector(sum, Float);
+      a[p] = rows + size_t(four[p].row) * width, b[p] = columns + size_t(four[p].column) * width;
     }
+    for (int later = first + AHEAD; cold && later < first + AHEAD + 4 && later < n; ++later)
+      for (int line = 0; line < width; line += FINE_PAD) {
+        __builtin_prefetch(rows + size_t(pairs[later].row) * width + line);
+        __builtin_prefetch(columns + size_t(pairs[later].column) * width + line);
+      }
+    Int sums[4] = {};
+    for (int64_t at = 0; at < width; at += sizeof(Int))
+#pragma GCC unroll 4
+      for (int p = 0; p < 4; ++p) {
+        const Bytes difference = load<Bytes>(a[p] + at) - load<Bytes>(b[p] + at);
+        sums[p] += squared(Int(difference < 0 ? -difference : difference));
+      }
     // Whole numbers add up exactly in float32 while the sum is below 2^24, and the limit is.
-    const auto sums = sum4(squares);
-    for (int p = 0; p < 4 && first + p < n; ++p) pairs[kept] = four[p], kept += sums[p] <= float(limit);
+    Float squares[4];
+    for (int p = 0; p < 4; ++p) squares[p] = __builtin_convertvector(sums[p], Float);
+    const auto totals = sum4(squares);
+    for (int p = 0; p < 4 && first + p < n; ++p) pairs[kept] = four[p], kept += totals[p] <= float(limit);
   }
   return kept;
 }

@@ -70,21 +70,6 @@ double quantise(double* point, int width, int8_t* code) {
   return (errors[0] + errors[1]) + (errors[2] + errors[3]);
 }
 
-double quantise_fine(const double* __restrict point, int dim, double scale, int8_t* __restrict code) {
-  constexpr int CHUNK = 64;
-  double errors[CHUNK], square = 0;
-  for (int first = 0; first < dim; first += CHUNK) {
-    const int n = std::min(CHUNK, dim - first);
-    for (int at = 0; at < n; ++at) errors[at] = std::min(63.0, std::max(-63.0, point[first + at] * scale));
-    for (int at = 0; at < n; ++at) {
-      const int rounded = int(errors[at] + 64.5) - 64;
-      code[first + at] = int8_t(rounded), errors[at] -= rounded;
-    }
-    square += square_of(errors, n);
-  }
-  return square;
-}
-
 void nearest_centroids(const Kernels& kernels, const int8_t* codes, size_t n, const int8_t* centroids,
                        int count, int width, int32_t* cells) {
   if (count < 1 || count > 16384) throw std::invalid_argument("too few or too many centroids");

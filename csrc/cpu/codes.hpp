@@ -15,9 +15,6 @@ double centred_unit(const T* row, int dim, const double* centre, double* out);
 // Returns the square of the rounding error. The pull never moves two points apart.
 double quantise(double* point, int width, int8_t* code);
 
-// The same for a fine code: scales a point, clips each value to 63, and rounds it.
-double quantise_fine(const double* point, int dim, double scale, int8_t* code);
-
 // The nearest of at most 16,384 centroids to each code.
 void nearest_centroids(const Kernels&, const int8_t* codes, size_t n, const int8_t* centroids,
                        int count, int width, int32_t* cells);

@@ -166,11 +166,11 @@ bool Filter::refine(const Tiles& tiles, CodeBlock& a, CodeBlock& b, size_t hits,
   const int8_t *rows = a.fine(tiles, tiles.left), *columns = b.fine(tiles, tiles.right);
   Pair pairs[BATCH];
   int count = 0;
-  bool any = false;
+  bool any = false, cold = true;
   const auto flush = [&] {
-    const int kept = kernels_.refine(pairs, count, rows, columns, int(tiles.fine.width), tiles.fine_limit);
+    const int kept = kernels_.refine(pairs, count, rows, columns, int(tiles.fine.width), tiles.fine_limit, cold);
     for (int i = 0; i < kept; ++i) out.add(pairs[i].row, pairs[i].column);
-    count = 0, any |= kept > 0;
+    count = 0, cold = false, any |= kept > 0;
   };
   each_pair(hits, [&](int row, int column) {
     pairs[count++] = {uint16_t(row), uint16_t(column)};

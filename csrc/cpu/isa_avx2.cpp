@@ -18,6 +18,7 @@ inline Int dot(Int sum, Int columns, Int row) {
   return sum;
 }
 inline Int total(Int sum) { return Int(_mm256_madd_epi16(__m256i(sum), _mm256_set1_epi16(1))); }
+inline Int squared(Int bytes) { return total(Int(_mm256_maddubs_epi16(__m256i(bytes), __m256i(bytes)))); }
 inline uint32_t signs(Int lanes) { return _mm256_movemask_ps(__m256(lanes)); }
 
 inline __m128 sum4(const Float (&v)[4]) {

@@ -15,6 +15,7 @@ inline Int dot(Int sum, Int columns, Int row) {
   return Int(_mm512_dpbusd_epi32(__m512i(sum), __m512i(columns), __m512i(row)));
 }
 inline Int total(Int sum) { return sum; }
+inline Int squared(Int bytes) { return dot(Int{}, bytes, bytes); }
 
 #include "code_kernels.hpp"
 #include "row_kernels.hpp"

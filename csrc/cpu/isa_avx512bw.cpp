@@ -16,6 +16,7 @@ inline Int dot(Int sum, Int columns, Int row) {
   return sum;
 }
 inline Int total(Int sum) { return Int(_mm512_madd_epi16(__m512i(sum), _mm512_set1_epi16(1))); }
+inline Int squared(Int bytes) { return total(Int(_mm512_maddubs_epi16(__m512i(bytes), __m512i(bytes)))); }
 
 #include "code_kernels.hpp"
 #include "row_kernels.hpp"

@@ -14,6 +14,7 @@ inline Int dot(Int sum, Int columns, Int row) {
   return Int(vdotq_s32(int32x4_t(sum), int8x16_t(columns), int8x16_t(row)));
 }
 inline Int total(Int sum) { return sum; }
+inline Int squared(Int bytes) { return dot(Int{}, bytes, bytes); }
 inline uint32_t signs(Int lanes) { return vaddvq_s32(int32x4_t((lanes >> 31) & Int{1, 2, 4, 8})); }
 
 inline float32x4_t sum4(const Float (&v)[4]) {

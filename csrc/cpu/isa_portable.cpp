@@ -18,6 +18,7 @@ inline Int dot(Int sum, Int columns, Int row) {
   return Int(Short(sum) + low(columns) * low(row) + high(columns) * high(row));
 }
 inline Int total(Int sum) { return (Int(Unsigned(sum) << 16) >> 16) + (sum >> 16); }
+inline Int squared(Int bytes) { return total(dot(Int{}, bytes, bytes)); }
 inline uint32_t signs(Int lanes) {
   const Int bits = (lanes >> 31) & Int{1, 2, 4, 8};
   return bits[0] | bits[1] | bits[2] | bits[3];

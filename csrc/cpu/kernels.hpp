@@ -42,7 +42,9 @@ struct Kernels {
   size_t (*filter)(const FilterRow* rows, int n, const int8_t* panels, const int32_t* biases,
                    int width, Hit* hits);
   // Keeps the pairs whose fine codes have a squared distance within `limit`; returns how many.
-  int (*refine)(Pair* pairs, int n, const int8_t* rows, const int8_t* columns, int width, int32_t limit);
+  // `cold` says that the codes are unlikely to be in cache.
+  int (*refine)(Pair* pairs, int n, const int8_t* rows, const int8_t* columns, int width, int32_t limit,
+                bool cold);
   // out = from - (each column . code); returns the least.
   int32_t (*gaps)(const int8_t* panels, int n, int width, const int8_t* code, int32_t start,
                   const int32_t* from, int32_t* out);
@@ -56,6 +58,9 @@ struct Kernels {
   // Clears the columns of `mask` whose keys equal `keys` in one of `rounds`. A row has `width` words.
   void (*disown)(uint64_t* mask, int mask_words, const uint32_t* keys,
                  const uint32_t* const* column_keys, int rounds, int key_words, int width);
+
+  // Scales a point, clips each value to 63 and rounds it. Returns the square of the rounding error.
+  double (*fine_code)(const double* point, int dim, double scale, int8_t* code);
 
   // Rows as given: float32 or float64, by `item_bytes`.
   void (*unit)(const void* row, int dim, int item_bytes, float* out);

@@ -204,7 +204,7 @@ void bind_codes(nb::module_& m) {
     nb::gil_scoped_release unlocked;
     double worst = 0;
     for (size_t i = 0; i < n; ++i)
-      worst = std::max(worst, quantise_fine(points.data() + i * dim, int(dim), scale, out + i * width));
+      worst = std::max(worst, fastest().fine_code(points.data() + i * dim, int(dim), scale, out + i * width));
     return std::sqrt(worst);
   });
   m.def("nearest", [](const std::string& isa, In<int8_t> codes, In<int8_t> centroids, nb::handle cells) {

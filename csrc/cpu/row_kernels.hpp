@@ -80,6 +80,26 @@ void unit(const void* row, int dim, int item_bytes, float* out) {
   item_bytes == 4 ? unit_of((const float*)row, dim, out) : unit_of((const double*)row, dim, out);
 }
 
+double fine_code(const double* point, int dim, double scale, int8_t* code) {
+  typedef int32_t Whole __attribute__((vector_size(4 * DOUBLES)));
+  typedef int8_t Narrow __attribute__((vector_size(DOUBLES)));
+  const Double most = Double{} + 63;
+  Double errors = {};
+  const auto some = [&](int at, int n) __attribute__((always_inline)) {
+    Double values = {};
+    __builtin_memcpy(&values, point + at, n * sizeof(double));
+    values *= scale;
+    values = values > most ? most : values, values = values < -most ? -most : values;
+    const Whole rounded = __builtin_convertvector(values + 64.5, Whole) - 64;
+    const Narrow bytes = __builtin_convertvector(rounded, Narrow);
+    __builtin_memcpy(code + at, &bytes, n);
+    values -= __builtin_convertvector(rounded, Double), errors += values * values;
+  };
+  for (int at = 0; at + DOUBLES <= dim; at += DOUBLES) some(at, DOUBLES);
+  some(dim - dim % DOUBLES, dim % DOUBLES);
+  return sum(errors);
+}
+
 // Differences, not products: the error then shrinks as the cosine nears 1, where edges are.
 // A pair's arithmetic is the same for any COLUMNS, so its weight does not depend on its neighbours.
 template <int COLUMNS>
@@ -136,6 +156,6 @@ int roundings(int dim) {
 }
 
 constexpr Kernels kernels(const char* name) {
-  return {name,    pack,    squares, starts, measure, filter, refine, gaps,
-          at_most, nearest, digits, disown, unit,    cosine, weigh,  roundings};
+  return {name,    pack,   squares, starts,    measure, filter, refine, gaps,     at_most,
+          nearest, digits, disown,  fine_code, unit,    cosine, weigh,  roundings};
 }

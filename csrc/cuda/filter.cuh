@@ -33,7 +33,7 @@ DEVICE bool out_of_reach(Block left, Block right, int pieces, Pair groups, const
     toward_b = greatest(toward_b, along(left.codes + i64(p) * pieces, b, a, pieces));
   for (int p = right_begin + lane(); p < right_end; p += 32)
     toward_a = greatest(toward_a, along(right.codes + i64(p) * pieces, a, b, pieces));
-  i64 gap = -i64(warp_max(toward_b)) - warp_max(toward_a);
+  i64 gap = -i64(team_max(toward_b)) - team_max(toward_a);
   return gap > 0 && gap * gap > reach * separation(a, b, pieces);
 }
 

@@ -2,6 +2,7 @@
 #include "filter.cuh"
 #include "hash.cuh"
 #include "own.cuh"
+#include "polytope.cuh"
 #include "rows.cuh"
 #include "scan.cuh"
 #include "score.cuh"

@@ -37,3 +37,11 @@ KERNEL own_by_keys(Block left, Block right, Pair* pairs, i64 count, const Pair* 
     }
   }
 }
+
+// Counts, for each warp, the candidates that are left.
+KERNEL count_owned(const Pair* pairs, i64 count, int* counts) {
+  i64 i = thread_index();
+  if (i - lane() >= count) return;
+  unsigned owned = __ballot_sync(ALL_LANES, i < count && pairs[i].left != DROPPED);
+  if (lane() == 0) counts[warp_index()] = __popc(owned);
+}

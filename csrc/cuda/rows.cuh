@@ -21,7 +21,7 @@ DEVICE void scale_rows(Rows<T> rows, i64 count) {
   T* values = reinterpret_cast<T*>(rows.values + row * rows.quads);
   T largest = 0;
   for (i64 i = lane(); i < width; i += 32) largest = greatest(largest, greatest(values[i], -values[i]));
-  largest = warp_max(largest);
+  largest = team_max(largest);
   int exponent = largest > 0 ? ilogb(double(largest)) : 0;
   double square = 0;
   for (i64 i = lane(); i < width; i += 32) {

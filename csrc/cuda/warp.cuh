@@ -33,10 +33,10 @@ DEVICE T team_sum(T value) {
   return value;
 }
 
-template <class T>
-DEVICE T warp_max(T value) {
+template <int size = 32, class T>
+DEVICE T team_max(T value) {
 #pragma unroll
-  for (int step = 1; step < 32; step *= 2)
+  for (int step = 1; step < size; step *= 2)
     value = greatest(value, __shfl_xor_sync(ALL_LANES, value, step));
   return value;
 }

@@ -17,9 +17,13 @@ class Costs:
         """Filtering one pair of codes."""
         return 0.1 + 0.018 * width
 
+    def padded(self, share: float) -> float:
+        """The share of all pairs that is filtered, in whole tiles, if the bound leaves `share`."""
+        return share + 0.08 * share**0.5 * (1 - share)
+
     def row_and_cell(self, width: int, share: float) -> float:
         """Placing one row against one other cell, where the bound leaves `share` of the pairs."""
-        return 1.5 + width / 20 + share**0.7 * (18 + width / 3)
+        return 4.5 + width / 16 + share**0.7 * (12 + width / 4)
 
     def fine_code(self, dim: int) -> float:
         """Making one row's fine code, and its copy."""
@@ -27,7 +31,7 @@ class Costs:
 
     def refining(self, dim: int) -> float:
         """Comparing one pair of fine codes."""
-        return 18 + dim / 17
+        return 20 + dim / 13
 
     def candidate(self, dim: int) -> float:
         """Weighing a pair whose rows are in cache."""

@@ -24,7 +24,7 @@ class CellCount(NamedTuple):
     cells: int
     coarse: int  # 1 for no coarse level.
     share: float  # Of the pairs, that the cell bound leaves,
-    met: float = 0.0  # and of the pairs of cells, that the coarse level leaves.
+    met: float = 1.0  # and of the pairs of cells, that the coarse level leaves.
 
     def walking(self, guess: Guess, width: int, costs: Costs) -> float:
         """The cycles that a walk over these cells takes to filter codes of this width."""
@@ -32,7 +32,8 @@ class CellCount(NamedTuple):
             return guess.total * costs.pair(width) + self.cells**2 * TILE / 2
         placing = costs.row_and_cell(width, self.share / max(self.met, self.share))
         each_cell = guess.live * placing + self.cells * TILE / 2
-        return guess.total * self.share * costs.pair(width) + self.met * self.cells * each_cell
+        filtered = guess.total * self.met * costs.padded(self.share / max(self.met, self.share))
+        return filtered * costs.pair(width) + self.met * self.cells * each_cell
 
 
 def cell_count(rows: int) -> int:

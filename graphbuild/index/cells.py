@@ -18,6 +18,8 @@ from graphbuild.progress import Progress
 from graphbuild.vectors.staged import Vectors
 from graphbuild.vectors.table import Table
 
+KEY_BYTES = 256  # About what a node's LSH keys take.
+
 
 @dataclass(frozen=True, eq=False)
 class Cells:
@@ -156,6 +158,8 @@ def sort_into_cells(
     positions[nodes] = np.arange(len(nodes))
     starts, run = split_runs(runs, group_rows(vectors.dim, goal.tuning))
     mapped = space.rows.mapped_bytes + space.codes.mapped_bytes
+    if goal.planes(vectors.dim):  # LSH's keys are read at random, so they need the room more.
+        mapped += KEY_BYTES * vectors.count
     codes = resources.mapped(reordered(space.codes, nodes, positions, resources), mapped)
     fine = None
     if space.fine:

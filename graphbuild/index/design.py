@@ -76,6 +76,6 @@ def _try_cells(
     found = resources.threads.map(lambda some: trial.encode(vectors.rows.take(some))[0], blocks)
     codes, error = np.concatenate([codes for codes, _ in found]), max(error for _, error in found)
     limit = int((trial.scale * guess.radius + 2 * error) ** 2)
-    reach = limit if goal.recall == 1 else int(SHORT_REACH * limit)
     fitting, judging = np.split(codes, [TRIAL_CELLS * ROWS_PER_CELL])
+    reach = limit if goal.recall == 1 else int(SHORT_REACH * limit)
     return Pruning.measure(fitting, judging, limit, reach, resources)

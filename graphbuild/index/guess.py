@@ -11,6 +11,8 @@ from graphbuild.index.goal import Goal
 from graphbuild.index.pairs import PairSample
 
 USUAL_WIDTH = 64
+FEW_FOR_LSH = 500_000  # Up to here LSH gains little, and cells often beat their guess by far.
+PROPOSING = 1.2e9  # Cycles to choose a hash.
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Guess:
         angle = min(2.0, radius**2 / max(1e-12, 1 - float(pairs.centre @ pairs.centre)))
         hashes = not goal.hash and goal.planes(len(pairs.centre)) > 0
         walks = not hashes or goal.method == "auto"
+        hashes = hashes and (not walks or pairs.live > FEW_FOR_LSH)
         return cls(pairs.live, pairs.total, len(pairs.centre), radius, angle, walks, hashes)
 
     @property
@@ -42,7 +45,8 @@ class Guess:
         if not self.hashes:
             return math.inf
         pairs = min(3 * self.total, 38 * math.exp(6 * self.angle) * self.live**1.3)
-        return pairs * (costs.pair(width) + costs.pair(USUAL_WIDTH)) / 2  # Half is not filtering.
+        each = (costs.pair(width) + costs.pair(USUAL_WIDTH)) / 2  # Half of it is not filtering.
+        return pairs * each + PROPOSING
 
     def cycles(self, costs: Costs) -> float:
         """Of the whole search."""

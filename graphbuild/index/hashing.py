@@ -104,19 +104,24 @@ def first_equal(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.where(equal.any(axis=1), equal.argmax(axis=1), equal.shape[1])
 
 
-def early_words(rounds: int, words: int, most: int) -> int:
-    """The width of `Keys.early`, or 0 where it would not be much narrower than all the keys."""
-    return most // words * words if rounds * words > 1.5 * most else 0
+def early_words(rounds: int, words: int, line: int, room: int) -> int:
+    """The width of `Keys.early`, if `room` words of each node's keys can be mapped; 0 for none.
+
+    That is one cache `line` if all the keys fit beside it, and else as many lines as fit.
+    """
+    if rounds * words <= min(1.5 * line, room) or line < words:
+        return 0
+    lines = 1 if line + rounds * words <= room else room // line
+    return 0 if lines * line >= rounds * words else lines * line // words * words
 
 
 def hash_nodes(hasher: Hasher, early: int, resources: Resources) -> Keys:
-    """Hashes every node. `early` is the most words of each to copy into `Keys.early`."""
+    """Hashes every node. `early` is the width of `Keys.early`, or 0 for none."""
     rounds, words, count = hasher.rounds, hasher.drawn.words, hasher.table.count
 
     def table(name: str, rows: int, width: int) -> Table:
         return Table.create(resources.scratch / f"{name}-{rounds}", np.uint32, rows, width)
 
-    early = early_words(rounds, words, early)
     keys = Keys(
         table("keys", count, rounds * words),
         table("round-keys", rounds * count, words),

@@ -65,9 +65,9 @@ def principal_axes(
 
 
 def fine_scale(centred: np.ndarray) -> float:
-    """The scale at which a few values in a thousand of these points are clipped."""
+    """The scale at which one value in a thousand of these points is clipped."""
     sizes = np.abs(centred[: 1 + (1 << 17) // centred.shape[1]])
-    return 63 / max(float(np.quantile(sizes, 0.997)), 63 / LARGEST_SCALE)
+    return 63 / max(float(np.quantile(sizes, 0.999)), 63 / LARGEST_SCALE)
 
 
 def fit_projection(

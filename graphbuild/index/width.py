@@ -12,7 +12,8 @@ from graphbuild.index.projection import CODE_LENGTH, WIDEST, fine_scale
 
 WIDTHS = (*range(16, 256, 16), *range(256, 512, 32), *range(512, 1025, 64))
 WIDEST_FINE = 4096
-COLLIDING = 0.6  # The share of the candidates that LSH brings together.
+COLLIDING = 0.6  # The share of the candidates that LSH brings together,
+CROWDED = 60  # and the pairs that it filters for each edge, as edges lie in crowded buckets.
 
 
 class Width(NamedTuple):
@@ -60,6 +61,7 @@ def choose_width(
         if guess.hashes:
             scoring = costs.scoring(passed * COLLIDING, live, dim, rounds=32)
             scoring += max(0.0, passed - whole) * COLLIDING * costs.row(dim)
+            scoring += whole * CROWDED * costs.pair(width)
             found += [(encoding + guess.hashing(width, costs) + scoring, False)]
         return [Width(cycles, width, with_fine, passed) for cycles, with_fine in found]
 

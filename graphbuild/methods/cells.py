@@ -141,7 +141,7 @@ def _group_cycles(sample: Sample, rule: CellRule | None) -> np.ndarray:
     share = 1.0  # Of the pairs that the coarse cells leave.
     if rule:
         share = min(1.0, sample.share(rule.high) * sample.pairs.total / max(1.0, pairs.sum()))
-    cycles = pairs * share * costs.pair(width) + partners * TILE
+    cycles = pairs * costs.padded(share) * costs.pair(width) + partners * TILE
     if rule:
         cycles += (sizes * partners + columns) * costs.row_and_cell(width, share)
     if not cycles.any() or (rule and rule.low >= 0):  # A later round finds few edges.

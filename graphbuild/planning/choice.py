@@ -13,6 +13,8 @@ from graphbuild.methods.knn import Knn
 from graphbuild.methods.lsh import Lsh
 
 WORTHWHILE = 0.9  # `auto` gives up edges only for less than this share of the exact cost.
+DEAR_AUDIT = 0.15  # Where an audit takes more than this share of the exact cost,
+CAUTION = 0.4  # a plan aims at this share of the usual misses.
 
 
 def choose_method(sample: Sample, resources: Resources) -> Method:
@@ -37,7 +39,9 @@ def _cheapest(sample: Sample, resources: Resources) -> Method:
     if not sample.pairs.total or too_rare or not (sample.shows_misses or forced):
         return _because(exact, f"edges are too rare to measure a recall of {goal.recall:g}")
 
-    aim = 1 - goal.tuning.aim * (1 - goal.recall)
+    # An audit that ends in doubt is repeated with more nodes. Where it is dear, that must be rare.
+    dear = audit_cycles(sample).by_keys > DEAR_AUDIT * exact.cycles
+    aim = 1 - goal.tuning.aim * (CAUTION if dear else 1) * (1 - goal.recall)
     names = [goal.method] if forced else APPROXIMATE_METHODS
     proposals: list[Method] = []
     for kind in sorted(map(method_named, names), key=lambda kind: kind.least_cycles(sample)):

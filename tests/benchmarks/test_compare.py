@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from benchmarks import compare, datasets, growth, peers, process, synthetic
+from benchmarks import compare, datasets, growth, peers, process, scaling, synthetic
 from benchmarks.truth import Truth
 
 ROWS = np.random.default_rng(0).standard_normal((1500, 8)).astype(np.float32)
@@ -74,6 +74,34 @@ def test_ivf_is_tuned_to_the_fewest_probes_that_reach_the_recall(monkeypatch):
         assert recall(index) >= 0.99
         index.nprobe -= 1
         assert recall(index) < 0.99
+
+
+def test_hnsw_is_widened_until_it_finds_the_edges(monkeypatch):
+    faiss = pytest.importorskip("faiss")
+    unit = ROWS / np.linalg.norm(ROWS, axis=1, keepdims=True)
+    indexes, make = [], faiss.IndexHNSWFlat
+    monkeypatch.setattr(faiss, "IndexHNSWFlat", lambda *a: indexes.append(make(*a)) or indexes[-1])
+    monkeypatch.setattr(peers, "HNSW_LINKS", 4)
+    result, (index,) = peers.faiss_hnsw(unit, 0.7, 1, 0.01), indexes
+
+    def recall():
+        starts, _, others = index.range_search(unit, 0.7)
+        found = np.zeros((len(unit),) * 2, bool)
+        found[np.repeat(np.arange(len(unit)), np.diff(starts).astype(int)), others] = True
+        return (found | found.T)[np.triu(unit @ unit.T >= 0.7, 1)].mean()
+
+    assert result["recall"] >= 0.99 and recall() == pytest.approx(result["recall"], abs=0.006)
+    index.hnsw.efSearch //= 2
+    assert recall() < 0.99
+
+
+def test_scaling_writes_its_results_page_and_plot(tmp_path, monkeypatch):
+    pytest.importorskip("matplotlib")
+    words = f"{tmp_path} --output {tmp_path} --rows 500 2000 --small 1GB --memory 2GB"
+    monkeypatch.setattr(sys, "argv", ["scaling", *words.split()])
+    scaling.main()
+    assert "From 500 to 2,000 rows" in (tmp_path / "scaling.md").read_text()
+    assert "graphbuild" in (tmp_path / "scaling.svg").read_text()
 
 
 def test_compare_writes_its_results_page_and_plot(tmp_path, monkeypatch):

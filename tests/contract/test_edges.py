@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from graphbuild.tuning import Tuning
 from tests import inputs, oracle
 
 THRESHOLDS = (-1, -0.5, 0, 0.3, 0.5, 0.8, 0.95, 0.999, 0.9999999, 1)
@@ -45,6 +46,18 @@ def test_a_recall_target_is_reached_with_no_false_edge(build_rows, seeds, vary, 
         scores = oracle.cosines(rows)
         recall = oracle.check_subset(graph, scores, oracle.reaching(scores, threshold))
         assert recall >= 0.9 and graph.recall == pytest.approx(recall)
+
+
+def test_far_coarse_cells_are_skipped_and_no_edge_is_lost(build_rows, seeds):
+    for seed in seeds(4):
+        rng = np.random.default_rng(seed)
+        rows, middle = rng.standard_normal((900, 3)), (None, 400)[seed % 2]
+        tuning = Tuning(cells=150, coarse=True, group_rows=20, smallest_task=2e5, tasks=9)
+        against = {"against": rows[middle:]} if middle else {}
+        graph = build_rows(rows[:middle], 0.97, tuning=tuning, **against)
+        scores = oracle.cosines(rows, middle)
+        oracle.check(graph, scores, oracle.reaching(scores, 0.97))
+        assert graph.manifest["plan"]["coarse_cells"] == 12
 
 
 def test_against_links_only_pairs_between_the_sets(build_rows, seeds, vary):

@@ -34,9 +34,9 @@ def same(a, b):
     return all(map(np.array_equal, oracle.stored(a), oracle.stored(b)))
 
 
-def stopped(path, monkeypatch, after, **settings):
+def stopped(path, monkeypatch, after, tuning=MANY_TASKS, **settings):
     """Leaves a build that has finished this many tasks, and gives the call that resumes it."""
-    config = Settings(similarity_threshold=0.8, threads=1, tuning=MANY_TASKS, **settings)
+    config = Settings(similarity_threshold=0.8, threads=1, tuning=tuning, **settings)
     write, calls = Parts.write, count()
 
     def failing(*arguments):
@@ -69,6 +69,25 @@ def test_a_resume_redoes_only_unfinished_tasks(build_rows, tmp_path, monkeypatch
     for after in (3, whole.manifest["tasks"] - 1):
         graph = stopped(tmp_path / f"stopped-{after}", monkeypatch, after, **settings)()
         assert same(graph, whole) and graph.manifest["tasks_resumed"] == after
+
+
+def test_a_resume_keeps_fine_codes_coarse_cells_and_polytopes(build_rows, tmp_path, monkeypatch):
+    tuning = replace(MANY_TASKS, fine=True, cells=25, coarse=True, family="cross-polytope")
+    for number, settings in enumerate(SETTINGS[2:4]):
+        whole = build_rows(ROWS, 0.8, tuning=tuning, **settings)
+        graph = stopped(tmp_path / f"stopped-{number}", monkeypatch, 3, tuning, **settings)()
+        assert same(graph, whole) and graph.manifest["tasks_resumed"] == 3
+        assert graph.manifest["candidates"] == whole.manifest["candidates"] > whole.num_edges
+
+
+def test_a_resume_that_draws_other_directions_starts_again(tmp_path, monkeypatch, caplog):
+    tuning = replace(MANY_TASKS, family="cross-polytope")
+    resume = stopped(tmp_path / "stopped", monkeypatch, 3, tuning, **SETTINGS[2])
+    exact = np.linalg.qr  # Another machine's LAPACK, rounding very differently.
+    monkeypatch.setattr(np.linalg, "qr", lambda a: exact(a.astype(np.float16).astype(a.dtype)))
+    graph, scores = resume(family="cross-polytope"), oracle.cosines(ROWS)
+    assert graph.manifest["tasks_resumed"] == 0 and "the last run" in caplog.text
+    assert oracle.check_subset(graph, scores, oracle.reaching(scores, 0.8)) >= 0.9
 
 
 def test_a_resume_keeps_the_cells_that_the_first_run_chose(build_rows, tmp_path, monkeypatch):

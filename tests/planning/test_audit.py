@@ -41,19 +41,22 @@ def test_an_interval_for_a_total_covers_it_where_one_rare_node_holds_much_of_it(
     assert estimates.mean() == pytest.approx(ends.sum() / 2, rel=0.05)
 
 
-@pytest.mark.parametrize("method", ["lsh", "cells"])
+METHODS = [("lsh", "hyperplane"), ("lsh", "cross-polytope"), ("cells", None)]
+
+
+@pytest.mark.parametrize(("method", "family"), METHODS)
 @pytest.mark.parametrize("target", [0.9, 0.99])
-def test_the_target_is_reached_by_the_method_asked_for(build_rows, skewed, method, target):
+def test_the_target_is_reached_by_the_method_asked_for(build_rows, skewed, method, family, target):
     rows, scores, due = skewed
-    graph = build_rows(rows, 0.9, recall=target, method=method)
+    graph = build_rows(rows, 0.9, recall=target, method=method, tuning=Tuning(family=family))
     assert graph.method == method and graph.recall_low >= target
     assert oracle.check_subset(graph, scores, due) >= target
 
 
-@pytest.mark.parametrize("method", ["lsh", "cells"])
+@pytest.mark.parametrize(("method", "family"), METHODS)
 @pytest.mark.parametrize("top_ups", [0, 3])
-def test_a_plan_that_falls_short_is_topped_up_or_finished_exactly(build_rows, method, top_ups):
-    careless = Tuning(aim=10, top_ups=top_ups)
+def test_a_short_plan_is_topped_up_or_finished_exactly(build_rows, method, family, top_ups):
+    careless = Tuning(aim=10, top_ups=top_ups, family=family)
     rows = inputs.isotropic(np.random.default_rng(0), 3000, 6)
     scores = oracle.cosines(rows)
     due = oracle.reaching(scores, 0.9)

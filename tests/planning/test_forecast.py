@@ -8,6 +8,7 @@ import pytest
 
 from graphbuild import GraphBuilderConfig, GraphBuildError, plan
 from graphbuild.storage.folder import LocalFolder
+from graphbuild.tuning import Tuning
 from tests import inputs, oracle
 
 
@@ -40,6 +41,23 @@ def test_edges_and_disk_are_as_forecast(build_rows, rows, settings):
     assert expected.edges == pytest.approx(graph.num_edges, rel=0.15)
     size = sum(path.stat().st_size for path in graph.path.rglob("*") if path.is_file())
     assert expected.disk_bytes == pytest.approx(size, rel=0.3)
+
+
+@pytest.mark.parametrize(
+    ("settings", "tuning"),
+    [
+        ({}, Tuning(code_width=16, fine=False)),
+        ({}, Tuning(code_width=16, fine=True)),
+        ({"recall": 0.9, "method": "cells"}, Tuning(code_width=16, fine=False)),
+        ({"recall": 0.9, "method": "lsh"}, Tuning(code_width=16, family="hyperplane")),
+        ({"recall": 0.9, "method": "lsh"}, Tuning(code_width=16, family="cross-polytope")),
+    ],
+)
+def test_the_candidates_scored_are_as_forecast(build_rows, rows, settings, tuning):
+    manifest = build_rows(rows, 0.9, tuning=tuning, **settings).manifest
+    assert manifest["candidates"] > manifest["edges"]
+    assert manifest["forecast"]["candidates"] == pytest.approx(manifest["candidates"], rel=0.3)
+    assert manifest["plan"]["family"] == tuning.family
 
 
 def test_the_table_gives_the_graph_at_other_thresholds():

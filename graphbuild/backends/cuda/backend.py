@@ -16,7 +16,7 @@ from graphbuild.backends.cuda.joining import Join
 from graphbuild.backends.cuda.kmeans import faiss_means, has_faiss_gpu
 from graphbuild.backends.cuda.stream import Stream
 from graphbuild.backends.kmeans import chained
-from graphbuild.backends.protocol import Planes, Space, Tiles
+from graphbuild.backends.protocol import Planes, Polytopes, Space, Tiles
 from graphbuild.execute.threads import Threads
 from graphbuild.graph.edges import Edges
 from graphbuild.progress import log
@@ -50,6 +50,10 @@ class CudaBackend(CpuBackend):
     def hash_rows(self, rows: np.ndarray, planes: Planes) -> np.ndarray:
         with self._stream() as stream:
             return hashing.hash_rows(stream, self._cache, rows, planes)
+
+    def hash_codes(self, codes: np.ndarray, polytopes: Polytopes) -> np.ndarray:
+        with self._stream() as stream:
+            return hashing.hash_codes(stream, codes, polytopes)
 
     def bucket(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if not len(keys):

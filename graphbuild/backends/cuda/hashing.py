@@ -1,15 +1,17 @@
-"""LSH keys on the GPU (hash.cuh)."""
+"""LSH keys on the GPU (hash.cuh, polytope.cuh)."""
 
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from graphbuild.backends.cuda.blocks import CHUNK, PIECE
 from graphbuild.backends.cuda.cache import DeviceCache
+from graphbuild.backends.cuda.candidates import STRIP_ROWS
 from graphbuild.backends.cuda.device import Buffer
 from graphbuild.backends.cuda.rows import quads_in, row_bytes, upload_rows
-from graphbuild.backends.cuda.stream import WARP, Allocate, Stream
-from graphbuild.backends.protocol import Planes
+from graphbuild.backends.cuda.stream import WARP, Allocate, Stream, padded
+from graphbuild.backends.protocol import Planes, Polytopes
 
 HASH_ROWS = 8  # As in hash.cuh.
 
@@ -49,6 +51,31 @@ def hash_rows(stream: Stream, cache: DeviceCache, rows: np.ndarray, planes: Plan
                     stream.launch(f"hash_{dtype.name}", threads, on_gpu, count, held, out)
                     words = stream.download(out, np.uint32, count * held.words)
                 keys[block, some] = words.reshape(count, -1, planes.words)
+    return keys
+
+
+def hash_codes(stream: Stream, codes: np.ndarray, polytopes: Polytopes) -> np.ndarray:
+    rounds, size, width = polytopes.directions.shape
+    keys, width = np.zeros((len(codes), rounds, 1), np.uint32), -(-width // CHUNK) * CHUNK
+    blocks = int.from_bytes(bytes(polytopes.blocks), "little")
+    round_step = max(1, stream.nbytes // 4 // (size * width))
+    row_step = max(1, stream.nbytes // 2 // (width + 4 * min(rounds, round_step)))
+    for first in range(0, rounds, round_step):
+        some = polytopes.directions[first : first + round_step]
+        with stream.scope():
+            directions = stream.upload(padded(some.reshape(len(some) * size, -1), width))
+            for start in range(0, len(codes), row_step):
+                block = codes[start : start + row_step]
+                with stream.scope():
+                    out = stream.scratch(4 * len(block) * len(some))
+                    stream.launch(
+                        "hash_codes", WARP * len(some) * -(-len(block) // STRIP_ROWS),
+                        stream.upload(padded(block, width)), len(block), width // PIECE,
+                        directions, len(some), size, blocks, out,
+                    )  # fmt: skip
+                    found = stream.download(out, np.uint32, len(block) * len(some))
+                place = np.s_[start : start + row_step, first : first + round_step, 0]
+                keys[place] = found.reshape(len(block), -1)
     return keys
 
 

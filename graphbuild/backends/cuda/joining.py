@@ -11,7 +11,7 @@ from graphbuild.backends.cuda.device import Buffer
 from graphbuild.backends.cuda.fetching import Fetcher
 from graphbuild.backends.cuda.rows import Read, Rows, row_bytes, upload_rows
 from graphbuild.backends.cuda.stream import WARP, Allocate, Stream
-from graphbuild.backends.protocol import CellRule, KeyRule, Space, Tiles
+from graphbuild.backends.protocol import SCORED, CellRule, KeyRule, Space, Tiles
 from graphbuild.graph.edges import Edges, node_dtype
 
 _MOST_CANDIDATES = 1 << 21
@@ -50,6 +50,7 @@ class Join:
         for candidates in self.filter.candidates(most):
             with self.stream.timed("score", self.tally):
                 self._own(candidates)
+                self.tally[SCORED] = self.tally.get(SCORED, 0) + self._owned(candidates)
                 weights, starts, count = self._score(candidates)
             if count:
                 yield self._emit(candidates, weights, starts, count)
@@ -59,7 +60,7 @@ class Join:
         blocks = sides.device_left, sides.device_right
         if self.tiles.directed:
             stream.launch("drop_loops", size, *blocks, pairs, size)
-        if isinstance(rule, CellRule) and (rule.low >= 0 or rule.high < self.filter.limit):
+        if isinstance(rule, CellRule) and self._cuts(rule):
             low, high = (max(-1, min(int(bound), 2**31)) for bound in (rule.low, rule.high))
             cells = self.filter.pieces, self.filter.centroids
             stream.launch("own_by_gap", size, *blocks, pairs, size, *cells, low, high)
@@ -69,6 +70,17 @@ class Join:
                     "own_by_keys", run.size, *blocks, run.pairs, run.size, run.slots, keys,
                     rule.keys.width, rule.words, rule.round,
                 )  # fmt: skip
+
+    def _owned(self, candidates: Candidates) -> int:
+        stream, rule, (_, pairs, size) = self.stream, self.tiles.rule, candidates
+        if not self.keys and not (isinstance(rule, CellRule) and self._cuts(rule)):
+            return size
+        counts = stream.counters(warps := -(-size // WARP))
+        stream.launch("count_owned", size, pairs, size, counts)
+        return stream.total(counts, warps)
+
+    def _cuts(self, rule: CellRule) -> bool:
+        return rule.low >= 0 or rule.high < self.filter.limit
 
     def _score(self, candidates: Candidates) -> tuple[Buffer, Buffer, int]:
         """Each candidate's weight, where each warp's edges start, and how many there are."""

@@ -7,7 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from graphbuild.backends.cpu import CpuBackend
-from graphbuild.backends.protocol import Backend, CellRule, Groups, KeyRule, Planes, Space, Tiles
+from graphbuild.backends.protocol import (
+    Backend,
+    CellRule,
+    Groups,
+    KeyRule,
+    Planes,
+    Polytopes,
+    Space,
+    Tiles,
+)
 from graphbuild.errors import GraphBuildError
 from graphbuild.execute.cancel import listening
 from graphbuild.metrics.cosine import COSINE
@@ -44,6 +53,10 @@ def check(gpu: Backend) -> None:
                 same = np.array_equal(pairs, true_pairs) and len(pairs) > 0
                 same = same and np.allclose(weights, true_weights, rtol=0, atol=2e-6)
                 _require(f"joining {dtype} {case}", same)
+        codes = rng.integers(-20, 20, (count, _CODE_WIDTH), np.int8)
+        polytopes = Polytopes(rng.integers(-20, 20, (3, 51, _CODE_WIDTH), np.int8), (45, 6))
+        ours, true = (backend.hash_codes(codes, polytopes) for backend in (gpu, cpu))
+        _require("hashing codes", np.array_equal(ours, true))
 
 
 def _require(step: str, agreed: bool) -> None:

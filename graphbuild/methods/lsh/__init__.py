@@ -10,11 +10,13 @@ import numpy as np
 from graphbuild.backends.resources import SORT_BYTES, Resources
 from graphbuild.graph.edges import node_dtype
 from graphbuild.index.groups import group_rows, size_summary
+from graphbuild.index.guess import Guess
 from graphbuild.index.hashing import Hash, Hasher, Keys, early_words, hash_nodes
 from graphbuild.index.nodes import NodeSample
 from graphbuild.index.polytopes import PolytopeHash
 from graphbuild.index.recall import audit_cycles
 from graphbuild.index.sample import Sample
+from graphbuild.index.width import CROWDED
 from graphbuild.methods.base import Footprint, Found, Method, Missed
 from graphbuild.methods.lsh import fitting, hyperplanes, polytopes
 from graphbuild.methods.lsh.buckets import Bucketer, Round, round_tiles
@@ -25,7 +27,7 @@ from graphbuild.metrics.cosine import COSINE
 from graphbuild.progress import Progress
 
 FEWEST_ROUNDS = 12  # That a recall target is likely to need.
-PROPOSING = 6e8  # Cycles.
+LUCK = 0.6  # LSH hardly ever costs less than this share of its guess.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,9 +59,13 @@ class Lsh(Method):
 
     @classmethod
     def least_cycles(cls, sample: Sample) -> float:
-        width, live = sample.index.projection.width, sample.pairs.live
-        each = sample.costs.bucketing(width) + sample.costs.polytope(width, 24)
-        return FEWEST_ROUNDS * live * each + audit_cycles(sample).by_keys + PROPOSING
+        costs, width, live = sample.costs, sample.index.projection.width, sample.pairs.live
+        guess = replace(Guess.of(sample.pairs, sample.goal), hashes=True)
+        rounds = LUCK * guess.hashing(width, costs)
+        scoring = costs.scoring(sample.candidates, live, sample.index.vectors.dim, FEWEST_ROUNDS)
+        each_edge = costs.EDGE + 3 * costs.COLLISION + CROWDED * costs.pair(width)
+        searching = rounds + scoring + sample.total.estimate * each_edge
+        return searching + audit_cycles(sample).by_keys
 
     @classmethod
     def _of(cls, fit: Fit, sample: Sample) -> "Lsh":
@@ -83,7 +89,9 @@ class Lsh(Method):
         index = sample.index
         with resources.clock("hash"):
             hasher = fitting.hasher_of(self.hash, index)
-        keys = hash_nodes(hasher, sample.goal.tuning.early_keys, resources)
+        room = (resources.budget.spare - index.mapped_bytes) // max(1, 4 * index.vectors.count)
+        early = early_words(self.hash.rounds, self.hash.words, sample.goal.tuning.early_keys, room)
+        keys = hash_nodes(hasher, early, resources)
         rounds = self._bucket(sample, keys, resources)
         keys.by_round.path.unlink()
         keys = keys.mapped(resources, index.mapped_bytes)
@@ -119,7 +127,7 @@ class Lsh(Method):
         nodes, rounds = sample.index.vectors.count, self.hash.rounds
         keys = nodes * rounds * self.hash.words * 4
         scratch = keys + nodes * rounds * (node_dtype(nodes).itemsize + 4)
-        early = 4 * nodes * early_words(rounds, self.hash.words, sample.goal.tuning.early_keys)
+        early = 4 * nodes * sample.goal.tuning.early_keys
         usual = super().footprint(sample)
         return usual._replace(scratch=scratch, tables=keys + early, sorts=True, rounds=rounds)
 

@@ -11,6 +11,7 @@ import pytest
 from graphbuild import build_graph_from_config
 from graphbuild.backends.cuda.backend import CudaBackend
 from graphbuild.config import Settings
+from graphbuild.tuning import Tuning
 from tests.backends.cuda.cases import allocations, clustered, units
 from tests.oracle import TIE
 
@@ -19,6 +20,7 @@ METHODS = {
     "exact": {},
     "cells": {"method": "cells", "recall": 0.9},
     "lsh": {"method": "lsh", "lsh_splits": 10, "lsh_rounds": 3},
+    "polytopes": {"method": "lsh", "recall": 0.9, "tuning": Tuning(family="cross-polytope")},
     "capped": {"max_neighbors": 3},
 }
 
@@ -60,7 +62,7 @@ def test_a_build_out_of_core_gives_the_cpus_graph_within_the_budget(any_gpu, bui
     assert 0 < max(held) <= memory
     if method == "exact":
         assert_same(graph, float64_graph(rows))
-    elif method == "cells":  # Its plan may depend on the device.
+    elif "recall" in METHODS[method]:  # Its plan may depend on the device.
         true = float64_graph(rows)[0]
         assert np.isin(graph[0], true).all() and len(set(graph[0])) >= 0.9 * len(true)
     else:

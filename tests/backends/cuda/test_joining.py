@@ -189,7 +189,7 @@ def test_a_join_reports_its_progress_and_its_time(cuda, space):
     with listening(lambda done, edges: done is None or shares.append(done)):
         list(cuda.join(space, all_pairs(groups_of(SIZES), 0.85), tally))
     assert shares == sorted(shares) and (shares[0], shares[-1]) == (0, 1)
-    assert set(tally) == {"upload", "filter", "score", "copy"}
+    assert set(tally) == {"upload", "filter", "score", "copy", "candidates"}
 
 
 @pytest.mark.parametrize("heartbeats", [0, 1, 3])

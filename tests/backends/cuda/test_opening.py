@@ -20,6 +20,7 @@ from tests.backends.cuda.emulator import EmulatedCuda, emulated_gpu
 
 # Each is a file, a piece of it, a wrong version of that piece, and the step that should notice.
 BUGS = [
+    ("polytope.cuh", "greatest(tagged, ~tagged)", "tagged", "hashing codes"),
     ("sort.cuh", "first + rank", "first + __popc(peers) - 1 - rank", "bucketing"),
     ("hash.cuh", "v.w * n.w", "v.w * n.z", "hashing float32"),
     ("filter.cuh", "upper.high, lower.high", None, "joining float32 all pairs"),
