@@ -5,7 +5,7 @@ from dataclasses import replace
 from graphbuild.backends.resources import Resources
 from graphbuild.config import APPROXIMATE_METHODS
 from graphbuild.index.recall import audit_cycles
-from graphbuild.index.sample import Sample
+from graphbuild.index.sample import FREE_CYCLES, Sample
 from graphbuild.methods import method_named
 from graphbuild.methods.base import Method
 from graphbuild.methods.cells import CellSearch
@@ -40,7 +40,7 @@ def _cheapest(sample: Sample, resources: Resources) -> Method:
         return _because(exact, f"edges are too rare to measure a recall of {goal.recall:g}")
 
     # An audit that ends in doubt is repeated with more nodes. Where it is dear, that must be rare.
-    dear = audit_cycles(sample).by_keys > DEAR_AUDIT * exact.cycles
+    dear = audit_cycles(sample).by_keys > max(DEAR_AUDIT * exact.cycles, FREE_CYCLES)
     aim = 1 - goal.tuning.aim * (CAUTION if dear else 1) * (1 - goal.recall)
     names = [goal.method] if forced else APPROXIMATE_METHODS
     proposals: list[Method] = []

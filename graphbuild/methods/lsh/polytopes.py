@@ -1,5 +1,6 @@
 """Cross-polytope hashes to choose among. Their chances are counted by hashing sampled pairs."""
 
+import math
 from collections.abc import Iterator
 from itertools import combinations_with_replacement
 
@@ -13,6 +14,7 @@ from graphbuild.methods.lsh.fitting import Chances, Fit
 WHITENINGS = (0.0, 0.7)  # Whitening helps where noise follows the spectrum, and hurts clusters.
 SIZES = (48, 24, 12, 6)  # Whole numbers of the kernels' tiles, for the most part.
 SHAPES = [s for n in (1, 2, 3, 4) for s in combinations_with_replacement(SIZES, n)]
+KEYS_PER_NODE = 4  # With more, nearly all buckets would be empty.
 TRIALS = 64  # Blocks of each size.
 MOST_EDGES, MOST_NEAR, PAIR_TRIALS = 4000, 1000, 8
 
@@ -24,6 +26,10 @@ def fits(sample: Sample, aim: float) -> Iterator[Fit]:
     codes = index.space.codes.take(np.concatenate([*edges[:2], *near[:2], pairs.nodes]))
     ends = np.cumsum([len(edges[0])] * 2 + [len(near[0])] * 2 + [pairs.split])
 
+    shapes = [
+        s for s in SHAPES if math.prod(s) << len(s) <= KEYS_PER_NODE * pairs.live or not s[1:]
+    ]
+
     def of_whitening(task: tuple[float, np.random.Generator]) -> list[Fit]:
         stretch, found = stretching(index, task[0]), list[Fit]()
         # A part of a block of orthogonal directions is such a block too.
@@ -34,7 +40,7 @@ def fits(sample: Sample, aim: float) -> Iterator[Fit]:
             keys = sample.host.hash_codes(codes, blocks)[:, :, 0]
             a, b, c, d, *digits[size] = np.split(keys, ends)
             equal[size] = _chances(a == b), _chances(c == d)
-        for shape in SHAPES:
+        for shape in shapes:
             on_edges, on_near = (np.prod([equal[s][kind] for s in shape], 0) for kind in (0, 1))
             hash = PolytopeHash(shape, 1, sample.goal.seed, task[0])
             hashing = sample.costs.polytope(index.projection.width, sum(shape))
