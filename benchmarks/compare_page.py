@@ -57,10 +57,10 @@ def markdown(results: dict[str, Any]) -> str:
         "## Forecast over outcome",
         "Each figure is what the build forecast, divided by what it then took.",
         _forecasts(sets),
-        "## Planning alone",
-        "`graphbuild plan` as a whole process, beside the complete build and its reading stage.",
-        _plans(sets),
     ]
+    if any("plan" in entry["runs"] for entry in sets.values()):
+        note = "`graphbuild plan` as a whole process, beside the complete build and its reading."
+        blocks += ["## Planning alone", note, _plans(sets)]
     if "nsl" in results:
         blocks += _nsl(results["nsl"])
     return "\n\n".join(blocks) + "\n"

@@ -15,6 +15,7 @@ from graphbuild.planning.speed import cycles_per_second
 
 START_SECONDS = 0.3  # Starting Python, and publishing the graph.
 COPY_CYCLES = 3.0  # For each byte of rows that do not fit in memory.
+READ_CYCLES = 3000.0  # For each candidate whose rows are then read at random.
 
 
 class Estimate(NamedTuple):
@@ -30,6 +31,10 @@ def estimate(method: Method, sample: Sample, resources: Resources) -> Estimate:
     scratch = round(needs.scratch + needs.tables + copied)
     sorting = (budget.threads - 1) * SORT_BYTES * vectors.count * needs.sorts
     memory = min(budget.memory, budget.used + sample.index.mapped_bytes + needs.tables + sorting)
+
+    reading = copied * COPY_CYCLES
+    if not sample.index.space.rows.resident and not needs.copies_rows:
+        reading = method.candidates * READ_CYCLES
 
     with resources.clock("plan"):
         cores = min(budget.threads, default_threads())
@@ -52,7 +57,7 @@ def estimate(method: Method, sample: Sample, resources: Resources) -> Estimate:
         disk_bytes=graph_bytes(edges, needs.edge_bytes, vectors.nodes_file.bytes, parts),
         scratch_bytes=written + scratch,
         memory_bytes=max(memory, vectors.peak_bytes),
-        seconds=spent + float(method.cycles + copied * COPY_CYCLES) / rate,
+        seconds=spent + float(method.cycles + reading) / rate,
         diagnostics=diagnostics,
     )
     return Estimate(forecast, scratch, memory)
