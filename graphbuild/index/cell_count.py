@@ -8,7 +8,7 @@ import numpy as np
 
 from graphbuild.backends.costs import Costs
 from graphbuild.backends.resources import Resources
-from graphbuild.index.centroids import ROWS_PER_CELL, Centroids, margins, squared_gaps, within_reach
+from graphbuild.index.centroids import ROWS_PER_CELL, margins, squared_gaps, within_reach
 from graphbuild.index.guess import Guess
 
 TRIAL_CELLS = 128
@@ -30,9 +30,10 @@ class CellCount(NamedTuple):
         """The cycles that a walk over these cells takes to filter codes of this width."""
         if self.share > UNPRUNED:
             return guess.total * costs.pair(width) + self.cells**2 * TILE / 2
-        placing = costs.row_and_cell(width, self.share / max(self.met, self.share))
+        within = self.share / max(self.met, self.share)  # Of the pairs in the cells that meet.
+        placing = costs.row_and_cell(width, within)
         each_cell = guess.live * placing + self.cells * TILE / 2
-        filtered = guess.total * self.met * costs.padded(self.share / max(self.met, self.share))
+        filtered = guess.total * self.met * costs.padded(within)
         return filtered * costs.pair(width) + self.met * self.cells * each_cell
 
 
@@ -56,12 +57,12 @@ class Pruning:
         """Fits cells to some codes, and judges them on others. Both are in random order."""
         backend, most = resources.backend.host, len(fitting) // ROWS_PER_CELL
         pairs, cell_pairs, counts = [], [], (max(1, most // 4), max(2, most))
+        left = np.arange(4 * len(judging)) % len(judging)
+        right = (left + 1 + np.arange(len(left)) // len(judging)) % len(judging)
         for count in counts:
             some = fitting[: count * ROWS_PER_CELL]
-            points = Centroids.fit(some, count, 1, backend, resources.threads).points
+            points = backend.find_centroids(some, count, resources.threads)
             cells = backend.assign_cells(judging, points)
-            left = np.arange(4 * len(judging)) % len(judging)
-            right = (left + 1 + np.arange(len(left)) // len(judging)) % len(judging)
             gaps = squared_gaps(judging[left], judging[right], *points[cells[[left, right]]])
             pairs.append(float(np.mean(gaps <= reach)) + 0.5 / len(gaps))
             least = np.array([margins(judging[cells == c], points, c) for c in range(len(points))])

@@ -1,6 +1,5 @@
 """`lsh`: in each round, the nodes that share a hash key meet."""
 
-import zlib
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -24,6 +23,7 @@ from graphbuild.methods.lsh.fitting import AnyHash, Fit
 from graphbuild.methods.runner import Runner
 from graphbuild.methods.tasks import Task, task_cost
 from graphbuild.metrics.cosine import COSINE
+from graphbuild.native._io import crc32c
 from graphbuild.progress import Progress
 
 FEWEST_ROUNDS = 12  # That a recall target is likely to need.
@@ -150,6 +150,6 @@ def _named(rounds: list[Round], hasher: Hasher) -> list[Task]:
     """
     tasks, checksum = [], 0
     for round, drawn in zip(rounds, hasher.values, strict=True):
-        checksum = zlib.crc32(drawn, checksum)
+        checksum = crc32c(drawn.reshape(-1).view("u1").data, checksum)
         tasks += [replace(task, kind=f"r{checksum:08x}-") for task in round.tasks]
     return tasks

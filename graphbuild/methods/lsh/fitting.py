@@ -1,5 +1,6 @@
 """What both families of hashes share: their cost, and the rounds that a recall needs."""
 
+from bisect import bisect_left
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -30,13 +31,9 @@ class Chances(NamedTuple):
 
     def rounds_for(self, share: float, most: int) -> int | None:
         """The fewest rounds that find this share of the pairs, if `most` are enough."""
-        wanted, low, high = share * float(self.counts.sum()), 0, most
-        if most < 1 or self.found(most) < wanted:
-            return None
-        while high - low > 1:
-            middle = (low + high) // 2
-            low, high = (low, middle) if self.found(middle) >= wanted else (middle, high)
-        return high
+        wanted = share * float(self.counts.sum())
+        rounds = 1 + bisect_left(range(1, most + 1), wanted, key=self.found)
+        return rounds if rounds <= most else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,16 +65,13 @@ class Fit:
         scoring += self.near.found(rounds) * costs.row(dim)  # It shares neither of its rows.
         return rounds * each + scoring + self.edges.found(rounds) * costs.EDGE
 
-    def with_rounds(self, rounds: int) -> "Fit":
-        return replace(self, hash=replace(self.hash, rounds=rounds))
-
     def reaching(self, aim: float, sample: Sample) -> "Fit | None":
         """The same with the fewest rounds whose expected recall is `aim`, if they fit in memory."""
         planes = sample.goal.planes(sample.index.vectors.dim)
         each = max(1, replace(self.hash, rounds=1).cost_in_planes)
         # A third is kept back, for rounds that the audit may ask for.
         rounds = self.edges.rounds_for(aim, min(MOST_ROUNDS, planes // each) * 2 // 3)
-        return self.with_rounds(rounds) if rounds else None
+        return replace(self, hash=replace(self.hash, rounds=rounds)) if rounds else None
 
 
 def hasher_of(hash: AnyHash, index: Index) -> Hasher:
