@@ -50,10 +50,10 @@ def graphbuild(command: str, *words: object, release: Path | None = None) -> dic
     """
     # pip compiles what it installs. Without bytecode, each run would compile all its imports.
     env = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
-    program = (sys.executable, "-m", "graphbuild", command)
+    program = [sys.executable, "-m", "graphbuild", command]
     if release:
         env["PYTHONPATH"] = str(release)  # And -P, so that it comes before the current folder.
-        program = (sys.executable, "-P", *program[1:])
+        program.insert(1, "-P")
     run = measured([*program, "--device", "cpu", "--json", *words], env)
     figures = run._asdict()
     return {"printed": json.loads(figures.pop("stdout")), **figures}
