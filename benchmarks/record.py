@@ -1,4 +1,4 @@
-"""What `compare`, `growth` and `scaling` share: their options, and their files of results."""
+"""What the benchmarks that write a page share: their options, and their files of results."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""Every pair of embeddings whose cosine similarity reaches a threshold."""
+"""Every pair of embeddings whose similarity reaches a threshold, or each one's nearest."""
 
 from importlib import import_module
 from pkgutil import extend_path
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from graphbuild.errors import GraphBuildError, InputError
     from graphbuild.pipeline.build import build_graph_from_config, plan
     from graphbuild.pipeline.graph import Graph, open_graph
+    from graphbuild.pipeline.one_call import build
     from graphbuild.planning.forecast import Forecast
 
 # Imported on first use, so that `graphbuild --help` loads neither NumPy nor Arrow.
@@ -23,6 +24,7 @@ _HOMES = {
     "GraphBuildError": "errors",
     "GraphBuilderConfig": "config",
     "InputError": "errors",
+    "build": "pipeline.one_call",
     "build_graph_from_config": "pipeline.build",
     "open_graph": "pipeline.graph",
     "plan": "pipeline.build",
@@ -33,6 +35,7 @@ __all__ = [
     "GraphBuildError",
     "GraphBuilderConfig",
     "InputError",
+    "build",
     "build_graph_from_config",
     "open_graph",
     "plan",

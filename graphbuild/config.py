@@ -25,6 +25,8 @@ MAX_LSH_SPLITS = 1024
 MAX_LSH_ROUNDS = 100_000
 MAX_SEED = 2**32 - 1  # What NSL's RandomState takes.
 MAX_THREADS = 4096
+# NSL's default. A threshold that is this very object was left unset, and is none under `k`.
+_UNSET = float("0.8")
 
 
 @dataclass
@@ -33,7 +35,7 @@ class GraphBuilderConfig:
 
     id_feature_name: str = "id"
     embedding_feature_name: str = "embedding"
-    similarity_threshold: float = 0.8
+    similarity_threshold: float | None = _UNSET
     lsh_splits: int = 0
     lsh_rounds: int = 1
     random_seed: int | None = None
@@ -55,6 +57,13 @@ class GraphBuilderConfig:
     scheduler: Any = None
     workers: int | None = None
     progress: bool = True
+    k: int | None = None
+    mutual: bool = False
+    metric: str = "cosine"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leaves out an unset threshold, so that it is still unset after pickling."""
+        return {name: value for name, value in vars(self).items() if value is not _UNSET}
 
 
 @dataclass
@@ -63,7 +72,6 @@ class Settings(GraphBuilderConfig):
 
     _: KW_ONLY
     memory: int | None = None  # In bytes.
-    metric: str = "cosine"
     tuning: Tuning = field(default_factory=Tuning)
     backend: Any = None  # Used in place of the one that `device` names.
 
@@ -76,17 +84,19 @@ _FLAGS = {
     "similarity_threshold": "--threshold",
     "random_seed": "--seed",
 }
+_OTHER_NAMES = {"l2": "euclidean", "ip": "dot", "inner_product": "dot", "angular": "cosine"}
 
 
 def checked(config: Any) -> Settings:
     """A validated copy of our config or NSL's, whose numbers are plain `int` and `float`."""
     config = _own_copy(config)
+    for name in ("center", "overwrite", "check_disk", "progress", "mutual"):
+        setattr(config, name, _switch(name, getattr(config, name)))
     _check_input(config)
-    _check_edges(config)
+    _check_degrees(config)
+    _check_threshold(config)
     _check_method(config)
     _check_resources(config)
-    for name in ("center", "overwrite", "check_disk", "progress"):
-        setattr(config, name, _switch(name, getattr(config, name)))
     return config
 
 
@@ -161,12 +171,43 @@ def _check_input(config: GraphBuilderConfig) -> None:
         raise InputError(f"{_named('against')} is empty. Name the second set, or leave it out.")
 
 
-def _check_edges(config: Settings) -> None:
-    threshold, (lowest, highest) = config.similarity_threshold, METRICS[config.metric]
-    if not _is_number(threshold) or not lowest <= threshold <= highest:
-        wanted = f"a {config.metric}, from {lowest:g} to {highest:g}"
-        _refuse("similarity_threshold", threshold, wanted, _percent(threshold))
+def _check_threshold(config: Settings) -> None:
+    _choice("metric", config.metric, list(METRICS))
+    threshold: Any = config.similarity_threshold
+    if config.k and (threshold is _UNSET or threshold is None):
+        config.similarity_threshold = None
+        return
+    if threshold is _UNSET and config.metric != "cosine":
+        raise InputError(
+            f"{_named('metric')} is {config.metric}, which has no default threshold. "
+            f"Give {_named('similarity_threshold')} or {_named('k')}."
+        )
+    lowest, highest = METRICS[config.metric]
+    if not (_is_number(threshold) and lowest <= threshold <= highest and abs(threshold) < math.inf):
+        wanted, hint = f"a {config.metric}, from {lowest:g} to {highest:g}", _percent(threshold)
+        if highest == math.inf:
+            wanted, hint = "a finite " + ("number" if lowest else "distance of 0 or more"), ""
+        _refuse("similarity_threshold", threshold, wanted, hint)
     config.similarity_threshold = float(threshold) + 0.0  # Turns -0.0 into 0.0.
+
+
+def _check_degrees(config: Settings) -> None:
+    k, mutual = _named("k"), _named("mutual")
+    if config.k is not None:
+        config.k = _integer("k", config.k, 1)
+        for rule in ("max_neighbors", "min_neighbors"):
+            if getattr(config, rule):
+                raise InputError(
+                    f"{k} makes directed lists, and {_named(rule)} shapes an undirected graph. "
+                    "Give one of the two."
+                )
+    if config.mutual and not config.k:
+        raise InputError(f"{mutual} keeps the pairs that are on both ends' lists, so it needs {k}.")
+    if config.mutual and config.against is not None:
+        raise InputError(
+            f"{mutual} needs both ends to have a list, but under {_named('against')} only the "
+            "first set's rows do. Give one of the two."
+        )
     if config.max_neighbors is not None:
         config.max_neighbors = _integer("max_neighbors", config.max_neighbors, 1)
     if config.min_neighbors is not None:
@@ -271,7 +312,8 @@ def _integer(name: str, value: Any, low: int, high: int | None = None) -> int:
 def _choice(name: str, value: object, choices: Sequence[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         listed = f"{', '.join(choices[:-1])} or {choices[-1]}"
-        _refuse(name, value, listed, suggestion(value, choices))
+        meant = _OTHER_NAMES.get(str(value).lower(), value)
+        _refuse(name, value, listed, suggestion(meant, choices))
 
 
 def _switch(name: str, value: Any) -> bool:

@@ -21,6 +21,34 @@ def cosines(rows, side_start=None):
     return scores
 
 
+def scores_of(metric, rows, side_start=None):
+    """The matrix of any metric's scores, where higher is better: a distance is negated."""
+    if metric == "cosine":
+        return cosines(rows, side_start)
+    rows = np.asarray(rows, np.float64)
+    if metric == "dot":
+        scores = np.array([(rows * row).sum(axis=1) for row in rows])
+    else:
+        scores = np.array([-np.sqrt(((rows - row) ** 2).sum(axis=1)) for row in rows])
+    side = np.arange(len(rows)) if side_start is None else np.arange(len(rows)) >= side_start
+    scores[side[:, None] == side] = -np.inf
+    return scores
+
+
+def lists(scores, k):
+    """Each row's k best columns, with ties to the lower, padded with -1."""
+    order = np.argsort(-scores, axis=1, kind="stable")[:, :k]
+    order[np.take_along_axis(scores, order, axis=1) == -np.inf] = -1
+    return np.pad(order, [(0, 0), (0, k - order.shape[1])], constant_values=-1)
+
+
+def check_weights(metric, rows, scores, src, dst, weight):
+    lengths = np.linalg.norm(np.asarray(rows, np.float64), axis=1)
+    true = -scores[src, dst] if metric == "euclidean" else scores[src, dst]
+    scale = {"cosine": 1, "euclidean": true, "dot": lengths[src] * lengths[dst]}[metric]
+    assert weight.dtype == np.float32 and (abs(weight - true) <= 1e-6 * scale).all()
+
+
 def reaching(scores, threshold):
     return scores >= threshold - TIE
 

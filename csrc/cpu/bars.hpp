@@ -14,40 +14,61 @@ namespace graphbuild {
 class Bars {
  public:
   void reset(const Tiles& tiles, size_t rows) {
-    k_ = tiles.best, scale_ = tiles.scale, error_ = tiles.error;
-    heaps_.assign(rows * k_, NONE);
-    limits.assign(rows, tiles.limit);
-    radii.assign(rows, std::sqrt(float(tiles.limit)));
+    tiles_ = &tiles;
+    share_ = tiles.centroids && tiles.high < tiles.limit ? float(tiles.high) / float(tiles.limit) : 1;
+    rows_.clear(), rows_.resize(rows);
+    limits.assign(rows, tiles.limit), fine_limits.assign(rows, tiles.fine_limit);
+    reaches.assign(rows, std::sqrt(share_ * float(tiles.limit)));
   }
 
   // Notes the weight of a new pair. Returns whether the pair may be among the row's best.
   bool admits(size_t row, float weight) {
-    float* heap = &heaps_[row * k_];  // The K highest weights, the lowest on top.
-    if (weight <= heap[0]) return weight >= heap[0] - SLACK;
-    std::pop_heap(heap, heap + k_, std::greater<float>());
-    heap[k_ - 1] = weight;
-    std::push_heap(heap, heap + k_, std::greater<float>());
+    if (weight < rows_[row].bar) return false;
+    std::vector<float>& heap = rows_[row].heap;
+    if (heap.size() == tiles_->best) {
+      if (weight <= heap[0]) return true;
+      std::pop_heap(heap.begin(), heap.end(), std::greater<float>()), heap.pop_back();
+    } else if (heap.empty()) {
+      heap.reserve(std::min<size_t>(tiles_->best, 32));
+    }
+    heap.push_back(weight), std::push_heap(heap.begin(), heap.end(), std::greater<float>());
+    if (heap.size() == tiles_->best) raise(row, heap[0]);
     return true;
   }
 
-  // Brings the row's limit and radius down to its bar.
-  void tighten(size_t row) {
-    const double bar = double(heaps_[row * k_]) - SLACK;
-    const double reach = scale_ * std::sqrt(std::max(0.0, 2 - 2 * bar)) + 2 * error_;
-    if (reach * reach >= limits[row]) return;
-    limits[row] = int32_t(reach * reach), radii[row] = std::sqrt(float(limits[row]));
+  // Notes that K of the row's pairs have at least this weight. The bar allows for both weights' errors.
+  void raise(size_t row, float weight) {
+    const double bar = weight - 3 * tiles_->metric.error(weight);
+    if (bar > rows_[row].bar) rows_[row].bar = bar, rows_[row].raised = true;
   }
 
-  std::vector<int32_t> limits;  // Of each row, in place of Tiles::limit,
-  std::vector<float> radii;     // and their roots.
+  // Brings the row's limits and reach down to its bar. `length` gives the row's length.
+  template <class Length>
+  void tighten(size_t row, Length length) {
+    if (!rows_[row].raised) return;
+    rows_[row].raised = false;
+    const double radius = tiles_->metric.radius(rows_[row].bar, length);
+    const auto lower = [&](int32_t& limit, const Rounding& codes) {
+      const double apart = codes.scale * radius + 2 * codes.error;
+      if (apart * apart < std::min(limit, 1 << 24)) limit = int32_t(apart * apart);
+    };
+    lower(limits[row], tiles_->rounding), lower(fine_limits[row], tiles_->fine_rounding);
+    reaches[row] = std::sqrt(share_ * float(limits[row]));
+  }
+
+  std::vector<int32_t> limits, fine_limits;  // Of each row, in place of the tiles' own,
+  std::vector<float> reaches;                // and the widest gap that the row still looks across.
 
  private:
-  static constexpr float NONE = -1.5f;   // Below every cosine.
-  static constexpr float SLACK = 3e-6f;  // More than two weights can err by together.
+  struct Row {
+    std::vector<float> heap;  // The K highest weights, the lowest on top.
+    double bar = -0x1p128;    // Below every weight.
+    bool raised = false;
+  };
 
-  size_t k_ = 0;
-  double scale_ = 0, error_ = 0;
-  std::vector<float> heaps_;
+  const Tiles* tiles_ = nullptr;
+  float share_ = 1;
+  std::vector<Row> rows_;
 };
 
 }  // namespace graphbuild

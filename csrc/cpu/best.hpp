@@ -1,60 +1,72 @@
-// The K best neighbours of each of some nodes: highest float64 cosine, then lowest node.
+// The K best neighbours of each of some nodes: highest float64 score, then lowest node.
+// Float32 weights rank them, except where two lie within their errors of each other.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
 #include <vector>
 
+#include "metric.hpp"
+
 namespace graphbuild {
 
 class Best {
  public:
+#pragma pack(push, 4)
   struct Neighbor {
-    double cosine;
     int64_t node;
+    float weight;
   };
+#pragma pack(pop)
 
-  Best(size_t lists, size_t k) : k_(k), heaps_(lists * k), sizes_(lists) {}
+  Best(const Metric& metric, size_t lists, size_t k) : metric_(metric), k_(k), lists_(lists) {}
 
-  // Whether a pair of this float32 weight could enter the list.
-  bool tempts(size_t list, float weight) const {
-    return sizes_[list] < k_ || weight + 1e-6 >= heaps_[list * k_].cosine;
+  // `score(node)` gives the float64 score of the list's owner with a node.
+  template <class Score>
+  void offer(size_t list, Neighbor neighbor, Score score) {
+    std::vector<Neighbor>& entries = lists_[list];
+    if (entries.empty()) entries.reserve(std::min<size_t>(room(), 16));
+    if (entries.size() == entries.capacity()) entries.reserve(std::min(room(), 3 * entries.size()));
+    entries.push_back(neighbor), ++held;
+    if (entries.size() == room()) rank(list, k_ - 1, score);
   }
 
-  void offer(size_t list, Neighbor neighbor) {
-    Neighbor* heap = &heaps_[list * k_];  // The worst is on top.
-    size_t& size = sizes_[list];
-    if (size == k_) {
-      if (!better(neighbor, heap[0])) return;
-      std::pop_heap(heap, heap + size--, better);
+  // Cuts a list to its K best, which are in order from entry `first` on.
+  template <class Score>
+  const std::vector<Neighbor>& rank(size_t list, size_t first, Score score) {
+    std::vector<Neighbor>& entries = lists_[list];
+    std::sort(entries.begin(), entries.end(), [](const Neighbor& a, const Neighbor& b) { return a.weight > b.weight; });
+    const size_t kept = std::min(k_, entries.size());
+    for (size_t begin = 0, end; begin < kept; begin = end) {
+      for (end = begin + 1; end < entries.size() && close(entries[end - 1], entries[end]);) ++end;
+      if (end - begin > 1 && end > first) settle(&entries[begin], end - begin, score);
     }
-    heap[size++] = neighbor;
-    std::push_heap(heap, heap + size, better);
+    held -= entries.size() - kept;
+    entries.resize(kept);
+    return entries;
   }
 
-  // Writes each list best first into a row of K.
-  void read(int64_t* sizes, int64_t* nodes, double* cosines) const {
-    std::vector<Neighbor> sorted;
-    for (size_t list = 0; list < sizes_.size(); ++list) {
-      sorted.assign(&heaps_[list * k_], &heaps_[list * k_] + sizes_[list]);
-      std::sort(sorted.begin(), sorted.end(), better);
-      sizes[list] = int64_t(sorted.size());
-      for (size_t i = 0; i < sorted.size(); ++i)
-        nodes[list * k_ + i] = sorted[i].node, cosines[list * k_ + i] = sorted[i].cosine;
-    }
-  }
-
-  size_t lists() const { return sizes_.size(); }
-  size_t k() const { return k_; }
+  size_t held = 0;  // Entries on all lists.
 
  private:
-  static bool better(const Neighbor& a, const Neighbor& b) {
-    return a.cosine > b.cosine || (a.cosine == b.cosine && a.node < b.node);
+  size_t room() const { return 3 * k_ + 3; }
+
+  bool close(const Neighbor& a, const Neighbor& b) const {
+    return double(a.weight) - b.weight <= metric_.error(a.weight) + metric_.error(b.weight);
   }
 
+  template <class Score>
+  void settle(Neighbor* run, size_t size, Score score) {
+    exact_.clear();
+    for (size_t i = 0; i < size; ++i) exact_.emplace_back(-score(run[i].node), int64_t(run[i].node));
+    std::sort(exact_.begin(), exact_.end());
+    for (size_t i = 0; i < size; ++i) run[i] = {exact_[i].second, float(-exact_[i].first)};
+  }
+
+  Metric metric_;
   size_t k_;
-  std::vector<Neighbor> heaps_;
-  std::vector<size_t> sizes_;
+  std::vector<std::vector<Neighbor>> lists_;
+  std::vector<std::pair<double, int64_t>> exact_;
 };
 
 }  // namespace graphbuild

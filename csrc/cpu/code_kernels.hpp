@@ -169,7 +169,8 @@ size_t filter(const FilterRow* rows, int n, const int8_t* panels, const int32_t*
 }
 
 // Fine values lie within 63 of zero, so the size of a difference is a byte without a sign bit.
-int refine(Pair* pairs, int n, const int8_t* rows, const int8_t* columns, int width, int32_t limit, bool cold) {
+int refine(Pair* pairs, int n, const int8_t* rows, const int8_t* columns, int width, const int32_t* limits,
+           bool cold) {
   constexpr int AHEAD = 8;
   int kept = 0;
   for (int first = 0; first < n; first += 4) {
@@ -195,7 +196,7 @@ int refine(Pair* pairs, int n, const int8_t* rows, const int8_t* columns, int wi
     Float squares[4];
     for (int p = 0; p < 4; ++p) squares[p] = __builtin_convertvector(sums[p], Float);
     const auto totals = sum4(squares);
-    for (int p = 0; p < 4 && first + p < n; ++p) pairs[kept] = four[p], kept += totals[p] <= float(limit);
+    for (int p = 0; p < 4 && first + p < n; ++p) pairs[kept] = four[p], kept += totals[p] <= float(limits[four[p].row]);
   }
   return kept;
 }

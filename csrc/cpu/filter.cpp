@@ -26,7 +26,7 @@ FilterRow filter_row(const Tiles& tiles, const CodeBlock& a, int row, int begin,
 int32_t handicap(const CodeBlock& a, int32_t reach, float distance, int32_t* gaps) {
   int32_t least = FAR;
   for (int row = 0; row < a.size; ++row) {
-    const int32_t own = int32_t(a.radii[row] * distance) + 2;  // Float32 errs by less than 1 here.
+    const int32_t own = int32_t(a.reaches[row] * distance) + 2;  // Float32 errs by less than 1 here.
     gaps[row] += std::max(0, reach - own), least = std::min(least, gaps[row]);
   }
   return least;
@@ -34,8 +34,16 @@ int32_t handicap(const CodeBlock& a, int32_t reach, float distance, int32_t* gap
 
 }  // namespace
 
+int32_t cells_apart(const Tiles& tiles, int a, int b) {
+  const int width = int(tiles.codes.width);
+  const int8_t *from = tiles.centroids + size_t(a) * width, *to = tiles.centroids + size_t(b) * width;
+  int32_t apart = 0;
+  for (int at = 0; at < width; ++at) apart += int16_t(from[at] - to[at]) * int16_t(from[at] - to[at]);
+  return std::max(apart, 1);
+}
+
 void CodeBlock::open(const Kernels& kernels, const Tiles& tiles, const Groups& groups, int64_t group) {
-  nodes = groups.nodes + groups.starts[group], size = groups.size(group), loaded = false, fine_ = nullptr;
+  nodes = groups.nodes + groups.starts[group], size = groups.size(group), loaded = seeded = false, fine_ = nullptr;
   if (size < 1 || size > GROUP_ROWS) throw std::invalid_argument("a group is empty or too large");
   if (!tiles.centroids) return;
   const int width = int(tiles.codes.width);
@@ -105,7 +113,7 @@ size_t Filter::rectangle(const Tiles& tiles, const CodeBlock& a, const CodeBlock
 }
 
 // A pair's gap is the sum of a term for each row, so with both sides sorted by their terms the
-// pairs within `reach` form a staircase. Given the centroids' `distance`, a row's own radius counts.
+// pairs within `reach` form a staircase. Given the centroids' `distance`, a row's own reach counts.
 size_t Filter::staircase(const Tiles& tiles, const CodeBlock& a, CodeBlock& b, int32_t reach, float distance) {
   const int width = int(tiles.codes.width);
   const auto measure = [&](Side& side, const CodeBlock& own, const CodeBlock& other) {
@@ -164,11 +172,13 @@ void Filter::each_pair(size_t hits, Visit visit) const {
 bool Filter::refine(const Tiles& tiles, CodeBlock& a, CodeBlock& b, size_t hits, Candidates& out) {
   constexpr int BATCH = 2048;
   const int8_t *rows = a.fine(tiles, tiles.left), *columns = b.fine(tiles, tiles.right);
+  if (!a.fine_limits) std::fill_n(fine_limits_, a.size, tiles.fine_limit);
+  const int32_t* limits = a.fine_limits ? a.fine_limits : fine_limits_;
   Pair pairs[BATCH];
   int count = 0;
   bool any = false, cold = true;
   const auto flush = [&] {
-    const int kept = kernels_.refine(pairs, count, rows, columns, int(tiles.fine.width), tiles.fine_limit, cold);
+    const int kept = kernels_.refine(pairs, count, rows, columns, int(tiles.fine.width), limits, cold);
     for (int i = 0; i < kept; ++i) out.add(pairs[i].row, pairs[i].column);
     count = 0, cold = false, any |= kept > 0;
   };
@@ -184,15 +194,11 @@ bool Filter::run(const Tiles& tiles, CodeBlock& a, CodeBlock& b, Candidates& out
   out.words = (b.size + 63) / 64;
   size_t hits;
   if (tiles.centroids && a.cell != b.cell) {
-    const int width = int(tiles.codes.width);
-    const int8_t *from = tiles.centroids + size_t(a.cell) * width, *to = tiles.centroids + size_t(b.cell) * width;
-    int32_t apart = 0;
-    for (int at = 0; at < width; ++at) apart += (from[at] - to[at]) * (from[at] - to[at]);
-    apart = std::max(apart, 1);
+    const int32_t apart = cells_apart(tiles, a.cell, b.cell);
     reach_ = floor_sqrt(std::min<int64_t>(tiles.high, tiles.limit) * apart);
     past_ = tiles.low < 0 ? -FAR : floor_sqrt(tiles.low * apart);
-    shape_ = tiles.low < 0 && tiles.high >= tiles.limit ? STAIRCASE : BAND;
-    hits = staircase(tiles, a, b, reach_, shape_ == STAIRCASE && a.radii ? std::sqrt(float(apart)) : 0);
+    shape_ = tiles.low < 0 && (tiles.high >= tiles.limit || tiles.best) ? STAIRCASE : BAND;
+    hits = staircase(tiles, a, b, reach_, shape_ == STAIRCASE && a.reaches ? std::sqrt(float(apart)) : 0);
   } else {
     if (tiles.centroids && tiles.low >= 0) return false;  // Inside a cell every gap is zero.
     b.load(kernels_, tiles, tiles.right);
@@ -228,6 +234,31 @@ bool Filter::run(const Tiles& tiles, CodeBlock& a, CodeBlock& b, Candidates& out
     if (early < tiles.round) disown(tiles.keys, words, tiles.round, a, b, out);
   }
   return true;
+}
+
+bool Filter::seed(const Tiles& tiles, const CodeBlock& a, CodeBlock& b, Candidates& out) {
+  const int width = int(tiles.codes.width), wanted = int(tiles.best) + 1;  // One may be the row itself.
+  const int classes = std::min<int>(b.size, round_up(3 * wanted, 16));
+  b.load(kernels_, tiles, tiles.right);
+  out.words = (b.size + 63) / 64;
+  for (int c = 0; c < b.size; ++c) biases_[c] = b.squares[c] >> 1;
+  std::fill(biases_ + b.size, biases_ + round_up(b.size, PANEL_PAD), FAR);
+  int32_t *apart = near_a_.gaps, *least = near_b_.gaps;  // Half a squared distance, less a constant.
+  uint16_t picked[GROUP_ROWS + PANEL_PAD];
+  bool any = false;
+  for (int r = 0; r < a.size; ++r) {
+    kernels_.gaps(b.panels.data(), b.size, width, a.codes + r * width, a.starts[r], biases_, apart);
+    // The n-th lowest of the minima of some classes of columns is little above the n-th lowest of all.
+    std::copy_n(apart, classes, least);
+    for (int first = classes; first < b.size; first += classes)
+      for (int c = 0, n = std::min(classes, b.size - first); c < n; ++c) least[c] = std::min(least[c], apart[first + c]);
+    std::nth_element(least, least + wanted - 1, least + classes);
+    if (least[wanted - 1] >= (a.limits[r] - a.squares[r]) / 2) continue;
+    const int count = kernels_.at_most(apart, b.size, least[wanted - 1], picked);
+    for (int i = 0; i < std::min(count, 2 * wanted); ++i) out.add(r, picked[i]);
+    any = true;
+  }
+  return any;
 }
 
 void Filter::disown(const Table& table, int words, int rounds, const CodeBlock& a, const CodeBlock& b,

@@ -12,9 +12,10 @@ struct CodeBlock {
   int size, cell;
   const int8_t* codes;
   int32_t centroid_start, centroid_square;
-  bool loaded;
-  const int32_t* limits = nullptr;  // With `radii`, the group's part of the Bars, if there are any.
-  const float* radii = nullptr;
+  bool loaded, seeded;
+  // The group's part of the Bars, if there are any.
+  const int32_t *limits = nullptr, *fine_limits = nullptr;
+  const float* reaches = nullptr;
   Buffer<int8_t> gathered, panels;
   Buffer<int32_t> squares, starts, toward_centroid;
 
@@ -29,12 +30,18 @@ struct CodeBlock {
   Buffer<uint8_t> fine_store_;
 };
 
+// The squared distance between two cells' centroids, and at least 1.
+int32_t cells_apart(const Tiles&, int a, int b);
+
 class Filter {
  public:
   explicit Filter(const Kernels& kernels) : kernels_(kernels) {}
 
   // Returns whether there may be any candidate. Loads `b` if it is needed.
   bool run(const Tiles&, CodeBlock& a, CodeBlock& b, Candidates&);
+  // For each row of `a` that has many candidates in `b`, just over K of them with the nearest codes.
+  // Returns whether there is such a row.
+  bool seed(const Tiles&, const CodeBlock& a, CodeBlock& b, Candidates&);
   // How many other rows of `b` each row of `a` would make a candidate with.
   void crowding(const Tiles&, const CodeBlock& a, const CodeBlock& b, int32_t* counts);
 
@@ -66,7 +73,7 @@ class Filter {
   int32_t past_, reach_;  // A BAND is a staircase whose owned gaps lie between these.
   Side near_a_, near_b_;
   FilterRow rows_[GROUP_ROWS];
-  int32_t biases_[GROUP_ROWS + PANEL_PAD];
+  int32_t biases_[GROUP_ROWS + PANEL_PAD], fine_limits_[GROUP_ROWS];
   const uint32_t* column_keys_[GROUP_ROWS];
   Buffer<int8_t> panels_;
   Buffer<Hit> hits_;

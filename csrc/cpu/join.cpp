@@ -8,6 +8,7 @@ namespace graphbuild {
 namespace {
 
 constexpr int64_t BLOCK_GROUPS = 64;
+constexpr size_t NEAR_GROUPS = 12;
 constexpr int64_t BLOCK_BYTES = 16 << 20;  // Of unit rows and codes, unless one group is larger.
 
 double now() {
@@ -18,7 +19,7 @@ double now() {
 
 void Join::start(const Tiles& tiles) {
   tiles_ = tiles;
-  block_begin_ = block_end_ = 0, scoring_ = false;
+  block_begin_ = block_end_ = 0, scoring_ = seeding_ = false;
   area_ = walked_ = filter_seconds = score_seconds = 0;
   filter.pairs = scorer.pairs = 0;
   left_codes_.resize(BLOCK_GROUPS);
@@ -37,7 +38,7 @@ bool Join::next_block() {
   block_end_ = block_begin_;
   if (block_begin_ == left.count) return false;
 
-  const int64_t row_bytes = round_up(tiles_.rows.width, UNIT_PAD) * 4 + 2 * tiles_.codes.width + tiles_.fine.width;
+  const int64_t row_bytes = Rows::row_bytes(tiles_) + 2 * tiles_.codes.width + tiles_.fine.width;
   const auto fits = [&](int64_t group) {
     return group < left.count && group - block_begin_ < BLOCK_GROUPS && !idle(group) &&
            tiles_.last[group] == tiles_.last[block_begin_] &&
@@ -56,10 +57,28 @@ bool Join::next_block() {
     const int64_t offset = left.starts[group] - left.starts[block_begin_];
     CodeBlock& codes = left_codes_[group - block_begin_];
     codes.limits = tiles_.best ? &scorer.bars.limits[offset] : nullptr;
-    codes.radii = tiles_.best ? &scorer.bars.radii[offset] : nullptr;
+    codes.fine_limits = tiles_.best ? &scorer.bars.fine_limits[offset] : nullptr;
+    codes.reaches = tiles_.best ? &scorer.bars.reaches[offset] : nullptr;
   }
-  left_ = block_begin_ - 1, loaded_right_ = -1, first_right_ = right_, at_home_ = home_first();
+  left_ = block_begin_ - 1, loaded_right_ = -1, first_right_ = right_;
+  choose_passes();
   return true;
+}
+
+void Join::choose_passes() {
+  const Groups& right = tiles_.right;
+  passes_.clear(), pass_ = REST;
+  if (!tiles_.best || !tiles_.centroids) return;
+  passes_.resize((block_end_ - block_begin_) * right.count, REST), pass_ = NEAREST;
+  std::vector<std::pair<int32_t, int64_t>> order;
+  for (int64_t left = block_begin_; left < block_end_; ++left) {
+    order.clear();
+    for (int64_t group = tiles_.first[left]; group < tiles_.last[left]; group += tiles_.step)
+      order.emplace_back(cells_apart(tiles_, tiles_.left.cells[left], right.cells[group]), group);
+    const size_t near = std::min(NEAR_GROUPS, order.size());
+    std::partial_sort(order.begin(), order.begin() + near, order.end());
+    for (size_t i = 0; i < near; ++i) passes_[(left - block_begin_) * right.count + order[i].second] = i ? NEAR : NEAREST;
+  }
 }
 
 bool Join::next_tile() {
@@ -68,7 +87,7 @@ bool Join::next_tile() {
     if (++left_ == block_end_) {
       left_ = block_begin_;
       if (++right_ == tiles_.last[left_]) {
-        if (at_home_) right_ = first_right_, at_home_ = false;
+        if (pass_ != REST) right_ = first_right_, pass_ = Pass(pass_ + 1);
         else block_begin_ = block_end_;
       }
     }
@@ -90,9 +109,13 @@ Join::State Join::advance(EdgeBuffer& out) {
   };
   for (int64_t unclocked = 0;;) {
     if (!scoring_) {
-      if (!next_tile()) return leave(ENDED);
-      CodeBlock& left = left_codes_[left_ - block_begin_];
-      scoring_ = filter.run(tiles_, left, with_itself() ? left : right_codes_, *candidates_);
+      if (!seeding_ && !next_tile()) return leave(ENDED);
+      CodeBlock &left = left_codes_[left_ - block_begin_], &right = with_itself() ? left : right_codes_;
+      // A group's first large tile is opened twice: its nearest codes set the bars for the rest.
+      seeding_ = tiles_.best && !left.seeded && size_t(right.size) > 2 * tiles_.best + 2;
+      if (seeding_) left.seeded = true, seeding_ = filter.seed(tiles_, left, right, *candidates_);
+      if ((scoring_ = seeding_)) continue;
+      scoring_ = filter.run(tiles_, left, right, *candidates_);
       walked_ += double(left.size) * right_codes_.size;
       // Tiny buckets are too many to read the clock for each.
       unclocked += 1024 + left.size * right_codes_.size;
@@ -104,7 +127,7 @@ Join::State Join::advance(EdgeBuffer& out) {
       const double before = now();
       const Scorer::Side left{left_units_, offset, left_codes_[left_ - block_begin_].nodes};
       const Scorer::Side right{right_units_, 0, right_codes_.nodes};
-      scoring_ = scorer.strip(tiles_, left, with_itself() ? left : right, *candidates_, out);
+      scoring_ = scorer.strip(tiles_, left, with_itself() ? left : right, *candidates_, seeding_ ? nullptr : &out);
       score_seconds += now() - before;
       if (!scoring_) continue;
     }

@@ -29,13 +29,12 @@ class Join {
  private:
   bool next_tile();
   bool next_block();
-  // A row's own cell raises its bar the most, so a block then walks its right groups twice.
-  bool home_first() const { return tiles_.best && tiles_.left.cells && tiles_.right.cells; }
+  void choose_passes();
   // Whether the tile has one group on both sides, as most of LSH's do. It is then loaded once.
   bool with_itself() const { return left_codes_[left_ - block_begin_].nodes == right_codes_.nodes; }
   bool meets(int64_t left, int64_t right) const {
-    const bool home = home_first() && tiles_.left.cells[left] == tiles_.right.cells[right];
-    return home == at_home_ && right >= tiles_.first[left] && (right - tiles_.first[left]) % tiles_.step == 0;
+    if (!passes_.empty() && passes_[(left - block_begin_) * tiles_.right.count + right] != pass_) return false;
+    return right >= tiles_.first[left] && (right - tiles_.first[left]) % tiles_.step == 0;
   }
 
   const Kernels& kernels_;
@@ -44,9 +43,13 @@ class Join {
   int64_t block_begin_, block_end_, left_, right_, first_right_, loaded_right_;
   std::vector<CodeBlock> left_codes_;
   CodeBlock right_codes_;
-  UnitRows left_units_, right_units_;
+  Rows left_units_, right_units_;
   std::unique_ptr<Candidates> candidates_;
-  bool scoring_, at_home_;
+  // Near cells raise a row's bar the most. So with bars a block walks its right groups in three
+  // passes: each left group's nearest, its next few, and the rest.
+  enum Pass : uint8_t { NEAREST, NEAR, REST } pass_;
+  std::vector<Pass> passes_;  // For each left group of the block, and each right group.
+  bool scoring_, seeding_;
   double area_, walked_;
 };
 

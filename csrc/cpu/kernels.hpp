@@ -41,10 +41,10 @@ struct Kernels {
   void (*measure)(const int8_t* panels, int n, int width, int32_t* squares, int32_t* starts);
   size_t (*filter)(const FilterRow* rows, int n, const int8_t* panels, const int32_t* biases,
                    int width, Hit* hits);
-  // Keeps the pairs whose fine codes have a squared distance within `limit`; returns how many.
+  // Keeps the pairs whose fine codes have a squared distance within their row's limit; returns how many.
   // `cold` says that the codes are unlikely to be in cache.
-  int (*refine)(Pair* pairs, int n, const int8_t* rows, const int8_t* columns, int width, int32_t limit,
-                bool cold);
+  int (*refine)(Pair* pairs, int n, const int8_t* rows, const int8_t* columns, int width,
+                const int32_t* limits, bool cold);
   // out = from - (each column . code); returns the least.
   int32_t (*gaps)(const int8_t* panels, int n, int width, const int8_t* code, int32_t start,
                   const int32_t* from, int32_t* out);
@@ -65,6 +65,8 @@ struct Kernels {
   // Rows as given: float32 or float64, by `item_bytes`.
   void (*unit)(const void* row, int dim, int item_bytes, float* out);
   double (*cosine)(const void* a, const void* b, int dim, int item_bytes);
+  double (*product)(const void* a, const void* b, int dim, int item_bytes);
+  double (*squared_distance)(const void* a, const void* b, int dim, int item_bytes);
   // weights[i] = 1 - |a - columns[picked[i]]|^2 / 2, for unit rows.
   void (*weigh)(const float* a, const float* const* columns, const uint16_t* picked, int n,
                 int padded_dim, float* weights);

@@ -86,6 +86,16 @@ Groups groups_of(nb::handle groups) {
           table_of(groups.attr("fine"))};
 }
 
+Metric metric_of(nb::handle metric) {
+  const auto number = [&](const char* name) { return nb::cast<double>(metric.attr(name)); };
+  const auto kind = Metric::Kind(nb::cast<int64_t>(metric.attr("kernel")));
+  return {kind, number("unit"), number("absolute_error"), number("relative_error")};
+}
+
+Rounding rounding_of(nb::handle codes) {
+  return {nb::cast<double>(codes.attr("scale")), nb::cast<double>(codes.attr("error"))};
+}
+
 Tiles tiles_of(nb::handle space, nb::handle from) {
   Tiles tiles;
   tiles.rows = table_of(space.attr("rows")), tiles.codes = table_of(space.attr("codes"));
@@ -96,9 +106,9 @@ Tiles tiles_of(nb::handle space, nb::handle from) {
   tiles.threshold = nb::cast<double>(from.attr("threshold"));
   tiles.limit = nb::cast<int32_t>(space.attr("limit")(tiles.threshold));
   tiles.best = nb::cast<size_t>(from.attr("best"));
-  tiles.scale = nb::cast<double>(space.attr("scale")), tiles.error = nb::cast<double>(space.attr("error"));
+  tiles.rounding = rounding_of(space), tiles.metric = metric_of(space.attr("metric"));
   if (const nb::object fine = space.attr("fine"); !fine.is_none()) {
-    tiles.fine = table_of(fine.attr("codes"));
+    tiles.fine = table_of(fine.attr("codes")), tiles.fine_rounding = rounding_of(fine);
     tiles.fine_limit = nb::cast<int32_t>(space.attr("fine_limit")(tiles.threshold));
   }
   const nb::object rule = from.attr("rule");
@@ -113,18 +123,20 @@ Tiles tiles_of(nb::handle space, nb::handle from) {
   return tiles;
 }
 
-// Float64 cosines of pairs of a table's rows.
-class Cosines {
+// Float64 scores of pairs of a table's rows.
+class Scores {
  public:
-  explicit Cosines(const Table& rows) : rows_(rows) { spare_.hold(2 * rows.row_bytes()); }
+  Scores(const Metric& metric, const Table& rows) : rows(rows), metric_(metric) { spare_.hold(2 * rows.row_bytes()); }
   double operator()(int64_t a, int64_t b) {
-    if (a != held_) row_ = rows_.rows(held_ = a, 1, spare_.data());
-    const uint8_t* other = rows_.rows(b, 1, spare_.data() + rows_.row_bytes());
-    return fastest().cosine(row_, other, int(rows_.width), int(rows_.item_bytes));
+    if (a != held_) row_ = rows.rows(held_ = a, 1, spare_.data());
+    const uint8_t* other = rows.rows(b, 1, spare_.data() + rows.row_bytes());
+    return metric_.score(fastest(), row_, other, int(rows.width), int(rows.item_bytes));
   }
 
+  const Table rows;
+
  private:
-  const Table& rows_;
+  const Metric metric_;
   Buffer<uint8_t> spare_;
   int64_t held_ = -1;
   const uint8_t* row_ = nullptr;
@@ -222,40 +234,54 @@ void bind_codes(nb::module_& m) {
   });
 }
 
+// The lists of some ascending nodes, with the rows that settle near ties.
+struct OwnedBest : Best {
+  OwnedBest(nb::handle space, In<int64_t> owners, size_t k)
+      : Best(metric_of(space.attr("metric")), owners.size(), k), owners(owners), table(space.attr("rows")),
+        scores(metric_of(space.attr("metric")), table_of(table)) {}
+
+  In<int64_t> owners;
+  nb::object table;
+  Scores scores;
+};
+
 void bind_edges(nb::module_& m) {
-  m.def("cosines", [](const OwnedTable& rows, Nodes src, Nodes dst, nb::handle cosines) {
+  m.def("scores", [](nb::handle metric, nb::handle table, Nodes src, Nodes dst, nb::handle scores) {
     if (dst.size() != src.size()) throw std::invalid_argument("src and dst differ in length");
-    double* out = output<double>(cosines, src.size());
+    double* out = output<double>(scores, src.size());
+    Scores score(metric_of(metric), table_of(table));
     nb::gil_scoped_release unlocked;
-    Cosines cosine(rows);
-    for (size_t i = 0; i < src.size(); ++i) {
-      if (i + 2 < src.size()) rows.prefetch(node_at(dst, i + 2, rows.count));
-      out[i] = cosine(node_at(src, i, rows.count), node_at(dst, i, rows.count));
+    for (size_t i = 0, count = score.rows.count; i < src.size(); ++i) {
+      if (i + 2 < src.size()) score.rows.prefetch(node_at(dst, i + 2, count));
+      out[i] = score(node_at(src, i, count), node_at(dst, i, count));
     }
   });
-  nb::class_<Best>(m, "Best")
-      .def(nb::init<size_t, size_t>())
-      // `owners` ascends and names the node of each list.
+  nb::class_<OwnedBest>(m, "Best")
+      .def(nb::init<nb::handle, In<int64_t>, size_t>())
+      .def_ro("held", &Best::held)
       .def("offer",
-           [](Best& best, const OwnedTable& rows, In<int64_t> owners, Nodes src, Nodes dst, In<float> weights) {
-             Cosines cosine(rows);
-             const int64_t *begin = owners.data(), *end = begin + owners.size();
-             int64_t owner = -1;
-             size_t list = 0;
+           [](OwnedBest& best, Nodes src, Nodes dst, In<float> weights) {
+             const int64_t *begin = best.owners.data(), *end = begin + best.owners.size(), count = best.scores.rows.count;
+             const int64_t* owner = nullptr;
              for (size_t i = 0; i < src.size(); ++i) {
-               if (const int64_t node = node_at(src, i, rows.count); node != owner) {
-                 list = std::lower_bound(begin, end, owner = node) - begin;
-                 if (list >= best.lists() || begin[list] != node) throw std::out_of_range("a node has no list");
+               if (const int64_t node = node_at(src, i, count); !owner || node != *owner) {
+                 owner = std::lower_bound(begin, end, node);
+                 if (owner == end || *owner != node) throw std::out_of_range("a node has no list");
                }
-               if (!best.tempts(list, weights.data()[i])) continue;
-               const int64_t other = node_at(dst, i, rows.count);
-               best.offer(list, {cosine(owner, other), other});
+               const auto score = [&](int64_t other) { return best.scores(*owner, other); };
+               best.offer(owner - begin, {node_at(dst, i, count), weights.data()[i]}, score);
              }
            },
            Unlocked())
-      .def("read", [](const Best& best, nb::handle sizes, nb::handle nodes, nb::handle cosines) {
-        const size_t size = best.lists() * best.k();
-        best.read(output<int64_t>(sizes, best.lists()), output<int64_t>(nodes, size), output<double>(cosines, size));
+      .def("read", [](OwnedBest& best, nb::handle all_sizes, nb::handle all_nodes, nb::handle all_weights) {
+        int64_t *sizes = output<int64_t>(all_sizes, best.owners.size()), *nodes = output<int64_t>(all_nodes, best.held);
+        float* weights = output<float>(all_weights, best.held);
+        nb::gil_scoped_release unlocked;
+        for (size_t list = 0; list < best.owners.size(); ++list) {
+          const auto& entries = best.rank(list, 0, [&](int64_t other) { return best.scores(best.owners.data()[list], other); });
+          sizes[list] = int64_t(entries.size());
+          for (const Best::Neighbor& entry : entries) *nodes++ = entry.node, *weights++ = entry.weight;
+        }
       });
 }
 

@@ -18,15 +18,34 @@ inline double sum(Double lanes) {
   return total;
 }
 
-template <class T>
-double dot_product(const T* a, const T* b, int dim) {
+// The float64 sum of term(x, y) over two rows' values. It is kept out of line, so that a pair's
+// score has the same bits whoever asks for it.
+template <class T, class Term>
+__attribute__((noinline)) double sum_of(const T* a, const T* b, int dim, Term term) {
   Double sums[4] = {};
   int at = 0;
   for (; at + 4 * DOUBLES <= dim; at += 4 * DOUBLES)
-    for (int v = 0; v < 4; ++v) sums[v] += widen(a + at + v * DOUBLES) * widen(b + at + v * DOUBLES);
+    for (int v = 0; v < 4; ++v) sums[v] += term(widen(a + at + v * DOUBLES), widen(b + at + v * DOUBLES));
+  for (; at + DOUBLES <= dim; at += DOUBLES) sums[0] += term(widen(a + at), widen(b + at));
   double total = sum((sums[0] + sums[1]) + (sums[2] + sums[3]));
-  for (; at < dim; ++at) total += double(a[at]) * b[at];
+  for (; at < dim; ++at) total += term(double(a[at]), double(b[at]));
   return total;
+}
+
+template <class T>
+double dot_product(const T* a, const T* b, int dim) {
+  return sum_of(a, b, dim, [](auto x, auto y) { return x * y; });
+}
+
+double product(const void* a, const void* b, int dim, int item_bytes) {
+  if (item_bytes == 4) return dot_product((const float*)a, (const float*)b, dim);
+  return dot_product((const double*)a, (const double*)b, dim);
+}
+
+double squared_distance(const void* a, const void* b, int dim, int item_bytes) {
+  const auto term = [](auto x, auto y) { return (x - y) * (x - y); };
+  if (item_bytes == 4) return sum_of((const float*)a, (const float*)b, dim, term);
+  return sum_of((const double*)a, (const double*)b, dim, term);
 }
 
 // Whether a product of two such squares is safe in float64. Those of float32 rows always are.
@@ -156,6 +175,6 @@ int roundings(int dim) {
 }
 
 constexpr Kernels kernels(const char* name) {
-  return {name,    pack,   squares, starts,    measure, filter, refine, gaps,     at_most,
-          nearest, digits, disown,  fine_code, unit,    cosine, weigh,  roundings};
+  return {name,   pack,   squares,   starts, measure, filter,  refine,           gaps,  at_most,  nearest,
+          digits, disown, fine_code, unit,   cosine,  product, squared_distance, weigh, roundings};
 }

@@ -6,7 +6,7 @@
 namespace graphbuild {
 namespace {
 
-constexpr float REJECTED = -2;
+constexpr float REJECTED = -INFINITY;
 constexpr size_t CACHE_BYTES = 192 << 10;  // Of columns weighed together; half a small L2.
 constexpr size_t READ_BYTES = 256 << 10;   // The longest read of neighbouring rows.
 constexpr size_t SKIP_BYTES = 4 << 10;     // Reading this much in vain is cheaper than a call.
@@ -14,17 +14,22 @@ constexpr int PAGES_AHEAD = 12;
 
 }  // namespace
 
-void UnitRows::reset(const Tiles& tiles, const Groups& groups, int64_t position, size_t count) {
+size_t Rows::row_bytes(const Tiles& tiles) {
+  return round_up(tiles.rows.width, UNIT_PAD) * (tiles.metric.kind == Metric::COSINE ? 4 : tiles.rows.item_bytes);
+}
+
+void Rows::reset(const Tiles& tiles, const Groups& groups, int64_t position, size_t count) {
   in_order_ = bool(groups.rows);
   table_ = in_order_ ? &groups.rows : &tiles.rows;
   nodes_ = groups.nodes + position, position_ = position;
-  next_ = store_.hold(count * round_up(table_->width, UNIT_PAD));
+  as_units_ = tiles.metric.kind == Metric::COSINE, stride_ = row_bytes(tiles) / sizeof(float);
+  next_ = store_.hold(count * stride_);
   rows.assign(count, nullptr);
 }
 
-void UnitRows::need(const Kernels& kernels, size_t offset, const uint16_t* wanted, int n) {
+void Rows::need(const Kernels& kernels, size_t offset, const uint16_t* wanted, int n) {
   const Table& table = *table_;
-  const size_t size = table.row_bytes(), padded = round_up(table.width, UNIT_PAD);
+  const size_t size = table.row_bytes();
   uint8_t* spare = spare_.hold(READ_BYTES + size);
   size_t missing[GROUP_ROWS];
   int count = 0;
@@ -42,24 +47,26 @@ void UnitRows::need(const Kernels& kernels, size_t offset, const uint16_t* wante
     if (first + PAGES_AHEAD < count) table.prefetch(index(missing[first + PAGES_AHEAD]), 1);
     if (first + 2 < count) table.prefetch(index(missing[first + 2]));
     const uint8_t* run = table.rows(start, index(missing[end - 1]) - start + 1, spare);
-    for (int i = first; i < end; ++i, next_ += padded) {
-      std::fill_n(next_ + padded - UNIT_PAD, UNIT_PAD, 0.0f);
-      kernels.unit(run + (index(missing[i]) - start) * size, int(table.width), int(table.item_bytes), next_);
+    for (int i = first; i < end; ++i, next_ += stride_) {
+      const uint8_t* row = run + (index(missing[i]) - start) * size;
+      std::fill_n(next_ + stride_ - UNIT_PAD, UNIT_PAD, 0.0f);
+      if (as_units_) kernels.unit(row, int(table.width), int(table.item_bytes), next_);
+      else std::memcpy(next_, row, size);
       rows[missing[i]] = next_;
     }
   }
 }
 
 bool Scorer::strip(const Tiles& tiles, const Side& a, const Side& b, Candidates& candidates,
-                   EdgeBuffer& out) {
+                   EdgeBuffer* out) {
   const bool more = list(candidates);
   if (!row_count_) return more;
   a.units.need(kernels_, a.offset, rows_, row_count_);
   b.units.need(kernels_, b.offset, used_columns_, column_count_);
-  weigh(tiles, a, b);
-  settle(tiles, a, b);
-  if (tiles.best) rank(a, b);
-  out.wide ? emit<int64_t>(tiles, a, b, out) : emit<int32_t>(tiles, a, b, out);
+  if (tiles.metric.kind == Metric::COSINE) weigh(tiles, a, b), settle(tiles, a, b);
+  else score(tiles, a, b);
+  if (tiles.best) rank(tiles, a, b, !out);
+  if (out) out->wide ? emit<int64_t>(tiles, a, b, *out) : emit<int32_t>(tiles, a, b, *out);
   pairs += starts_[row_count_];
   return more;
 }
@@ -139,14 +146,40 @@ void Scorer::settle(const Tiles& tiles, const Side& a, const Side& b) {
   }
 }
 
-void Scorer::rank(const Side& a, const Side& b) {
+// The other metrics go straight to float64, which no offset or length of the rows can upset.
+void Scorer::score(const Tiles& tiles, const Side& a, const Side& b) {
+  const int dim = int(tiles.rows.width), bytes = int(tiles.rows.item_bytes);
+  const Metric& metric = tiles.metric;
+  const bool dot = metric.kind == Metric::DOT;
+  const double threshold = tiles.threshold, least = threshold - TIE * (dot ? metric.unit * metric.unit : -threshold);
+  const auto length = [&](const float* row) { return std::sqrt(kernels_.product(row, row, dim, bytes)); };
+  float* weights = weights_.hold(STRIP_PAIRS);
+  for (int r = 0; r < row_count_; ++r) {
+    const float* row = a.units.rows[a.offset + rows_[r]];
+    for (uint32_t i = starts_[r]; i < starts_[r + 1]; ++i) {
+      const float* column = b.units.rows[b.offset + columns_[i]];
+      const double score = metric.score(kernels_, row, column, dim, bytes);
+      bool edge = score >= least;
+      if (dot && edge && score < threshold) edge = score >= threshold - TIE * length(row) * length(column);
+      weights[i] = edge ? float(score) : REJECTED;
+    }
+  }
+}
+
+void Scorer::rank(const Tiles& tiles, const Side& a, const Side& b, bool seeds) {
   for (int r = 0; r < row_count_; ++r) {
     const size_t row = a.offset + rows_[r];
+    float *first = weights_.data() + starts_[r], *last = weights_.data() + starts_[r + 1];
     for (uint32_t i = starts_[r]; i < starts_[r + 1]; ++i) {
       const bool itself = b.nodes[columns_[i]] == a.nodes[rows_[r]];
-      if (itself || !bars.admits(row, weights_[i])) weights_[i] = REJECTED;
+      if (itself || !(seeds || bars.admits(row, weights_[i]))) weights_[i] = REJECTED;
     }
-    bars.tighten(row);
+    if (seeds) {
+      std::nth_element(first, last - tiles.best, last);
+      if (*(last - tiles.best) > REJECTED) bars.raise(row, *(last - tiles.best));
+    }
+    const float* own = a.units.rows[row];
+    bars.tighten(row, [&] { return std::sqrt(kernels_.product(own, own, int(tiles.rows.width), int(tiles.rows.item_bytes))); });
   }
 }
 

@@ -17,9 +17,11 @@ struct EdgeBuffer {
   bool wide;
 };
 
-// Consecutive positions of some Groups as float32 unit rows, each made when first needed.
-class UnitRows {
+// Consecutive positions of some Groups, each fetched when first needed. Under the cosine they are
+// float32 unit rows, and else the rows as given.
+class Rows {
  public:
+  static size_t row_bytes(const Tiles&);
   void reset(const Tiles&, const Groups&, int64_t position, size_t count);
   // Makes the rows at `offset` + each of `wanted`, which ascends.
   void need(const Kernels&, size_t offset, const uint16_t* wanted, int n);
@@ -34,7 +36,8 @@ class UnitRows {
   const Table* table_;
   const int64_t* nodes_;
   int64_t position_;
-  bool in_order_;
+  bool in_order_, as_units_;
+  size_t stride_;
   float* next_;
   Buffer<float> store_;
   Buffer<uint8_t> spare_;
@@ -46,7 +49,7 @@ class Scorer {
   static constexpr size_t STRIP_PAIRS = STRIP_ROWS * GROUP_ROWS;
 
   struct Side {
-    UnitRows& units;
+    Rows& units;
     size_t offset;  // Of the group in `units`.
     const int64_t* nodes;
   };
@@ -54,7 +57,8 @@ class Scorer {
   explicit Scorer(const Kernels& kernels) : kernels_(kernels) {}
 
   // Takes up to STRIP_ROWS rows out of the candidates. Returns whether any are left.
-  bool strip(const Tiles&, const Side& a, const Side& b, Candidates&, EdgeBuffer&);
+  // Without a buffer they are seeds, which only raise the bars.
+  bool strip(const Tiles&, const Side& a, const Side& b, Candidates&, EdgeBuffer*);
 
   int64_t pairs = 0;  // Weighed so far.
   Bars bars;          // Of the rows in the left side's `units`.
@@ -63,7 +67,8 @@ class Scorer {
   bool list(Candidates&);
   void weigh(const Tiles&, const Side& a, const Side& b);
   void settle(const Tiles&, const Side& a, const Side& b);
-  void rank(const Side& a, const Side& b);
+  void score(const Tiles&, const Side& a, const Side& b);
+  void rank(const Tiles&, const Side& a, const Side& b, bool seeds);
   template <class Node>
   void emit(const Tiles&, const Side& a, const Side& b, EdgeBuffer&);
 

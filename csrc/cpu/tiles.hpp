@@ -2,11 +2,15 @@
 #pragma once
 
 #include "kernels.hpp"
+#include "metric.hpp"
 #include "table.hpp"
 
 namespace graphbuild {
 
-constexpr double TIE = 1e-12;
+// How codes stand to points: their scale, and the furthest that rounding has moved one.
+struct Rounding {
+  double scale = 0, error = 0;
+};
 
 struct Groups {
   const int64_t *nodes = nullptr, *starts = nullptr;
@@ -26,7 +30,7 @@ struct Tiles {
   double threshold = 0;
   int32_t limit = 0;
   size_t best = 0;
-  double scale = 0, error = 0;  // Of the Space; needed with `best`.
+  Rounding rounding;  // Needed with `best`.
 
   const int8_t* centroids = nullptr;  // Null without a cell rule.
   int64_t low = -1, high = 0;
@@ -38,6 +42,9 @@ struct Tiles {
 
   Table fine;  // Used if the right groups have their copy of it.
   int32_t fine_limit = 0;
+  Rounding fine_rounding;
+
+  Metric metric;
 };
 
 // One tile's candidates, a bit for each pair. All zero between tiles.

@@ -1,4 +1,5 @@
-// Rows on the device: padded with zeros to whole quads, and scaled so that no square overflows.
+// Rows on the device: padded with zeros to whole quads, and for the cosine scaled so that no square
+// overflows.
 #pragma once
 #include "warp.cuh"
 
@@ -12,17 +13,18 @@ struct Rows {
   i64 quads;
 };
 
-// Brings a row's largest value into [1, 2). A power of two changes no cosine and rounds nothing,
-// but for values under 2^-126 of the largest, whose loss float64 could not see in a sum.
+// Finds each row's square. With `scaled` it first brings the row's largest value into [1, 2). A power
+// of two changes no cosine and rounds nothing, but for values under 2^-126 of the largest, whose
+// loss float64 could not see in a sum.
 template <class T>
-DEVICE void scale_rows(Rows<T> rows, i64 count) {
+DEVICE void scale_rows(Rows<T> rows, i64 count, i64 scaled) {
   i64 row = warp_index(), width = 4 * rows.quads;
   if (row >= count) return;
   T* values = reinterpret_cast<T*>(rows.values + row * rows.quads);
   T largest = 0;
   for (i64 i = lane(); i < width; i += 32) largest = greatest(largest, greatest(values[i], -values[i]));
   largest = team_max(largest);
-  int exponent = largest > 0 ? ilogb(double(largest)) : 0;
+  int exponent = scaled && largest > 0 ? ilogb(double(largest)) : 0;
   double square = 0;
   for (i64 i = lane(); i < width; i += 32) {
     double value = ldexp(double(values[i]), -exponent);
@@ -33,5 +35,5 @@ DEVICE void scale_rows(Rows<T> rows, i64 count) {
   if (lane() == 0) rows.squares[row] = square;
 }
 
-KERNEL scale_float32(Rows<float> rows, i64 count) { scale_rows(rows, count); }
-KERNEL scale_float64(Rows<double> rows, i64 count) { scale_rows(rows, count); }
+KERNEL scale_float32(Rows<float> rows, i64 count, i64 scaled) { scale_rows(rows, count, scaled); }
+KERNEL scale_float64(Rows<double> rows, i64 count, i64 scaled) { scale_rows(rows, count, scaled); }

@@ -3,6 +3,8 @@
 #include "block.cuh"
 #include "rows.cuh"
 
+enum Metric { COSINE, EUCLIDEAN, DOT };
+constexpr double TIE = 1e-12;
 constexpr int TEAM = 8;
 constexpr int CHAIN = 8;
 
@@ -11,7 +13,11 @@ constexpr int CHAIN = 8;
 // errs by under 10.01 * 2^-24 < 6e-7. Farther than this from the bar, it decides as float64 does.
 constexpr double MARGIN = 1e-6;
 
-template <class Sum, class T>
+template <class Sum, bool APART>
+DEVICE Sum term(Sum a, Sum b) { return APART ? (a - b) * (a - b) : a * b; }
+
+// With APART it sums the squares of the rows' differences in place of their products.
+template <class Sum, bool APART, class T>
 DEVICE double team_dot(const Quad<T>* a, const Quad<T>* b, int quads) {
   double total = 0;
 #pragma unroll 1
@@ -22,10 +28,10 @@ DEVICE double team_dot(const Quad<T>* a, const Quad<T>* b, int quads) {
       int q = base + link * TEAM;
       Quad<T> u = {}, v = {};
       if (q < quads) u = a[q], v = b[q];
-      x += Sum(u.x) * Sum(v.x);
-      y += Sum(u.y) * Sum(v.y);
-      z += Sum(u.z) * Sum(v.z);
-      w += Sum(u.w) * Sum(v.w);
+      x += term<Sum, APART>(u.x, v.x);
+      y += term<Sum, APART>(u.y, v.y);
+      z += term<Sum, APART>(u.z, v.z);
+      w += term<Sum, APART>(u.w, v.w);
     }
     total += (x + y) + (z + w);
   }
@@ -33,7 +39,7 @@ DEVICE double team_dot(const Quad<T>* a, const Quad<T>* b, int quads) {
 }
 
 // The dot product of the rows at `place`, for the lanes that want it, four of them at a time.
-template <class Sum, class T>
+template <class Sum, bool APART = false, class T>
 DEVICE double dots(Rows<T> rows, Place place, bool wanted) {
   unsigned waiting = __ballot_sync(ALL_LANES, wanted);
   int turn = rank_among(waiting);
@@ -47,17 +53,18 @@ DEVICE double dots(Rows<T> rows, Place place, bool wanted) {
     }
     const Quad<T>* a = rows.values + __shfl_sync(ALL_LANES, place.left, served) * rows.quads;
     const Quad<T>* b = rows.values + __shfl_sync(ALL_LANES, place.right, served) * rows.quads;
-    double sum = team_dot<Sum>(a, b, int(rows.quads));
+    double sum = team_dot<Sum, APART>(a, b, int(rows.quads));
     sum = __shfl_sync(ALL_LANES, sum, (turn * TEAM) & 31);
     if (turn >= 0) result = sum;  // For the last time in this lane's own turn.
   }
   return result;
 }
 
-// Drops the candidates under `bar`, weighs the others and counts them for each warp.
-template <class T>
+// Drops the candidates under `threshold`, weighs the others and counts them for each warp.
+// A Euclidean distance is negated, so that higher is better, and only the cosine is tried in float32.
+template <Metric METRIC, class T>
 DEVICE void score(Block left, Block right, Pair* pairs, i64 count, const Pair* slots, Rows<T> rows,
-                  double bar, float* weights, int* counts) {
+                  double threshold, float* weights, int* counts) {
   i64 i = thread_index();
   if (i - lane() >= count) return;
   bool live = i < count && pairs[i].left != DROPPED;
@@ -67,27 +74,52 @@ DEVICE void score(Block left, Block right, Pair* pairs, i64 count, const Pair* s
     place = place_of(pairs[i], i, slots, left, right);
     lengths = sqrt(rows.squares[place.left] * rows.squares[place.right]);
   }
-  double cosine = dots<T>(rows, place, live) / lengths;
-  if constexpr (sizeof(T) < sizeof(double)) {
-    bool unsure = live && fabs(cosine - bar) <= MARGIN;
-    double precise = dots<double>(rows, place, unsure);
-    if (unsure) cosine = precise / lengths;
+  double value, bar = threshold - TIE * (METRIC == COSINE ? 1 : METRIC == DOT ? lengths : -threshold);
+  if constexpr (METRIC == EUCLIDEAN) value = -sqrt(dots<double, true>(rows, place, live));
+  if constexpr (METRIC == DOT) value = dots<double>(rows, place, live);
+  if constexpr (METRIC == COSINE) {
+    value = dots<T>(rows, place, live) / lengths;
+    if constexpr (sizeof(T) < sizeof(double)) {
+      bool unsure = live && fabs(value - bar) <= MARGIN;
+      double precise = dots<double>(rows, place, unsure);
+      if (unsure) value = precise / lengths;
+    }
   }
-  bool edge = live && cosine >= bar;
-  if (edge) weights[i] = greatest(-1.0f, least(float(cosine), 1.0f));
+  bool edge = live && value >= bar;
+  if (edge) weights[i] = METRIC == COSINE ? greatest(-1.0f, least(float(value), 1.0f)) : float(value);
   else if (live) pairs[i].left = DROPPED;
   unsigned edges = __ballot_sync(ALL_LANES, edge);
   if (lane() == 0) counts[warp_index()] = __popc(edges);
 }
 
-KERNEL score_float32(Block left, Block right, Pair* pairs, i64 count, const Pair* slots,
-                     Rows<float> rows, double bar, float* weights, int* counts) {
-  score(left, right, pairs, count, slots, rows, bar, weights, counts);
+KERNEL cosine_float32(Block left, Block right, Pair* pairs, i64 count, const Pair* slots,
+                      Rows<float> rows, double threshold, float* weights, int* counts) {
+  score<COSINE>(left, right, pairs, count, slots, rows, threshold, weights, counts);
 }
 
-KERNEL score_float64(Block left, Block right, Pair* pairs, i64 count, const Pair* slots,
-                     Rows<double> rows, double bar, float* weights, int* counts) {
-  score(left, right, pairs, count, slots, rows, bar, weights, counts);
+KERNEL cosine_float64(Block left, Block right, Pair* pairs, i64 count, const Pair* slots,
+                      Rows<double> rows, double threshold, float* weights, int* counts) {
+  score<COSINE>(left, right, pairs, count, slots, rows, threshold, weights, counts);
+}
+
+KERNEL euclidean_float32(Block left, Block right, Pair* pairs, i64 count, const Pair* slots,
+                         Rows<float> rows, double threshold, float* weights, int* counts) {
+  score<EUCLIDEAN>(left, right, pairs, count, slots, rows, threshold, weights, counts);
+}
+
+KERNEL euclidean_float64(Block left, Block right, Pair* pairs, i64 count, const Pair* slots,
+                         Rows<double> rows, double threshold, float* weights, int* counts) {
+  score<EUCLIDEAN>(left, right, pairs, count, slots, rows, threshold, weights, counts);
+}
+
+KERNEL dot_float32(Block left, Block right, Pair* pairs, i64 count, const Pair* slots,
+                   Rows<float> rows, double threshold, float* weights, int* counts) {
+  score<DOT>(left, right, pairs, count, slots, rows, threshold, weights, counts);
+}
+
+KERNEL dot_float64(Block left, Block right, Pair* pairs, i64 count, const Pair* slots,
+                   Rows<double> rows, double threshold, float* weights, int* counts) {
+  score<DOT>(left, right, pairs, count, slots, rows, threshold, weights, counts);
 }
 
 template <class Node>

@@ -138,6 +138,7 @@ void bind_names(nb::module_& m) {
 
 void bind_tsv(nb::module_& m) {
   m.attr("LINE_OVERHEAD") = kLineOverhead;
+  m.attr("MORE_DIGITS") = kMoreDigits;
 
   m.def("find_tsv_obstacle", [](const Names& names) -> std::pair<size_t, std::string> {
     for (size_t i = 0; i < names.size(); ++i)
@@ -146,18 +147,18 @@ void bind_tsv(nb::module_& m) {
   });
 
   m.def("format_edges", [](const Names& names, In<int32_t> src, In<int32_t> dst, In<double> weight,
-                           Out<uint8_t> lines) {
+                           bool both_ways, Out<uint8_t> lines) {
     Unlocked unlocked;
     require_below(src, weight.size(), names.size());
     require_below(dst, weight.size(), names.size());
-    require(lines.size() >= 2 * src.size() * (2 * names.longest() + kLineOverhead));
+    const size_t most = (1 + both_ways) * (2 * names.longest() + kLineOverhead + kMoreDigits);
     char *first = reinterpret_cast<char*>(lines.data()), *out = first;
     for (size_t i = 0, count = src.size(); i < count; ++i) {
-      require(std::fabs(weight.data()[i]) < 9);
-      out = put_edge(out, names[src.data()[i]], names[dst.data()[i]], weight.data()[i]);
+      require(std::fabs(weight.data()[i]) < 1e39 && out - first + most <= lines.size());
+      out = put_edge(out, names[src.data()[i]], names[dst.data()[i]], weight.data()[i], both_ways);
     }
     return size_t(out - first);
-  }, "names"_a, "src"_a, "dst"_a, "weight"_a, "lines"_a.noconvert());
+  }, "names"_a, "src"_a, "dst"_a, "weight"_a, "both_ways"_a, "lines"_a.noconvert());
 
   // Both return the two offsets that `parse_edges` does, and the edges.
   m.def("parse_edges", [](nb::bytes lines) {

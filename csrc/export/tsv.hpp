@@ -1,6 +1,7 @@
 // NSL's edge list: `source<TAB>target[<TAB>weight]`, one line per direction.
 #pragma once
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <cstdint>
@@ -16,9 +17,17 @@
 namespace graphbuild::exports {
 
 constexpr size_t kLineOverhead = 12;  // Two tabs, "-1.000000" and the newline.
+constexpr size_t kMoreDigits = 38;    // That a float32 may have before its point.
 
-// The same characters as "%f", for a value inside (-9, 9).
+// The same characters as "%f", for a value in float32's range.
 inline char* put_weight(char* out, double value) {
+  if (std::fabs(value) >= 9) {  // The point is put by hand, as "%f" takes the locale's.
+    char exact[64];
+    const int size = std::snprintf(exact, sizeof exact, "%.6f", value);
+    out = std::copy_n(exact, std::strspn(exact, "-0123456789"), out);
+    *out++ = '.';
+    return std::copy_n(exact + size - 6, 6, out);
+  }
   const double scaled = std::fabs(value) * 1e6;
   uint32_t micros = uint32_t(scaled + 0.5);
   // The product is rounded, so within a hair of a half only the exact conversion can decide.
@@ -42,11 +51,11 @@ inline char* put_field(char* out, std::string_view field, char end) {
   return out + field.size() + 1;
 }
 
-inline char* put_edge(char* out, std::string_view a, std::string_view b, double weight) {
-  char digits[12];
+inline char* put_edge(char* out, std::string_view a, std::string_view b, double weight, bool both_ways) {
+  char digits[kLineOverhead + kMoreDigits];
   const std::string_view score(digits, put_weight(digits, weight) - digits);
   out = put_field(put_field(put_field(out, a, '\t'), b, '\t'), score, '\n');
-  return put_field(put_field(put_field(out, b, '\t'), a, '\t'), score, '\n');
+  return both_ways ? put_field(put_field(put_field(out, b, '\t'), a, '\t'), score, '\n') : out;
 }
 
 inline bool is_utf8(std::string_view text) {

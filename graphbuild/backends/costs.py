@@ -11,7 +11,7 @@ class Costs:
 
     EDGE = 45.0  # Placing, encoding and writing one.
     COLLISION = 14.0  # Finding that another round owns a candidate.
-    OFFER = 25.0  # Turning a pair away from a list of neighbours.
+    ENTRY = 500.0  # Ranking and writing one entry of a list of neighbours.
 
     def pair(self, width: int) -> float:
         """Filtering one pair of codes."""
@@ -64,9 +64,9 @@ class Costs:
         fetched = float(-np.expm1(-candidates / max(1, rows))) * rows
         return candidates * (self.COLLISION + rounds / 16) + fetched * 60
 
-    def entry(self, dim: int) -> float:
-        """Ranking, spilling and merging one entry of a list of neighbours."""
-        return 400 + 3 * self.row(dim)
+    def merging(self, dim: int) -> float:
+        """Turning one entry of a list of neighbours into an undirected edge."""
+        return 200 + self.row(dim) / 4
 
     def gap(self, width: int) -> float:
         """Finding one edge's gap in NumPy."""

@@ -120,21 +120,20 @@ class CpuBackend:
         return rescoring.join(kernels, space, tiles)
 
     def top_k(
-        self, space: Space, tiles: Tiles, k: int, admit: Admit | None, tally: dict[str, float]
-    ) -> TopK:
-        nodes, offered = np.sort(tiles.left.nodes), 0
-        kind: Any = _cpu.Best if space.metric.has_kernel else partial(rescoring.Best, space)
-        best = kind(len(nodes), k)
+        self, space: Space, tiles: Tiles, admit: Admit | None, room: int, tally: dict[str, float]
+    ) -> TopK | None:
+        nodes = np.sort(tiles.left.nodes)
+        best = (_cpu.Best if space.metric.has_kernel else rescoring.Best)(space, nodes, tiles.best)
         # A pair that is not admitted must not raise the score that others have to beat.
-        for batch in self.join(space, replace(tiles, best=0 if admit else k), tally):
-            offered += len(batch.src)
+        for batch in self.join(space, replace(tiles, best=0) if admit else tiles, tally):
             kept = admit(batch.src, batch.dst) if admit else slice(None)
-            best.offer(space.rows.native, nodes, *(column[kept] for column in batch))
+            best.offer(*(column[kept] for column in batch))
+            if best.held > room:
+                return None
             heartbeat()
-        sizes, shape = np.empty(len(nodes), np.int64), (len(nodes), k)
-        found = TopK(sizes, np.zeros(shape, np.int64), np.zeros(shape), offered)
-        best.read(*found[:3])
-        return found
+        sizes, dst = np.empty(len(nodes), np.int64), np.empty(best.held, np.int64)
+        best.read(sizes, dst, scores := np.empty(best.held, np.float32))
+        return TopK(sizes, dst[: best.held], scores[: best.held])
 
     def _join(self, space: Space, tiles: Tiles, tally: dict[str, float]) -> Iterator[Edges]:
         try:

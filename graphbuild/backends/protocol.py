@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -41,9 +41,21 @@ class Space:
     def scores(self, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
         return self.metric.scores(self.rows, src, dst)
 
+    def reach(self, edges: Edges, threshold: float) -> np.ndarray:
+        """Which pairs reach the threshold. Their weights, as scores, settle most of them."""
+        (src, dst, _), scores = edges, edges.weight.astype(np.float64)
+        reached = scores >= threshold
+        near = np.flatnonzero(abs(scores - threshold) <= 2 * self.metric.error(scores))
+        reached[near] = self.metric.reach(self.rows, src[near], dst[near], threshold)
+        return reached
+
     def limit(self, threshold: float) -> int:
         """No edge has a squared distance between its codes above this."""
-        return int(min((self.scale * self._radius(threshold) + 2 * self.error) ** 2, 2**19))
+        return int(self.limits(self._radius(threshold)))
+
+    def limits(self, radii: Any) -> Any:
+        """The same for the pairs whose points are within each radius."""
+        return np.minimum((self.scale * radii + 2 * self.error) ** 2, 2**19)
 
     def fine_limit(self, threshold: float) -> int:
         """The same for the fine codes. A kernel is exact only below 2^24, so there all pass."""
@@ -59,7 +71,7 @@ class Space:
         return threshold if self.filter_threshold is None else self.filter_threshold
 
     def _radius(self, threshold: float) -> float:
-        return self.metric.radius(self._filtered(threshold) - self.metric.tie)
+        return self.metric.radius(self.metric.least(self._filtered(threshold)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +123,7 @@ class Tiles:
     Undirected, two groups that meet are disjoint or the same group; each pair comes out once, as
     src < dst. Directed, src is the left node, and only a node's pair with itself is left out.
     With `best`, directed tiles may also leave out a pair that this many of its left node's beat.
+    A CellRule's `high` then holds at the threshold, and may shrink in step with a node's own limit.
     """
 
     left: Groups
@@ -164,10 +177,9 @@ class Polytopes:
 class TopK(NamedTuple):
     """For each query node, its best neighbours in order. Ties go to the lower node."""
 
-    sizes: np.ndarray  # How many of its row's entries are filled.
-    dst: np.ndarray  # int64 (nodes, k)
-    scores: np.ndarray  # float64 (nodes, k)
-    offered: int  # Pairs that the search looked at.
+    sizes: np.ndarray  # Of each list.
+    dst: np.ndarray  # int64, list after list.
+    scores: np.ndarray  # float32. They never rise within a list.
 
 
 class Backend(Protocol):
@@ -214,12 +226,15 @@ class Backend(Protocol):
     def join(self, space: Space, tiles: Tiles, tally: dict[str, float]) -> Iterator[Edges]:
         """The owned pairs that reach the threshold, in batches of at most 2^21 edges.
 
-        Weights are within the metric's `weight_error` of float64, and inside its range. A batch is
+        Weights are scores, within the metric's `error` of float64 and inside its range. A batch is
         the caller's to keep. Calls `heartbeat` a few times a second, and adds each kernel's time
         and the count of SCORED pairs to `tally`.
         """
 
     def top_k(
-        self, space: Space, tiles: Tiles, k: int, admit: Admit | None, tally: dict[str, float]
-    ) -> TopK:
-        """The `k` best of the admitted pairs that directed tiles give each left node, ascending."""
+        self, space: Space, tiles: Tiles, admit: Admit | None, room: int, tally: dict[str, float]
+    ) -> TopK | None:
+        """The `tiles.best` best admitted pairs of each left node, in ascending order of node.
+
+        None if the search would hold more than `room` entries. A list of K takes up to 3 K + 3.
+        """

@@ -16,30 +16,27 @@ def join(
     filtering = space.filtering_at(tiles.threshold)
     for src, dst, _ in kernels(filtering, replace(tiles, threshold=-1.0, best=0)):
         scores = space.scores(src, dst)
-        kept = scores >= tiles.threshold - space.metric.tie
+        kept = scores >= space.metric.least(tiles.threshold)
         yield Edges(src[kept], dst[kept], scores[kept].astype(np.float32))
 
 
 class Best:
     """Keeps each node's `k` best pairs, with the interface of the native `Best`."""
 
-    def __init__(self, space: Space, nodes: int, k: int) -> None:
-        self._space, self._k = space, k
-        nobody = np.empty(0, np.int64)
-        self._kept: tuple[np.ndarray, ...] = (nobody, nobody, np.empty(0))
+    def __init__(self, space: Space, nodes: np.ndarray, k: int) -> None:
+        self._space, self._nodes, self._k, self.held = space, nodes, k, 0
+        self._kept: tuple[np.ndarray, ...] = (nodes[:0], nodes[:0], np.empty(0))
 
-    def offer(self, rows: object, nodes: np.ndarray, *edges: np.ndarray) -> None:
-        src, dst, _ = edges
-        new = nodes.searchsorted(src), dst, self._space.scores(src, dst)
+    def offer(self, src: np.ndarray, dst: np.ndarray, weights: np.ndarray) -> None:
+        new = self._nodes.searchsorted(src), dst, self._space.scores(src, dst)
         owners, dst, scores = map(np.append, self._kept, new)
         order = np.lexsort((dst, -scores, owners))
         order = order[_ranks(owners[order]) < self._k]
-        self._kept = owners[order], dst[order], scores[order]
+        self._kept, self.held = (owners[order], dst[order], scores[order]), len(order)
 
     def read(self, sizes: np.ndarray, dst: np.ndarray, scores: np.ndarray) -> None:
-        owners = self._kept[0]
+        owners, dst[:], scores[:] = self._kept
         sizes[:] = np.bincount(owners, minlength=len(sizes))
-        dst[owners, _ranks(owners)], scores[owners, _ranks(owners)] = self._kept[1:]
 
 
 def _ranks(ascending: np.ndarray) -> np.ndarray:

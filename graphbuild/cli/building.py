@@ -8,6 +8,8 @@ from graphbuild.cli.command import Command, Outcome
 from graphbuild.cli.inspecting import describe
 from graphbuild.cli.options import number, whole
 from graphbuild.config import MAX_LSH_SPLITS, METHODS, Settings
+from graphbuild.errors import InputError
+from graphbuild.metrics import METRICS
 from graphbuild.progress import log
 from graphbuild.units import human_seconds
 
@@ -25,9 +27,15 @@ def _add_arguments(parser: argparse.ArgumentParser, writes: bool = True) -> None
         dest="similarity_threshold",
         type=number,
         metavar="T",
-        required=True,
-        help="the least cosine similarity of an edge, from -1 to 1",
+        help="the least similarity of an edge, such as a cosine of 0.9; or its greatest distance",
     )
+    group.add_argument(
+        "--k", type=whole, metavar="K", help="each row's K nearest, as directed edges"
+    )
+    group.add_argument(
+        "--mutual", action="store_true", help="with --k: only the pairs that are on both lists"
+    )
+    group.add_argument("--metric", metavar="|".join(METRICS), help="default: cosine")
     group.add_argument(
         "--center", action="store_true", help="subtract the mean vector first: a different graph"
     )
@@ -79,6 +87,10 @@ def _add_arguments(parser: argparse.ArgumentParser, writes: bool = True) -> None
 
 
 def _config(args: argparse.Namespace) -> Settings:
+    if args.similarity_threshold is None and args.k is None:
+        raise InputError(
+            "which pairs are edges? Give --threshold, such as 0.95, or --k, such as 15, or both."
+        )
     config = options.config_from(args)
     if args.lsh_rounds is not None and args.lsh_splits is None:
         log.warning("--lsh-rounds does nothing without --lsh-splits.")
@@ -106,11 +118,11 @@ def _plan(args: argparse.Namespace) -> Outcome:
 BUILD = Command(
     "build",
     "build a graph, or carry on with one that was stopped",
-    "INPUT... -o OUT --threshold T [OPTIONS]",
+    "INPUT... -o OUT {--threshold T | --k K} [OPTIONS]",
     """\
   graphbuild build shards/ -o graph/ --threshold 0.95
   graphbuild build 'shards/*.tfrecord' -o graph/ --threshold 0.9 --recall 0.99 --memory 4GB
-  graphbuild build vectors.npy -o knn/ --threshold -1 --max-neighbors 10
+  graphbuild build vectors.npy -o knn/ --k 15 --metric euclidean --recall 0.95
   graphbuild build test.parquet --against train.parquet -o leaks/ --threshold 0.98""",
     _add_arguments,
     _build,
@@ -118,7 +130,7 @@ BUILD = Command(
 PLAN = Command(
     "plan",
     "forecast a build's edges, disk, memory and time, at several thresholds",
-    "INPUT... --threshold T [OPTIONS]",
+    "INPUT... {--threshold T | --k K} [OPTIONS]",
     """\
   graphbuild plan shards/ --threshold 0.95
   graphbuild plan vectors.npy --threshold 0.8 --recall 0.99 --json""",

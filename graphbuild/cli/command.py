@@ -14,7 +14,7 @@ from graphbuild.errors import InputError
 from graphbuild.version import __version__
 
 _OVERVIEW = """\
-Finds every pair of embeddings whose cosine similarity reaches a threshold.
+Finds every pair of embeddings whose similarity reaches a threshold, or each one's nearest.
 
 usage: graphbuild COMMAND [OPTIONS]
 

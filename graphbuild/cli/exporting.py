@@ -37,9 +37,10 @@ def _export(args: argparse.Namespace) -> Outcome:
     done = export_graph(
         args.graph, args.output, args.format, config, inputs=args.inputs, normalize=args.gcn_norm
     )
+    ways = "directed" if done["directed"] else "each in both directions"
     text = (
         f"Wrote {done['path']}: {done['nodes']:,} nodes and {done['edges']:,} edges, "
-        f"each in both directions, as {args.format} ({human_bytes(done['bytes'])})."
+        f"{ways}, as {args.format} ({human_bytes(done['bytes'])})."
     )
     return Outcome(done, text)
 
@@ -87,7 +88,7 @@ def _add_pack_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--add-undirected-edges",
         action="store_true",
-        help="read each line of a TSV as an edge in both directions",
+        help="read each line of a TSV, or each directed edge, as an edge in both directions",
     )
     parser.add_argument(
         "--shards", type=options.whole, default=1, metavar="N", help="write N files (default: 1)"

@@ -1,4 +1,4 @@
-"""Sorts a graph's edges, in both directions, by (row, column), in fixed memory.
+"""Sorts a graph's edges by (row, column) in fixed memory. An undirected edge is two entries.
 
 One pass counts each row's entries, which fixes where every row will lie. A second deals the
 entries to one scratch file per band of rows. Each band is then sorted in memory by one thread.
@@ -7,6 +7,7 @@ entries to one scratch file per band of rows. Each band is then sorted in memory
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from graphbuild.execute.threads import Threads
 from graphbuild.export.scan import SCAN_BYTES, scan
 from graphbuild.graph.edges import Edges
 from graphbuild.graph.reader import StoredGraph
+from graphbuild.metrics import metric_of
 from graphbuild.native import _export
 from graphbuild.progress import Progress
 from graphbuild.tuning import Tuning
@@ -47,7 +49,20 @@ class Band:
 
 
 def count_entries(graph: StoredGraph, normalize: bool) -> int:
-    return 2 * graph.num_edges + (graph.num_nodes if normalize else 0)
+    return (2 - graph.directed) * graph.num_edges + (graph.num_nodes if normalize else 0)
+
+
+def check_normalizable(graph: StoredGraph) -> None:
+    if graph.directed:
+        raise InputError(
+            f"GCN normalisation needs an undirected graph, and {graph.path} holds directed lists. "
+            "Build it with --mutual, or with --max-neighbors in place of --k."
+        )
+    if (name := metric_of(graph.manifest).name) != "cosine":
+        raise InputError(
+            "GCN normalisation gives each node a self-loop of weight 1, which suits only the "
+            f"cosine, and the metric of {graph.path} is {name}. Leave the normalisation out."
+        )
 
 
 def sorting_bytes(graph: StoredGraph) -> int:
@@ -59,9 +74,20 @@ def sorting_bytes(graph: StoredGraph) -> int:
 
 
 class Adjacency:
-    """The symmetric matrix A of a graph, or with `normalize` D^-1/2 (A + I) D^-1/2."""
+    """The matrix A of a graph, or with `normalize` D^-1/2 (A + I) D^-1/2.
 
-    def __init__(self, graph: StoredGraph, budget: Budget, normalize: bool, tuning: Tuning) -> None:
+    A directed edge is in the row of its `src`, or if `transposed` in that of its `dst`.
+    """
+
+    def __init__(
+        self,
+        graph: StoredGraph,
+        budget: Budget,
+        normalize: bool,
+        tuning: Tuning,
+        transposed: bool = False,
+    ) -> None:
+        self._row_ends = (int(transposed),) if graph.directed else (0, 1)
         self._graph, self._normalize, self._tuning = graph, normalize, tuning
         self._budget = budget.take(_NODE_BYTES * graph.num_nodes, SCAN_BYTES)
         self.indptr, self._scale = self._count()
@@ -107,7 +133,7 @@ class Adjacency:
 
         def count(batches: Iterator[Edges]) -> None:
             for edges in batches:
-                for ends in (edges.src, edges.dst):
+                for ends in (edges[end] for end in self._row_ends):
                     with lock:
                         _export.count_nodes(degrees, ends)
                         if self._normalize:
@@ -149,11 +175,11 @@ class Adjacency:
         spare = self._budget.spare // threads - SCAN_BYTES
         capacity = min(most, spare // (len(files) * SPILL_BYTES))
         dealer = _Dealer(bounds, files, capacity)
-        scan(self._graph, dealer.deal, "Partitioning", threads)
+        scan(self._graph, partial(dealer.deal, row_ends=self._row_ends), "Partitioning", threads)
         if self._normalize:
             nodes = np.arange(self._graph.num_nodes, dtype=np.int32)
             loops = Edges(nodes, nodes, np.ones(len(nodes), np.float32))
-            dealer.deal(iter([loops]), both_ways=False)
+            dealer.deal(iter([loops]), row_ends=(0,))
 
 
 class _Dealer:
@@ -164,7 +190,8 @@ class _Dealer:
         self._band_of = np.repeat(np.arange(len(files), dtype=np.int32), np.diff(bounds))
         self._locks = [threading.Lock() for _ in files]
 
-    def deal(self, batches: Iterator[Edges], both_ways: bool = True) -> None:
+    def deal(self, batches: Iterator[Edges], row_ends: tuple[int, ...]) -> None:
+        """Each of `row_ends` makes an entry of an edge: 0 in its `src`'s row, 1 in its `dst`'s."""
         buffers = np.empty((len(self._files), self._capacity * SPILL_BYTES), np.uint8)
         held = np.zeros(len(self._files), np.int64)
 
@@ -174,7 +201,7 @@ class _Dealer:
             held[band] = 0
 
         for src, dst, weight in batches:
-            for rows, columns in ((src, dst), (dst, src))[: 1 + both_ways]:
+            for rows, columns in ((dst, src) if end else (src, dst) for end in row_ends):
                 done = 0
                 while True:
                     done += _export.deal(

@@ -9,7 +9,13 @@ from graphbuild.config import Settings
 from graphbuild.errors import InputError
 from graphbuild.execute.budget import Budget
 from graphbuild.export import arrays
-from graphbuild.export.adjacency import SPILL_BYTES, Adjacency, count_entries, sorting_bytes
+from graphbuild.export.adjacency import (
+    SPILL_BYTES,
+    Adjacency,
+    check_normalizable,
+    count_entries,
+    sorting_bytes,
+)
 from graphbuild.export.features import Features, write_features
 from graphbuild.export.output import ExportOutput, check_sizes
 from graphbuild.export.scan import check_edge_count, opened, stored_edges
@@ -28,12 +34,13 @@ class _Arrays:
     entry_bytes: int
     features: str
     last: str
+    by_target: bool = False
 
 
 _ARRAYS = {
     "csr": _Arrays(arrays.write_csr, 8, "features.npy", "indptr.npy"),
     "pyg": _Arrays(arrays.write_pyg, 20, "x.npy", "edge_index.npy"),
-    "graphbolt": _Arrays(arrays.write_graphbolt, 12, "feat.npy", "metadata.yaml"),
+    "graphbolt": _Arrays(arrays.write_graphbolt, 12, "feat.npy", "metadata.yaml", True),
 }
 # GraphBolt adds `preprocessed`, a cache that would go on describing the old graph.
 _NAMES = (
@@ -55,6 +62,8 @@ def export_graph(
     """docs/exports.md describes the formats. `inputs` become the node features."""
     _check_options(format, inputs, settings.against, normalize)
     graph, budget = opened(graph), Budget.of(settings)
+    if normalize:
+        check_normalizable(graph)
     is_ours = OwnFiles(output, lambda _: _is_export(output))
     features = None if inputs is None else Features(graph, inputs, settings, is_ours)
     one_file = format == "tsv" or (format == "pyg" and redact(output).endswith(".pt"))
@@ -78,6 +87,7 @@ def export_graph(
         "format": format,
         "nodes": graph.num_nodes,
         "edges": graph.num_edges,
+        "directed": graph.directed,
         "entries": count_entries(graph, normalize),
         "bytes": size,
     }
@@ -106,7 +116,7 @@ def _check_options(format: str, inputs: Any, against: Any, normalize: bool) -> N
 
 def _write_tsv(graph: StoredGraph, out: ExportOutput, budget: Budget) -> None:
     nodes, side_start = nodes_file(graph), graph.manifest.get("side_start")
-    tsv = TsvFormat(nodes, graph.num_nodes, side_start, budget, out.settings.tuning)
+    tsv = TsvFormat(nodes, graph.num_nodes, side_start, graph.directed, budget, out.settings.tuning)
     out.check_room(tsv.least_bytes(graph.num_edges))
     with out.create() as file:
         batches = stored_edges(graph, part_names(graph))
@@ -132,5 +142,5 @@ def _write_arrays(
         staged.mkdir()
         sizes = write_features(features.read(staged, budget), folder / kind.features)
         remove_tree(staged)
-    matrix = Adjacency(graph, budget, normalize, out.settings.tuning)
+    matrix = Adjacency(graph, budget, normalize, out.settings.tuning, kind.by_target)
     return sizes | kind.write(matrix, folder, out.scratch)

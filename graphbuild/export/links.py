@@ -50,10 +50,11 @@ class _Counts:
 
 
 class StoredLinks:
-    """The links of a graph's folder, where every edge goes both ways."""
+    """The links of a graph's folder, where an undirected edge goes both ways."""
 
-    def __init__(self, graph: StoredGraph, examples: _export.Examples) -> None:
+    def __init__(self, graph: StoredGraph, examples: _export.Examples, both_ways: bool) -> None:
         self._graph, self._counts = graph, _Counts(examples)
+        self._both_ways = both_ways or not graph.directed
         self._example_of = np.empty(graph.num_nodes, np.int32)
         start, sample = 0, b""
         for nodes in node_batches(graph):
@@ -77,7 +78,8 @@ class StoredLinks:
             for edges in stored_edges(graph, part_names(graph)):
                 src, dst = self._example_of[edges.src], self._example_of[edges.dst]
                 yield self._counts.usable(src, dst, edges.weight, count)
-                yield self._counts.usable(dst, src, edges.weight, count)
+                if self._both_ways:
+                    yield self._counts.usable(dst, src, edges.weight, count)
                 progress.advance(len(src))
         check_edge_count(graph, int(progress.done))
 

@@ -12,23 +12,36 @@ from graphbuild.config import Settings
 from graphbuild.errors import GraphBuildError, InputError
 from graphbuild.execute import limits
 from graphbuild.execute.budget import PROCESS_BYTES, Budget
-from graphbuild.export.adjacency import Adjacency, Band, count_entries
+from graphbuild.export.adjacency import Adjacency, Band, check_normalizable, count_entries
 from graphbuild.export.features import Features
 from graphbuild.export.scan import SCAN_BYTES, opened
 from graphbuild.graph.reader import StoredGraph
+from graphbuild.metrics import metric_of
 from graphbuild.staging.own_files import OwnFiles
 from graphbuild.tuning import Tuning
 from graphbuild.units import human_bytes
 
 
-def to_scipy(graph: Any, *, normalize: bool = False) -> Any:
-    """The symmetric `csr_array` of weights, or with `normalize` D^-1/2 (A + I) D^-1/2."""
+def to_scipy(graph: Any, *, normalize: bool = False, mode: str = "weight") -> Any:
+    """The `csr_array` of weights or distances, or with `normalize` D^-1/2 (A + I) D^-1/2."""
     sparse = _library("scipy.sparse", "scipy")
     graph = opened(graph)
+    metric = metric_of(graph.manifest)
+    if mode not in ("weight", "distance"):
+        raise InputError(f"mode is {mode!r}, but it must be weight or distance.")
+    if mode == "distance" and normalize:
+        raise InputError("GCN normalisation applies to weights. Leave out it or mode='distance'.")
+    if mode == "distance" and metric.name == "dot":
+        raise InputError(
+            "An inner product has no distance. Leave out mode='distance', or build with the "
+            "metric cosine or euclidean."
+        )
+    if normalize:
+        check_normalizable(graph)
     entries, nodes = count_entries(graph, normalize), graph.num_nodes
     # SciPy copies indices whose type is not that of `indptr`.
     index = np.dtype(np.int32 if entries < 2**31 else np.int64)
-    budget = _budget(entries * (index.itemsize + 4), "csr")
+    budget = budget_beside(entries * (index.itemsize + 4), "csr")
     indices, weights = np.empty(entries, index), np.empty(entries, np.float32)
 
     def place(band: Band) -> None:
@@ -38,6 +51,8 @@ def to_scipy(graph: Any, *, normalize: bool = False) -> Any:
     matrix = Adjacency(graph, budget, normalize, Tuning())
     with tempfile.TemporaryDirectory(prefix="graphbuild-") as scratch:
         matrix.sort(Path(scratch), place)
+    if mode == "distance" and not metric.is_distance:
+        np.subtract(1, weights, out=weights)
     return sparse.csr_array((weights, indices, matrix.indptr.astype(index)), shape=(nodes, nodes))
 
 
@@ -51,12 +66,14 @@ def to_pyg(
     torch = _library("torch", "torch torch_geometric")
     geometric = _library("torch_geometric.data", "torch torch_geometric")
     graph, device = opened(graph), _device(torch, device)
+    if normalize:
+        check_normalizable(graph)
     entries = count_entries(graph, normalize)
     x = None if features is None else _features(torch, graph, features)
     size = 20 * entries + (0 if x is None else 4 * x.numel())
     if device.type == "cuda" and size > (free := _free_on_gpu(torch, device)):
         raise _too_large(size, free, f"on {device}", "graphbolt")
-    budget = _budget(20 * entries, "pyg")
+    budget = budget_beside(20 * entries, "pyg")
     index, weights = np.empty((2, entries), np.int64), np.empty(entries, np.float32)
 
     def place(band: Band) -> None:
@@ -78,14 +95,14 @@ def _features(torch: Any, graph: StoredGraph, features: Any) -> Any:
     if all(isinstance(path, str | os.PathLike) for path in paths):
         with tempfile.TemporaryDirectory(prefix="graphbuild-") as scratch:
             rows = Features(graph, features, Settings(), OwnFiles()).read(
-                Path(scratch), _budget(0, "pyg")
+                Path(scratch), budget_beside(0, "pyg")
             )
-            _budget(rows.nbytes, "pyg")
+            budget_beside(rows.nbytes, "pyg")
             features = rows.read(0, rows.count)
     if not torch.is_tensor(features):
         features = np.asarray(features)
         if features.dtype != np.float32 or not features.flags.writeable:
-            _budget(4 * features.size, "pyg")
+            budget_beside(4 * features.size, "pyg")
         features = torch.from_numpy(np.require(features, np.float32, ["C", "W"]))
     if features.ndim != 2 or len(features) != graph.num_nodes:
         raise InputError(
@@ -108,7 +125,7 @@ def _free_on_gpu(torch: Any, device: Any) -> int:
     return int(torch.cuda.mem_get_info(device)[0] + cached)
 
 
-def _budget(size: int, format: str) -> Budget:
+def budget_beside(size: int, format: str) -> Budget:
     """What is left for sorting beside a result of `size` bytes."""
     free = limits.available_memory()
     if size + PROCESS_BYTES + SCAN_BYTES > free:

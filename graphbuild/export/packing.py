@@ -18,6 +18,7 @@ from graphbuild.export.scan import SCAN_BYTES, opened
 from graphbuild.export.target import FolderContents
 from graphbuild.graph.decoding import reading_bytes
 from graphbuild.graph.reader import StoredGraph, nodes_file
+from graphbuild.metrics import metric_of
 from graphbuild.native import _export
 from graphbuild.progress import Progress, log
 from graphbuild.sources.changes import unchanged
@@ -73,7 +74,7 @@ def pack_neighbors(
         budget = budget.take(fixed + held_bytes(examples), _WORKING_BYTES)
         links: StoredLinks | TsvLinks
         if stored:
-            links = StoredLinks(graph, examples)
+            links = StoredLinks(graph, examples, add_undirected_edges)
         else:
             links = TsvLinks(graph, examples, add_undirected_edges, out.scratch / "links")
         names = [f"part-{shard:05}-of-{shards:05}.tfrecord" for shard in range(shards)]
@@ -170,13 +171,18 @@ def _is_whole(value: Any, least: int) -> bool:
 
 def _stored_or_tsv(graph: Any) -> Any:
     if isinstance(graph, StoredGraph):
+        if metric_of(graph.manifest).is_distance:
+            raise InputError(
+                f"The weights of {graph.path} are distances, and NSL takes a higher weight for a "
+                "nearer neighbour. Build the graph with the metric cosine or dot."
+            )
         return graph.path if graph.manifest.get("format") == "tsv" else opened(graph)
     place = open_folder(graph)
     if place.is_file():
         return graph
     if not place.names():
         raise InputError(f"{redact(graph)}: there is no TSV file or graph here.")
-    return opened(graph)
+    return _stored_or_tsv(opened(graph))
 
 
 def _warn(examples: _export.Examples, counts: np.ndarray, limit: int | None) -> None:

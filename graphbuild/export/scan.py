@@ -11,7 +11,7 @@ from graphbuild.execute.cancel import heartbeat
 from graphbuild.execute.threads import Threads
 from graphbuild.graph.edges import Edges
 from graphbuild.graph.reader import StoredGraph, open_stored, part_names, read_part
-from graphbuild.metrics import metric_of
+from graphbuild.metrics import METRICS, metric_of
 from graphbuild.progress import Progress
 from graphbuild.storage import redact
 
@@ -33,13 +33,13 @@ def check_node_count(nodes: int) -> None:
 
 
 def stored_edges(graph: StoredGraph, parts: Iterable[str], weights: bool = True) -> Iterator[Edges]:
-    metric = metric_of(graph.manifest)
-    low, high = metric.lowest - 0.001, metric.highest + 0.001
+    low, high = np.array(METRICS[metric_of(graph.manifest).name]) + np.array([-0.001, 0.001])
     for name in parts:
         for edges in read_part(graph, name, weights):
             heartbeat()
             src, dst = edges.src, edges.dst
-            if len(src) and (src.min() < 0 or dst.max() >= graph.num_nodes or (src >= dst).any()):
+            a, b = (np.minimum(src, dst), np.maximum(src, dst)) if graph.directed else (src, dst)
+            if len(src) and (a.min() < 0 or b.max() >= graph.num_nodes or (a >= b).any()):
                 raise damaged(graph, f"{name} holds an impossible edge")
             if weights and len(src) and not low <= edges.weight.min() <= edges.weight.max() <= high:
                 raise damaged(graph, f"{name} holds an impossible weight")

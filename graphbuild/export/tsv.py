@@ -1,4 +1,4 @@
-"""Writes edges as NSL's TSV: original IDs, both directions, six decimals, no header."""
+"""Writes edges as NSL's TSV: original IDs, six decimals, no header, undirected edges both ways."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -25,9 +25,15 @@ class TsvFormat:
     """Holds the IDs of a graph, and refuses those that a TSV cannot."""
 
     def __init__(
-        self, nodes: StoredFile, count: int, side_start: int | None, budget: Budget, tuning: Tuning
+        self,
+        nodes: StoredFile,
+        count: int,
+        side_start: int | None,
+        directed: bool,
+        budget: Budget,
+        tuning: Tuning,
     ):
-        self._chunk_bytes = tuning.text_bytes
+        self._chunk_bytes, self._ways = tuning.text_bytes, 1 if directed else 2
         held = names_bytes(nodes, count) + reading_bytes(nodes)
         self._budget = budget.take(held, SCAN_BYTES + 3 * self._chunk_bytes)
         self._names = all_names(nodes, count)
@@ -51,15 +57,18 @@ class TsvFormat:
 
     def least_bytes(self, edges: int) -> int:
         """A lower bound on the size of a file with this many edges."""
-        return 2 * edges * (2 * self._names.shortest + _export.LINE_OVERHEAD - 1)
+        return self._ways * edges * (2 * self._names.shortest + _export.LINE_OVERHEAD - 1)
 
     def write(self, file: IO[bytes], batches: Iterable[Edges], total: int, score: Scorer) -> int:
         """Scores and formats on a pool of threads, writes in order, and returns the edge count."""
-        edge_bytes = 2 * (2 * self._names.longest + _export.LINE_OVERHEAD)
+        edge_bytes = self._ways * (2 * self._names.longest + _export.LINE_OVERHEAD)
+        widest = self._ways * _export.MORE_DIGITS
 
         def text(edges: Edges) -> tuple[int, np.ndarray]:
-            lines = np.empty(len(edges.src) * edge_bytes, np.uint8)
-            size = _export.format_edges(self._names, edges.src, edges.dst, score(edges), lines)
+            src, dst, weights = edges.src, edges.dst, score(edges)
+            long = 1 + np.count_nonzero(abs(weights) >= 9)
+            lines = np.empty(len(src) * edge_bytes + long * widest, np.uint8)
+            size = _export.format_edges(self._names, src, dst, weights, self._ways == 2, lines)
             return len(edges.src), lines[:size]
 
         def drain(to: int) -> None:

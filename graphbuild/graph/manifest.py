@@ -7,7 +7,7 @@ from graphbuild.storage import Folder
 from graphbuild.storage.records import from_json, is_sealed
 
 FORMAT = "graphbuild"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # The newest that can be read.
 MANIFEST = "manifest.json"
 NODES = "nodes.parquet"
 EDGES = "edges"
@@ -18,6 +18,16 @@ class Part(NamedTuple):
     edges: int
     bytes: int
     crc32c: int
+
+
+def format_version(settings: dict[str, Any]) -> int:
+    """The oldest version whose readers take a graph with these settings for what it is."""
+    return 2 if settings.get("k") or settings.get("metric", "cosine") != "cosine" else 1
+
+
+def is_directed(manifest: dict[str, Any]) -> bool:
+    settings = manifest.get("settings", {})
+    return bool(settings.get("k") and not settings.get("mutual"))
 
 
 def read_manifest(folder: Folder) -> dict[str, Any] | None:

@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Any
 from graphbuild.errors import GraphBuildError, InputError, raise_if_exhausted
 from graphbuild.graph.decoding import BATCH_EDGES, BATCH_NODES, read_batches, read_edges
 from graphbuild.graph.edges import Edges
-from graphbuild.graph.manifest import EDGES, MANIFEST, NODES, Part, check_manifest, read_manifest
+from graphbuild.graph.manifest import (
+    EDGES,
+    MANIFEST,
+    NODES,
+    Part,
+    check_manifest,
+    is_directed,
+    read_manifest,
+)
 from graphbuild.lazy import lazy
 from graphbuild.storage import Folder, Location, open_folder
 from graphbuild.storage.checksums import StoredFile
@@ -29,6 +37,7 @@ class StoredGraph:
         self.path: Path | str = folder.path if isinstance(folder, LocalFolder) else str(folder)
         self.num_nodes: int = manifest["nodes"]
         self.num_edges: int = manifest["edges"]
+        self.directed: bool = is_directed(manifest)
         self.method: str = manifest.get("method", "exact")
         self.recall: float = manifest.get("recall", 1.0)
         self.recall_low: float = manifest.get("recall_low", self.recall)

@@ -12,7 +12,7 @@ from graphbuild.graph.edges import Edges
 from graphbuild.graph.manifest import EDGES, MANIFEST, NODES
 from graphbuild.graph.reader import StoredGraph, node_batches, nodes_file, read_part
 from graphbuild.graph.repeats import find_repeat
-from graphbuild.metrics import metric_of
+from graphbuild.metrics import LARGEST_WEIGHT, METRICS, metric_of
 from graphbuild.progress import Progress
 from graphbuild.storage.checksums import DamagedFile
 
@@ -82,13 +82,21 @@ def _part_fault(graph: StoredGraph, name: str) -> str | None:
 def _promises(graph: StoredGraph, edges: Edges) -> Iterator[tuple[str, np.ndarray]]:
     src, dst, weight = edges
     last = graph.num_nodes - 1
-    yield f"0 <= src < dst <= {last}", (src >= 0) & (src < dst) & (dst <= last)
-    settings = graph.manifest.get("settings", {})
-    metric = metric_of(graph.manifest)
-    in_range = (metric.lowest <= weight) & (weight <= metric.highest)
-    yield f"{metric.lowest:g} <= weight <= {metric.highest:g}", in_range
+    settings, metric = graph.manifest.get("settings", {}), metric_of(graph.manifest)
+    scores, (lowest, highest) = metric.flipped(weight), METRICS[metric.name]
+    if graph.directed:
+        inside = (np.minimum(src, dst) >= 0) & (np.maximum(src, dst) <= last)
+        yield f"0 <= src != dst <= {last}", inside & (src != dst)
+        in_order = (src[1:] != src[:-1]) | (scores[1:] <= scores[:-1])
+        yield "that a list is stored best first", np.append(True, in_order)
+    else:
+        yield f"0 <= src < dst <= {last}", (src >= 0) & (src < dst) & (dst <= last)
+    in_range = (lowest <= weight) & (weight <= highest) & np.isfinite(weight)
+    yield f"{lowest:g} <= weight <= {highest:g}", in_range
     threshold = settings.get("similarity_threshold")
     if threshold is not None and not settings.get("min_neighbors"):
-        yield f"weight >= {threshold}", weight >= np.float32(threshold - metric.weight_error)
+        least = max(metric.flipped(threshold) - metric.error(threshold), -LARGEST_WEIGHT)
+        promise = f"weight {'<=' if metric.is_distance else '>='} {threshold}"
+        yield promise, scores >= np.float32(min(least, LARGEST_WEIGHT))
     if (side := graph.manifest.get("side_start")) is not None:
         yield f"src < {side} <= dst", (src <= side - 1) & (dst > side - 1)

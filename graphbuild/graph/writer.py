@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from graphbuild.config import Settings
 from graphbuild.errors import InputError
-from graphbuild.graph.manifest import EDGES, FORMAT, FORMAT_VERSION, MANIFEST, NODES, read_manifest
+from graphbuild.graph.manifest import EDGES, FORMAT, MANIFEST, NODES, format_version, read_manifest
 from graphbuild.graph.parts import Done, Parts
 from graphbuild.graph.reader import StoredGraph, nodes_file, part_file, part_names
 from graphbuild.native._io import crc32c
@@ -43,7 +43,7 @@ class GraphWriter(Output):
         folder = open_folder(output)
         super().__init__(str(folder), folder, folder, WORK, settings)
 
-    def begin(self, nodes: Nodes, key: str) -> dict[str, Any] | None:
+    def begin(self, nodes: Nodes | None, key: str) -> dict[str, Any] | None:
         """Returns the manifest if an earlier run of the build `key` has published its graph."""
         self._key = key
         if self._maybe_ours and (manifest := read_manifest(self.root)):
@@ -68,7 +68,7 @@ class GraphWriter(Output):
         named = [file._replace(name=f"part-{n:0{digits}}.parquet") for n, file in enumerate(files)]
         manifest = {
             "format": FORMAT,
-            "format_version": FORMAT_VERSION,
+            "format_version": format_version(summary.get("settings", {})),
             "graphbuild_version": __version__,
             "created": datetime.now(timezone.utc).isoformat(),
             "build_key": self._key,
@@ -86,21 +86,33 @@ class GraphWriter(Output):
             Move(f"{parts.name}/{file.name}", f"{EDGES}/{final.name}", file.bytes, file.crc32c)
             for file, final in zip(files, named, strict=True)
         ]
-        moves += [self._draft_nodes(staged), self._draft_manifest(manifest)]
+        moves += [self._draft_copy(staged, NODES), self._draft_manifest(manifest)]
         # Reading a large graph back would add a tenth to its build, so there the parts that the
         # file system shows to be untouched since their tasks are not read.
         large = sum(move.bytes for move in moves) > self.settings.tuning.read_back_bytes
         trusted = {name for task in done.values() if large for name in parts.untouched(task)}
-        present = self.root.names()
-        self._publish(moves, [n for n in (MANIFEST, EDGES, NODES) if n in present], trusted)
+        self._publish(moves, self._present(), trusted)
         return manifest
 
-    def _draft_nodes(self, staged: StoredFile) -> Move:
-        source = f"{_DRAFT}/{NODES}"
+    def copy(self, graph: StoredGraph) -> None:
+        """Publishes a copy of a finished graph, which is checked as it is read."""
+        if self.begin(None, graph.manifest["build_key"]):
+            return
+        self.root.make(f"{_DRAFT}/{EDGES}")
+        files = [*map(partial(part_file, graph), part_names(graph)), nodes_file(graph)]
+        moves = [self._draft_copy(file, file.name) for file in files]
+        self._publish([*moves, self._draft_manifest(seal(graph.manifest))], self._present())
+
+    def _present(self) -> list[str]:
+        names = self.root.names()
+        return [name for name in (MANIFEST, EDGES, NODES) if name in names]
+
+    def _draft_copy(self, staged: StoredFile, name: str) -> Move:
+        source = f"{_DRAFT}/{name}"
         with staged.opened() as (file, _), self.root.create(source, self.scratch) as write:
             file.seek(0)
             staged.compare(*checksum(file, write))
-        return Move(source, NODES, staged.bytes, staged.crc32c)
+        return Move(source, name, staged.bytes, staged.crc32c)
 
     def _draft_manifest(self, manifest: dict[str, Any]) -> Move:
         source, data = f"{_DRAFT}/{MANIFEST}", to_json(manifest)

@@ -11,6 +11,7 @@ from graphbuild.backends.protocol import Space
 from graphbuild.backends.resources import Resources
 from graphbuild.index.cells import Cells, find_centroids, reordered, sort_into_cells
 from graphbuild.index.centroids import Centroids
+from graphbuild.index.copies import Targets, list_targets
 from graphbuild.index.design import design_index
 from graphbuild.index.goal import Goal
 from graphbuild.index.projection import encode
@@ -25,6 +26,7 @@ class Index:
     candidates: float  # The pairs that are expected to pass the filter, before any fine codes.
     space: Space
     cells: Cells
+    targets: Targets | None  # What lists of neighbours are searched among, if not all the cells.
 
     @property
     def mapped_bytes(self) -> int:
@@ -71,4 +73,7 @@ def build_index(
     with resources.clock("cells"):
         centroids = centroids or find_centroids(vectors, space, count, coarse, goal, resources)
         cells = sort_into_cells(vectors, space, centroids, goal, resources)
-    return Index(vectors, projection, candidates, space, cells)
+        targets = None
+        if goal.has_lists:
+            targets = list_targets(cells, space, goal.longest_list, resources)
+    return Index(vectors, projection, candidates, space, cells, targets)

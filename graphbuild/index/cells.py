@@ -116,14 +116,16 @@ class Cells:
 
     def gaps(self, space: Space, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
         """The least `high` with which a CellRule owns each pair."""
-        centroids = (self.centroids[self.of_node[ends]] for ends in (src, dst))
-        return squared_gaps(space.codes.take(src), space.codes.take(dst), *centroids)
+        gaps, step = np.empty(len(src), np.int64), 1 + (1 << 17) // space.codes.width
+        for some in (slice(at, at + step) for at in range(0, len(src), step)):
+            codes = (space.codes.take(ends[some]) for ends in (src, dst))
+            centroids = (self.centroids[self.of_node[ends[some]]] for ends in (src, dst))
+            gaps[some] = squared_gaps(*codes, *centroids)
+        return gaps
 
     def owned(self, space: Space, rule: CellRule, edges: Edges) -> Edges:
         """Those of the edges that the rule owns."""
-        step = (1 << 19) // space.codes.width
-        spans = (slice(at, at + step) for at in range(0, len(edges.src), step))
-        gaps = np.concatenate([self.gaps(space, edges.src[at], edges.dst[at]) for at in spans])
+        gaps = self.gaps(space, edges.src, edges.dst)
         return Edges(*(column[(gaps > rule.low) & (gaps <= rule.high)] for column in edges))
 
 

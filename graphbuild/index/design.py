@@ -4,6 +4,7 @@ Whatever is fitted to one sample is judged on another, which is drawn independen
 """
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from graphbuild.vectors.staged import Vectors
 AXES_SHARE = 0.08  # Of the search's cost, that a larger sample for the axes may take.
 ROWS_PER_DIMENSION = 64  # More would hardly improve the axes.
 FEW_ROWS = 16_384  # Too few for a trial of cells to pay.
+SHORT_LISTS = 0.04  # Of the pairs: about what lists under a recall target meet.
 SHORT_REACH = 0.3  # Of the limit: about the reach that a recall target needs.
 
 
@@ -44,13 +46,19 @@ def design_index(vectors: Vectors, goal: Goal, resources: Resources) -> Design:
     axes = principal_axes(vectors.rows, nodes, goal.metric, pairs.centre, rng, resources.threads)
 
     # Lists and hand-set LSH have costs of their own, so their shares of the pairs are guesses.
-    plain = not (goal.has_lists or goal.hash)
-    share = 0.06 if goal.max_neighbors else 0.3 if goal.recall == 1 else 0.15
+    listed = goal.has_lists and not goal.rarely_capped
+    plain, exact = not (listed or goal.hash), goal.recall == 1 or (goal.has_lists and not goal.k)
+    share = 0.3 if exact else SHORT_LISTS if goal.k else 0.15
     cells, pruning = CellCount(cell_count(pairs.live), 1, share), None
     if plain and pairs.live > FEW_ROWS:
         pruning = _try_cells(vectors, pairs, axes, guess, goal, resources)
         cells = choose_cells(pruning, guess, guess.width, costs)
-    _, width, fine, candidates = choose_width(pairs, axes, guess, cells, resources.backend, plain)
+    judged, radii = pairs, np.array([guess.radius])
+    if listed and goal.max_neighbors:  # Each node's filter has the radius of its own list.
+        rows = np.vstack([vectors.rows.take(goal.kth.nodes), pairs.rows[pairs.split :]])
+        judged, radii = replace(pairs, rows=rows, split=len(goal.kth.nodes)), goal.kth.radii
+    how = (guess, cells, resources.backend, not goal.hash)
+    _, width, fine, candidates = choose_width(judged, radii, axes, *how)
     width, fine = tuning.code_width or width, fine if tuning.fine is None else tuning.fine
     if pruning:
         cells = choose_cells(pruning, guess, width, costs)
@@ -77,5 +85,5 @@ def _try_cells(
     codes, error = np.concatenate([codes for codes, _ in found]), max(error for _, error in found)
     limit = int((trial.scale * guess.radius + 2 * error) ** 2)
     fitting, judging = np.split(codes, [TRIAL_CELLS * ROWS_PER_CELL])
-    reach = limit if goal.recall == 1 else int(SHORT_REACH * limit)
+    reach = limit if goal.recall == 1 or goal.has_lists else int(SHORT_REACH * limit)
     return Pruning.measure(fitting, judging, limit, reach, resources)

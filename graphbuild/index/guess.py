@@ -27,9 +27,8 @@ class Guess:
 
     @classmethod
     def of(cls, pairs: PairSample, goal: Goal) -> "Guess":
-        threshold = min(goal.sample_threshold, goal.list_threshold)
-        radius = float(goal.metric.radius(threshold - goal.metric.tie))
-        angle = min(2.0, radius**2 / max(1e-12, 1 - float(pairs.centre @ pairs.centre)))
+        radius = goal.radius
+        angle = min(2.0, radius**2 / max(1e-12, pairs.spread))
         hashes = not goal.hash and goal.planes(len(pairs.centre)) > 0
         walks = not hashes or goal.method == "auto"
         hashes = hashes and (not walks or pairs.live > FEW_FOR_LSH)

@@ -32,7 +32,8 @@ class PairSample:
     nodes: np.ndarray
     rows: np.ndarray
     split: int
-    centre: np.ndarray  # The mean of their points.
+    centre: np.ndarray  # The mean of their points,
+    spread: float  # and the mean of their squared distances from it.
     live: int  # Non-zero rows in the whole input,
     total: float  # and the pairs of them that could be edges.
 
@@ -50,8 +51,11 @@ class PairSample:
             on_left = middle - int(np.searchsorted(vectors.zero, middle))
             split, total = len(left), float(on_left * (live - on_left))
         rows = vectors.rows.take(nodes)
-        centre = metric.rough_points(rows).sum(axis=0, dtype=np.float64) / max(1, len(rows))
-        return cls(metric, nodes, rows, split, centre, live, total)
+        points = metric.rough_points(rows)
+        centre = points.sum(axis=0, dtype=np.float64) / max(1, len(rows))
+        points -= centre.astype(np.float32)
+        spread = float(np.einsum("ij,ij->i", points, points).sum()) / max(1, len(rows))
+        return cls(metric, nodes, rows, split, centre, spread, live, total)
 
     def centred(self) -> np.ndarray:
         return self.metric.rough_points(self.rows) - self.centre.astype(np.float32)

@@ -87,10 +87,10 @@ def take_sample(index: Index, goal: Goal, resources: Resources) -> Sample:
     with resources.clock("plan"):
         pairs = PairSample.draw(index.vectors, goal.metric, rng)
         basis = index, goal, costs, resources.backend.host, resources.threads, pairs
-        if not pairs.total:
+        if not pairs.total or (goal.k and not goal.hash):  # Such lists are sampled as lists.
             edges = NodeSample(none, none, 1.0, none, none, none, none, none)
             crowd = np.zeros(pairs.live, np.int32)
-            return Sample(*basis, edges, edges, edges, crowd, none)
+            return Sample(*basis, edges, edges, edges, crowd, _pair_gaps(index, pairs, rng))
         crowd = crowding(index, goal.sample_threshold, resources)
         search = pairs.total * costs.pair(index.projection.width)
         search += index.candidates * costs.candidate(index.vectors.dim)
@@ -102,9 +102,14 @@ def take_sample(index: Index, goal: Goal, resources: Resources) -> Sample:
         if index.space.fine and goal.planes(index.vectors.dim):
             plain = replace(index, space=replace(index.space, fine=None))
             unrefined = _sample_near(plain, goal, crowd, resources)
-        left, right = pairs.some_pairs(min(20_000, (1 << 20) // index.projection.width), rng)
-        gaps = np.sort(index.cells.gaps(index.space, pairs.nodes[left], pairs.nodes[right]))
-    return Sample(*basis, edges, near, unrefined, crowd, gaps)
+        return Sample(*basis, edges, near, unrefined, crowd, _pair_gaps(index, pairs, rng))
+
+
+def _pair_gaps(index: Index, pairs: PairSample, rng: np.random.Generator) -> np.ndarray:
+    if not pairs.total:
+        return np.empty(0, np.int64)
+    left, right = pairs.some_pairs(min(20_000, (1 << 20) // index.projection.width), rng)
+    return np.sort(index.cells.gaps(index.space, pairs.nodes[left], pairs.nodes[right]))
 
 
 def _sample_edges(

@@ -13,7 +13,7 @@ from graphbuild.vectors.staged import Vectors
 
 Result = TypeVar("Result")
 NO_PAIR = -np.inf  # Stands in for the score of two rows that cannot be linked.
-SLACK = 1e-5  # More than float32 errs by, so that ties count.
+SLACK = 10  # Times a weight's error: more than float32 errs by here, so that ties count.
 BLOCK_PAIRS = 1 << 19
 
 
@@ -27,13 +27,13 @@ def scan(
     stride: int = 1,
 ) -> Result:
     """Reduces the scores of `nodes` with every `stride`-th row, one block of rows at a time."""
-    queries, middle = metric.rough_points(vectors.rows.take(nodes)), vectors.side_start
+    queries, middle = metric.rough_rows(vectors.rows.take(nodes)), vectors.side_start
     step = max(1, min(BLOCK_PAIRS // len(nodes), (1 << 20) // vectors.dim)) * stride
     blocks = np.arange(0, vectors.count, step)
 
     def block(start: int) -> Result:
         others = np.arange(start, min(start + step, vectors.count), stride)
-        scores = metric.rough_scores(queries, metric.rough_points(vectors.rows.take(others)))
+        scores = metric.rough_scores(queries, metric.rough_rows(vectors.rows.take(others)))
         scores[:, np.isin(others, vectors.zero)] = NO_PAIR
         scores[np.isin(nodes, others), np.isin(others, nodes)] = NO_PAIR
         if middle is not None:
@@ -58,7 +58,7 @@ def degrees_at(
     """Degrees, with a row for each threshold and a column for each of the ascending `nodes`."""
 
     def count(scores: np.ndarray) -> np.ndarray:
-        reached = (np.packbits(scores >= t - SLACK, axis=1) for t in thresholds)
+        reached = (np.packbits(scores >= t - SLACK * metric.error(t), axis=1) for t in thresholds)
         return np.array([_BITS_SET[bits].sum(axis=1) for bits in reached], np.int64)
 
     return scan(vectors, metric, nodes, count, lambda counts: np.sum(counts, axis=0), threads)

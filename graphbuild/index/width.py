@@ -25,6 +25,7 @@ class Width(NamedTuple):
 
 def choose_width(
     pairs: PairSample,
+    radii: np.ndarray,
     axes: np.ndarray,
     guess: Guess,
     cells: CellCount,
@@ -33,6 +34,7 @@ def choose_width(
 ) -> Width:
     """The cheapest codes for a walk over these cells, or for LSH.
 
+    `radii` holds one radius for all the pairs, or one for each of their left rows.
     The axes must come from other rows than `pairs`, or the rest of each row would look too short.
     """
     costs, centred, dim, live = backend.costs, pairs.centred(), guess.dim, guess.live
@@ -41,8 +43,8 @@ def choose_width(
     halves = np.add.outer(*np.split(squares / 2, [pairs.split]))
 
     def passing(closeness: np.ndarray, step: float, values: int) -> float:
-        reach = guess.radius + 2 * step * (np.sqrt(values / 12) + 0.55)
-        passed = np.count_nonzero(closeness >= np.float32(-(reach**2) / 2))
+        reach = radii[:, None] + 2 * step * (np.sqrt(values / 12) + 0.55)
+        passed = np.count_nonzero(closeness >= (-(reach**2) / 2).astype(np.float32))
         return passed / closeness.size * guess.total
 
     closeness = pairs.products(centred)

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
+
 from graphbuild.backends.protocol import CellRule, KeyRule
 from graphbuild.backends.resources import Resources
 from graphbuild.graph.edges import Edges
@@ -34,6 +36,8 @@ class Missed(NamedTuple):
 
     rule: CellRule | KeyRule | None = None
     sift: Callable[[Edges], Edges] | None = None
+    # In place of such a search: the method's own audit.
+    measure: Callable[[np.random.Generator], tuple[Recall, NodeSample]] | None = None
 
 
 @dataclass(frozen=True, eq=False)

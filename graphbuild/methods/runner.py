@@ -81,7 +81,9 @@ class _Joiner:
     def __call__(self, task: Task, tally: dict[str, float]) -> Iterator[Edges]:
         tiles = self.tiles(task)
         for some in [tiles] if isinstance(tiles, Tiles) else tiles:
-            yield from self.backend.join(self.space, some, tally)
+            for src, dst, scores in self.backend.join(self.space, some, tally):
+                yield Edges(src, dst, self.space.metric.flipped(scores))
+                del src, dst, scores  # The back end is about to make the next batch.
 
 
 def _run(produce: Produce, parts: Parts, task: Task) -> Done:

@@ -1,5 +1,6 @@
 """All that differs among measures of similarity. Each metric is one module of this package."""
 
+import math
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -8,11 +9,14 @@ from graphbuild.errors import InputError
 if TYPE_CHECKING:
     from graphbuild.metrics.base import Metric
 
-# Each metric's module, which defines `METRIC`, with its lowest and highest score. The range stands
+# Each metric's module, which defines `METRIC`, with its lowest and highest weight. The range stands
 # here so that a threshold can be checked without loading NumPy.
 METRICS = {
     "cosine": (-1.0, 1.0),
+    "euclidean": (0.0, math.inf),
+    "dot": (-math.inf, math.inf),
 }
+LARGEST_WEIGHT = 3e38  # Just inside float32.
 
 
 def metric_named(name: str) -> "Metric":
@@ -24,4 +28,4 @@ def metric_of(manifest: dict[str, Any]) -> "Metric":
     name = manifest.get("settings", {}).get("metric", "cosine")
     if name not in METRICS:
         raise InputError(f"This graph's metric is {name!r}, which needs a newer graphbuild.")
-    return metric_named(name)
+    return metric_named(name).restored(manifest)

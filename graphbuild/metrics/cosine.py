@@ -22,11 +22,6 @@ class Cosine(Metric):
     def threshold(self, radius: Any) -> Any:
         return 1 - radius**2 / 2
 
-    def scores(self, rows: Any, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
-        out = np.empty(len(src))
-        _cpu.cosines(rows.native, np.ascontiguousarray(src), np.ascontiguousarray(dst), out)
-        return out
-
     def rough_points(self, rows: np.ndarray) -> np.ndarray:
         units = np.empty(rows.shape, np.float32)
         _cpu.unit_rows(np.ascontiguousarray(rows), units)

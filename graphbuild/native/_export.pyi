@@ -4,6 +4,7 @@ import numpy as np
 
 ENTRY_BYTES: int
 LINE_OVERHEAD: int
+MORE_DIGITS: int
 LINK_BYTES: int
 STRENGTH_UNIT: float
 
@@ -47,7 +48,12 @@ class Names:
 
 def find_tsv_obstacle(names: Names, /) -> tuple[int, str]: ...
 def format_edges(
-    names: Names, src: np.ndarray, dst: np.ndarray, weight: np.ndarray, lines: np.ndarray
+    names: Names,
+    src: np.ndarray,
+    dst: np.ndarray,
+    weight: np.ndarray,
+    both_ways: bool,
+    lines: np.ndarray,
 ) -> int: ...
 def parse_edges(lines: bytes, /) -> tuple[tuple[int, int], list[tuple[str, str, float]]]: ...
 def parse_links(names: Names, lines: bytes, /) -> tuple[tuple[int, int], bytes]: ...

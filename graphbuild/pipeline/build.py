@@ -32,7 +32,7 @@ def build(inputs: Any, writer: Writer, settings: Settings) -> Graph:
             return graph_of(writer, manifest)
         checkpoint.begin()
 
-        goal = with_kth_scores(Goal.of(settings), vectors, resources)
+        goal = _goal(settings, vectors, resources)
         index = build_index(vectors, goal, resources, checkpoint.fitted_index())
         checkpoint.keep_index(index, goal)
         sample = take_sample(index, goal, resources)
@@ -52,7 +52,7 @@ def build(inputs: Any, writer: Writer, settings: Settings) -> Graph:
 def build_graph_from_config(
     embedding_files: Any, output_graph_path: Location, graph_builder_config: Any = None
 ) -> Graph:
-    """Writes every pair that reaches the threshold, or carries on with a build that was stopped.
+    """Writes the graph that the config asks for, or carries on with a build that was stopped.
 
     The input is a path, folder, glob or URL, an array, a pair (ids, array), a `tf.data.Dataset`,
     or a list of these. The output is a folder, or NSL's TSV if its name ends in `.tsv`.
@@ -79,5 +79,11 @@ def plan(embedding_files: Any, graph_builder_config: Any = None) -> Forecast:
 
 def index_and_sample(vectors: Vectors, settings: Settings, resources: Resources) -> Sample:
     """Builds the index and samples it, for the commands that keep no checkpoint."""
-    goal = with_kth_scores(Goal.of(settings), vectors, resources)
+    goal = _goal(settings, vectors, resources)
     return take_sample(build_index(vectors, goal, resources), goal, resources)
+
+
+def _goal(settings: Settings, vectors: Vectors, resources: Resources) -> Goal:
+    with resources.clock("plan"):
+        goal = Goal.of(settings).fitted(vectors.rows, resources.threads)
+    return with_kth_scores(goal, vectors, resources)

@@ -3,10 +3,13 @@
 from functools import partial
 from typing import Any
 
+from graphbuild.config import Settings, checked
+from graphbuild.errors import InputError
 from graphbuild.graph.reader import StoredGraph, open_stored
+from graphbuild.graph.writer import GraphWriter
 from graphbuild.markup import tag
 from graphbuild.report.facts import facts, recall_text
-from graphbuild.storage import Location
+from graphbuild.storage import Location, redact
 
 
 class Graph(StoredGraph):
@@ -15,23 +18,46 @@ class Graph(StoredGraph):
     Each file is compared with its checksum when it is read, and damage raises GraphBuildError.
     """
 
-    def to_scipy(self, *, normalize: bool = False) -> Any:
-        """The symmetric matrix of weights, as a `scipy.sparse.csr_array` in memory.
+    def to_knn(self) -> tuple[Any, Any]:
+        """The lists of a graph built with `k`: int64 indices and float32 weights, each (rows, K).
 
-        With `normalize` it is a GCN's D^-1/2 (A + I) D^-1/2 instead.
+        A list is best first, and a short one is padded with -1 and NaN. Under `against` the rows
+        are the first set's, and the indices are row numbers in the second.
+        """
+        from graphbuild.export.lists import to_knn
+
+        return to_knn(self)
+
+    def to_scipy(self, *, normalize: bool = False, mode: str = "weight") -> Any:
+        """The matrix of weights, as a `scipy.sparse.csr_array` in memory.
+
+        It is symmetric, unless the graph is directed: then row i is the list of node i. With
+        `mode="distance"` it holds 1 - cosine or the Euclidean distance, and zeros are stored. With
+        `normalize` it is a GCN's D^-1/2 (A + I) D^-1/2.
         """
         from graphbuild.export.memory import to_scipy
 
-        return to_scipy(self, normalize=normalize)
+        return to_scipy(self, normalize=normalize, mode=mode)
 
     def to_pyg(self, *, features: Any = None, normalize: bool = False, device: Any = "cpu") -> Any:
-        """A `torch_geometric.data.Data` on `device`, with every edge in both directions.
+        """A `torch_geometric.data.Data` on `device`. An undirected edge is in it both ways.
 
         `features`, an array with a row for each node or the build's inputs, becomes its `x`.
         """
         from graphbuild.export.memory import to_pyg
 
         return to_pyg(self, features=features, normalize=normalize, device=device)
+
+    def save(self, path: Location, *, overwrite: bool = False) -> "Graph":
+        """Copies the graph to a folder or URL, whole or not at all, and returns the copy."""
+        if str(path).lower().endswith(".tsv"):
+            raise InputError(
+                f"{redact(str(path))}: save writes a folder. For a TSV, save the graph and run "
+                "`graphbuild export --format tsv`, or build to that name."
+            )
+        with GraphWriter(path, checked(Settings(overwrite=overwrite))) as writer:
+            writer.copy(self)
+        return open_graph(path)
 
     def __repr__(self) -> str:
         return (

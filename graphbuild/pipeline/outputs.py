@@ -12,6 +12,7 @@ from graphbuild.config import Settings
 from graphbuild.errors import GraphBuildError, InputError
 from graphbuild.graph.parts import Parts
 from graphbuild.graph.writer import GraphWriter
+from graphbuild.metrics import metric_named
 from graphbuild.pipeline.graph import Graph
 from graphbuild.planning.forecast import Forecast
 from graphbuild.storage import Location, is_url, local_path
@@ -43,15 +44,21 @@ def graph_of(writer: Writer, manifest: dict[str, Any]) -> Graph:
     )
 
 
-@contextmanager
-def scratch_folder(settings: Settings) -> Iterator[Path]:
-    """For a command with no output folder to work in."""
+def temporary_folder(settings: Settings) -> Path:
+    """A new folder, for a command with no output to work in. The caller removes it."""
     parent = local_path(settings.scratch) if settings.scratch else Path(tempfile.gettempdir())
     with making_scratch(parent):
         parent.mkdir(parents=True, exist_ok=True)
-        folder = tempfile.TemporaryDirectory(prefix="graphbuild-", dir=parent)
-    with folder as name:
-        yield Path(name).absolute()
+        return Path(tempfile.mkdtemp(prefix="graphbuild-", dir=parent)).absolute()
+
+
+@contextmanager
+def scratch_folder(settings: Settings) -> Iterator[Path]:
+    folder = temporary_folder(settings)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def check_disk(forecast: Forecast, scratch: int, writer: Writer, written: Parts) -> None:
@@ -63,10 +70,12 @@ def check_disk(forecast: Forecast, scratch: int, writer: Writer, written: Parts)
     room = shutil.disk_usage(folder).free
     shared = free is not None and abs(free - room) <= room / 1000  # Then it is one disk.
     if free is not None and graph + shared * scratch > free:
+        stricter = "Lower" if metric_named(writer.settings.metric).is_distance else "Raise"
+        fewer = "Lower --k" if writer.settings.k else f"{stricter} --threshold, set --max-neighbors"
         raise GraphBuildError(
             f"The graph will not fit: it needs about {human_bytes(graph + shared * scratch)} of "
-            f"disk, and {human_bytes(free)} is free. Raise --threshold, set --max-neighbors or "
-            "choose a larger disk; --no-disk-check (check_disk=False) starts all the same."
+            f"disk, and {human_bytes(free)} is free. {fewer} or choose a larger disk; "
+            "--no-disk-check (check_disk=False) starts all the same."
         )
     if scratch > room:
         raise GraphBuildError(

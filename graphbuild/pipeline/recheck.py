@@ -16,7 +16,8 @@ from graphbuild.index.interval import edge_total
 from graphbuild.index.nodes import draw, sample_nodes
 from graphbuild.index.recall import Recall, audit_size
 from graphbuild.index.sample import Sample
-from graphbuild.methods.knn.lists import Lister
+from graphbuild.methods.knn.forecast import draw_owners
+from graphbuild.methods.knn.lists import Lister, Lists
 from graphbuild.metrics import metric_of
 from graphbuild.pipeline.build import index_and_sample
 from graphbuild.pipeline.outputs import scratch_folder
@@ -34,6 +35,7 @@ def audit_stored(graph: StoredGraph, inputs: Any, config: Settings) -> dict[str,
         how = "with --against: give its second set too" if built["against"] else "without --against"
         raise InputError(f"{graph.path} was built {how}.")
     rule = {name: built[name] for name in _RULE}
+    rule |= {"k": built.get("k"), "mutual": built.get("mutual", False)}
     rule["metric"] = metric_of(graph.manifest).name
     config = checked(replace(as_built(config, graph.manifest), **rule))
     with scratch_folder(config) as folder, open_resources(config, folder) as resources:
@@ -50,33 +52,52 @@ def audit_stored(graph: StoredGraph, inputs: Any, config: Settings) -> dict[str,
 
 
 def _audit(graph: StoredGraph, sample: Sample, target: float, resources: Resources) -> Recall:
-    goal = sample.goal
+    goal, space = sample.goal, sample.index.space
     rng, count = np.random.default_rng([goal.seed, 4]), audit_size(sample, graph.num_edges, target)
     lister = Lister.of(sample, resources.backend) if goal.has_lists else None
-    crowd = sample.crowding * (not goal.max_neighbors)
-    drawn = draw(sample.index.cells, crowd, lister.sample_size(count) if lister else count, rng)
+    count = lister.sample_size(count) if lister else count
+    if lister and goal.k:  # A mutual pair is known only from the list of its other end too.
+        drawn = draw_owners(sample, max(2, count // lister.most) if goal.mutual else count, rng)
+    else:
+        drawn = draw(sample.index.cells, sample.crowding * (not goal.max_neighbors), count, rng)
     # What each sampled node should have: this many edges, down to this score and neighbour.
     due = np.zeros(len(drawn.nodes), np.int64)
-    cuts = np.tile([goal.threshold - goal.metric.tie, np.inf], (len(due), 1))
+    cuts = np.tile([goal.metric.least(goal.threshold), np.inf], (len(due), 1))
     if not goal.max_neighbors:
         due = sample_nodes(sample.index, drawn, goal.threshold, rng, resources).degrees
     if lister:
         lists = lister.sampled(drawn.nodes, resources.threads)
-        ends = lists.ends
-        owners, sizes = np.searchsorted(drawn.nodes, lists.src[ends]), np.diff(ends, prepend=-1)
+        lists = _mutual(lists, lister, resources) if goal.mutual else lists
+        src, dst = lists.src[lists.ends], lists.dst[lists.ends]
+        owners, sizes = np.searchsorted(drawn.nodes, src), np.diff(lists.ends, prepend=-1)
         longer = sizes > due[owners]
         due[owners[longer]] = sizes[longer]
-        cuts[owners[longer]] = np.stack([lists.scores[ends], lists.dst[ends]], axis=1)[longer]
+        cuts[owners[longer]] = np.stack([space.scores(src, dst), dst], axis=1)[longer]
 
     slots = np.full(sample.index.vectors.count, -1, np.int32)
     slots[drawn.nodes] = np.arange(len(due))
-    least = -np.inf if goal.min_neighbors else goal.threshold - goal.metric.tie
+    least = -np.inf if goal.min_neighbors else goal.metric.least(goal.threshold)
     names = part_names(graph)
     with Progress("Reading the graph", len(names)) as progress:
-        count_part = partial(_stored, graph, sample.index.space, slots, cuts, least)
+        count_part = partial(_stored, graph, space, slots, cuts, least)
         have = np.sum(resources.threads.map(count_part, names, progress), axis=0)
     found = edge_total(have, *drawn[1:]).estimate if lister else graph.num_edges
     return Recall.of(found, edge_total(np.maximum(0, due - have), *drawn[1:]))
+
+
+def _mutual(lists: Lists, lister: Lister, resources: Resources) -> Lists:
+    """The entries whose owner is on their own list."""
+    count, others = lister.space.rows.count, np.unique(lists.dst)
+    wanted, kept = (
+        Lists(lists.dst, lists.src, lists.scores).keys(count),
+        np.zeros(len(lists.src), bool),
+    )
+    step = lister.sample_size(count)
+    for at in range(0, len(others), step):
+        kept |= np.isin(
+            wanted, lister.sampled(others[at : at + step], resources.threads).keys(count)
+        )
+    return Lists(*(column[kept] for column in lists))
 
 
 def _stored(
@@ -85,16 +106,16 @@ def _stored(
     """How many of the edges due to each sampled node are in this part."""
     have, sampled = np.zeros(len(cuts), np.int64), slots >= 0
     for src, dst, weights in read_part(graph, part):
-        for ends, others in ((src, dst), (dst, src)):
+        for ends, others in ((src, dst), (dst, src))[: 2 - graph.directed]:
             at = np.flatnonzero(sampled.take(ends))
             node, other = ends[at], others[at]
             true = space.scores(node, other)
-            close = abs(true - weights[at]) <= space.metric.weight_error
+            close = abs(true - space.metric.flipped(weights[at])) <= space.metric.error(true)
             for bad in np.flatnonzero(~((true >= least) & close))[:1]:
                 raise GraphBuildError(
                     f"{graph.path}, {part}: nodes {node[bad]} and {other[bad]} are linked with "
                     f"weight {weights[at[bad]]:.7f}, but their {space.metric.name} is "
-                    f"{true[bad]:.7f}. Build the graph again with --overwrite."
+                    f"{space.metric.flipped(true[bad]):.7f}. Build it again with --overwrite."
                 )
             score, last = cuts[slots[node]].T
             ranked = (true > score) | ((true == score) & (other <= last))

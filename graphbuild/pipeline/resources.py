@@ -29,6 +29,7 @@ from graphbuild.vectors.staged import Vectors
 SAMPLE_BYTES = 30_000_000  # The planner's samples.
 NODE_BYTES = 24  # The order of the nodes, its inverse, their cells and their crowding.
 BUCKET_BYTES = 8  # For each node: under LSH a thread may hold a bucket with every node in it.
+ENTRY_BYTES = 120  # While a list is ranked, for each entry beyond those that a thread has room for.
 FILE_BYTES = 1200  # Held for each input file while the inputs are read,
 FREE_FILES = 20_000  # beyond this many, which any budget has room for.
 WIDEST_USUAL = 2048  # Advice that comes before the dimension is known allows for this one.
@@ -63,7 +64,7 @@ def read_inputs(
 ) -> tuple[Vectors, Resources]:
     """Stages the inputs. The resources come back with what these vectors leave of the budget."""
     goal, budget, executor = Goal.of(settings), resources.budget, resources.executor
-    is_ours = OwnFiles(output.name if output else None, is_text_file)
+    is_ours, metric = OwnFiles(output.name if output else None, is_text_file), goal.metric
     with resources.clock("read"):
         sources = resolve(inputs, is_ours)
         against = None if settings.against is None else resolve(settings.against, is_ours)
@@ -77,12 +78,18 @@ def read_inputs(
             listed, TASK_MEMORY, f"{files:,} files need"
         )
         where = (ReadOptions.of(settings), resources.scratch, executor, budget.take(listed))
-        vectors = stage(sources, against, *where, center=settings.center, later=later)
+        # Moving every row changes no distance, and would only round it.
+        center, scores_zero = settings.center and not metric.is_distance, metric.scores_zero
+        vectors = stage(
+            sources, against, *where, center=center, scores_zero=scores_zero, later=later
+        )
 
     held, each = search_bytes(goal, vectors.count, vectors.dim)
     if settings.scheduler is not None:  # Only a worker knows whether it drives a GPU.
         held += executor.map(attrgetter("host_bytes"), [resources.backend])[0]
     needs = f"{vectors.count:,} nodes of dimension {vectors.dim:,} need"
+    if _long_list(goal, vectors.count):
+        needs = f"lists of {min(goal.longest_list, vectors.count - 1):,} neighbours among {needs}"
     budget = _fitted(replace(budget, threads=executor.threads), held, each, needs)
     if settings.scheduler is not None and budget.threads < executor.threads:
         raise InputError(
@@ -97,7 +104,11 @@ def search_bytes(goal: Goal, nodes: int, dim: int) -> tuple[int, int]:
     """The memory that a search takes in the process, and in each of its threads."""
     planes, axes = goal.planes(dim), min(dim, 2048 if dim <= 2048 else 640)
     held = nodes * (NODE_BYTES + SORT_BYTES) + 32 * dim * axes + 12 * dim * planes
-    return held, THREAD_BYTES + nodes * BUCKET_BYTES * bool(planes)
+    return held, THREAD_BYTES + nodes * BUCKET_BYTES * bool(planes) + _long_list(goal, nodes)
+
+
+def _long_list(goal: Goal, nodes: int) -> int:
+    return ENTRY_BYTES * max(0, min(goal.longest_list, nodes) - goal.tuning.list_entries // 2)
 
 
 def _fitted(budget: Budget, held: int, each: int, needs: str) -> Budget:

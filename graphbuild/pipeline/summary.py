@@ -26,6 +26,8 @@ def settings(config: Settings) -> dict[str, Any]:
     chosen = {name: getattr(config, name) for name in names}
     if config.metric != Settings.metric:
         chosen["metric"] = config.metric
+    if config.k:
+        chosen |= {"k": config.k, "mutual": config.mutual}
     return chosen | {"random_seed": config.random_seed or 0, "against": config.against is not None}
 
 
@@ -44,8 +46,8 @@ def warn_of_losses(forecast: Forecast, goal: Goal) -> None:
             "more rounds or fewer splits, or leave both out and ask for --recall 0.99.",
             *(100 * forecast.recall, forecast.recall),
         )
-    if goal.method != "auto" and goal.recall < 1 and forecast.method == "exact":
-        log.warning("The method is exact, not %s: %s.", goal.method, forecast.reason)
+    if goal.method not in ("auto", forecast.method) and goal.recall < 1:
+        log.warning("The method is %s, not %s: %s.", forecast.method, goal.method, forecast.reason)
 
 
 def search_facts(
@@ -73,6 +75,7 @@ def summarise(
     vectors, backend = index.vectors, resources.backend
     device = f"{backend.kind} ({backend.name})"
     return {
+        **index.space.metric.record(),
         "dim": vectors.dim,
         "input_digest": vectors.digest,
         "dropped": vectors.dropped,

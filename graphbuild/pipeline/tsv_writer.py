@@ -13,6 +13,7 @@ from graphbuild.export.output import ExportOutput
 from graphbuild.export.scan import check_node_count
 from graphbuild.export.tsv import TsvFormat
 from graphbuild.graph.edges import Edges
+from graphbuild.graph.manifest import is_directed
 from graphbuild.graph.parts import Done, Parts
 from graphbuild.metrics import metric_named
 from graphbuild.pipeline.graph import Graph
@@ -31,7 +32,7 @@ class TsvGraph(Graph):
             "folder, from which `graphbuild export` writes a TSV too."
         )
 
-    edges = nodes = to_scipy = to_pyg = _refuse
+    edges = nodes = to_knn = to_scipy = to_pyg = save = _refuse
 
 
 class TsvWriter(ExportOutput):
@@ -64,7 +65,7 @@ class TsvWriter(ExportOutput):
         self.check_room(tsv.least_bytes(total))
 
         def score(edges: Edges) -> np.ndarray:
-            return metric.scores(rows, edges.src, edges.dst)
+            return metric.flipped(metric.scores(rows, edges.src, edges.dst))
 
         with self.create() as file:
             batches = (edges for task in tasks for edges in parts.read(task, weights=False))
@@ -87,4 +88,5 @@ class TsvWriter(ExportOutput):
 
     def _format(self, vectors: Vectors, side_start: int | None) -> TsvFormat:
         budget, tuning = Budget.of(self.settings), self.settings.tuning
-        return TsvFormat(vectors.nodes_file, vectors.count, side_start, budget, tuning)
+        directed = is_directed({"settings": vars(self.settings)})
+        return TsvFormat(vectors.nodes_file, vectors.count, side_start, directed, budget, tuning)

@@ -21,8 +21,11 @@ def audit(method: Method, found: Found, sample: Sample, resources: Resources) ->
         return found.recall
     with resources.clock("audit"):
         rng = np.random.default_rng([sample.goal.seed, 3, method.top_ups])
-        missed = sample_misses(found, sample, rng, resources)
-        recall = Recall.of(found.edges, missed.total)
+        if found.missed.measure:
+            recall, missed = found.missed.measure(rng)
+        else:
+            missed = sample_misses(found, sample, rng, resources)
+            recall = Recall.of(found.edges, missed.total)
         if not recall.recall_low < sample.goal.recall < 1:
             return recall
         log.info(
@@ -36,7 +39,7 @@ def sample_misses(
 ) -> NodeSample:
     """Searches exactly, from fresh nodes, for the edges that no task owned."""
     assert found.missed, "the method misses nothing"
-    (rule, sift), target = found.missed, sample.goal.recall
+    (rule, sift, _), target = found.missed, sample.goal.recall
     count = audit_size(sample, found.edges, target)
     while True:
         drawn = draw(sample.index.cells, sample.crowding, count, rng)

@@ -9,7 +9,9 @@ from graphbuild.index.sample import FREE_CYCLES, Sample
 from graphbuild.methods import method_named
 from graphbuild.methods.base import Method
 from graphbuild.methods.cells import CellSearch
-from graphbuild.methods.knn import Knn
+from graphbuild.methods.knn.directed import Directed
+from graphbuild.methods.knn.trimmed import Trimmed
+from graphbuild.methods.knn.union import Union
 from graphbuild.methods.lsh import Lsh
 
 WORTHWHILE = 0.9  # `auto` gives up edges only for less than this share of the exact cost.
@@ -25,11 +27,14 @@ def choose_method(sample: Sample, resources: Resources) -> Method:
         elif goal.recall == 1:
             method = CellSearch.exact(sample, "every edge is asked for")
         elif goal.has_lists:
-            method = CellSearch.exact(sample, "lists of neighbours are always found exactly")
+            method = CellSearch.exact(sample, "the lists of an undirected graph are always exact")
         else:
             method = _cheapest(sample, resources)
-        with_lists = goal.has_lists and sample.pairs.total
-        return Knn.over(method, sample, resources) if with_lists else method
+        if not goal.has_lists or not sample.pairs.total:
+            return method
+        if goal.k and not goal.mutual:
+            return Directed.over(method, sample, resources)
+        return Trimmed.over(method, sample) or Union.over(method, sample, resources)
 
 
 def _cheapest(sample: Sample, resources: Resources) -> Method:

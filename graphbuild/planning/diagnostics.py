@@ -27,7 +27,7 @@ def diagnose(sample: Sample, backend: Backend) -> list[dict[str, str]]:
         if goal.metric.name == COSINE.name:
             found += [*_cone(sample), *_swamping(sample)]
         found += [*_copies(sample), *_bucket(sample, goal.hash, backend)]
-        if not goal.min_neighbors and sample.threshold == goal.threshold:
+        if not (goal.min_neighbors or goal.k) and sample.threshold == goal.threshold:
             found += _isolated(sample)
     return [dict(zip(("kind", "finding", "remedy"), one, strict=True)) for one in found]
 
@@ -88,8 +88,9 @@ def _copies(sample: Sample) -> Iterator[Finding]:
             "copies",
             f"About {human_count(pairs)} pairs are copies of one vector: "
             f"{pairs / sampled.counts.sum():.0%} of the edges.",
-            "Remove the copies first (build at --threshold 1 with --max-neighbors 1, then run "
-            "`graphbuild groups`), or bound the graph with --max-neighbors.",
+            f"Remove the copies first (build at --threshold {sample.goal.metric.highest:g} with "
+            "--max-neighbors 1, then run `graphbuild groups`), or bound the graph with "
+            "--max-neighbors.",
         )
 
 
@@ -101,6 +102,8 @@ def _bucket(sample: Sample, hash: Hash | None, backend: Backend) -> Iterator[Fin
         runs = (backend.bucket(keys[:, round].copy())[1] for round in range(planes.rounds))
         share = max(np.diff(starts).max() for starts in runs) / len(keys)
         remedy = "Use more --lsh-splits, or leave the choice to the planner with --recall 0.99."
+    elif sample.index.targets:  # Its copies are not compared.
+        return
     else:
         share = cells.size_summary()["largest"] / live * (len(cells.centroids) >= 32)
         remedy = "Look for copies or a placeholder vector among the inputs."
@@ -116,10 +119,11 @@ def _bucket(sample: Sample, hash: Hash | None, backend: Backend) -> Iterator[Fin
 def _isolated(sample: Sample) -> Iterator[Finding]:
     share = isolated_share(sample, sample.edges.degrees, sample.edges.chances)
     if share >= ISOLATED:
+        looser = "raise" if sample.goal.metric.is_distance else "lower"
         yield (
             "isolated_nodes",
             f"About {share:.0%} of the nodes have no neighbour at this threshold.",
-            "If every node needs a neighbour, lower --threshold or add --min-neighbors 1.",
+            f"If every node needs a neighbour, {looser} --threshold or add --min-neighbors 1.",
         )
 
 

@@ -8,6 +8,7 @@ from graphbuild.index.interval import edge_total
 from graphbuild.index.nodes import draw
 from graphbuild.index.sample import Sample
 from graphbuild.index.scan import degrees_at
+from graphbuild.metrics.base import Metric
 from graphbuild.planning.diagnostics import isolated_share
 
 ROUND_THRESHOLDS = (
@@ -15,24 +16,24 @@ ROUND_THRESHOLDS = (
     *(0.97, 0.98, 0.99, 0.995, 0.999),
 )
 EACH_WAY = 4
+STEPS = (0.05, 0.1, 0.25, 0.5)  # Of the threshold, each way, under a metric without bounds.
 SCANNED_VALUES = 5e10  # Nodes x rows x (dimension + the counting).
 
 
 def threshold_table(sample: Sample, threads: Threads) -> list[dict[str, float]]:
     """A row for each threshold, for a complete graph with no limit on neighbours."""
-    vectors, chosen = sample.index.vectors, sample.goal.threshold
-    if not sample.pairs.total:
+    vectors, chosen, metric = sample.index.vectors, sample.goal.threshold, sample.goal.metric
+    if not sample.pairs.total or (sample.goal.k and chosen <= metric.lowest):
         return []
-    below = [t for t in ROUND_THRESHOLDS if t < chosen][-EACH_WAY:]
-    thresholds = [*below, chosen, *[t for t in ROUND_THRESHOLDS if t > chosen][:EACH_WAY]]
+    thresholds = _around(chosen, metric)
     count = int(np.clip(SCANNED_VALUES / vectors.count / (vectors.dim + 100), 64, 2048))
     drawn = draw(
         sample.index.cells, sample.crowding, count, np.random.default_rng([sample.goal.seed, 2])
     )
-    degrees = degrees_at(vectors, sample.goal.metric, drawn.nodes, thresholds, threads)
+    degrees = degrees_at(vectors, metric, drawn.nodes, thresholds, threads)
     edges = np.array([edge_total(row, *drawn[1:]).estimate for row in degrees])
     isolated = np.array([isolated_share(sample, row, drawn.chances) for row in degrees])
-    if sample.threshold == chosen:
+    if sample.threshold == chosen and len(sample.edges.nodes):
         # The forecast's own sample gives this row; the others are kept in order around it.
         own = isolated_share(sample, sample.edges.degrees, sample.edges.chances)
         side = np.sign(np.array(thresholds) - chosen)
@@ -40,7 +41,7 @@ def threshold_table(sample: Sample, threads: Threads) -> list[dict[str, float]]:
             column[(column - value) * side * way <= 0] = value
     return [
         {
-            "threshold": threshold,
+            "threshold": metric.flipped(threshold),
             "edges": round(count),
             "mean_degree": 2 * float(count) / vectors.count,
             "isolated_share": float(share),
@@ -48,3 +49,11 @@ def threshold_table(sample: Sample, threads: Threads) -> list[dict[str, float]]:
         }
         for threshold, count, share in zip(thresholds, edges, isolated, strict=True)
     ]
+
+
+def _around(chosen: float, metric: Metric) -> list[float]:
+    """Ascending scores."""
+    if metric.highest != 1:
+        return sorted({chosen * (1 + way * step) for step in STEPS for way in (-1, 0, 1)})
+    below = [t for t in ROUND_THRESHOLDS if t < chosen][-EACH_WAY:]
+    return [*below, chosen, *[t for t in ROUND_THRESHOLDS if t > chosen][:EACH_WAY]]

@@ -65,7 +65,7 @@ def columns(classes: Sequence[tuple[str, str, int]], x_name: str, y_name: str) -
 def curve(points: Sequence[Point], x_name: str, y_name: str) -> Markup:
     """A line of counts of 1 or more, on a logarithmic scale."""
     xs, ys = zip(*points, strict=True)
-    margin = 0.005 if min(xs) == max(xs) else 0
+    margin = 0.005 * max(1, abs(xs[0])) if min(xs) == max(xs) else 0
     x = Axis(min(xs) - margin, max(xs) + margin, LEFT, RIGHT)
     least = math.floor(math.log10(min(ys)))
     most = max(least + 1, math.ceil(math.log10(max(ys))))

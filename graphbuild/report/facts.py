@@ -6,6 +6,7 @@ from typing import Any
 from graphbuild.units import counted, human_bytes
 
 Manifest = dict[str, Any]
+_NAMES = {"euclidean": "Euclidean distance", "dot": "inner product"}
 
 
 def stored_bytes(manifest: Manifest) -> int:
@@ -44,7 +45,14 @@ def facts(manifest: Manifest) -> list[tuple[str, str]]:
 def rule_text(manifest: Manifest) -> str:
     """Which pairs are edges."""
     settings = manifest["settings"]
-    parts = [f"{settings.get('metric', 'cosine')} >= {settings['similarity_threshold']:.12g}"]
+    metric, threshold = settings.get("metric", "cosine"), settings["similarity_threshold"]
+    parts = []
+    if k := settings.get("k"):
+        whose = "among the {:,} best of both ends" if settings["mutual"] else "each row's {:,} best"
+        parts.append(f"{whose.format(k)} by {_NAMES.get(metric, metric)}")
+    if threshold is not None:
+        sign = "<=" if metric == "euclidean" else ">="
+        parts.append(f"{_NAMES.get(metric, metric)} {sign} {threshold:.12g}")
     if settings.get("center"):
         parts.append("after subtracting the mean")
     if manifest.get("side_start") is not None:
@@ -70,6 +78,10 @@ def _edges(manifest: Manifest) -> str:
     edges = manifest["edges"]
     if not edges:
         return "0"
+    settings = manifest["settings"]
+    if settings.get("k") and not settings["mutual"]:
+        lists = manifest["side_start"] or manifest["nodes"]
+        return f"{edges:,}, directed, {edges / lists:.4g} a list"
     degree = 2 * edges / manifest["nodes"]
     return f"{edges:,}, mean degree " + (f"{degree:.3g}" if degree < 100 else f"{degree:,.0f}")
 

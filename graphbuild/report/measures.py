@@ -10,7 +10,7 @@ from graphbuild.execute.limits import default_threads
 from graphbuild.execute.threads import Threads
 from graphbuild.graph.edges import node_dtype
 from graphbuild.graph.reader import StoredGraph, node_batches, part_names, read_part
-from graphbuild.metrics import metric_of
+from graphbuild.metrics import METRICS, metric_of
 from graphbuild.progress import Progress
 
 FINE_BINS = 2**14  # Merged into BARS once the weights' true range is known.
@@ -29,9 +29,7 @@ class Measures:
 
 
 def measure(graph: StoredGraph) -> Measures:
-    settings, metric = graph.manifest["settings"], metric_of(graph.manifest)
-    low, high = min(settings["similarity_threshold"], metric.highest - 1e-4), metric.highest
-    low = metric.lowest if settings.get("min_neighbors") else low
+    low, high = _weight_range(graph)
     fine = np.zeros(FINE_BINS, np.int64)
     degrees = np.zeros(graph.num_nodes, node_dtype(graph.num_nodes))
     lock = threading.Lock()
@@ -39,7 +37,7 @@ def measure(graph: StoredGraph) -> Measures:
     def count(name: str) -> None:
         one = degrees.dtype.type(1)  # `add.at` is only fast when the types agree.
         for edges in read_part(graph, name):
-            place = (edges.weight - np.float32(low)) * np.float32(FINE_BINS / (high - low))
+            place = (edges.weight - np.float32(low)) / np.float32((high - low) / FINE_BINS)
             counts = np.bincount(place.clip(0, FINE_BINS - 1).astype(np.intp), None, FINE_BINS)
             with lock:
                 fine[:] += counts
@@ -51,6 +49,17 @@ def measure(graph: StoredGraph) -> Measures:
     with Progress("Reading the graph", graph.num_edges) as progress:
         Threads(min(READERS, default_threads())).map(count, part_names(graph))
     return Measures(*_bars(fine, low, high), _degree_counts(degrees), _hubs(graph, degrees))
+
+
+def _weight_range(graph: StoredGraph) -> tuple[float, float]:
+    """From the settings, or by one more pass where the metric has no bounds."""
+    settings, (low, high) = graph.manifest["settings"], METRICS[metric_of(graph.manifest).name]
+    if np.isfinite(high):
+        everywhere = settings.get("min_neighbors") or settings["similarity_threshold"] is None
+        return low if everywhere else min(settings["similarity_threshold"], high - 1e-4), high
+    weights = (edges.weight for name in part_names(graph) for edges in read_part(graph, name))
+    ends = [float(end) for some in weights for end in (some.min(), some.max())] or [0.0, 1.0]
+    return min(ends), max(*ends, min(ends) + max(1e-4 * abs(min(ends)), 1e-30))
 
 
 def _bars(fine: np.ndarray, low: float, high: float) -> tuple[list[float], list[int]]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from graphbuild.config import Settings
 from graphbuild.export.output import ExportOutput
+from graphbuild.graph.manifest import is_directed
 from graphbuild.graph.reader import StoredGraph
 from graphbuild.markup import Markup, table, tag
 from graphbuild.metrics import metric_of
@@ -137,13 +138,17 @@ def _weights(manifest: Manifest, measures: Measures) -> list[Markup]:
     if not counts:
         note = "The graph has no edges: no pair reaches the threshold."
         return [_section("Similarity", note, kind="wide")]
-    at_least = reversed(list(accumulate(reversed(counts))))
-    points = [(bound, n) for bound, n in zip(bounds, at_least, strict=False) if n]
-    histogram = charts.histogram(bounds, counts, f"{metric_of(manifest).name} similarity", "edges")
+    metric = metric_of(manifest)
+    if metric.is_distance:
+        kind, side, reaching = "Distance", "below", [0, *accumulate(counts)]
+    else:
+        kind, side, reaching = "Similarity", "above", list(accumulate(reversed(counts)))[::-1]
+    points = [(bound, n) for bound, n in zip(bounds, reaching, strict=False) if n]
+    histogram = charts.histogram(bounds, counts, f"{metric.name} {kind.lower()}", "edges")
     curve = charts.curve(points, "threshold", "edges")
     return [
-        _section("Similarity", "The weights of all edges.", histogram),
-        _section("Edges against threshold", "This graph's edges at or above each weight.", curve),
+        _section(kind, "The weights of all edges.", histogram),
+        _section("Edges against threshold", f"This graph's edges at or {side} each weight.", curve),
     ]
 
 
@@ -165,6 +170,7 @@ def _degrees(manifest: Manifest, measures: Measures) -> list[Markup]:
     isolated, *linked = measures.degree_counts
     chart = charts.columns([("0", "0", isolated), *_powers_of_two(linked)], "degree", "nodes")
     note = f"Each column runs up to the next. Nodes with no edge: {isolated:,}."
+    note += " A degree counts the edges in and out." * is_directed(manifest)
     hubs = [(name, f"{node:,}", f"{degree:,}") for node, name, degree in measures.hubs]
     return [
         _section("Degree distribution", note, chart),

@@ -31,9 +31,12 @@ class Sums(NamedTuple):
 
 
 def center_rows(
-    raw: Table, nonzero: int, path: Path, executor: Executor, block_values: int
+    raw: Table, nonzero: int, path: Path, executor: Executor, block_values: int, all_rows: bool
 ) -> tuple[Table, np.ndarray]:
-    """The centred rows, and which of them are zero. `nonzero` counts the raw non-zero rows."""
+    """The centred rows, and which of them are zero. `nonzero` counts the raw non-zero rows.
+
+    With `all_rows`, no row counts as zero.
+    """
     centred = Table(path, np.dtype(np.float64), raw.count, raw.width)
     file = SharedFile.create(path, centred.nbytes)
     if not nonzero:
@@ -42,10 +45,11 @@ def center_rows(
     step = max(TASK_BLOCKS * block, raw.count * raw.width // MAX_SUM_VALUES + 1)
     tasks = [range(at, min(at + step, raw.count), block) for at in range(0, raw.count, step)]
     with Progress("Centering", 2 * len(tasks)) as progress:
-        mean = _mean(executor.map(partial(_sum, raw, 1.0), tasks, progress), nonzero, 1.0)
+        mean = _mean(executor.map(partial(_sum, raw, all_rows, 1.0), tasks, progress), nonzero, 1.0)
         if not np.isfinite(mean).all():
-            mean = _mean(executor.map(partial(_sum, raw, SHRINK), tasks), nonzero, SHRINK)
-        zero = executor.map(partial(_subtract, raw, mean, file), tasks, progress)
+            shrunk = executor.map(partial(_sum, raw, all_rows, SHRINK), tasks)
+            mean = _mean(shrunk, nonzero, SHRINK)
+        zero = executor.map(partial(_subtract, raw, all_rows, mean, file), tasks, progress)
     return centred, np.concatenate(zero)
 
 
@@ -55,10 +59,10 @@ def _blocks(table: Table, task: range) -> Iterator[tuple[int, np.ndarray]]:
         heartbeat(number / len(task))
 
 
-def _sum(raw: Table, scale: float, task: range) -> Sums:
+def _sum(raw: Table, all_rows: bool, scale: float, task: range) -> Sums:
     total, low, high = (np.full(raw.width, value) for value in (0.0, np.inf, -np.inf))
     for _, rows in _blocks(raw, task):
-        live = rows.any(axis=1)
+        live = rows.any(axis=1) | all_rows
         rows = rows if live.all() else rows[live]
         with np.errstate(over="ignore", invalid="ignore"):
             total += (rows if scale == 1 else rows * scale).sum(axis=0, dtype=np.float64)
@@ -77,14 +81,16 @@ def _mean(sums: list[Sums], count: int, scale: float) -> np.ndarray:
     return np.clip(mean, lows.min(axis=0), highs.max(axis=0)) if np.isfinite(total).all() else total
 
 
-def _subtract(raw: Table, mean: np.ndarray, centred: SharedFile, task: range) -> np.ndarray:
+def _subtract(
+    raw: Table, all_rows: bool, mean: np.ndarray, centred: SharedFile, task: range
+) -> np.ndarray:
     zero = []
     for start, rows in _blocks(raw, task):
         with np.errstate(over="ignore"):
             moved = rows - mean
         if rows.dtype == np.float64 and (huge := np.isinf(moved).any(axis=1)).any():
             moved[huge] = rows[huge] / 2 - mean / 2  # Halving a row changes no cosine.
-        moved[~rows.any(axis=1)] = 0
+        moved[~(rows.any(axis=1) | all_rows)] = 0
         centred.write(start * moved[0].nbytes, moved)
-        zero.append(start + np.flatnonzero(~moved.any(axis=1)))
+        zero.append(start + np.flatnonzero(~(moved.any(axis=1) | all_rows)))
     return np.concatenate(zero)

@@ -46,19 +46,20 @@ def stage(
     budget: Budget,
     *,
     center: bool = False,
+    scores_zero: bool = False,
     later: Callable[[int], int] = lambda rows: 0,
 ) -> Vectors:
     """Leaves the matrix and nodes.parquet in `folder`, which workers must see too.
 
     `later` gives the memory that later stages need for so many rows, so that a refusal can advise
-    a budget that is enough for them too.
+    a budget that is enough for them too. With `scores_zero`, a zero row is a row like any other.
     """
     work = folder.absolute() / "staging"
     inputs = _with_caches([sources] if against is None else [sources, against], work / DOWNLOADS)
     try:
         shutil.rmtree(work, ignore_errors=True)
         (work / DOWNLOADS).mkdir(parents=True)
-        return _stage(inputs, options, work, executor, budget, center, later)
+        return _stage(inputs, options, work, executor, budget, center, scores_zero, later)
     except OSError as error:
         raise_if_exhausted(error)
         if is_disk_full(error):
@@ -77,6 +78,7 @@ def _stage(
     threads: Executor,
     budget: Budget,
     center: bool,
+    scores_zero: bool,
     later: Callable[[int], int],
 ) -> Vectors:
     with unchanged(source for side in inputs for source in side):
@@ -116,9 +118,11 @@ def _stage(
     segments = [[segment for piece in side for segment in piece.segments] for side in pieces]
     masks = [side.dropped for side in sides]
     assemble(list(zip(segments, masks, strict=True)), rows, executor, tuning)
+    zero = zero[:0] if scores_zero else zero
     if center:
         _discard({segment.path for side in segments for segment in side}, executor)
-        rows, zero = center_rows(rows, count - len(zero), path, executor, tuning.sum_values)
+        how = (executor, tuning.sum_values, scores_zero)
+        rows, zero = center_rows(rows, count - len(zero), path, *how)
     side_start = sides[0].count if len(sides) > 1 else None
     nodes_file = StoredFile(LocalFolder(work.parent), nodes_path.name, *checksum, RESUME)
     return Vectors(rows, nodes_file, zero, side_start, dropped, digest, peak)

@@ -14,7 +14,7 @@ class Vectors:
     # Under `center` the rows are float64 with the mean taken out, and zero rows stay zero.
     rows: Table
     nodes_file: StoredFile  # The finished nodes.parquet.
-    zero: np.ndarray  # The all-zero rows, ascending, int64.
+    zero: np.ndarray  # The all-zero rows, ascending, int64; none if the metric scores them.
     side_start: int | None  # Under `against`, the first node of side 1.
     dropped: dict[str, int]  # "duplicate_ids" and "bad_records".
     digest: str  # Of the IDs and values, in order; the same at any thread count or budget.

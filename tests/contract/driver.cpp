@@ -40,10 +40,10 @@ Groups groups() {
 int main() {
   const Tiles tiles{table(),          table(),          groups(),         groups(),
                     array<int64_t>(), array<int64_t>(), value<int64_t>(), value<int64_t>() != 0,
-                    value<double>(),  value<int32_t>(), value<size_t>(),  value<double>(),
-                    value<double>(),  array<int8_t>(),  value<int64_t>(), value<int64_t>(),
-                    value<bool>(),    table(),          value<int32_t>(), value<int32_t>(),
-                    table(),          table(),          value<int32_t>()};
+                    value<double>(),  value<int32_t>(), value<size_t>(),  value<Rounding>(),
+                    array<int8_t>(),  value<int64_t>(), value<int64_t>(), value<bool>(),
+                    table(),          value<int32_t>(), value<int32_t>(), table(),
+                    table(),          value<int32_t>(), value<Rounding>(), value<Metric>()};
   const auto join = std::make_unique<Join>(KERNELS);
   join->start(tiles);
   const size_t capacity = 2 * Scorer::STRIP_PAIRS;

@@ -66,7 +66,7 @@ class ForeignBackend(CpuBackend):
             rule if type(rule) is CellRule else CellRule(None, -1, 0)
         ).values()
         keys = (rule.keys, rule.words, rule.round) if type(rule) is KeyRule else (None, 0, 0)
-        limit = space.limit(tiles.threshold)
+        limit, metric = space.limit(tiles.threshold), space.metric
         job = [
             *map(_table, (space.rows, space.codes)),
             *map(_groups, (tiles.left, tiles.right)),
@@ -78,6 +78,9 @@ class ForeignBackend(CpuBackend):
             _table(getattr(rule, "early", None)),
             _table(space.fine and space.fine.codes),
             struct.pack("<i", space.fine_limit(tiles.threshold) if space.fine else 0),
+            struct.pack("<dd", *(space.fine or (None, 0, 0))[1:]),
+            struct.pack("<qd", metric.kernel, metric.unit),
+            struct.pack("<dd", metric.absolute_error, metric.relative_error),
         ]
         environment = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}
         ran = subprocess.run(

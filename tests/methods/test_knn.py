@@ -23,13 +23,11 @@ class Widest(CpuBackend):
 
     def __init__(self, floor):
         super().__init__()
-        self.floor, self.offered = floor, []
+        self.floor = floor
 
     def top_k(self, space, tiles, *rest):
         rule = replace(tiles.rule, high=space.limit(self.floor))
-        found = super().top_k(space, replace(tiles, threshold=self.floor, rule=rule), *rest)
-        self.offered.append(found.offered)
-        return found
+        return super().top_k(space, replace(tiles, threshold=self.floor, rule=rule), *rest)
 
 
 @pytest.mark.parametrize(("dim", "threshold"), [(3, -1), (6, 0.5), (40, 0)])
@@ -41,4 +39,77 @@ def test_lists_are_exact_among_many_cells(build_rows, dim, threshold):
     reaching = oracle.reaching(scores, threshold)
     graph = build_rows(rows, threshold, max_neighbors=5, backend=backend, tuning=Tuning(cells=60))
     oracle.check(graph, scores, reaching & oracle.best(scores, 5))
-    assert 0 < sum(backend.offered) < reaching.sum() / 2
+    assert 0 < graph.manifest["candidates"] < reaching.sum() / 2
+
+
+@pytest.mark.parametrize("metric", ["cosine", "euclidean", "dot"])
+def test_the_work_on_copies_grows_with_their_number_not_its_square(build_rows, metric):
+    rng = np.random.default_rng(0)
+    rows = rng.integers(1, 9, (3, 12))[rng.integers(3, size=1500)].astype(np.float32)
+    graph = build_rows(rows, None, k=4, metric=metric)
+    assert np.array_equal(graph.to_knn()[0], oracle.lists(oracle.scores_of(metric, rows), 4))
+    assert graph.manifest["candidates"] <= 30 * len(rows)
+
+
+def test_rows_with_equal_codes_are_not_taken_for_copies(build_rows):
+    rng = np.random.default_rng(0)
+    rows = np.vstack([1 + 1e-7 * rng.normal(size=(600, 8)), rng.normal(size=(300, 8))])
+    graph = build_rows(rows, None, k=3, metric="euclidean")
+    assert np.array_equal(graph.to_knn()[0], oracle.lists(oracle.scores_of("euclidean", rows), 3))
+
+
+@pytest.mark.parametrize("crowd", [0, 70])
+def test_a_cap_that_few_rows_reach_trims_the_uncapped_graph(build_rows, crowd):
+    rng = np.random.default_rng(crowd)
+    rows = rng.standard_normal((2000, 4))
+    rows[:crowd] = 1 + 0.01 * rng.standard_normal((crowd, 4))
+    scores = oracle.cosines(rows)
+    reaching = oracle.reaching(scores, 0.97)
+    graph = build_rows(rows, 0.97, max_neighbors=25)
+    oracle.check(graph, scores, reaching & oracle.best(scores, 25))
+    assert graph.manifest["plan"]["kind"] == "knn.trimmed"
+    assert (graph.num_edges < reaching.sum() / 2) == bool(crowd)
+
+
+def test_lists_far_longer_than_their_sample_are_found_in_smaller_pieces(build_rows):
+    rng = np.random.default_rng(0)
+    rows = rng.standard_normal((3000, 12))
+    rows[:60] = 1 + 0.01 * rng.standard_normal((60, 12))
+    scores = oracle.cosines(rows)
+    graph = build_rows(rows, 0.99, k=40, tuning=Tuning(list_entries=100))
+    assert np.array_equal(
+        graph.to_knn()[0], oracle.lists(np.where(scores >= 0.99, scores, -np.inf), 40)
+    )
+
+
+def recall_of(graph, true):
+    found = graph.to_knn()[0]
+    return ((found[:, :, None] == true[:, None]).any(axis=1) & (true >= 0)).sum() / (
+        true >= 0
+    ).sum()
+
+
+@pytest.fixture(scope="module")
+def spread_out():
+    rows = np.random.default_rng(0).standard_normal((4000, 12), np.float32)
+    return rows, oracle.lists(oracle.cosines(rows), 10)
+
+
+@pytest.mark.parametrize("target", [0.7, 0.95])
+def test_a_recall_target_is_forecast_reached_and_measured(build_rows, spread_out, target):
+    rows, true = spread_out
+    graph = build_rows(rows, None, k=10, recall=target, method="cells", tuning=Tuning(cells=40))
+    recall = recall_of(graph, true)
+    assert graph.method == "cells" and graph.num_edges == true.size
+    assert target <= graph.recall_low <= recall <= graph.recall_high and recall < 1
+    assert target <= graph.manifest["forecast"]["recall"] <= recall + 0.01
+
+
+@pytest.mark.parametrize("top_ups", [0, 3])
+def test_lists_that_fall_short_are_searched_again(build_rows, spread_out, top_ups):
+    rows, true = spread_out
+    tuning = Tuning(cells=40, list_aim=10, top_ups=top_ups)
+    graph = build_rows(rows, None, k=10, recall=0.97, method="cells", tuning=tuning)
+    assert graph.manifest["plan"]["top_ups"] >= 1 and graph.num_edges == true.size
+    assert recall_of(graph, true) >= (0.97 if top_ups else 1)
+    assert graph.method == ("cells" if top_ups else "exact")

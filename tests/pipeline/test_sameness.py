@@ -20,6 +20,9 @@ SETTINGS = [
     {"recall": 0.9, "method": "cells"},
     {"max_neighbors": 4, "min_neighbors": 2},
     {"min_neighbors": 2},
+    {"max_neighbors": 60},
+    {"k": 5, "recall": 0.9, "method": "cells"},
+    {"k": 5, "mutual": True, "metric": "euclidean"},
 ]
 ROWS = inputs.clusters(np.random.default_rng(0), 6000, 30).astype(np.float32)
 MANY_TASKS = Tuning(smallest_task=1, tasks=12)
@@ -66,7 +69,7 @@ def test_threads_and_memory_change_no_edge(build_rows, settings):
 @pytest.mark.parametrize("settings", SETTINGS, ids=str)
 def test_a_resume_redoes_only_unfinished_tasks(build_rows, tmp_path, monkeypatch, settings):
     whole = build_rows(ROWS, 0.8, **settings)
-    for after in (3, whole.manifest["tasks"] - 1):
+    for after in (2, whole.manifest["tasks"] - 1):
         graph = stopped(tmp_path / f"stopped-{after}", monkeypatch, after, **settings)()
         assert same(graph, whole) and graph.manifest["tasks_resumed"] == after
 

@@ -13,6 +13,7 @@ from graphbuild.backends.cuda.rows import Read, Rows, row_bytes, upload_rows
 from graphbuild.backends.cuda.stream import WARP, Allocate, Stream
 from graphbuild.backends.protocol import SCORED, CellRule, KeyRule, Space, Tiles
 from graphbuild.graph.edges import Edges, node_dtype
+from graphbuild.metrics.base import Kernel
 
 _MOST_CANDIDATES = 1 << 21
 _MOST_FETCHED = 1 << 19  # Fetching holds a few copies of the candidates on the host.
@@ -86,11 +87,12 @@ class Join:
         """Each candidate's weight, where each warp's edges start, and how many there are."""
         stream, sides, warps = self.stream, candidates.sides, -(-candidates.size // WARP)
         weights, starts = stream.scratch(4 * candidates.size), stream.counters(warps)
+        kernel = self.space.metric.kernel.name.lower()
         for run, rows in self.rows.runs(candidates):
             stream.launch(
-                f"score_{self.space.rows.dtype.name}", run.size,
+                f"{kernel}_{self.space.rows.dtype.name}", run.size,
                 sides.device_left, sides.device_right, run.pairs, run.size, run.slots,
-                rows or (None, None, 0), float(self.tiles.threshold) - self.space.metric.tie,
+                rows or (None, None, 0), float(self.tiles.threshold),
                 weights.part(4 * run.start, 4 * run.size),
                 starts.part(4 * (run.start // WARP), 4 * -(-run.size // WARP)),
             )  # fmt: skip
@@ -110,7 +112,8 @@ class Join:
 
 
 def _upload_rows(stream: Stream, space: Space, allocate: Allocate, count: int, read: Read) -> Rows:
-    return upload_rows(stream, allocate, space.rows.dtype, space.rows.width, count, read)
+    scaled = space.metric.kernel == Kernel.COSINE
+    return upload_rows(stream, allocate, space.rows.dtype, space.rows.width, count, read, scaled)
 
 
 def _upload_keys(stream: Stream, width: int, allocate: Allocate, count: int, read: Read) -> Buffer:

@@ -26,10 +26,16 @@ def row_bytes(dtype: np.dtype, dim: int) -> int:
 
 
 def upload_rows(
-    stream: Stream, allocate: Allocate, dtype: np.dtype, dim: int, count: int, read: Read
+    stream: Stream,
+    allocate: Allocate,
+    dtype: np.dtype,
+    dim: int,
+    count: int,
+    read: Read,
+    scaled: bool = True,
 ) -> Rows:
     quads = quads_in(dim)
     rows = Rows(allocate(count * 4 * quads * dtype.itemsize), allocate(8 * count), quads)
     stream.write_rows(rows.values, count, 4 * quads, read)
-    stream.launch(f"scale_{dtype.name}", WARP * count, rows, count)
+    stream.launch(f"scale_{dtype.name}", WARP * count, rows, count, int(scaled))
     return rows

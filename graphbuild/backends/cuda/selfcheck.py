@@ -19,6 +19,8 @@ from graphbuild.backends.protocol import (
 )
 from graphbuild.errors import GraphBuildError
 from graphbuild.execute.cancel import listening
+from graphbuild.execute.threads import Threads
+from graphbuild.metrics import metric_named
 from graphbuild.metrics.cosine import COSINE
 from graphbuild.vectors.table import Table
 
@@ -45,13 +47,15 @@ def check(gpu: Backend) -> None:
             folder.mkdir()
             keys = cpu.hash_rows(typed, planes)
             _require(f"hashing {dtype}", np.array_equal(gpu.hash_rows(typed, planes), keys))
-            space = _space(typed, folder)
-            for case, tiles in _cases(space, _table(keys.reshape(count, -1), folder / "keys"), rng):
+            cases = _cases(
+                _space(typed, folder), _table(keys.reshape(count, -1), folder / "keys"), rng
+            )
+            for case, space, tiles in cases:
                 (pairs, weights), (true_pairs, true_weights) = (
                     _edges(backend, space, tiles) for backend in (gpu, cpu)
                 )
                 same = np.array_equal(pairs, true_pairs) and len(pairs) > 0
-                same = same and np.allclose(weights, true_weights, rtol=0, atol=2e-6)
+                same = same and np.allclose(weights, true_weights, rtol=2e-7, atol=2e-6)
                 _require(f"joining {dtype} {case}", same)
         codes = rng.integers(-20, 20, (count, _CODE_WIDTH), np.int8)
         polytopes = Polytopes(rng.integers(-20, 20, (3, 51, _CODE_WIDTH), np.int8), (45, 6))
@@ -80,17 +84,26 @@ def _space(rows: np.ndarray, folder: Path) -> Space:
     return Space(_table(rows, folder / "rows"), codes, _SCALE, 0.51 * _DIM**0.5, COSINE)
 
 
-def _cases(space: Space, keys: Table, rng: np.random.Generator) -> list[tuple[str, Tiles]]:
+def _cases(space: Space, keys: Table, rng: np.random.Generator) -> list[tuple[str, Space, Tiles]]:
     starts, each = np.cumsum([0, *_GROUP_SIZES]), np.arange(len(_GROUP_SIZES))
     lists = np.split(rng.permutation(starts[-1]), starts[1:-1])
     groups = Groups(np.concatenate([np.sort(nodes) for nodes in lists]), starts, each.astype("i4"))
     tiles = Tiles(groups, groups, each, np.full_like(each, len(each)), 0.82)
+    # With so large an error every pair passes the filter, whatever the metric.
+    euclidean, dot = (
+        replace(
+            space, error=2 * _SCALE, metric=metric_named(name).fitted(space.rows, Threads(1).map)
+        )
+        for name in ("euclidean", "dot")
+    )
     return [
-        ("all pairs", tiles),
-        ("copies", replace(tiles, threshold=1.0)),
-        ("both ways", replace(tiles, first=np.zeros_like(each), directed=True)),
-        ("by cell", replace(tiles, rule=CellRule(space.codes.read(0, len(each)), 4, 60))),
-        ("by key", replace(tiles, rule=KeyRule(keys, words=1, round=2))),
+        ("all pairs", space, tiles),
+        ("copies", space, replace(tiles, threshold=1.0)),
+        ("both ways", space, replace(tiles, first=np.zeros_like(each), directed=True)),
+        ("by cell", space, replace(tiles, rule=CellRule(space.codes.read(0, len(each)), 4, 60))),
+        ("by key", space, replace(tiles, rule=KeyRule(keys, words=1, round=2))),
+        ("by distance", euclidean, replace(tiles, threshold=-4.2)),
+        ("by product", dot, replace(tiles, threshold=40.0)),
     ]
 
 

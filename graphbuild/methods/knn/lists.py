@@ -1,19 +1,26 @@
-"""Finds lists by searching at falling thresholds, each time for the nodes that still lack one."""
+"""Finds the lists of neighbours of some nodes."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from graphbuild.backends.protocol import Backend, Space, TopK
+from graphbuild.backends.protocol import Backend, Space, Tiles, TopK
+from graphbuild.execute.cancel import heartbeat, muted
 from graphbuild.execute.threads import Threads
+from graphbuild.graph.edges import Edges, node_dtype
 from graphbuild.index.cells import Cells
+from graphbuild.index.copies import Targets
 from graphbuild.index.hashing import Keys
 from graphbuild.index.sample import Sample
 from graphbuild.methods.knn.thresholds import search_thresholds
+from graphbuild.methods.tasks import Task
 
 AT_HOME = 0.5  # A list is likely complete once its own cell gives this share of it.
-OPENING = 0.9  # The share of the sampled lists that a pruning back end's first search completes.
+MOST_NODES = 1 << 15  # In one search.
+SAMPLED_TOGETHER = 256  # Nodes. It is fixed, so that no count depends on the threads.
+WHOLE_CELLS = 32  # With this many nodes in each cell, meeting the nearest cells first pays.
 
 
 class Lists(NamedTuple):
@@ -21,118 +28,175 @@ class Lists(NamedTuple):
 
     src: np.ndarray
     dst: np.ndarray
-    scores: np.ndarray  # float64
-    offered: int  # Pairs that the search looked at.
+    scores: np.ndarray  # float32
 
     @property
     def ends(self) -> np.ndarray:
         """The last entry of each list."""
         return np.flatnonzero(np.diff(self.src, append=-1))
 
+    def keys(self, nodes: int) -> np.ndarray:
+        """One number for each entry, in a graph of so many nodes."""
+        return self.src.astype(np.uint64) * np.uint64(nodes) + self.dst.astype(np.uint64)
+
+    @classmethod
+    def joined(cls, parts: "list[Lists]") -> "Lists":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
 
 @dataclass(frozen=True, eq=False)
 class Lister:
-    """Finds each node's list: its `most` best edges, and its `least` best at any score."""
+    """Finds each node's list: its `most` best edges, and its `least` best at any score.
+
+    A back end that prunes raises each node's threshold as its list fills, so one search is enough.
+    Others search at falling thresholds, each time for the nodes that still lack a list.
+    """
 
     space: Space
     cells: Cells
+    targets: Targets | None
     threshold: float
     most: int
     least: int
-    steps: list[float]  # The falling thresholds of the searches.
-    shares: list[float]  # Of the pairs, that the cell bound leaves at each step.
-    opening: int  # Earlier steps save nothing if the back end prunes by the K-th best so far.
+    falling: dict[float, float]  # Thresholds, each with the share of pairs that its bound leaves.
+    usual_share: float  # The same at a usual list's last score.
     entries: int  # Of the lists that are built at once.
     backend: Backend
     keys: Keys | None = None  # Under hand-set LSH, only pairs that collide enter a list.
+    reach: float = 1.0  # The share of its limit that a node's squared gaps may have; 1 is exact.
+    length: float = 0.0  # Of a usual list, if that is known.
 
     @classmethod
     def of(cls, sample: Sample, backend: Backend) -> "Lister":
-        goal, space, scores = sample.goal, sample.index.space, sample.goal.kth_scores
-        most = min(goal.max_neighbors or goal.min_neighbors, max(1, sample.pairs.live - 1))
+        goal, index, space = sample.goal, sample.index, sample.index.space
+        most = min(goal.longest_list, max(1, sample.pairs.live - 1))
         least = min(goal.min_neighbors, most)
-        steps = search_thresholds(
-            goal.metric, scores, goal.metric.lowest if least else goal.threshold
-        )
-        shares = [sample.share(space.limit(step)) for step in steps]
-        opening = sum(float(np.mean(scores >= step)) < OPENING for step in steps[:-1])
-        search = (steps, shares, opening, goal.tuning.list_entries)
-        return cls(space, sample.index.cells, goal.threshold, most, least, *search, backend)
-
-    @property
-    def nodes_at_once(self) -> int:
-        return max(1, self.entries // self.most)
+        floor = goal.metric.lowest if least else goal.threshold
+        steps = search_thresholds(goal.metric, goal.kth.scores, floor)
+        falling = {step: sample.share(space.limit(step)) for step in (*steps, goal.threshold)}
+        search = (falling, sample.share(int(space.limits(goal.radius))), goal.tuning.list_entries)
+        return cls(space, index.cells, index.targets, goal.threshold, most, least, *search, backend)
 
     def sample_size(self, wanted: int) -> int:
-        return max(2, min(wanted, 2 * self.nodes_at_once))
+        return max(2, min(wanted, 2 * self.entries // self.most))
 
-    def sampled(self, nodes: np.ndarray, threads: Threads) -> Lists:
+    def sampled(
+        self, nodes: np.ndarray, threads: Threads, tally: dict[str, float] | None = None
+    ) -> Lists:
         """The lists of any number of ascending nodes, at least one, found on the CPU."""
-        lister = replace(self, backend=self.backend.host)
-        pieces = min(len(nodes), max(threads.slots, -(-len(nodes) // self.nodes_at_once) + 1))
-        found = threads.map(lambda some: lister.lists(some, {}), np.array_split(nodes, pieces))
-        src, dst, scores, offered = zip(*found, strict=True)
-        return Lists(np.concatenate(src), np.concatenate(dst), np.concatenate(scores), sum(offered))
+        lister, tally = replace(self, backend=self.backend.host), {} if tally is None else tally
+        pieces = np.array_split(nodes, -(-len(nodes) // SAMPLED_TOGETHER))
+        tasks: list[tuple[np.ndarray, dict[str, float]]] = [(some, {}) for some in pieces]
+        found = threads.map(lambda task: list(lister.lists(*task)), tasks)
+        for name, count in (item for _, own in tasks for item in own.items()):
+            tally[name] = tally.get(name, 0) + count
+        return Lists.joined([lists for some in found for lists in some])
+
+    def entries_of(self, task: Task, tally: dict[str, float]) -> Iterator[Edges]:
+        """The lists of a task's groups, as directed edges with scores for weights."""
+        groups, dtype = self.cells.groups, node_dtype(self.space.rows.count)
+        nodes = groups.nodes[groups.starts[task.begin] : groups.starts[task.end]]
+        each = min(self.most, 1 + 2 * self.length) if self.length else self.most
+        count = -(-len(nodes) // max(1, min(MOST_NODES, int(self.entries // each))))
+        for number, some in enumerate(np.array_split(nodes, count), 1):
+            for src, dst, scores in self.lists(np.sort(some), tally):
+                yield Edges(src.astype(dtype), dst.astype(dtype), scores)
+            heartbeat(number / count)
 
     def admits(self, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
         if self.keys is None:
             return np.ones(len(src), bool)
         return self.keys.first_collision(src, dst) < self.keys.rounds
 
-    def lists(self, nodes: np.ndarray, tally: dict[str, float]) -> Lists:
-        """The lists of at most `nodes_at_once` ascending nodes."""
-        sizes = np.zeros(len(nodes), np.int64)
-        dst, scores = (np.zeros((len(nodes), self.most), kind) for kind in (np.int64, np.float64))
-        due, offered = self._first_steps(nodes, tally), 0
-        for step, (threshold, share) in enumerate(zip(self.steps, self.shares, strict=True)):
-            waiting = np.flatnonzero(due == step)
-            if len(waiting):
-                *found, count = self._best(nodes[waiting], threshold, share, tally)
-                sizes[waiting], dst[waiting], scores[waiting] = found
-                due[waiting] += sizes[waiting] < self._enough(threshold)
-                offered += count
-        rank = np.arange(self.most)
-        above = scores >= self.threshold - self.space.metric.tie
-        kept = (rank < sizes[:, None]) & ((rank < self.least) | above)
-        return Lists(np.repeat(nodes, kept.sum(axis=1)), dst[kept], scores[kept], offered)
+    def lists(self, nodes: np.ndarray, tally: dict[str, float]) -> Iterator[Lists]:
+        """The lists of ascending nodes, in as many pieces as they need to fit in memory."""
+        with muted():  # Each search is a join of its own, and would report the whole task done.
+            found = self._search(nodes, tally)
+        if found is not None:
+            yield found
+            return
+        for half in np.array_split(nodes, 2):
+            yield from self.lists(half, tally)
 
-    def cycles(self, nodes: float, cells: float, share: float) -> tuple[float, bool]:
-        """What each partner row costs a search from `nodes` that lie in so many `cells`.
+    @property
+    def _prunes(self) -> bool:
+        return self.backend.prunes_top_k and self.space.metric.has_kernel and not self.keys
 
-        Also says whether that is with the cell bound, which leaves `share` of the pairs.
-        """
-        costs, width = self.backend.costs, self.cells.centroids.shape[1]
-        plain = nodes * costs.pair(width)
-        bounded = plain * share + cells * costs.row_and_cell(width, share)
-        return min(plain, bounded), bounded < plain
+    def _search(self, nodes: np.ndarray, tally: dict[str, float]) -> Lists | None:
+        lowest = self.space.metric.lowest
+        steps = {self.threshold} if self.most > self.least else set()
+        steps |= {lowest} if self.least else set()
+        if not self._prunes:
+            steps |= {step for step in self.falling if step > min(steps)}
+        searches = [(step, self.reach) for step in sorted(steps, reverse=True)]
+        if self.reach < 1 and self.threshold <= lowest:
+            searches.append((lowest, 1.0))  # With no threshold, a list is never left short.
+
+        due, found = self._first_searches(nodes, searches, tally), []
+        room = 3 * (max(self.entries, 2 * self.most) + len(nodes))
+        for number, (threshold, reach) in enumerate(searches):
+            if not len(waiting := np.flatnonzero(due == number)):
+                continue
+            k = self.most if threshold >= self.threshold else self.least
+            if (best := self._best(nodes[waiting], threshold, reach, k, room, tally)) is None:
+                return None
+            done = (best.sizes >= self._enough(threshold)) | (number == len(searches) - 1)
+            due[waiting] += ~done
+            src, kept = np.repeat(nodes[waiting], best.sizes), np.repeat(done, best.sizes)
+            found.append(Lists(src[kept], best.dst[kept], best.scores[kept]))
+            room -= len(found[-1].src)
+        if len(found) == 1:
+            return found[0]
+        lists = Lists.joined(found)
+        order = np.argsort(lists.src, kind="stable")
+        return Lists(*(column[order] for column in lists))
 
     def _enough(self, threshold: float) -> int:
-        return self.least if threshold <= self.threshold else self.most
+        """The entries that complete a list in a search down to this threshold."""
+        return self.least if self.least and threshold <= self.threshold else self.most
 
-    def _first_steps(self, nodes: np.ndarray, tally: dict[str, float]) -> np.ndarray:
-        """Picks each node's first threshold from its own cell. A poor pick costs only time."""
+    def _first_searches(
+        self, nodes: np.ndarray, searches: list[tuple[float, float]], tally: dict[str, float]
+    ) -> np.ndarray:
+        """Picks each node's first search from its own cell. A poor pick costs only time."""
         first, last = self.cells.home(self.cells.group_of(nodes))
-        starts = self.cells.groups.starts
+        starts, numbers = self.cells.groups.starts, np.zeros(len(nodes), int)
         waiting = np.flatnonzero(starts[last] - starts[first] > 4 * self.most)
-        skipped = self.opening if self.backend.prunes_top_k and not self.keys else 0
-        steps = np.full(len(nodes), skipped)
-        for threshold in self.steps[skipped:-1]:
-            if not len(waiting):
+        for threshold, _ in [] if self._prunes else searches[:-1]:
+            if not len(waiting) or (threshold <= self.threshold and self.most > self.least):
                 break
             found, ascending = np.zeros(len(waiting), np.int64), nodes[waiting]
-            tiles = self.cells.search(ascending, threshold, at_home=True)
+            tiles = self._to_targets(self.cells.search(ascending, threshold, at_home=True))
             for src, _, _ in self.backend.join(self.space, tiles, tally):
                 runs = np.flatnonzero(np.diff(src, prepend=-1))
                 np.add.at(found, ascending.searchsorted(src[runs]), np.diff(runs, append=len(src)))
             waiting = waiting[found < AT_HOME * self._enough(threshold)]
-            steps[waiting] += 1
-        return steps
+            numbers[waiting] += 1
+        return numbers
 
     def _best(
-        self, nodes: np.ndarray, threshold: float, share: float, tally: dict[str, float]
-    ) -> TopK:
-        cells = len(np.unique(self.cells.group_of(nodes)))
-        bound = self.cells.rule(-1, self.space.limit(threshold))
-        rule = bound if self.cycles(len(nodes), cells, share)[1] else None
-        tiles, admit = self.cells.search(nodes, threshold, rule), self.admits if self.keys else None
-        return self.backend.top_k(self.space, tiles, self.most, admit, tally)
+        self,
+        nodes: np.ndarray,
+        threshold: float,
+        reach: float,
+        k: int,
+        room: int,
+        tally: dict[str, float],
+    ) -> TopK | None:
+        costs, width = self.backend.costs, self.cells.centroids.shape[1]
+        each = len(nodes) / len(np.unique(self.cells.group_of(nodes)))
+        share = self.usual_share if self._prunes else self.falling.get(threshold, 1.0)
+        saves = each * costs.pair(width) * (1 - share) > costs.row_and_cell(width, share)
+        rule = None
+        if saves or reach < 1 or (self._prunes and each >= WHOLE_CELLS):
+            rule = self.cells.rule(-1, int(np.ceil(reach * self.space.limit(threshold))))
+        tiles = replace(self._to_targets(self.cells.search(nodes, threshold, rule)), best=k)
+        return self.backend.top_k(
+            self.space, tiles, self.admits if self.keys else None, room, tally
+        )
+
+    def _to_targets(self, tiles: Tiles) -> Tiles:
+        if not self.targets:
+            return tiles
+        groups, before = self.targets
+        return replace(tiles, right=groups, first=before[tiles.first], last=before[tiles.last])

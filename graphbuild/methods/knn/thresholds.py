@@ -5,23 +5,24 @@ from dataclasses import replace
 import numpy as np
 
 from graphbuild.backends.resources import Resources
-from graphbuild.index.goal import Goal
+from graphbuild.index.goal import Goal, Kth
 from graphbuild.index.pairs import random_nodes
 from graphbuild.index.scan import NO_PAIR, SLACK, scan
 from graphbuild.metrics.base import Metric
 from graphbuild.vectors.staged import Vectors
 
 SAMPLED_NODES = 96
-LONGEST_LIST = 32  # A longer one is judged from a share of the rows.
+LONGEST_LIST = 5  # A longer one is judged from a share of the rows.
 LEAST_STEP = 0.08  # Each threshold completes at least this share of the sampled lists.
 
 
 def with_kth_scores(goal: Goal, vectors: Vectors, resources: Resources) -> Goal:
     """Measures how low a search must go to complete the lists of some random nodes."""
-    nodes = np.sort(random_nodes(vectors, SAMPLED_NODES * goal.has_lists, goal.rng("lists")))
+    count, stop = SAMPLED_NODES * goal.has_lists, vectors.side_start if goal.k else None
+    nodes = np.sort(random_nodes(vectors, count, goal.rng("lists"), stop=stop))
     if not len(nodes):
         return goal
-    most = min(goal.max_neighbors or goal.min_neighbors, vectors.count)
+    most, metric = min(goal.longest_list, vectors.count), goal.metric
     stride = -(-most // LONGEST_LIST)
     keep = -(-most // stride)
 
@@ -30,21 +31,21 @@ def with_kth_scores(goal: Goal, vectors: Vectors, resources: Resources) -> Goal:
         return np.partition(scores, -keep, axis=1)[:, -keep:].copy()
 
     with resources.clock("plan"):
-        found = scan(
-            vectors, goal.metric, nodes, best, lambda b: best(*b), resources.threads, stride
-        )
-    found = np.maximum(goal.metric.lowest, np.sort(found)[:, ::-1].astype(np.float64) - SLACK)
+        found = scan(vectors, metric, nodes, best, lambda b: best(*b), resources.threads, stride)
+    found = np.maximum(metric.lowest, np.sort(found)[:, ::-1].astype(np.float64))
+    found = np.maximum(metric.lowest, found - SLACK * metric.error(found))
     floor: np.ndarray | float = goal.threshold
     if goal.min_neighbors:
         floor = np.minimum(floor, found[:, min(keep, -(-goal.min_neighbors // stride)) - 1])
-    return replace(goal, kth_scores=np.maximum(found[:, -1], floor))
+    scores = np.maximum(found[:, -1], floor)
+    return replace(goal, kth=Kth(nodes, scores, metric.radii(vectors.rows, nodes, scores)))
 
 
 def search_thresholds(metric: Metric, kth_scores: np.ndarray, floor: float) -> list[float]:
     """Falling thresholds that end at `floor`, placed where the sampled lists become complete."""
     needed, taken = np.sort(metric.radius(kth_scores)), 0
     radii = [0.0]
-    while metric.threshold(radii[-1]) > floor or len(radii) == 1:
+    while len(radii) == 1 or (metric.threshold(radii[-1]) > floor and radii[-1] < 2):
         if taken < len(needed):
             close = int(np.searchsorted(needed, _widened(needed[taken]), "right"))
             taken = min(len(needed), max(close, taken + int(LEAST_STEP * len(needed))))

@@ -1,100 +1,155 @@
-"""From lists to edges. A pair may be on both ends' lists, and must be written once.
+"""`max_neighbors`, `min_neighbors` and `mutual`: lists that are merged into undirected edges.
 
-A list is the head of its node's ranking, so its last entry, the cut, tells what is on it. With
-every node's cut in a table, each task decides alone, and nothing has to be sorted.
+Under a cap the lists are the whole graph. Without one they add to the edges that another method
+finds at the threshold. A pair may be on both ends' lists, and must be written once.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from graphbuild.execute.cancel import heartbeat, muted
-from graphbuild.graph.edges import Edges, node_dtype
+from graphbuild.backends.resources import Resources
+from graphbuild.graph.edges import Edges
 from graphbuild.graph.parts import Done, Parts
-from graphbuild.methods.knn.lists import Lister
-from graphbuild.methods.tasks import LISTS, Task, cut, task_cost
-from graphbuild.tuning import Tuning
-from graphbuild.vectors.table import Table
+from graphbuild.index.hashing import Keys
+from graphbuild.index.sample import Sample
+from graphbuild.methods.base import Footprint, Found, Method
+from graphbuild.methods.knn import OverBase
+from graphbuild.methods.knn.by_hand import hashed_lists
+from graphbuild.methods.knn.cuts import CUT_BYTES, Cuts
+from graphbuild.methods.knn.forecast import SAMPLE_NODES, ListForecast, ListSample, list_tasks
+from graphbuild.methods.knn.lists import Lister, Lists
+from graphbuild.methods.runner import Runner
+from graphbuild.methods.tasks import LISTS, Task
+from graphbuild.progress import Progress
+
+SPILL = "knn"  # The checkpoint's folder for the lists.
 
 
-def list_tasks(lister: Lister, round: int, cycles: float, tuning: Tuning) -> list[Task]:
-    sizes = lister.cells.sizes
-    costs = sizes * (cycles / max(1, sizes.sum())) + 1
-    # Each search of a task reads every code, so these tasks are larger than a join's.
-    tasks = cut(round, costs, np.ones_like(sizes), 2.5 * task_cost(cycles, tuning))
-    return [replace(task, kind=LISTS) for task in tasks]
-
-
-def list_entries(lister: Lister, task: Task, tally: dict[str, float]) -> Iterator[Edges]:
-    """A task's lists, as directed edges."""
-    groups, dtype = lister.cells.groups, node_dtype(lister.space.rows.count)
-    nodes = groups.nodes[groups.starts[task.begin] : groups.starts[task.end]]
-    for start in range(0, len(nodes), lister.nodes_at_once):
-        with muted():  # Each search is a join of its own, and would report the whole task done.
-            lists = lister.lists(np.sort(nodes[start : start + lister.nodes_at_once]), tally)
-        heartbeat(min(1.0, (start + lister.nodes_at_once) / len(nodes)))
-        yield Edges(
-            lists.src.astype(dtype), lists.dst.astype(dtype), lists.scores.astype(np.float32)
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class Listed:
-    """Every node's list, stored as directed edges in the checkpoint."""
-
-    lister: Lister
-    spill: Parts
-    cuts: Table  # Of each node: the score of its last entry, and that neighbour + 1, or 0.
+@dataclass(frozen=True, kw_only=True)
+class Union(OverBase):
+    kind = "knn.union"
+    lists: ListForecast
 
     @classmethod
-    def create(cls, lister: Lister, spill: Parts, path: Path) -> "Listed":
-        return cls(lister, spill, Table.create(path, np.float64, lister.space.rows.count, 2))
+    def over(cls, base: Method, sample: Sample, resources: Resources) -> Method:
+        rng, alone = sample.goal.rng("probe"), bool(sample.goal.max_neighbors)
+        some = ListSample.take(sample, Lister.of(sample, resources.backend), SAMPLE_NODES, rng)
+        lists = some.forecast(edges=_added_edges(some, rng))
+        merging = lists.entries * sample.costs.merging(sample.index.vectors.dim)
+        cycles = lists.cycles + merging + (0.0 if alone else base.cycles)
+        scored = lists.candidates + (0.0 if alone else base.candidates)
+        return cls.of(base, lists=lists, cycles=cycles, candidates=scored)
 
-    def note_cuts(self, done: Done) -> None:
-        for src, dst, _ in self.spill.read(done, weights=False):
-            ends = np.flatnonzero(np.diff(src, append=-1))  # A later batch may overwrite the last.
-            last = self.lister.space.scores(src[ends], dst[ends])
-            self.cuts.put(src[ends].astype(np.int64), np.stack([last, dst[ends] + 1], axis=1))
+    def run(self, sample: Sample, resources: Resources, runner: Runner) -> Found:
+        sample = replace(sample, index=sample.index.with_rows_by_cell(resources))
+        goal, exact = sample.goal, Lister.of(sample, resources.backend)
+        exact = replace(exact, length=self.lists.entries / sample.pairs.live)
+        count = 2 if goal.hash and goal.max_neighbors and goal.min_neighbors else 1
+        layers = [list_tasks(sample, LISTS, n, self.lists.cycles) for n in range(count)]
+        for folder in (SPILL, self.task_folder):
+            runner.drop_stale(folder, [task for tasks in layers for task in tasks], of_lists=True)
 
-    def holds(self, owner: np.ndarray, other: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Whether each `other` is on its `owner`'s list."""
-        last, past = self.cuts.take(owner).T
-        scores = _settled(self.lister, Edges(owner, other, weights), last)
-        ranked = (scores > last) | ((scores == last) & (other < past))
-        return (past > 0) & ranked & self.lister.admits(owner, other)
+        if goal.max_neighbors:
+            found, whole = hashed_lists(exact, sample, resources), None
+        else:
+            found = self.base.run(sample, resources, runner)
+            whole = replace(exact, keys=found.keys)
+        mapped = sample.index.mapped_bytes + (found.keys.mapped_bytes if found.keys else 0)
+        earlier: list[Cuts] = []
+        done, spill = found.done, runner.parts(SPILL)
+        listers = _listers(exact, found.keys if goal.max_neighbors else None)
+        for lister, tasks in zip(listers, layers, strict=True):
+            with resources.clock("neighbors"):
+                spilled = runner.run("Ranking", lister.entries_of, tasks, SPILL)
+            with resources.clock("merge"):
+                cuts = Cuts.create(lister, resources.scratch / f"cuts-{len(earlier)}")
+                with Progress("Reading lists", len(spilled)) as progress:
+                    note = partial(_note_cuts, cuts, spill)
+                    resources.executor.map(note, list(spilled.values()), progress)
+                cuts = replace(cuts, table=resources.mapped(cuts.table, mapped))
+                merger = _Merger(cuts, earlier, whole, goal.mutual, spill, spilled)
+                done = done | runner.run("Merging", merger.edges, tasks, self.task_folder)
+            earlier, mapped = [*earlier, cuts], mapped + cuts.table.mapped_bytes
+        return replace(found, done=done)
+
+    def footprint(self, sample: Sample) -> Footprint:
+        base, lists = self.base.footprint(sample), self.lists
+        if sample.goal.max_neighbors:
+            base = base._replace(edges=(0.0, 0.0, 0.0), edge_bytes=lists.entry_bytes)
+        return base._replace(
+            edges=tuple(lists.interval + base.edges),
+            scratch=base.scratch + lists.entries * lists.entry_bytes,
+            tables=base.tables + CUT_BYTES * sample.index.vectors.count,
+            copies_rows=True,
+        )
+
+    @classmethod
+    def restored(cls, fields: dict[str, Any]) -> Method:
+        return super().restored(fields | {"lists": ListForecast(**fields["lists"])})
 
 
-def _settled(lister: Lister, edges: Edges, bounds: np.ndarray | float) -> np.ndarray:
-    """The weights, but float64 scores wherever those could compare otherwise with `bounds`."""
-    scores = edges.weight.astype(np.float64)
-    near = np.flatnonzero(np.abs(scores - bounds) <= lister.space.metric.weight_error)
-    scores[near] = lister.space.scores(edges.src[near], edges.dst[near])
-    return scores
+METHOD = Union
+
+
+def _added_edges(some: ListSample, rng: np.random.Generator) -> np.ndarray:
+    """The edges that each sampled node's list adds to the graph."""
+    goal, count = some.sample.goal, some.sample.index.vectors.count
+    # Without a cap the edges at the threshold are in the graph anyway.
+    added = some.lists.scores < (np.inf if goal.max_neighbors else goal.threshold)
+    src, dst, scores = (column[added] for column in some.lists)
+    edges = some.per_node(src).astype(float)
+    if len(src):
+        # A pair on both ends' lists is one edge. One random entry of each list tells how often.
+        owners = np.flatnonzero(edges)
+        picked = src.searchsorted(some.drawn.nodes[owners])
+        picked += rng.integers(edges[owners].astype(int))
+        back = some.lister.sampled(np.unique(dst[picked]), some.sample.threads)
+        both = np.isin(Lists(dst[picked], src[picked], scores).keys(count), back.keys(count))
+        edges[owners] *= both / 2 if goal.mutual else 1 - both / 2
+    return edges
+
+
+def _listers(exact: Lister, keys: Keys | None) -> Iterator[Lister]:
+    """The searches for lists. Under hand-set LSH, `max_neighbors` ranks only LSH's edges."""
+    if keys is None:
+        yield exact
+        return
+    yield replace(exact, least=0, keys=keys)
+    if exact.least:
+        yield replace(exact, most=exact.least)
+
+
+def _note_cuts(cuts: Cuts, spill: Parts, done: Done) -> None:
+    for src, dst, _ in spill.read(done, weights=False):
+        cuts.note(src, dst)
 
 
 @dataclass(frozen=True, eq=False)
-class Union:
-    """The edges that one set of lists adds to those before it."""
+class _Merger:
+    """Gives the edges that one set of lists adds to those before it."""
 
-    listed: Listed
-    earlier: Sequence[Listed]
+    cuts: Cuts
+    earlier: Sequence[Cuts]
     whole: Lister | None  # Set if every edge that it admits at the threshold is written already.
+    mutual: bool
+    spill: Parts
     spilled: dict[str, Done]
 
     def edges(self, task: Task, tally: dict[str, float]) -> Iterator[Edges]:
-        for entries in self.listed.spill.read(self.spilled[task.name]):
-            src, dst, weights = entries
-            known = src > dst
-            known[known] = self.listed.holds(dst[known], src[known], weights[known])
-            for lists in self.earlier:
-                known |= lists.holds(src, dst, weights) | lists.holds(dst, src, weights)
+        space = self.cuts.lister.space
+        for entries in self.spill.read(self.spilled[task.name]):
+            src, dst, scores = entries
+            in_both = src > dst  # Such a pair is looked up by its higher end alone.
+            in_both[in_both] = self.cuts.holds(dst[in_both], src[in_both], scores[in_both])
+            kept = in_both if self.mutual else ~in_both
+            for cuts in self.earlier:
+                kept &= ~cuts.either_holds(entries)
             if self.whole:
-                least = self.whole.threshold - self.whole.space.metric.tie
-                reached = _settled(self.whole, entries, least) >= least
-                known |= reached & self.whole.admits(src, dst)
-            src, dst, weights = src[~known], dst[~known], weights[~known]
-            low, high = np.minimum(src, dst), np.maximum(src, dst)
+                kept &= ~(space.reach(entries, self.whole.threshold) & self.whole.admits(src, dst))
+            low, high = np.minimum(src, dst)[kept], np.maximum(src, dst)[kept]
             order = np.argsort(low, kind="stable")
-            yield Edges(low[order], high[order], weights[order])
+            yield Edges(low[order], high[order], space.metric.flipped(scores[kept][order]))

@@ -67,6 +67,8 @@ def _sampled(sample: Sample, pairs: NodeSample) -> tuple[np.ndarray, ...]:
     """Some of the pairs: their cosines, their ends' products with the centre, and their counts."""
     centre, rows = sample.index.projection.centre, sample.index.space.rows
     src, dst, scores, counts = pairs.thinned(MOST_PAIRS)
+    if sample.goal.metric.name != COSINE.name:
+        scores = np.nan_to_num(COSINE.scores(rows, src, dst))
     nodes, back = np.unique(np.append(src, dst), return_inverse=True)
     blocks = np.array_split(nodes, 1 + len(nodes) * len(centre) // (1 << 18))
     along = np.concatenate([COSINE.rough_points(rows.take(some)) @ centre for some in blocks])

@@ -105,7 +105,7 @@ def test_thousands_of_tiny_buckets_are_one_launch_of_each_kernel(tmp_path):
     tiles = Tiles(groups, groups, np.arange(2000), np.arange(2000) + 1, 0.8)
     backend = emulated_backend()
     assert assert_join_is_right(backend, space, tiles)
-    assert all(backend.gpu.cuda.launches.count(name) == 1 for name in ("filter", "score_float32"))
+    assert all(backend.gpu.cuda.launches.count(name) == 1 for name in ("filter", "cosine_float32"))
 
 
 def test_cells_that_are_far_apart_never_reach_the_filter(tmp_path):

@@ -1,0 +1,92 @@
+"""Finds the rows that no list of neighbours can hold, as enough identical rows come before them.
+
+Ties go to the lower node, so only the first K + 1 copies of a vector can be among anyone's K best.
+Leaving out the others keeps the search linear in the number of copies.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from graphbuild.backends.protocol import Groups, Space
+from graphbuild.backends.resources import Resources
+from graphbuild.execute.cancel import heartbeat
+from graphbuild.index.cells import Cells
+from graphbuild.vectors.table import Table
+
+TOGETHER = 1 << 18  # Positions. Copies lie in one cell, so few are parted by these cuts.
+WORTHWHILE = 16  # Pairs of copies for each node.
+
+
+class Targets(NamedTuple):
+    """The cells' groups without the surplus copies. A group that is left empty is dropped."""
+
+    groups: Groups
+    before: np.ndarray  # For each of the cells' groups and the end, how many of these precede it.
+
+
+def list_targets(cells: Cells, space: Space, k: int, resources: Resources) -> Targets | None:
+    """None if there are too few copies to matter."""
+    groups = cells.groups
+    spans = [
+        (start, min(start + TOGETHER, side.stop))
+        for side in cells.sides
+        for start in range(side.start, side.stop, TOGETHER)
+    ]
+    found = resources.threads.map(partial(_surplus, groups, space.rows, k), spans)
+    if sum(pairs for _, pairs in found) <= WORTHWHILE * len(groups.nodes):
+        return None
+    kept = np.ones(len(groups.nodes), bool)
+    for surplus, _ in found:
+        kept[cells.positions[surplus]] = False
+    sizes, positions = np.add.reduceat(kept, groups.starts[:-1], dtype=int), np.flatnonzero(kept)
+    used = np.flatnonzero(sizes)
+    codes, fine = (table and _thinned(table, positions) for table in (groups.codes, groups.fine))
+    starts = np.append(0, np.cumsum(sizes[used]))
+    thinned = Groups(groups.nodes[positions], starts, cells.cell_of(used), codes, fine=fine)
+    return Targets(thinned, np.append(0, np.cumsum(sizes > 0)))
+
+
+def _surplus(groups: Groups, rows: Table, k: int, span: tuple[int, int]) -> tuple[np.ndarray, int]:
+    """The surplus nodes at these positions, and the pairs of copies that they are in."""
+    assert groups.codes
+    codes = groups.codes
+    keys = [codes.read(a, b)[:, :8].copy().view(np.uint64)[:, 0] for a, b in _steps(codes, *span)]
+    nodes = np.sort(groups.nodes[slice(*span)][_counts(np.concatenate(keys)) > k + 1])
+    if not len(nodes):
+        return nodes, 0
+
+    def words(some: np.ndarray) -> np.ndarray:
+        heartbeat()
+        return rows.take(some).view(np.uint32)
+
+    # Rows with equal hashes are compared with the first of them, so a collision loses nothing.
+    mix = np.random.default_rng(0).integers(2**64, size=rows.row_bytes // 4, dtype=np.uint64)
+    blocks = [slice(*step) for step in _steps(rows, 0, len(nodes))]
+    hashes = np.concatenate([words(nodes[block]) @ mix for block in blocks])
+    firsts = nodes[np.take(*np.unique(hashes, return_index=True, return_inverse=True)[1:])]
+    same = np.concatenate([(words(nodes[b]) == words(firsts[b])).all(axis=1) for b in blocks])
+    order = np.argsort(firsts[same], kind="stable")
+    nodes, firsts = nodes[same][order], firsts[same][order]
+    late = np.arange(len(nodes)) - firsts.searchsorted(firsts) > k
+    return nodes[late], int(_counts(firsts)[late].sum())
+
+
+def _counts(keys: np.ndarray) -> np.ndarray:
+    """How often each key occurs."""
+    _, kinds, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    return counts[kinds]
+
+
+def _steps(table: Table, start: int, stop: int) -> list[tuple[int, int]]:
+    step = 1 + (1 << 20) // table.row_bytes
+    return [(at, min(at + step, stop)) for at in range(start, stop, step)]
+
+
+def _thinned(table: Table, positions: np.ndarray) -> Table:
+    path = table.path.with_name(f"listed-{table.path.name}")
+    copy = Table.create(path, table.dtype, len(positions), table.width)
+    for start, stop in copy.spans():
+        copy.write(start, table.take(positions[start:stop]))
+    return copy

@@ -1,0 +1,64 @@
+"""The inner product. Its points are the cosine's: a high product needs a small angle."""
+
+from typing import Any
+
+import numpy as np
+
+from graphbuild.metrics.base import SMALLEST_UNIT, Kernel, Map, Metric
+from graphbuild.metrics.cosine import COSINE, Cosine
+
+
+class Dot(Cosine):
+    name, kernel, scores_zero = "dot", Kernel.DOT, True
+    relative_error = 2.0**-23
+
+    def __init__(self, longest: float | None = None) -> None:
+        """`longest` is the length of the longest row."""
+        super().__init__()
+        if longest is not None:
+            self.unit = max(longest, SMALLEST_UNIT)
+            self.lowest = -1.000001 * self.unit**2
+            # Where the terms cancel, two orders of summing in float64 differ by more than rounding.
+            self.absolute_error = 1e-44 + self.tie * self.unit**2
+
+    def fitted(self, table: Any, map: Map) -> Metric:
+        return Dot(self._largest(table, map, lambda nodes: nodes) ** 0.5)
+
+    def record(self) -> dict[str, float]:
+        return {"longest_row": self.unit}
+
+    def restored(self, manifest: dict[str, Any]) -> Metric:
+        return Dot(manifest.get("longest_row"))
+
+    def radius(self, threshold: Any) -> Any:
+        return self._radius(threshold, self.unit)
+
+    def radii(self, table: Any, nodes: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        return self._radius(scores, np.maximum(self._lengths(table, nodes), SMALLEST_UNIT))
+
+    def threshold(self, radius: Any) -> Any:
+        return COSINE.threshold(radius) * self.unit**2
+
+    def least(self, threshold: float) -> float:
+        return threshold - self.tie * self.unit**2
+
+    def reach(self, table: Any, src: np.ndarray, dst: np.ndarray, threshold: float) -> np.ndarray:
+        ties = self.tie * self._lengths(table, src) * self._lengths(table, dst)
+        return self.scores(table, src, dst) >= threshold - ties
+
+    def rough_rows(self, rows: np.ndarray) -> np.ndarray:
+        return np.divide(rows, self.unit, dtype=np.float64).astype(np.float32)
+
+    def rough_scores(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return a @ b.T * np.float32(self.unit**2)
+
+    def _radius(self, score: Any, length: Any) -> Any:
+        """Short rows reach a score of 0 or less at any angle."""
+        cosine = np.divide(score, self.unit * length, dtype=np.float64)
+        return COSINE.radius(np.where(cosine > 0, cosine, -1.0))
+
+    def _lengths(self, table: Any, nodes: np.ndarray) -> np.ndarray:
+        return np.sqrt(self.scores(table, nodes, nodes))
+
+
+METRIC = Dot()

@@ -1,0 +1,48 @@
+"""Euclidean distance. A point is the row less a median, in a unit that keeps most rows short."""
+
+from typing import Any
+
+import numpy as np
+
+from graphbuild.metrics.base import SMALLEST_UNIT, Kernel, Map, Metric
+
+SAMPLE_VALUES = 1 << 17
+ROOM = 4  # The unit, over the distance from the origin within which nineteen rows in twenty lie.
+
+
+class Euclidean(Metric):
+    name, kernel, has_kernel = "euclidean", Kernel.EUCLIDEAN, True
+    is_distance = scores_zero = True
+    absolute_error, relative_error = 1e-44, 2.0**-23
+    origin: Any = 0.0
+
+    def fitted(self, table: Any, map: Map) -> Metric:
+        metric, furthest = Euclidean(), self._largest(table, map, np.zeros_like)
+        metric.lowest = -2.000001 * furthest
+        if table.count:
+            count = min(table.count, max(64, min(1024, SAMPLE_VALUES // table.width)))
+            sample = table.take(np.arange(count) * table.count // count).astype(np.float64)
+            metric.origin = np.quantile(sample, 0.5, axis=0, method="lower")
+            usual = np.quantile(np.linalg.norm(sample - metric.origin, axis=1), 0.95)
+            metric.unit = max(float(ROOM * usual) or 2 * furthest, SMALLEST_UNIT)
+        return metric
+
+    def points(self, rows: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        points = np.subtract(rows, self.origin, dtype=np.float64)
+        # Pulling the furthest rows into the unit ball moves no two apart.
+        lengths = np.sqrt(np.einsum("ij,ij->i", points, points))
+        points *= 1 / np.maximum(lengths, self.unit)[:, None]
+        points -= centre
+        return points, np.einsum("ij,ij->i", points, points)
+
+    def radius(self, threshold: Any) -> Any:
+        return np.clip(-threshold / self.unit, 0.0, 2.0)
+
+    def threshold(self, radius: Any) -> Any:
+        return radius * -self.unit
+
+    def least(self, threshold: float) -> float:
+        return threshold * (1 + self.tie)
+
+
+METRIC = Euclidean()

@@ -1,0 +1,65 @@
+"""`graphbuild.build`: from data to a graph in one call, with the settings as keywords."""
+
+import os
+import shutil
+import weakref
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from graphbuild.config import GraphBuilderConfig, checked, suggestion
+from graphbuild.errors import InputError
+from graphbuild.pipeline.build import build_graph_from_config
+from graphbuild.pipeline.graph import Graph
+from graphbuild.pipeline.outputs import temporary_folder
+from graphbuild.storage import Location
+
+
+def build(
+    data: Any,
+    *,
+    threshold: float | None = None,
+    k: int | None = None,
+    output: Location | None = None,
+    id: str | None = None,
+    embedding: str | None = None,
+    **settings: Any,
+) -> Graph:
+    """The graph of every pair that reaches `threshold`, of each row's `k` best, or of both.
+
+    `data` is whatever `build_graph_from_config` takes, and `settings` are the other fields of
+    `GraphBuilderConfig`. With no `output`, the graph lives in a temporary folder that is deleted
+    with it; `Graph.save` keeps it.
+    """
+    short = {
+        "similarity_threshold": threshold,
+        "id_feature_name": id,
+        "embedding_feature_name": embedding,
+    }
+    known = [field.name for field in fields(GraphBuilderConfig)]
+    for name in settings:
+        if name not in known:
+            hint = suggestion(name, [*known, "threshold", "output", "id", "embedding"])
+            raise InputError(f"graphbuild.build has no setting {name}.{hint}")
+        if short.get(name) is not None:
+            raise InputError(f"{name} is given twice, also under its short name. Give one.")
+    settings |= {name: value for name, value in short.items() if value is not None}
+    if k is None and settings.get("similarity_threshold") is None:
+        raise InputError("Which pairs are edges? Give threshold=0.95, say, or k=15, or both.")
+    config = checked(GraphBuilderConfig(k=k, **settings))
+    if output is not None:
+        return build_graph_from_config(data, output, config)
+
+    folder = temporary_folder(config)
+    try:
+        graph = build_graph_from_config(data, folder / "graph", config)
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+    weakref.finalize(graph._folder, _remove, folder, os.getpid())
+    return graph
+
+
+def _remove(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:  # A forked child, such as a data loader's, must leave it.
+        shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,270 @@
+"""Drop-ins for scikit-learn's `KNeighborsTransformer` and `RadiusNeighborsTransformer`.
+
+They keep its conventions: a row is its own first neighbour, each row's entries are sorted by
+distance, and a distance of zero is stored. docs/neighbors.md lists what differs.
+"""
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from graphbuild.errors import InputError
+from graphbuild.metrics.cosine import COSINE
+from graphbuild.pipeline.one_call import build
+
+try:
+    from joblib import effective_n_jobs
+    from scipy.sparse import csr_matrix
+    from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+    from sklearn.utils.validation import check_is_fitted, validate_data
+except ImportError as error:
+    raise ImportError(
+        "graphbuild.sklearn needs scikit-learn 1.6 or newer: pip install 'graphbuild[sklearn]'"
+    ) from error
+
+__all__ = ["KNeighborsTransformer", "RadiusNeighborsTransformer"]
+
+_Entries = tuple[np.ndarray, np.ndarray, np.ndarray]  # Rows, columns and distances.
+
+
+class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    mode: str
+    metric: str
+    p: float
+    metric_params: Any
+    n_jobs: int | None
+    recall: float
+    random_state: Any
+
+    def fit(self, X: Any, y: Any = None) -> "_Transformer":
+        """Keeps the rows. The search runs in `transform`."""
+        _check_mode(self.mode)
+        self._check_size()
+        if self.metric == "cosine":
+            self.effective_metric_ = "cosine"
+        elif self.metric in ("euclidean", "l2") or (self.metric, self.p) == ("minkowski", 2):
+            self.effective_metric_ = "euclidean"
+        else:
+            raise InputError(
+                f"metric is {self.metric!r} with p={self.p}, but it must be euclidean, cosine, or "
+                "minkowski with p=2."
+            )
+        if self.metric_params:
+            raise InputError("metric_params is given, but these metrics take none. Leave it out.")
+        self._fit_X = validate_data(self, X, dtype=[np.float64, np.float32])
+        self.n_samples_fit_ = self._n_features_out = len(self._fit_X)
+        self.effective_metric_params_: dict[str, Any] = {}
+        return self
+
+    def _check_size(self) -> None:
+        raise NotImplementedError
+
+    def _queries(self, X: Any) -> np.ndarray | None:
+        check_is_fitted(self)
+        if X is None:
+            return None
+        return validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
+
+    def _search(self, queries: np.ndarray | None, k: int | None, radius: float | None) -> _Entries:
+        """With no `queries` it searches from the fitted rows, and leaves out each row itself."""
+        sets = [self._fit_X] if queries is None else [queries, self._fit_X]
+        metric, threshold = self.effective_metric_, radius
+        if metric == "cosine":
+            threshold = None if radius is None else max(-1.0, 1 - radius)
+            if not all(rows.any(axis=1).all() for rows in sets):
+                # Here a zero row is at distance 1 from all, as the product of unit rows has it.
+                metric = "dot"
+                sets = [COSINE.points(rows, np.zeros(rows.shape[1]))[0] for rows in sets]
+        graph = build(
+            sets[0],
+            against=None if queries is None else sets[1],
+            threshold=None if threshold is None else min(threshold, np.finfo(float).max),
+            k=k,
+            metric=metric,
+            recall=self.recall,
+            random_seed=_seed(self.random_state),
+            threads=None if self.n_jobs is None else effective_n_jobs(self.n_jobs),
+            progress=False,
+        )
+        empty = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
+        batches = ([column.to_numpy() for column in batch.columns] for batch in graph.edges())
+        rows, columns, weights = map(np.concatenate, zip(empty, *batches, strict=True))
+        # A weight's rounding must not carry a distance past the radius that it was found within.
+        distances = np.clip(weights if metric == "euclidean" else 1 - weights, 0, radius)
+        if queries is not None:
+            return rows, columns - len(queries), distances
+        if k:
+            return rows, columns, distances
+        return np.append(rows, columns), np.append(columns, rows), np.tile(distances, 2)
+
+    def _matrix(self, count: int, entries: _Entries, mode: str, with_self: bool) -> Any:
+        """Each row's entries by rising distance. Ties keep their order, after the row itself."""
+        _check_mode(mode)
+        if with_self:
+            own = np.arange(count), np.arange(count), np.zeros(count)
+            rows, columns, distances = map(np.append, own, entries)
+        else:
+            rows, columns, distances = entries
+        order = np.lexsort((distances, rows))
+        values = distances[order] if mode == "distance" else np.ones(len(order))
+        starts = np.append(0, np.cumsum(np.bincount(rows, minlength=count)))
+        return csr_matrix((values, columns[order], starts), shape=(count, self.n_samples_fit_))
+
+
+class KNeighborsTransformer(_Transformer):
+    """Turns rows into the sparse graph of their nearest neighbours.
+
+    The parameters are scikit-learn's; `algorithm` and `leaf_size` have no effect, and `n_jobs=None`
+    uses every core. With `recall` below 1, at least that share of the neighbours is found.
+    """
+
+    def __init__(
+        self,
+        *,
+        mode: str = "distance",
+        n_neighbors: int = 5,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: str = "minkowski",
+        p: float = 2,
+        metric_params: Any = None,
+        n_jobs: int | None = None,
+        recall: float = 1.0,
+        random_state: Any = None,
+    ) -> None:
+        self.mode, self.n_neighbors, self.algorithm = mode, n_neighbors, algorithm
+        self.leaf_size, self.metric, self.p, self.metric_params = (
+            leaf_size,
+            metric,
+            p,
+            metric_params,
+        )
+        self.n_jobs, self.recall, self.random_state = n_jobs, recall, random_state
+
+    def transform(self, X: Any) -> Any:
+        """In distance mode a row gets `n_neighbors + 1` entries, as one may be the row itself."""
+        return self.kneighbors_graph(X, self.n_neighbors + (self.mode == "distance"), self.mode)
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        self.fit(X)
+        count = self.n_neighbors + (self.mode == "distance")
+        return self._graph(None, count, self.mode, with_self=True)
+
+    def kneighbors_graph(
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Any:
+        """With no `X`, the neighbours of the fitted rows, less each row itself."""
+        count = self.n_neighbors if n_neighbors is None else n_neighbors
+        return self._graph(self._queries(X), count, mode, with_self=False)
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        graph = self.kneighbors_graph(X, n_neighbors, "distance")
+        indices = graph.indices.reshape(graph.shape[0], -1).astype(np.intp)
+        return (graph.data.reshape(indices.shape), indices) if return_distance else indices
+
+    def _check_size(self) -> None:
+        _check_count(self.n_neighbors)
+
+    def _graph(self, queries: np.ndarray | None, count: int, mode: str, with_self: bool) -> Any:
+        _check_count(count)
+        fitted, k = self.n_samples_fit_, count - with_self
+        if k > fitted - (queries is None):
+            raise InputError(
+                f"{count} neighbours are asked for, but there are too few rows: n_samples = "
+                f"{fitted}. Lower n_neighbors."
+            )
+        none = np.empty(0, np.int64)
+        entries = self._search(queries, k, None) if k else (none, none, none)
+        return self._matrix(fitted if queries is None else len(queries), entries, mode, with_self)
+
+
+class RadiusNeighborsTransformer(_Transformer):
+    """Turns rows into the sparse graph of their neighbours within `radius`.
+
+    The other parameters are as in `KNeighborsTransformer`.
+    """
+
+    def __init__(
+        self,
+        *,
+        mode: str = "distance",
+        radius: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: str = "minkowski",
+        p: float = 2,
+        metric_params: Any = None,
+        n_jobs: int | None = None,
+        recall: float = 1.0,
+        random_state: Any = None,
+    ) -> None:
+        self.mode, self.radius, self.algorithm = mode, radius, algorithm
+        self.leaf_size, self.metric, self.p, self.metric_params = (
+            leaf_size,
+            metric,
+            p,
+            metric_params,
+        )
+        self.n_jobs, self.recall, self.random_state = n_jobs, recall, random_state
+
+    def transform(self, X: Any) -> Any:
+        return self.radius_neighbors_graph(X, mode=self.mode)
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        self.fit(X)
+        entries = self._search(None, None, self.radius)
+        return self._matrix(self.n_samples_fit_, entries, self.mode, with_self=True)
+
+    def radius_neighbors_graph(
+        self,
+        X: Any = None,
+        radius: float | None = None,
+        mode: str = "connectivity",
+        sort_results: bool = False,
+    ) -> Any:
+        """With no `X`, the neighbours of the fitted rows, less each row itself. Always sorted."""
+        queries, radius = self._queries(X), self.radius if radius is None else radius
+        _check_radius(radius)
+        count = self.n_samples_fit_ if queries is None else len(queries)
+        return self._matrix(count, self._search(queries, None, radius), mode, with_self=False)
+
+    def radius_neighbors(
+        self,
+        X: Any = None,
+        radius: float | None = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
+    ) -> Any:
+        graph = self.radius_neighbors_graph(X, radius, "distance")
+        distances, indices = (
+            np.fromiter(np.split(values, graph.indptr[1:-1]), object)
+            for values in (graph.data, graph.indices.astype(np.intp))
+        )
+        return (distances, indices) if return_distance else indices
+
+    def _check_size(self) -> None:
+        _check_radius(self.radius)
+
+
+def _check_mode(mode: Any) -> None:
+    if mode not in ("distance", "connectivity"):
+        raise InputError(f"mode is {mode!r}, but it must be distance or connectivity.")
+
+
+def _check_count(count: Any) -> None:
+    if not isinstance(count, numbers.Integral) or int(count) < 1:
+        raise InputError(f"n_neighbors is {count!r}, but it must be a whole number of 1 or more.")
+
+
+def _check_radius(radius: Any) -> None:
+    if not isinstance(radius, numbers.Real) or not float(radius) >= 0:
+        raise InputError(f"radius is {radius!r}, but it must be a distance of 0 or more.")
+
+
+def _seed(random_state: Any) -> int | None:
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31))
+    return random_state

@@ -1,0 +1,92 @@
+"""The transformers against scikit-learn's own."""
+
+import numpy as np
+import pytest
+
+neighbors = pytest.importorskip("sklearn.neighbors")
+
+from sklearn.cluster import DBSCAN, SpectralClustering  # noqa: E402
+from sklearn.datasets import make_blobs, make_moons  # noqa: E402
+from sklearn.pipeline import make_pipeline  # noqa: E402
+from sklearn.utils.estimator_checks import check_estimator  # noqa: E402
+
+import graphbuild.sklearn as ours  # noqa: E402
+
+pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.EfficiencyWarning")
+KINDS = ["KNeighborsTransformer", "RadiusNeighborsTransformer"]
+ROWS, QUERIES = np.split(np.random.default_rng(0).standard_normal((230, 4)), [200])
+
+
+def both(kind, **parameters):
+    return [getattr(module, kind)(**parameters) for module in (ours, neighbors)]
+
+
+def assert_same(found, true):
+    assert found.format == "csr" and found.shape == true.shape and found.dtype == true.dtype
+    found, true = found.sorted_indices(), true.sorted_indices()
+    assert np.array_equal(found.indptr, true.indptr) and np.array_equal(found.indices, true.indices)
+    np.testing.assert_allclose(found.data, true.data, atol=1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_estimator_checks_pass(kind):
+    check_estimator(getattr(ours, kind)())
+
+
+@pytest.mark.parametrize("metric", ["minkowski", "cosine"])
+@pytest.mark.parametrize("mode", ["distance", "connectivity"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_graphs_are_scikit_learns(kind, mode, metric):
+    a, b = both(kind, mode=mode, metric=metric)
+    found = a.fit_transform(ROWS)
+    assert_same(found, b.fit_transform(ROWS))
+    assert np.array_equal(found.indices[found.indptr[:-1]], np.arange(len(ROWS)))
+    assert_same(a.transform(QUERIES), b.transform(QUERIES))
+
+
+@pytest.mark.parametrize("queries", [None, QUERIES], ids=["fitted", "queries"])
+def test_the_search_methods_are_scikit_learns(queries):
+    found, true = (model.fit(ROWS).kneighbors(queries, 3) for model in both(KINDS[0]))
+    np.testing.assert_allclose(found, true, atol=1e-6)
+    models = [model.fit(ROWS) for model in both(KINDS[1])]
+    found, true = (model.radius_neighbors(queries, sort_results=True) for model in models)
+    assert [list(row) for row in found[1]] == [list(row) for row in true[1]]
+
+
+def test_a_zero_row_is_at_cosine_distance_one_from_every_other():
+    rows = np.vstack([ROWS[:30], np.zeros(4)])
+    assert_same(*(model.fit_transform(rows) for model in both(KINDS[1], metric="cosine")))
+
+
+def test_dbscan_gives_the_same_clusters():
+    rows = make_blobs(1500, 8, centers=12, random_state=0)[0]
+    found, true = (
+        make_pipeline(model, DBSCAN(2.4, metric="precomputed")).fit_predict(rows)
+        for model in both(KINDS[1], radius=2.4)
+    )
+    assert np.array_equal(found, true) and true.max() >= 11 and true.min() == -1
+
+
+@pytest.mark.filterwarnings("ignore:Graph is not fully connected")
+def test_spectral_clustering_gives_the_same_clusters():
+    rows, moons = make_moons(600, noise=0.07, random_state=0)
+    spectral = SpectralClustering(2, affinity="precomputed_nearest_neighbors", random_state=0)
+    found, true = (
+        make_pipeline(model, spectral).fit_predict(rows) for model in both(KINDS[0], n_neighbors=10)
+    )
+    assert np.array_equal(found == found[0], true == true[0])
+    assert np.mean((found == found[0]) == (moons == moons[0])) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"p": 1}, "euclidean, cosine"),
+        ({"n_neighbors": 200}, "too few rows"),
+        ({"mode": ""}, "mode"),
+    ],
+)
+def test_what_cannot_be_done_gets_its_cause(parameters, message):
+    with pytest.raises(ValueError, match=message):
+        ours.KNeighborsTransformer(**parameters).fit_transform(ROWS)
