@@ -29,6 +29,8 @@ from benchmarks.peers import scaled, shuffled_batches
 
 SETS = ("fashion", "wordnet", "lines")
 TARGETS = (0.9, 0.95, 0.99, 1.0)
+DESCENT_SETTINGS = ("n_neighbors", "n_trees", "n_iters")
+DESCENTS = ("16,4,2", "16,4,3", "16,4", "16", "18,4", "18", "20", "24", "30", "40", "50", "60")
 SAMPLED = 2000
 LARGE = 500_000  # Rows. Exact lists of more take too long.
 Run = dict[str, Any]
@@ -84,16 +86,18 @@ def ours(rows: np.ndarray, truth: TrueLists, args: argparse.Namespace) -> Iterat
 
 
 def nn_descent(rows: np.ndarray, truth: TrueLists, args: argparse.Namespace) -> Iterator[Run]:
-    """Its recall is raised by keeping longer lists, of which the first K count."""
+    """Longer lists, of which the first K count, raise its recall; fewer trees save time."""
     from pynndescent import NNDescent
 
-    def search(rows: np.ndarray, length: int) -> np.ndarray:
+    def search(rows: np.ndarray, **chosen: int) -> np.ndarray:
         settings = {"n_jobs": args.threads, "random_state": 0, "low_memory": False}
-        return NNDescent(rows, "cosine", n_neighbors=length, **settings).neighbor_graph[0]
+        return NNDescent(rows, "cosine", **chosen, **settings).neighbor_graph[0]
 
-    search(rows[:5000].copy(), K + 1)  # Compiles it.
-    for length in args.lengths:
-        yield timed(partial(search, rows, length), truth) | {"setting": f"n_neighbors={length}"}
+    search(rows[:5000].copy(), n_neighbors=K + 1)  # Compiles it.
+    for numbers in args.descents:
+        chosen = dict(zip(DESCENT_SETTINGS, map(int, numbers.split(",")), strict=False))
+        setting = ", ".join(f"{name}={value}" for name, value in chosen.items())
+        yield timed(partial(search, rows, **chosen), truth) | {"setting": setting}
 
 
 def hnsw(rows: np.ndarray, truth: TrueLists, args: argparse.Namespace) -> Iterator[Run]:
@@ -152,8 +156,7 @@ def main() -> None:
     parser.add_argument("--sets", nargs="*", choices=DATASETS, default=SETS)
     parser.add_argument("--tools", nargs="+", choices=TOOLS, default=list(TOOLS))
     parser.add_argument("--until", type=float, default=0.99)
-    lengths = (16, 18, 20, 24, 30, 40, 50, 60)
-    parser.add_argument("--lengths", nargs="+", type=int, default=lengths, help="PyNNDescent's")
+    parser.add_argument("--descents", nargs="+", default=DESCENTS, help=",".join(DESCENT_SETTINGS))
     parser.add_argument("--links", type=int, default=16, help="HNSW's M")
     parser.add_argument("--release", type=Path, help="a folder with version 0.1.0 in it")
     args = parser.parse_args()

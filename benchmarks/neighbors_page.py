@@ -20,8 +20,10 @@ def seconds_at(runs: Runs, recall: float) -> float | None:
     if not above:
         return None
     best = min(above, key=lambda point: point[1])
-    between = float(np.interp(recall, *zip(max(below), best, strict=True))) if below else best[1]
-    return min(best[1], between)
+    if not below:
+        return best[1]
+    recalls, seconds = zip(max(below), best, strict=True)
+    return min(best[1], float(np.interp(recall, recalls, seconds)))
 
 
 def markdown(results: dict[str, Any]) -> str:

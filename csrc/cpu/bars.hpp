@@ -13,13 +13,20 @@ namespace graphbuild {
 
 class Bars {
  public:
-  void reset(const Tiles& tiles, size_t rows) {
+  // For so many rows of the left groups, from `position` on.
+  void reset(const Tiles& tiles, int64_t position, size_t rows) {
     tiles_ = &tiles;
-    share_ = tiles.centroids && tiles.high < tiles.limit ? float(tiles.high) / float(tiles.limit) : 1;
-    rows_.clear(), rows_.resize(rows);
+    root_ = tiles.centroids && tiles.high < tiles.limit ? std::sqrt(float(tiles.high) / float(tiles.limit)) : 1;
+    rows_.clear(), rows_.resize(tiles.shortlist ? 0 : rows);
     limits.assign(rows, tiles.limit), fine_limits.assign(rows, tiles.fine_limit);
-    reaches.assign(rows, std::sqrt(share_ * float(tiles.limit)));
+    reaches.assign(rows, root_ * std::sqrt(float(tiles.limit)));
+    for (size_t row = 0; tiles.floors && row < rows; ++row) {
+      if (tiles.floors[position + row] > -INFINITY) raise(row, tiles.floors[position + row]);
+      tighten(row, [&] { return tiles.metric.unit; });
+    }
   }
+
+  double bar(size_t row) const { return rows_[row].bar; }
 
   // Notes the weight of a new pair. Returns whether the pair may be among the row's best.
   bool admits(size_t row, float weight) {
@@ -53,7 +60,15 @@ class Bars {
       if (apart * apart < std::min(limit, 1 << 24)) limit = int32_t(apart * apart);
     };
     lower(limits[row], tiles_->rounding), lower(fine_limits[row], tiles_->fine_rounding);
-    reaches[row] = std::sqrt(share_ * float(limits[row]));
+    reaches[row] = root_ * std::sqrt(float(limits[row]));
+  }
+
+  // In place of a bar: the row wants only fine codes within this squared distance.
+  void narrow(size_t row, int32_t square) {
+    const Rounding& codes = tiles_->rounding;
+    const float apart = float(codes.scale / tiles_->fine_rounding.scale) * std::sqrt(float(square)) + float(2 * codes.error);
+    fine_limits[row] = square;
+    if (apart * apart < float(limits[row])) limits[row] = int32_t(apart * apart), reaches[row] = root_ * apart;
   }
 
   std::vector<int32_t> limits, fine_limits;  // Of each row, in place of the tiles' own,
@@ -67,7 +82,7 @@ class Bars {
   };
 
   const Tiles* tiles_ = nullptr;
-  float share_ = 1;
+  float root_ = 1;  // Of the share of its limit that the cell rule leaves a row.
   std::vector<Row> rows_;
 };
 

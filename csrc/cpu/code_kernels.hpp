@@ -170,7 +170,7 @@ size_t filter(const FilterRow* rows, int n, const int8_t* panels, const int32_t*
 
 // Fine values lie within 63 of zero, so the size of a difference is a byte without a sign bit.
 int refine(Pair* pairs, int n, const int8_t* rows, const int8_t* columns, int width, const int32_t* limits,
-           bool cold) {
+           bool cold, float* kept_squares) {
   constexpr int AHEAD = 8;
   int kept = 0;
   for (int first = 0; first < n; first += 4) {
@@ -196,7 +196,8 @@ int refine(Pair* pairs, int n, const int8_t* rows, const int8_t* columns, int wi
     Float squares[4];
     for (int p = 0; p < 4; ++p) squares[p] = __builtin_convertvector(sums[p], Float);
     const auto totals = sum4(squares);
-    for (int p = 0; p < 4 && first + p < n; ++p) pairs[kept] = four[p], kept += totals[p] <= float(limits[four[p].row]);
+    for (int p = 0; p < 4 && first + p < n; ++p)
+      pairs[kept] = four[p], kept_squares[kept] = totals[p], kept += totals[p] <= float(limits[four[p].row]);
   }
   return kept;
 }

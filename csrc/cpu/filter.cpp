@@ -25,7 +25,7 @@ FilterRow filter_row(const Tiles& tiles, const CodeBlock& a, int row, int begin,
 // Adds to each row's term what its own reach lacks of the tile's. Returns the least term.
 int32_t handicap(const CodeBlock& a, int32_t reach, float distance, int32_t* gaps) {
   int32_t least = FAR;
-  for (int row = 0; row < a.size; ++row) {
+  for (int row = 0, rows = a.size; row < rows; ++row) {
     const int32_t own = int32_t(a.reaches[row] * distance) + 2;  // Float32 errs by less than 1 here.
     gaps[row] += std::max(0, reach - own), least = std::min(least, gaps[row]);
   }
@@ -169,20 +169,26 @@ void Filter::each_pair(size_t hits, Visit visit) const {
     });
 }
 
-bool Filter::refine(const Tiles& tiles, CodeBlock& a, CodeBlock& b, size_t hits, Candidates& out) {
+template <class Each>
+bool Filter::refine(const Tiles& tiles, CodeBlock& a, CodeBlock& b, Each each, Candidates& out) {
   constexpr int BATCH = 2048;
   const int8_t *rows = a.fine(tiles, tiles.left), *columns = b.fine(tiles, tiles.right);
   if (!a.fine_limits) std::fill_n(fine_limits_, a.size, tiles.fine_limit);
   const int32_t* limits = a.fine_limits ? a.fine_limits : fine_limits_;
   Pair pairs[BATCH];
+  float squares[BATCH];
   int count = 0;
   bool any = false, cold = true;
   const auto flush = [&] {
-    const int kept = kernels_.refine(pairs, count, rows, columns, int(tiles.fine.width), limits, cold);
-    for (int i = 0; i < kept; ++i) out.add(pairs[i].row, pairs[i].column);
-    count = 0, cold = false, any |= kept > 0;
+    const int kept = kernels_.refine(pairs, count, rows, columns, int(tiles.fine.width), limits, cold, squares);
+    for (int i = 0; i < kept; ++i) {
+      const auto [row, column] = pairs[i];
+      if (!a.shortlists) out.add(row, column), any = true;
+      else if (!(out.row(row)[column / 64] >> column % 64 & 1)) a.shortlists->offer(a.offset + row, squares[i], b.nodes[column]);
+    }
+    count = 0, cold = false;
   };
-  each_pair(hits, [&](int row, int column) {
+  each([&](int row, int column) {
     pairs[count++] = {uint16_t(row), uint16_t(column)};
     if (count == BATCH) flush();
   });
@@ -191,6 +197,14 @@ bool Filter::refine(const Tiles& tiles, CodeBlock& a, CodeBlock& b, size_t hits,
 }
 
 bool Filter::run(const Tiles& tiles, CodeBlock& a, CodeBlock& b, Candidates& out) {
+  const bool any = pass(tiles, a, b, out);
+  for (const auto [row, column] : seeds_) out.row(row)[column / 64] &= ~(uint64_t(1) << column % 64);
+  if (a.shortlists && !seeds_.empty()) std::fill_n(out.rows, Candidates::WORDS, 0);
+  seeds_.clear();
+  return any;
+}
+
+bool Filter::pass(const Tiles& tiles, CodeBlock& a, CodeBlock& b, Candidates& out) {
   out.words = (b.size + 63) / 64;
   size_t hits;
   if (tiles.centroids && a.cell != b.cell) {
@@ -208,7 +222,7 @@ bool Filter::run(const Tiles& tiles, CodeBlock& a, CodeBlock& b, Candidates& out
   if (!hits) return false;
 
   if (tiles.fine && tiles.right.fine) {
-    if (!refine(tiles, a, b, hits, out)) return false;
+    if (!refine(tiles, a, b, [&](auto visit) { each_pair(hits, visit); }, out)) return false;
   } else if (shape_ == BAND) {
     each_pair(hits, [&](int row, int column) { out.add(row, column); });
   } else {
@@ -236,8 +250,8 @@ bool Filter::run(const Tiles& tiles, CodeBlock& a, CodeBlock& b, Candidates& out
   return true;
 }
 
-bool Filter::seed(const Tiles& tiles, const CodeBlock& a, CodeBlock& b, Candidates& out) {
-  const int width = int(tiles.codes.width), wanted = int(tiles.best) + 1;  // One may be the row itself.
+bool Filter::seed(const Tiles& tiles, CodeBlock& a, CodeBlock& b, Candidates& out) {
+  const int width = int(tiles.codes.width), wanted = int(tiles.seeds());
   const int classes = std::min<int>(b.size, round_up(3 * wanted, 16));
   b.load(kernels_, tiles, tiles.right);
   out.words = (b.size + 63) / 64;
@@ -245,7 +259,6 @@ bool Filter::seed(const Tiles& tiles, const CodeBlock& a, CodeBlock& b, Candidat
   std::fill(biases_ + b.size, biases_ + round_up(b.size, PANEL_PAD), FAR);
   int32_t *apart = near_a_.gaps, *least = near_b_.gaps;  // Half a squared distance, less a constant.
   uint16_t picked[GROUP_ROWS + PANEL_PAD];
-  bool any = false;
   for (int r = 0; r < a.size; ++r) {
     kernels_.gaps(b.panels.data(), b.size, width, a.codes + r * width, a.starts[r], biases_, apart);
     // The n-th lowest of the minima of some classes of columns is little above the n-th lowest of all.
@@ -255,10 +268,15 @@ bool Filter::seed(const Tiles& tiles, const CodeBlock& a, CodeBlock& b, Candidat
     std::nth_element(least, least + wanted - 1, least + classes);
     if (least[wanted - 1] >= (a.limits[r] - a.squares[r]) / 2) continue;
     const int count = kernels_.at_most(apart, b.size, least[wanted - 1], picked);
-    for (int i = 0; i < std::min(count, 2 * wanted); ++i) out.add(r, picked[i]);
-    any = true;
+    for (int i = 0; i < std::min(count, 2 * wanted); ++i) seeds_.push_back({uint16_t(r), picked[i]});
   }
-  return any;
+  const auto each = [&](auto visit) {
+    for (const auto [row, column] : seeds_) visit(row, column);
+  };
+  if (a.shortlists) refine(tiles, a, b, each, out);
+  // With shortlists nothing else is in `out`, so there its bits mark the seeds for `run`.
+  each([&](int row, int column) { out.add(row, column); });
+  return !a.shortlists && !seeds_.empty();
 }
 
 void Filter::disown(const Table& table, int words, int rounds, const CodeBlock& a, const CodeBlock& b,

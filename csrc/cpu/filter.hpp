@@ -1,7 +1,10 @@
 // The first half of a tile: from two groups' codes to the candidates that the tile owns.
 #pragma once
 
+#include <vector>
+
 #include "buffer.hpp"
+#include "shortlists.hpp"
 #include "tiles.hpp"
 
 namespace graphbuild {
@@ -16,6 +19,8 @@ struct CodeBlock {
   // The group's part of the Bars, if there are any.
   const int32_t *limits = nullptr, *fine_limits = nullptr;
   const float* reaches = nullptr;
+  Shortlists* shortlists = nullptr;  // If set, they take the group's candidates,
+  size_t offset = 0;                 // from this row on.
   Buffer<int8_t> gathered, panels;
   Buffer<int32_t> squares, starts, toward_centroid;
 
@@ -40,8 +45,8 @@ class Filter {
   // Returns whether there may be any candidate. Loads `b` if it is needed.
   bool run(const Tiles&, CodeBlock& a, CodeBlock& b, Candidates&);
   // For each row of `a` that has many candidates in `b`, just over K of them with the nearest codes.
-  // Returns whether there is such a row.
-  bool seed(const Tiles&, const CodeBlock& a, CodeBlock& b, Candidates&);
+  // Returns as `run` does. The next `run`, of the same tile, leaves these pairs out.
+  bool seed(const Tiles&, CodeBlock& a, CodeBlock& b, Candidates&);
   // How many other rows of `b` each row of `a` would make a candidate with.
   void crowding(const Tiles&, const CodeBlock& a, const CodeBlock& b, int32_t* counts);
 
@@ -58,13 +63,16 @@ class Filter {
     void sort(const Kernels&, int size, int32_t span, int shift);
   };
 
+  bool pass(const Tiles&, CodeBlock& a, CodeBlock& b, Candidates&);
   size_t rectangle(const Tiles&, const CodeBlock& a, const CodeBlock& b, bool triangle);
   size_t staircase(const Tiles&, const CodeBlock& a, CodeBlock& b, int32_t reach, float distance);
   size_t test(const Tiles&, int rows, int columns, const int8_t* panels);
   // Calls `visit(row, column)` for the hits that the cell rule owns, or that are above the diagonal.
   template <class Visit>
   void each_pair(size_t hits, Visit visit) const;
-  bool refine(const Tiles&, CodeBlock& a, CodeBlock& b, size_t hits, Candidates&);
+  // `each` calls its argument with each row and column to compare by fine codes.
+  template <class Each>
+  bool refine(const Tiles&, CodeBlock& a, CodeBlock& b, Each each, Candidates&);
   void disown(const Table& keys, int words, int rounds, const CodeBlock& a, const CodeBlock& b, Candidates&);
 
   const Kernels& kernels_;
@@ -78,6 +86,7 @@ class Filter {
   Buffer<int8_t> panels_;
   Buffer<Hit> hits_;
   Buffer<uint8_t> keys_;
+  std::vector<Pair> seeds_;
 };
 
 }  // namespace graphbuild

@@ -22,6 +22,7 @@ void Join::start(const Tiles& tiles) {
   block_begin_ = block_end_ = 0, scoring_ = seeding_ = false;
   area_ = walked_ = filter_seconds = score_seconds = 0;
   filter.pairs = scorer.pairs = 0;
+  if (tiles.shortlist > GROUP_ROWS) throw std::invalid_argument("the shortlists are too long");
   left_codes_.resize(BLOCK_GROUPS);
   for (int64_t group = 0; group < tiles.left.count; ++group) {
     const int64_t first = tiles.first[group], last = tiles.last[group];
@@ -38,7 +39,8 @@ bool Join::next_block() {
   block_end_ = block_begin_;
   if (block_begin_ == left.count) return false;
 
-  const int64_t row_bytes = Rows::row_bytes(tiles_) + 2 * tiles_.codes.width + tiles_.fine.width;
+  const int64_t row_bytes = (tiles_.shortlist ? 8 * tiles_.shortlist : Rows::row_bytes(tiles_)) +
+                            2 * tiles_.codes.width + tiles_.fine.width;
   const auto fits = [&](int64_t group) {
     return group < left.count && group - block_begin_ < BLOCK_GROUPS && !idle(group) &&
            tiles_.last[group] == tiles_.last[block_begin_] &&
@@ -51,11 +53,14 @@ bool Join::next_block() {
     codes.load(kernels_, tiles_, left);
     right_ = std::min(right_, tiles_.first[block_end_]);
   } while (fits(++block_end_));
-  left_units_.reset(tiles_, left, left.starts[block_begin_], left.starts[block_end_] - left.starts[block_begin_]);
-  scorer.bars.reset(tiles_, tiles_.best ? left_units_.rows.size() : 0);
+  const int64_t position = left.starts[block_begin_], rows = left.starts[block_end_] - position;
+  left_units_.reset(tiles_, left, position, tiles_.shortlist ? 0 : rows);
+  scorer.bars.reset(tiles_, position, tiles_.best ? rows : 0);
+  shortlists_.reset(tiles_, scorer.bars, position, rows);
   for (int64_t group = block_begin_; group < block_end_; ++group) {
-    const int64_t offset = left.starts[group] - left.starts[block_begin_];
+    const int64_t offset = left.starts[group] - position;
     CodeBlock& codes = left_codes_[group - block_begin_];
+    codes.shortlists = tiles_.shortlist ? &shortlists_ : nullptr, codes.offset = offset;
     codes.limits = tiles_.best ? &scorer.bars.limits[offset] : nullptr;
     codes.fine_limits = tiles_.best ? &scorer.bars.fine_limits[offset] : nullptr;
     codes.reaches = tiles_.best ? &scorer.bars.reaches[offset] : nullptr;
@@ -83,7 +88,7 @@ void Join::choose_passes() {
 
 bool Join::next_tile() {
   do {
-    if (block_begin_ == block_end_ && !next_block()) return false;
+    if (block_begin_ == block_end_ && (shortlists_.unscored() || !next_block())) return false;
     if (++left_ == block_end_) {
       left_ = block_begin_;
       if (++right_ == tiles_.last[left_]) {
@@ -95,10 +100,23 @@ bool Join::next_tile() {
 
   if (loaded_right_ != right_) {
     right_codes_.open(kernels_, tiles_, tiles_.right, right_);
-    right_units_.reset(tiles_, tiles_.right, tiles_.right.starts[right_], right_codes_.size);
+    right_units_.reset(tiles_, tiles_.right, tiles_.right.starts[right_], tiles_.shortlist ? 0 : right_codes_.size);
     loaded_right_ = right_;
   }
   return true;
+}
+
+void Join::score_shortlists(EdgeBuffer& out) {
+  const double least = tiles_.threshold - TIE * (tiles_.metric.kind == Metric::COSINE ? 1 : -tiles_.threshold);
+  const auto put = [&](void* column, int64_t node) {
+    if (out.wide) static_cast<int64_t*>(column)[out.count] = node;
+    else static_cast<int32_t*>(column)[out.count] = int32_t(node);
+  };
+  for (int row = 0; row < Scorer::STRIP_ROWS && shortlists_.unscored(); ++row)
+    shortlists_.score(kernels_, [&](int64_t node, int64_t other, double score) {
+      put(out.src, node), put(out.dst, other), out.weight[out.count] = float(score);
+      out.count += score >= least, ++scorer.pairs;
+    });
 }
 
 Join::State Join::advance(EdgeBuffer& out) {
@@ -108,11 +126,16 @@ Join::State Join::advance(EdgeBuffer& out) {
     return state;
   };
   for (int64_t unclocked = 0;;) {
-    if (!scoring_) {
-      if (!seeding_ && !next_tile()) return leave(ENDED);
+    if (!scoring_ && !seeding_ && !next_tile()) {
+      if (!shortlists_.unscored()) return leave(ENDED);
+      if (out.capacity - out.count <= Scorer::STRIP_PAIRS) return leave(FULL);
+      const double before = now();
+      score_shortlists(out);
+      score_seconds += now() - before;
+    } else if (!scoring_) {
       CodeBlock &left = left_codes_[left_ - block_begin_], &right = with_itself() ? left : right_codes_;
       // A group's first large tile is opened twice: its nearest codes set the bars for the rest.
-      seeding_ = tiles_.best && !left.seeded && size_t(right.size) > 2 * tiles_.best + 2;
+      seeding_ = tiles_.best && !tiles_.floors && !left.seeded && size_t(right.size) > 2 * tiles_.seeds();
       if (seeding_) left.seeded = true, seeding_ = filter.seed(tiles_, left, right, *candidates_);
       if ((scoring_ = seeding_)) continue;
       scoring_ = filter.run(tiles_, left, right, *candidates_);
@@ -127,7 +150,7 @@ Join::State Join::advance(EdgeBuffer& out) {
       const double before = now();
       const Scorer::Side left{left_units_, offset, left_codes_[left_ - block_begin_].nodes};
       const Scorer::Side right{right_units_, 0, right_codes_.nodes};
-      scoring_ = scorer.strip(tiles_, left, with_itself() ? left : right, *candidates_, seeding_ ? nullptr : &out);
+      scoring_ = scorer.strip(tiles_, left, with_itself() ? left : right, *candidates_, out);
       score_seconds += now() - before;
       if (!scoring_) continue;
     }

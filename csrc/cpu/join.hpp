@@ -30,6 +30,7 @@ class Join {
   bool next_tile();
   bool next_block();
   void choose_passes();
+  void score_shortlists(EdgeBuffer&);
   // Whether the tile has one group on both sides, as most of LSH's do. It is then loaded once.
   bool with_itself() const { return left_codes_[left_ - block_begin_].nodes == right_codes_.nodes; }
   bool meets(int64_t left, int64_t right) const {
@@ -44,6 +45,7 @@ class Join {
   std::vector<CodeBlock> left_codes_;
   CodeBlock right_codes_;
   Rows left_units_, right_units_;
+  Shortlists shortlists_;
   std::unique_ptr<Candidates> candidates_;
   // Near cells raise a row's bar the most. So with bars a block walks its right groups in three
   // passes: each left group's nearest, its next few, and the rest.

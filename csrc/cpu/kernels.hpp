@@ -41,10 +41,11 @@ struct Kernels {
   void (*measure)(const int8_t* panels, int n, int width, int32_t* squares, int32_t* starts);
   size_t (*filter)(const FilterRow* rows, int n, const int8_t* panels, const int32_t* biases,
                    int width, Hit* hits);
-  // Keeps the pairs whose fine codes have a squared distance within their row's limit; returns how many.
+  // Keeps the pairs whose fine codes have a squared distance within their row's limit; returns how many,
+  // and writes those distances to `squares`.
   // `cold` says that the codes are unlikely to be in cache.
   int (*refine)(Pair* pairs, int n, const int8_t* rows, const int8_t* columns, int width,
-                const int32_t* limits, bool cold);
+                const int32_t* limits, bool cold, float* squares);
   // out = from - (each column . code); returns the least.
   int32_t (*gaps)(const int8_t* panels, int n, int width, const int8_t* code, int32_t start,
                   const int32_t* from, int32_t* out);

@@ -14,6 +14,7 @@
 #include "io/descriptor.hpp"
 #include "io/os_errors.hpp"
 #include "join.hpp"
+#include "local_join.hpp"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -106,11 +107,15 @@ Tiles tiles_of(nb::handle space, nb::handle from) {
   tiles.threshold = nb::cast<double>(from.attr("threshold"));
   tiles.limit = nb::cast<int32_t>(space.attr("limit")(tiles.threshold));
   tiles.best = nb::cast<size_t>(from.attr("best"));
+  tiles.floors = input<float>(from.attr("floors"));
+  tiles.shortlist = nb::cast<size_t>(from.attr("shortlist"));
   tiles.rounding = rounding_of(space), tiles.metric = metric_of(space.attr("metric"));
   if (const nb::object fine = space.attr("fine"); !fine.is_none()) {
     tiles.fine = table_of(fine.attr("codes")), tiles.fine_rounding = rounding_of(fine);
     tiles.fine_limit = nb::cast<int32_t>(space.attr("fine_limit")(tiles.threshold));
   }
+  if (tiles.shortlist && !(tiles.best && tiles.right.fine && tiles.metric.kind != Metric::DOT))
+    throw std::invalid_argument("a shortlist needs fine codes that rank the pairs");
   const nb::object rule = from.attr("rule");
   if (nb::hasattr(rule, "centroids")) {
     tiles.centroids = input<int8_t>(rule.attr("centroids"));
@@ -255,6 +260,13 @@ void bind_edges(nb::module_& m) {
       if (i + 2 < src.size()) score.rows.prefetch(node_at(dst, i + 2, count));
       out[i] = score(node_at(src, i, count), node_at(dst, i, count));
     }
+  });
+  m.def("nearest_linked", [](const std::string& isa, const OwnedTable& links, const OwnedTable& fine, Nodes nodes,
+                             size_t count, nb::handle nearest) {
+    int64_t* out = output<int64_t>(nearest, nodes.size() * count);
+    nb::gil_scoped_release unlocked;
+    LocalJoin join(kernels_named(isa), links, fine);
+    for (size_t i = 0; i < nodes.size(); ++i) join.nearest(node_at(nodes, i, links.count), count, out + i * count);
   });
   nb::class_<OwnedBest>(m, "Best")
       .def(nb::init<nb::handle, In<int64_t>, size_t>())

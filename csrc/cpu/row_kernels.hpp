@@ -60,13 +60,25 @@ int exponent_of(const T* row, int dim) {
   return exponent;
 }
 
+// The three sums share one pass and one order, so a row's cosine with its copy is exactly 1.
 template <class T>
 double cosine_of(const T* a, const T* b, int dim) {
-  double ab = dot_product(a, b, dim), aa = dot_product(a, a, dim), bb = dot_product(b, b, dim);
+  Double sums[3][2] = {};
+  int at = 0;
+  for (; at + 2 * DOUBLES <= dim; at += 2 * DOUBLES)
+    for (int v = 0; v < 2; ++v) {
+      const Double x = widen(a + at + v * DOUBLES), y = widen(b + at + v * DOUBLES);
+      sums[0][v] += x * y, sums[1][v] += x * x, sums[2][v] += y * y;
+    }
+  double ab = sum(sums[0][0] + sums[0][1]), aa = sum(sums[1][0] + sums[1][1]), bb = sum(sums[2][0] + sums[2][1]);
+  for (; at < dim; ++at) {
+    const double x = a[at], y = b[at];
+    ab += x * y, aa += x * x, bb += y * y;
+  }
   if (!ordinary(aa) || !ordinary(bb)) {
     const int shift_a = -exponent_of(a, dim), shift_b = -exponent_of(b, dim);
     ab = aa = bb = 0;
-    for (int at = 0; at < dim; ++at) {
+    for (at = 0; at < dim; ++at) {
       const double x = __builtin_ldexp(a[at], shift_a), y = __builtin_ldexp(b[at], shift_b);
       ab += x * y, aa += x * x, bb += y * y;
     }

@@ -58,15 +58,15 @@ void Rows::need(const Kernels& kernels, size_t offset, const uint16_t* wanted, i
 }
 
 bool Scorer::strip(const Tiles& tiles, const Side& a, const Side& b, Candidates& candidates,
-                   EdgeBuffer* out) {
+                   EdgeBuffer& out) {
   const bool more = list(candidates);
   if (!row_count_) return more;
   a.units.need(kernels_, a.offset, rows_, row_count_);
   b.units.need(kernels_, b.offset, used_columns_, column_count_);
   if (tiles.metric.kind == Metric::COSINE) weigh(tiles, a, b), settle(tiles, a, b);
   else score(tiles, a, b);
-  if (tiles.best) rank(tiles, a, b, !out);
-  if (out) out->wide ? emit<int64_t>(tiles, a, b, *out) : emit<int32_t>(tiles, a, b, *out);
+  if (tiles.best) rank(tiles, a, b);
+  out.wide ? emit<int64_t>(tiles, a, b, out) : emit<int32_t>(tiles, a, b, out);
   pairs += starts_[row_count_];
   return more;
 }
@@ -121,7 +121,7 @@ void Scorer::settle(const Tiles& tiles, const Side& a, const Side& b) {
   const double margin = ROUNDING * (roundings * drop + 2 * std::sqrt(2 * drop) + 2);
   // 2 sqrt(2 x) <= 2 x + 1 turns the same bound into a line, which is easy to solve.
   const double precise_from = 1 - (1e-6 / ROUNDING - 2) / (roundings + 2);
-  const float reject_below = float(threshold - margin);
+  const double widest = ROUNDING * (2 * roundings + 8);  // The margin at a cosine of -1.
   const float accept_from = float(std::max(threshold + margin, precise_from));
 
   const size_t size = tiles.rows.row_bytes();
@@ -129,6 +129,8 @@ void Scorer::settle(const Tiles& tiles, const Side& a, const Side& b) {
   for (int r = 0; r < row_count_; ++r) {
     float *weights = weights_.data() + starts_[r];
     const int n = int(starts_[r + 1] - starts_[r]);
+    const double bar = tiles.best ? bars.bar(a.offset + rows_[r]) - widest : -2;
+    const float reject_below = float(std::max(threshold - margin, bar));
     int unsure = 0;
     for (int i = 0; i < n; ++i) {
       const float weight = weights[i];
@@ -166,17 +168,12 @@ void Scorer::score(const Tiles& tiles, const Side& a, const Side& b) {
   }
 }
 
-void Scorer::rank(const Tiles& tiles, const Side& a, const Side& b, bool seeds) {
+void Scorer::rank(const Tiles& tiles, const Side& a, const Side& b) {
   for (int r = 0; r < row_count_; ++r) {
     const size_t row = a.offset + rows_[r];
-    float *first = weights_.data() + starts_[r], *last = weights_.data() + starts_[r + 1];
     for (uint32_t i = starts_[r]; i < starts_[r + 1]; ++i) {
       const bool itself = b.nodes[columns_[i]] == a.nodes[rows_[r]];
-      if (itself || !(seeds || bars.admits(row, weights_[i]))) weights_[i] = REJECTED;
-    }
-    if (seeds) {
-      std::nth_element(first, last - tiles.best, last);
-      if (*(last - tiles.best) > REJECTED) bars.raise(row, *(last - tiles.best));
+      if (itself || !bars.admits(row, weights_[i])) weights_[i] = REJECTED;
     }
     const float* own = a.units.rows[row];
     bars.tighten(row, [&] { return std::sqrt(kernels_.product(own, own, int(tiles.rows.width), int(tiles.rows.item_bytes))); });

@@ -57,8 +57,7 @@ class Scorer {
   explicit Scorer(const Kernels& kernels) : kernels_(kernels) {}
 
   // Takes up to STRIP_ROWS rows out of the candidates. Returns whether any are left.
-  // Without a buffer they are seeds, which only raise the bars.
-  bool strip(const Tiles&, const Side& a, const Side& b, Candidates&, EdgeBuffer*);
+  bool strip(const Tiles&, const Side& a, const Side& b, Candidates&, EdgeBuffer&);
 
   int64_t pairs = 0;  // Weighed so far.
   Bars bars;          // Of the rows in the left side's `units`.
@@ -68,7 +67,7 @@ class Scorer {
   void weigh(const Tiles&, const Side& a, const Side& b);
   void settle(const Tiles&, const Side& a, const Side& b);
   void score(const Tiles&, const Side& a, const Side& b);
-  void rank(const Tiles&, const Side& a, const Side& b, bool seeds);
+  void rank(const Tiles&, const Side& a, const Side& b);
   template <class Node>
   void emit(const Tiles&, const Side& a, const Side& b, EdgeBuffer&);
 

@@ -45,6 +45,11 @@ struct Tiles {
   Rounding fine_rounding;
 
   Metric metric;
+  const float* floors = nullptr;
+  size_t shortlist = 0;
+
+  // The pairs that give a row its first bar. One may be the row itself.
+  size_t seeds() const { return std::max(best, shortlist) + 1; }
 };
 
 // One tile's candidates, a bit for each pair. All zero between tiles.

@@ -25,6 +25,7 @@ from graphbuild.execute.threads import Threads
 from graphbuild.graph.edges import Edges, node_dtype
 from graphbuild.metrics.cosine import COSINE
 from graphbuild.native import _cpu
+from graphbuild.vectors.table import Table
 
 BATCH_EDGES = 1 << 19
 HASH_VALUES = 1 << 17  # Projections made at once: few enough to stay in cache.
@@ -118,6 +119,13 @@ class CpuBackend:
         if space.metric.has_kernel:
             return kernels(space, tiles)
         return rescoring.join(kernels, space, tiles)
+
+    def nearest_linked(
+        self, links: Table, fine: Table, nodes: np.ndarray, count: int
+    ) -> np.ndarray:
+        nearest = np.empty((len(nodes), count), np.int64)
+        _cpu.nearest_linked(self._isa, links.native, fine.native, nodes, count, nearest)
+        return nearest
 
     def top_k(
         self, space: Space, tiles: Tiles, admit: Admit | None, room: int, tally: dict[str, float]

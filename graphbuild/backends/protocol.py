@@ -135,6 +135,11 @@ class Tiles:
     step: int = 1
     directed: bool = False
     best: int = 0
+    # With `best`, by position in `left`: a float32 weight that so many of the node's pairs reach.
+    floors: np.ndarray | None = None
+    # With `best`: a back end that refines may score only this many of a node's pairs, those with
+    # the nearest fine codes. That loses pairs, and needs a metric whose scores follow distance.
+    shortlist: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -229,6 +234,14 @@ class Backend(Protocol):
         Weights are scores, within the metric's `error` of float64 and inside its range. A batch is
         the caller's to keep. Calls `heartbeat` a few times a second, and adds each kernel's time
         and the count of SCORED pairs to `tally`.
+        """
+
+    def nearest_linked(
+        self, links: Table, fine: Table, nodes: np.ndarray, count: int
+    ) -> np.ndarray:
+        """For each node, the `count` with the nearest fine codes among its links and theirs.
+
+        A row of `links` holds nodes plus 1, and zeros. The result is unordered and padded with -1.
         """
 
     def top_k(

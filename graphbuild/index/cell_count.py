@@ -12,6 +12,7 @@ from graphbuild.index.centroids import ROWS_PER_CELL, margins, squared_gaps, wit
 from graphbuild.index.guess import Guess
 
 TRIAL_CELLS = 128
+CELLS_PER_ROOT = 0.85  # Of the number of rows.
 MOST_FLAT = 16_384  # The limit of the kernel that finds the nearest centroid.
 MOST_CELLS = 1 << 20
 SMALLEST_CELL = 192  # Rows. In smaller cells a tile's fixed cost is on top.
@@ -37,9 +38,9 @@ class CellCount(NamedTuple):
         return filtered * costs.pair(width) + self.met * self.cells * each_cell
 
 
-def cell_count(rows: int) -> int:
+def cell_count(rows: int, per_root: float = CELLS_PER_ROOT) -> int:
     """The usual best number, for the searches whose cost is not known beforehand."""
-    return max(1, min(int(0.85 * rows**0.5), rows // 256, MOST_FLAT))
+    return max(1, min(int(per_root * rows**0.5), rows // 256, MOST_FLAT))
 
 
 @dataclass(frozen=True)

@@ -17,13 +17,14 @@ from graphbuild.index.goal import Goal
 from graphbuild.index.guess import USUAL_WIDTH, Guess
 from graphbuild.index.pairs import PairSample, random_nodes
 from graphbuild.index.projection import SUBSPACE, fit_projection, principal_axes
-from graphbuild.index.width import choose_width
+from graphbuild.index.width import can_refine, choose_width
 from graphbuild.vectors.staged import Vectors
 
 AXES_SHARE = 0.08  # Of the search's cost, that a larger sample for the axes may take.
 ROWS_PER_DIMENSION = 64  # More would hardly improve the axes.
 FEW_ROWS = 16_384  # Too few for a trial of cells to pay.
-SHORT_LISTS = 0.04  # Of the pairs: about what lists under a recall target meet.
+NARROWED_WIDTH = 0.8  # Of an exact search's: about the best for lists under a recall target.
+NARROWED_CELLS = 1.15  # For those too, per square root of the rows.
 SHORT_REACH = 0.3  # Of the limit: about the reach that a recall target needs.
 
 
@@ -47,9 +48,10 @@ def design_index(vectors: Vectors, goal: Goal, resources: Resources) -> Design:
 
     # Lists and hand-set LSH have costs of their own, so their shares of the pairs are guesses.
     listed = goal.has_lists and not goal.rarely_capped
-    plain, exact = not (listed or goal.hash), goal.recall == 1 or (goal.has_lists and not goal.k)
-    share = 0.3 if exact else SHORT_LISTS if goal.k else 0.15
-    cells, pruning = CellCount(cell_count(pairs.live), 1, share), None
+    plain, narrowed = not (listed or goal.hash), goal.recall < 1 and goal.k and not goal.mutual
+    share = 0.3 if goal.recall == 1 or listed else 0.15
+    usual = cell_count(pairs.live, NARROWED_CELLS) if narrowed else cell_count(pairs.live)
+    cells, pruning = CellCount(usual, 1, share), None
     if plain and pairs.live > FEW_ROWS:
         pruning = _try_cells(vectors, pairs, axes, guess, goal, resources)
         cells = choose_cells(pruning, guess, guess.width, costs)
@@ -59,6 +61,9 @@ def design_index(vectors: Vectors, goal: Goal, resources: Resources) -> Design:
         judged, radii = replace(pairs, rows=rows, split=len(goal.kth.nodes)), goal.kth.radii
     how = (guess, cells, resources.backend, not goal.hash)
     _, width, fine, candidates = choose_width(judged, radii, axes, *how)
+    if narrowed and goal.metric.ranks_by_distance and can_refine(resources.backend, dim):
+        # Fine codes will rank such lists, and the filter keep only a part of its margin.
+        width, fine = max(16, round(NARROWED_WIDTH * width / 16) * 16), True
     width, fine = tuning.code_width or width, fine if tuning.fine is None else tuning.fine
     if pruning:
         cells = choose_cells(pruning, guess, width, costs)

@@ -23,6 +23,10 @@ class Width(NamedTuple):
     candidates: float  # The pairs that pass the filter, before any fine codes.
 
 
+def can_refine(backend: Backend, dim: int) -> bool:
+    return backend.refines and dim <= WIDEST_FINE
+
+
 def choose_width(
     pairs: PairSample,
     radii: np.ndarray,
@@ -50,7 +54,7 @@ def choose_width(
     closeness = pairs.products(centred)
     closeness -= halves
     whole, refined = passing(closeness, unit, dim), passing(closeness, 1 / fine_scale(centred), dim)
-    fine = fine and backend.refines and dim <= WIDEST_FINE
+    fine = fine and can_refine(backend, dim)
 
     def options(width: int, passed: float) -> list[Width]:
         encoding, found = live * width * dim / 6, []

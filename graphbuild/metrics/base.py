@@ -32,6 +32,7 @@ class Metric(ABC):
 
     name: str
     is_distance = False  # Then a score is the negated distance, so that higher is always better.
+    ranks_by_distance = True  # Whether the points' distance decides the score, or only bounds it.
     scores_zero = False  # Whether a zero row has scores. If not, it has no edges.
     kernel, has_kernel = Kernel.COSINE, False  # Without one, kernels filter and `scores` scores.
     tie = 1e-12

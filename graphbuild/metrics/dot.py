@@ -10,7 +10,7 @@ from graphbuild.metrics.cosine import COSINE, Cosine
 
 class Dot(Cosine):
     name, kernel, scores_zero = "dot", Kernel.DOT, True
-    relative_error = 2.0**-23
+    ranks_by_distance, relative_error = False, 2.0**-23
 
     def __init__(self, longest: float | None = None) -> None:
         """`longest` is the length of the longest row."""

@@ -49,6 +49,9 @@ def nearest(isa: str, codes: np.ndarray, centroids: np.ndarray, cells: np.ndarra
 def polytope_keys(
     isa: str, codes: np.ndarray, directions: np.ndarray, blocks: Sequence[int], keys: np.ndarray, /
 ) -> None: ...
+def nearest_linked(
+    isa: str, links: Table, fine: Table, nodes: np.ndarray, count: int, out: np.ndarray, /
+) -> None: ...
 def scores(
     metric: object, rows: object, src: np.ndarray, dst: np.ndarray, out: np.ndarray, /
 ) -> None: ...

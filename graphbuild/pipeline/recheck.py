@@ -16,8 +16,9 @@ from graphbuild.index.interval import edge_total
 from graphbuild.index.nodes import draw, sample_nodes
 from graphbuild.index.recall import Recall, audit_size
 from graphbuild.index.sample import Sample
+from graphbuild.methods.knn.entries import Lists
 from graphbuild.methods.knn.forecast import draw_owners
-from graphbuild.methods.knn.lists import Lister, Lists
+from graphbuild.methods.knn.lists import Lister
 from graphbuild.metrics import metric_of
 from graphbuild.pipeline.build import index_and_sample
 from graphbuild.pipeline.outputs import scratch_folder
@@ -97,7 +98,7 @@ def _mutual(lists: Lists, lister: Lister, resources: Resources) -> Lists:
         kept |= np.isin(
             wanted, lister.sampled(others[at : at + step], resources.threads).keys(count)
         )
-    return Lists(*(column[kept] for column in lists))
+    return lists.only(kept)
 
 
 def _stored(

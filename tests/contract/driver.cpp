@@ -43,7 +43,8 @@ int main() {
                     value<double>(),  value<int32_t>(), value<size_t>(),  value<Rounding>(),
                     array<int8_t>(),  value<int64_t>(), value<int64_t>(), value<bool>(),
                     table(),          value<int32_t>(), value<int32_t>(), table(),
-                    table(),          value<int32_t>(), value<Rounding>(), value<Metric>()};
+                    table(),          value<int32_t>(), value<Rounding>(), value<Metric>(),
+                    array<float>(),   value<size_t>()};
   const auto join = std::make_unique<Join>(KERNELS);
   join->start(tiles);
   const size_t capacity = 2 * Scorer::STRIP_PAIRS;

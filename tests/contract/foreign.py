@@ -81,6 +81,7 @@ class ForeignBackend(CpuBackend):
             struct.pack("<dd", *(space.fine or (None, 0, 0))[1:]),
             struct.pack("<qd", metric.kernel, metric.unit),
             struct.pack("<dd", metric.absolute_error, metric.relative_error),
+            _array(tiles.floors) + struct.pack("<Q", tiles.shortlist),
         ]
         environment = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}
         ran = subprocess.run(

@@ -83,6 +83,15 @@ def test_a_resume_keeps_fine_codes_coarse_cells_and_polytopes(build_rows, tmp_pa
         assert graph.manifest["candidates"] == whole.manifest["candidates"] > whole.num_edges
 
 
+def test_a_resume_carries_on_inside_a_local_join(build_rows, tmp_path, monkeypatch):
+    tuning, settings = replace(MANY_TASKS, local_joins=True), SETTINGS[7] | {"recall": 0.7}
+    whole = build_rows(ROWS, 0.8, tuning=tuning, **settings)
+    after = whole.manifest["tasks"] - 2
+    graph = stopped(tmp_path / "stopped", monkeypatch, after, tuning, **settings)()
+    assert same(graph, whole) and graph.manifest["tasks_resumed"] == after
+    assert graph.manifest["plan"]["joins"] == 2
+
+
 def test_a_resume_that_draws_other_directions_starts_again(tmp_path, monkeypatch, caplog):
     tuning = replace(MANY_TASKS, family="cross-polytope")
     resume = stopped(tmp_path / "stopped", monkeypatch, 3, tuning, **SETTINGS[2])

@@ -27,7 +27,6 @@ def hashed_lists(exact: Lister, sample: Sample, resources: Resources) -> Found:
         rng = np.random.default_rng([goal.seed, 3])
         some = ListSample.take(sample, exact, goal.tuning.audit_nodes, rng)
         src, dst, _ = some.lists
-        rank = np.arange(len(src)) - np.searchsorted(src, src)
-        kept = (rank < exact.least) | replace(exact, keys=keys).admits(src, dst)
+        kept = (some.lists.ranks < exact.least) | replace(exact, keys=keys).admits(src, dst)
     have, missed = (edge_total(some.per_node(src[at]), *some.drawn[1:]) for at in (kept, ~kept))
     return replace(found, recall=Recall.of(have.estimate, missed), keys=keys)

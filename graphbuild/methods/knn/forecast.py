@@ -11,11 +11,16 @@ from graphbuild.index.interval import Z
 from graphbuild.index.nodes import Draw
 from graphbuild.index.pairs import random_nodes
 from graphbuild.index.sample import Sample
-from graphbuild.methods.knn.lists import Lister, Lists
+from graphbuild.lazy import lazy
+from graphbuild.methods.knn.entries import Lists
+from graphbuild.methods.knn.lists import Lister
+from graphbuild.methods.knn.margins import Entries, Margins
 from graphbuild.methods.tasks import Task, cut, task_cost
 
 SAMPLE_NODES = 256
-NEAREST_FIRST = 0.45  # A search that meets near cells first scores this share of a sample's pairs.
+NEAREST_FIRST = 0.6  # A search that meets near cells first scores this share of a sample's pairs.
+LOW_BARS = 1.5  # A search does this much more than one that began with its final bars.
+NARROWED = 0.1  # Of the pairs that pass the exact filter, those that pass one with margins.
 
 
 @dataclass(frozen=True)
@@ -77,22 +82,23 @@ class ListSample:
         """How often each sampled node occurs."""
         return np.bincount(self.drawn.nodes.searchsorted(src), minlength=len(self.drawn.nodes))
 
-    def limits(self) -> np.ndarray:
-        """The filter's limit for each node, once its list is complete."""
-        space, nodes, ends = self.lister.space, self.drawn.nodes, self.lists.ends
-        sizes, last = self.per_node(self.lists.src), np.full(len(nodes), self.lister.threshold)
-        last[sizes > 0] = np.where(
-            sizes[sizes > 0] < self.lister.most, self.lister.threshold, self.lists.scores[ends]
-        )
-        return np.maximum(1, space.limits(space.metric.radii(space.rows, nodes, last)))
+    @lazy
+    def radii(self) -> np.ndarray:
+        """Of each node's list: that of its last entry, or of the threshold if it is short."""
+        space, sizes = self.lister.space, self.per_node(self.lists.src)
+        last, full = np.full(len(sizes), self.lister.threshold), sizes == self.lister.most
+        last[full] = self.lists.scores[np.cumsum(sizes)[full] - 1]
+        return space.metric.radii(space.rows, self.drawn.nodes, last)
 
-    def reaches(self) -> np.ndarray:
-        """For each entry, a `Lister.reach` with which it is sure to be found."""
-        src, dst, _ = self.lists
-        gaps = self.lister.cells.gaps(self.lister.space, src, dst)
-        return gaps / self.limits()[self.drawn.nodes.searchsorted(src)]
+    def entries(self, lists: Lists) -> Entries:
+        radii = self.radii[self.drawn.nodes.searchsorted(lists.src)]
+        return Entries(self.lister.space, self.lister.cells, lists, radii)
 
-    def forecast(self, reach: float = 1.0, edges: np.ndarray | None = None) -> ListForecast:
+    def cut_to(self, lister: Lister) -> "ListSample":
+        """The sample of a lister with shorter lists."""
+        return replace(self, lister=lister, lists=self.lists.only(self.lists.ranks < lister.most))
+
+    def forecast(self, margins: Margins, edges: np.ndarray | None = None) -> ListForecast:
         """`edges` is what each node's list adds to the graph; by default, its entries."""
         owners, sizes = count_owners(self.sample), self.per_node(self.lists.src)
         edges = sizes if edges is None else edges
@@ -102,8 +108,10 @@ class ListSample:
         )
         entries, ones = float(sizes.mean()) * owners, np.ones(len(self.lists.src))
         scored = max(entries, NEAREST_FIRST * self.scored * owners)
+        if margins.shortlist:
+            scored = min(scored, margins.shortlist * owners)
         each = bytes_per_edge(Edges(*self.lists), ones, ones)
-        cycles = self._cycles(reach, scored, entries)
+        cycles = self._cycles(margins, scored, entries)
         return ListForecast(mean, min(mean, error), entries, each, cycles, scored)
 
     def cycles_to_take(self, nodes: int) -> float:
@@ -113,17 +121,20 @@ class ListSample:
         scoring = self.scored * (costs.candidate(dim) + costs.row(dim))
         return nodes * (1.5 * (filtering + 2 * sample.refining) / sample.pairs.live + scoring)
 
-    def _cycles(self, reach: float, scored: float, entries: float) -> float:
+    def _cycles(self, margins: Margins, scored: float, entries: float) -> float:
         sample, costs, index = self.sample, self.sample.costs, self.sample.index
         width, live, groups = index.projection.width, sample.pairs.live, len(index.cells.groups)
         owners = count_owners(sample)
         pairs = sample.pairs.total * (1 if owners < live else 2)
         if index.targets:
             pairs *= len(index.targets.groups.nodes) / live
-        shares = np.searchsorted(sample.pair_gaps, reach * self.limits(), "right")
-        share = float(shares.mean()) / len(sample.pair_gaps)
+        reaches = margins.reach * margins.narrowed(index.space).limits(self.radii)
+        shares = np.searchsorted(sample.pair_gaps, reaches, "right")
+        share = min(1.0, LOW_BARS * float(shares.mean()) / len(sample.pair_gaps))
         filtering = pairs * (costs.padded(share) + 2 / groups) * costs.pair(width)
         placing = pairs * (groups / live + min(groups / live * owners, groups) / owners)
-        filtering += placing * costs.row_and_cell(width, share)
-        filtering += sample.refining * pairs / sample.pairs.total
+        filtering += LOW_BARS * placing * costs.row_and_cell(width, share)
+        filtering += (
+            sample.refining * pairs / sample.pairs.total * (1 if margins.exact else NARROWED)
+        )
         return filtering + costs.scoring(scored, live, index.vectors.dim) + entries * costs.ENTRY

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +13,8 @@ from graphbuild.index.cells import Cells
 from graphbuild.index.copies import Targets
 from graphbuild.index.hashing import Keys
 from graphbuild.index.sample import Sample
+from graphbuild.methods.knn.entries import Lists
+from graphbuild.methods.knn.margins import Margins
 from graphbuild.methods.knn.thresholds import search_thresholds
 from graphbuild.methods.tasks import Task
 
@@ -21,27 +22,6 @@ AT_HOME = 0.5  # A list is likely complete once its own cell gives this share of
 MOST_NODES = 1 << 15  # In one search.
 SAMPLED_TOGETHER = 256  # Nodes. It is fixed, so that no count depends on the threads.
 WHOLE_CELLS = 32  # With this many nodes in each cell, meeting the nearest cells first pays.
-
-
-class Lists(NamedTuple):
-    """Entries by ascending `src`, each node's best first."""
-
-    src: np.ndarray
-    dst: np.ndarray
-    scores: np.ndarray  # float32
-
-    @property
-    def ends(self) -> np.ndarray:
-        """The last entry of each list."""
-        return np.flatnonzero(np.diff(self.src, append=-1))
-
-    def keys(self, nodes: int) -> np.ndarray:
-        """One number for each entry, in a graph of so many nodes."""
-        return self.src.astype(np.uint64) * np.uint64(nodes) + self.dst.astype(np.uint64)
-
-    @classmethod
-    def joined(cls, parts: "list[Lists]") -> "Lists":
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +43,7 @@ class Lister:
     entries: int  # Of the lists that are built at once.
     backend: Backend
     keys: Keys | None = None  # Under hand-set LSH, only pairs that collide enter a list.
-    reach: float = 1.0  # The share of its limit that a node's squared gaps may have; 1 is exact.
+    margins: Margins = Margins()  # noqa: RUF009
     length: float = 0.0  # Of a usual list, if that is known.
 
     @classmethod
@@ -119,26 +99,26 @@ class Lister:
             yield from self.lists(half, tally)
 
     @property
-    def _prunes(self) -> bool:
+    def prunes(self) -> bool:
         return self.backend.prunes_top_k and self.space.metric.has_kernel and not self.keys
 
     def _search(self, nodes: np.ndarray, tally: dict[str, float]) -> Lists | None:
         lowest = self.space.metric.lowest
         steps = {self.threshold} if self.most > self.least else set()
         steps |= {lowest} if self.least else set()
-        if not self._prunes:
+        if not self.prunes:
             steps |= {step for step in self.falling if step > min(steps)}
-        searches = [(step, self.reach) for step in sorted(steps, reverse=True)]
-        if self.reach < 1 and self.threshold <= lowest:
-            searches.append((lowest, 1.0))  # With no threshold, a list is never left short.
+        searches = [(step, self.margins) for step in sorted(steps, reverse=True)]
+        if not self.margins.exact and self.threshold <= lowest:
+            searches.append((lowest, Margins()))  # With no threshold, a list is never left short.
 
         due, found = self._first_searches(nodes, searches, tally), []
         room = 3 * (max(self.entries, 2 * self.most) + len(nodes))
-        for number, (threshold, reach) in enumerate(searches):
+        for number, (threshold, margins) in enumerate(searches):
             if not len(waiting := np.flatnonzero(due == number)):
                 continue
             k = self.most if threshold >= self.threshold else self.least
-            if (best := self._best(nodes[waiting], threshold, reach, k, room, tally)) is None:
+            if (best := self._best(nodes[waiting], threshold, margins, k, room, tally)) is None:
                 return None
             done = (best.sizes >= self._enough(threshold)) | (number == len(searches) - 1)
             due[waiting] += ~done
@@ -148,21 +128,20 @@ class Lister:
         if len(found) == 1:
             return found[0]
         lists = Lists.joined(found)
-        order = np.argsort(lists.src, kind="stable")
-        return Lists(*(column[order] for column in lists))
+        return lists.only(np.argsort(lists.src, kind="stable"))
 
     def _enough(self, threshold: float) -> int:
         """The entries that complete a list in a search down to this threshold."""
         return self.least if self.least and threshold <= self.threshold else self.most
 
     def _first_searches(
-        self, nodes: np.ndarray, searches: list[tuple[float, float]], tally: dict[str, float]
+        self, nodes: np.ndarray, searches: list[tuple[float, Margins]], tally: dict[str, float]
     ) -> np.ndarray:
         """Picks each node's first search from its own cell. A poor pick costs only time."""
         first, last = self.cells.home(self.cells.group_of(nodes))
         starts, numbers = self.cells.groups.starts, np.zeros(len(nodes), int)
         waiting = np.flatnonzero(starts[last] - starts[first] > 4 * self.most)
-        for threshold, _ in [] if self._prunes else searches[:-1]:
+        for threshold, _ in [] if self.prunes else searches[:-1]:
             if not len(waiting) or (threshold <= self.threshold and self.most > self.least):
                 break
             found, ascending = np.zeros(len(waiting), np.int64), nodes[waiting]
@@ -178,22 +157,36 @@ class Lister:
         self,
         nodes: np.ndarray,
         threshold: float,
-        reach: float,
+        margins: Margins,
         k: int,
         room: int,
         tally: dict[str, float],
     ) -> TopK | None:
         costs, width = self.backend.costs, self.cells.centroids.shape[1]
         each = len(nodes) / len(np.unique(self.cells.group_of(nodes)))
-        share = self.usual_share if self._prunes else self.falling.get(threshold, 1.0)
+        share = self.usual_share if self.prunes else self.falling.get(threshold, 1.0)
         saves = each * costs.pair(width) * (1 - share) > costs.row_and_cell(width, share)
-        rule = None
-        if saves or reach < 1 or (self._prunes and each >= WHOLE_CELLS):
-            rule = self.cells.rule(-1, int(np.ceil(reach * self.space.limit(threshold))))
+        rule, space = None, margins.narrowed(self.space)
+        if saves or margins.reach < 1 or (self.prunes and each >= WHOLE_CELLS):
+            rule = self.cells.rule(-1, int(np.ceil(margins.reach * space.limit(threshold))))
         tiles = replace(self._to_targets(self.cells.search(nodes, threshold, rule)), best=k)
-        return self.backend.top_k(
-            self.space, tiles, self.admits if self.keys else None, room, tally
-        )
+        if margins.shortlist and self.prunes:
+            tiles = replace(tiles, shortlist=margins.shortlist)
+        elif self.prunes and not rule:
+            floors = self._floors(nodes, threshold, k, room, tally)
+            tiles = replace(tiles, floors=floors[nodes.searchsorted(tiles.left.nodes)])
+        return self.backend.top_k(space, tiles, self.admits if self.keys else None, room, tally)
+
+    def _floors(
+        self, nodes: np.ndarray, threshold: float, k: int, room: int, tally: dict[str, float]
+    ) -> np.ndarray:
+        """Each node's k-th best weight in its own cell, for a search that meets cells in turn."""
+        tiles = self._to_targets(self.cells.search(nodes, threshold, at_home=True))
+        floors = np.full(len(nodes), -np.inf, np.float32)
+        if best := self.backend.top_k(self.space, replace(tiles, best=k), None, room, tally):
+            full = best.sizes == k
+            floors[full] = best.scores[np.cumsum(best.sizes)[full] - 1]
+        return floors
 
     def _to_targets(self, tiles: Tiles) -> Tiles:
         if not self.targets:

@@ -20,8 +20,10 @@ from graphbuild.methods.base import Footprint, Found, Method
 from graphbuild.methods.knn import OverBase
 from graphbuild.methods.knn.by_hand import hashed_lists
 from graphbuild.methods.knn.cuts import CUT_BYTES, Cuts
+from graphbuild.methods.knn.entries import Lists
 from graphbuild.methods.knn.forecast import SAMPLE_NODES, ListForecast, ListSample, list_tasks
-from graphbuild.methods.knn.lists import Lister, Lists
+from graphbuild.methods.knn.lists import Lister
+from graphbuild.methods.knn.margins import Margins
 from graphbuild.methods.runner import Runner
 from graphbuild.methods.tasks import LISTS, Task
 from graphbuild.progress import Progress
@@ -38,7 +40,7 @@ class Union(OverBase):
     def over(cls, base: Method, sample: Sample, resources: Resources) -> Method:
         rng, alone = sample.goal.rng("probe"), bool(sample.goal.max_neighbors)
         some = ListSample.take(sample, Lister.of(sample, resources.backend), SAMPLE_NODES, rng)
-        lists = some.forecast(edges=_added_edges(some, rng))
+        lists = some.forecast(Margins(), _added_edges(some, rng))
         merging = lists.entries * sample.costs.merging(sample.index.vectors.dim)
         cycles = lists.cycles + merging + (0.0 if alone else base.cycles)
         scored = lists.candidates + (0.0 if alone else base.candidates)
@@ -100,7 +102,7 @@ def _added_edges(some: ListSample, rng: np.random.Generator) -> np.ndarray:
     goal, count = some.sample.goal, some.sample.index.vectors.count
     # Without a cap the edges at the threshold are in the graph anyway.
     added = some.lists.scores < (np.inf if goal.max_neighbors else goal.threshold)
-    src, dst, scores = (column[added] for column in some.lists)
+    src, dst, scores = some.lists.only(added)
     edges = some.per_node(src).astype(float)
     if len(src):
         # A pair on both ends' lists is one edge. One random entry of each list tells how often.
