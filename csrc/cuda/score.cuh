@@ -19,12 +19,13 @@ DEVICE Sum term(Sum a, Sum b) { return APART ? (a - b) * (a - b) : a * b; }
 // With APART it sums the squares of the rows' differences in place of their products.
 template <class Sum, bool APART, class T>
 DEVICE double team_dot(const Quad<T>* a, const Quad<T>* b, int quads) {
+  constexpr int LINKS = APART ? CHAIN / 2 : CHAIN;  // A whole chain of differences spills on sm_90.
   double total = 0;
 #pragma unroll 1
-  for (int base = lane() % TEAM; base < quads; base += TEAM * CHAIN) {
+  for (int base = lane() % TEAM; base < quads; base += TEAM * LINKS) {
     Sum x = 0, y = 0, z = 0, w = 0;
 #pragma unroll
-    for (int link = 0; link < CHAIN; ++link) {
+    for (int link = 0; link < LINKS; ++link) {
       int q = base + link * TEAM;
       Quad<T> u = {}, v = {};
       if (q < quads) u = a[q], v = b[q];

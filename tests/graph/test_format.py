@@ -1,7 +1,7 @@
-"""Graphs as graphbuild 0.1.0 wrote them. Every release must open them: never rebuild them.
+"""Graphs as graphbuild 0.1.0 and 0.4.0 wrote them. Every release must open them: never rebuild.
 
 The input of format1/ is `ids()` and `rows()`, at threshold 0.5. That of format1-two-sets/ is
-`two_sets()`, at 0.99.
+`two_sets()`, at 0.99. That of format2-*/ is `spiral()`, with the settings in their tests.
 """
 
 import json
@@ -33,6 +33,29 @@ def rows():
 def two_sets():
     angles = np.arange(900) ** 2 % 907 / 907
     return np.split(np.column_stack([np.cos(angles), np.sin(angles)]), [100])
+
+
+def spiral():
+    turns = np.arange(1, 61)
+    return np.column_stack([np.cos(turns), np.sin(turns)]) * turns[:, None]
+
+
+def test_the_stored_lists_are_the_nearest_of_their_input():
+    graph, scores = (
+        open_graph(STORED.with_name("format2-lists")),
+        oracle.scores_of("euclidean", spiral()),
+    )
+    indices, distances = graph.to_knn()
+    assert graph.directed and np.array_equal(indices, oracle.lists(scores, 4))
+    np.testing.assert_allclose(distances, -np.take_along_axis(scores, indices, 1), rtol=1e-6)
+    assert cli.main(["verify", str(graph.path)]) == 0
+
+
+def test_the_stored_graph_of_inner_products_has_the_edges_of_its_input():
+    graph, scores = open_graph(STORED.with_name("format2-dot")), spiral() @ spiral().T
+    src, dst = np.nonzero(np.triu(scores >= 1500, 1))
+    np.testing.assert_allclose(found(graph), np.column_stack([src, dst, scores[src, dst]]), 1e-6)
+    assert not graph.directed and cli.main(["verify", str(graph.path)]) == 0
 
 
 def test_the_stored_graph_of_two_sets_has_the_edges_of_its_input():
