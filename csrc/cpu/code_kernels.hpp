@@ -169,6 +169,34 @@ size_t filter(const FilterRow* rows, int n, const int8_t* panels, const int32_t*
 }
 
 // Fine values lie within 63 of zero, so the size of a difference is a byte without a sign bit.
+__attribute__((always_inline)) inline auto four_squares(const int8_t* const (&a)[4], const int8_t* const (&b)[4], int width) {
+  Int sums[4] = {};
+  for (int64_t at = 0; at < width; at += sizeof(Int))
+#pragma GCC unroll 4
+    for (int p = 0; p < 4; ++p) {
+      const Bytes difference = load<Bytes>(a[p] + at) - load<Bytes>(b[p] + at);
+      sums[p] += squared(Int(difference < 0 ? -difference : difference));
+    }
+  // Whole numbers add up exactly in float32 while the sum is below 2^24, and every limit is.
+  Float squares[4];
+  for (int p = 0; p < 4; ++p) squares[p] = __builtin_convertvector(sums[p], Float);
+  return sum4(squares);
+}
+
+void fine_squares(const int8_t* code, const int8_t* const* others, int n, int width, float* squares) {
+  constexpr int AHEAD = 12;
+  const int8_t* const a[4] = {code, code, code, code};
+  for (int first = -AHEAD; first < n; first += 4) {
+    for (int later = first + AHEAD; later < first + AHEAD + 4 && later < n; ++later)
+      for (int line = 0; line < width; line += FINE_PAD) __builtin_prefetch(others[later] + line, 0, 2);
+    if (first < 0) continue;
+    const int8_t* b[4];
+    for (int p = 0; p < 4; ++p) b[p] = others[first + p < n ? first + p : first];
+    const auto totals = four_squares(a, b, width);
+    for (int p = 0; p < 4 && first + p < n; ++p) squares[first + p] = totals[p];
+  }
+}
+
 int refine(Pair* pairs, int n, const int8_t* rows, const int8_t* columns, int width, const int32_t* limits,
            bool cold, float* kept_squares) {
   constexpr int AHEAD = 8;
@@ -185,17 +213,7 @@ int refine(Pair* pairs, int n, const int8_t* rows, const int8_t* columns, int wi
         __builtin_prefetch(rows + size_t(pairs[later].row) * width + line);
         __builtin_prefetch(columns + size_t(pairs[later].column) * width + line);
       }
-    Int sums[4] = {};
-    for (int64_t at = 0; at < width; at += sizeof(Int))
-#pragma GCC unroll 4
-      for (int p = 0; p < 4; ++p) {
-        const Bytes difference = load<Bytes>(a[p] + at) - load<Bytes>(b[p] + at);
-        sums[p] += squared(Int(difference < 0 ? -difference : difference));
-      }
-    // Whole numbers add up exactly in float32 while the sum is below 2^24, and the limit is.
-    Float squares[4];
-    for (int p = 0; p < 4; ++p) squares[p] = __builtin_convertvector(sums[p], Float);
-    const auto totals = sum4(squares);
+    const auto totals = four_squares(a, b, width);
     for (int p = 0; p < 4 && first + p < n; ++p)
       pairs[kept] = four[p], kept_squares[kept] = totals[p], kept += totals[p] <= float(limits[four[p].row]);
   }
@@ -223,6 +241,36 @@ int32_t gaps(const int8_t* panels, int n, int width, const int8_t* code, int32_t
   int32_t result = FAR;
   for (int lane = 0; lane < LANES; ++lane) result = least[lane] < result ? least[lane] : result;
   return result;
+}
+
+void many_gaps(const int8_t* panels, int n, int width, const int8_t* all_codes, int count,
+               const int32_t* from, int32_t* out, size_t stride, int32_t* least) {
+  int32_t all_starts[GAP_BATCH];
+  Int lowest[GAP_BATCH];
+  starts(all_codes, count, width, all_starts);
+  for (int code = 0; code < count; ++code) lowest[code] = splat(FAR);
+  for (int column = 0; column < n; column += PANEL)
+    for (int first = 0; first < count; first += ROWS) {
+      const int8_t* codes[ROWS];
+      int32_t begins[ROWS], numbers[ROWS];
+      for (int r = 0; r < ROWS; ++r) {
+        numbers[r] = first + r < count ? first + r : first;
+        codes[r] = all_codes + size_t(numbers[r]) * width, begins[r] = all_starts[numbers[r]];
+      }
+      Int sums[ROWS][VECTORS];
+      tile(codes, begins, panels + size_t(column) * width, width, sums);
+#pragma GCC unroll 8
+      for (int r = 0; r < ROWS; ++r)
+        for (int v = 0; v < VECTORS; ++v) {
+          const Int gap = load<Int>(from + column + v * LANES) - total(sums[r][v]);
+          __builtin_memcpy(out + numbers[r] * stride + column + v * LANES, &gap, sizeof gap);
+          lowest[numbers[r]] = gap < lowest[numbers[r]] ? gap : lowest[numbers[r]];
+        }
+    }
+  for (int code = 0; code < count; ++code) {
+    least[code] = FAR;
+    for (int lane = 0; lane < LANES; ++lane) least[code] = lowest[code][lane] < least[code] ? lowest[code][lane] : least[code];
+  }
 }
 
 int at_most(const int32_t* values, int n, int32_t bound, uint16_t* picked) {

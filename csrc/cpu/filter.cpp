@@ -47,7 +47,7 @@ void CodeBlock::open(const Kernels& kernels, const Tiles& tiles, const Groups& g
   if (size < 1 || size > GROUP_ROWS) throw std::invalid_argument("a group is empty or too large");
   if (!tiles.centroids) return;
   const int width = int(tiles.codes.width);
-  cell = groups.cells[group];
+  cell = groups.cells[group], cells_end = cell + 1, last_cell_ = batch_begin_ = batch_end_ = -2;
   kernels.starts(tiles.centroids + size_t(cell) * width, 1, width, &centroid_start);
   kernels.squares(tiles.centroids + size_t(cell) * width, 1, width, &centroid_square);
 }
@@ -88,6 +88,21 @@ const int8_t* CodeBlock::fine(const Tiles& tiles, const Groups& groups) {
   return fine_ = reinterpret_cast<const int8_t*>(groups.fine ? groups.fine.rows(nodes - groups.nodes, size, spare) : spare);
 }
 
+int32_t CodeBlock::gaps_to(const Kernels& kernels, const Tiles& tiles, const CodeBlock& other, int32_t* out) {
+  const int width = int(tiles.codes.width), before = std::exchange(last_cell_, other.cell);
+  const int8_t* centroid = tiles.centroids + size_t(other.cell) * width;
+  const size_t padded = round_up(size, PANEL_PAD);
+  if (other.cell < batch_begin_ || other.cell >= batch_end_) {
+    if (other.cell != before + 1)
+      return kernels.gaps(panels.data(), size, width, centroid, other.centroid_start, toward_centroid.data(), out);
+    batch_begin_ = other.cell, batch_end_ = std::min(other.cell + GAP_BATCH, other.cells_end);
+    kernels.many_gaps(panels.data(), size, width, centroid, batch_end_ - batch_begin_, toward_centroid.data(),
+                      batch_.hold(GAP_BATCH * padded), padded, batch_least_);
+  }
+  std::copy_n(batch_.data() + (other.cell - batch_begin_) * padded, padded, out);
+  return batch_least_[other.cell - batch_begin_];
+}
+
 void Filter::Side::sort(const Kernels& kernels, int size, int32_t span, int shift) {
   uint16_t picked[GROUP_ROWS + PANEL_PAD];
   uint8_t levels[GROUP_ROWS];
@@ -114,19 +129,14 @@ size_t Filter::rectangle(const Tiles& tiles, const CodeBlock& a, const CodeBlock
 
 // A pair's gap is the sum of a term for each row, so with both sides sorted by their terms the
 // pairs within `reach` form a staircase. Given the centroids' `distance`, a row's own reach counts.
-size_t Filter::staircase(const Tiles& tiles, const CodeBlock& a, CodeBlock& b, int32_t reach, float distance) {
+size_t Filter::staircase(const Tiles& tiles, CodeBlock& a, CodeBlock& b, int32_t reach, float distance) {
   const int width = int(tiles.codes.width);
-  const auto measure = [&](Side& side, const CodeBlock& own, const CodeBlock& other) {
-    side.least = kernels_.gaps(own.panels.data(), own.size, width,
-                               tiles.centroids + size_t(other.cell) * width, other.centroid_start,
-                               own.toward_centroid.data(), side.gaps);
-  };
-  measure(near_a_, a, b);
+  near_a_.least = a.gaps_to(kernels_, tiles, b, near_a_.gaps);
   if (distance) near_a_.least = handicap(a, reach, distance, near_a_.gaps);
   // A code that is nearest to its own centroid B has a term of at least (|B|^2 - |A|^2) / 2.
   if (tiles.nearest && 2 * (reach - near_a_.least) < b.centroid_square - a.centroid_square) return 0;
   b.load(kernels_, tiles, tiles.right);
-  measure(near_b_, b, a);
+  near_b_.least = b.gaps_to(kernels_, tiles, a, near_b_.gaps);
   const int32_t span = reach - near_a_.least - near_b_.least;
   if (span < 0) return 0;
 

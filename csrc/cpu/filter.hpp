@@ -13,6 +13,7 @@ namespace graphbuild {
 struct CodeBlock {
   const int64_t* nodes;
   int size, cell;
+  int cells_end;  // The cells from `cell` to here exist, and are likely to be met next.
   const int8_t* codes;
   int32_t centroid_start, centroid_square;
   bool loaded, seeded;
@@ -30,7 +31,14 @@ struct CodeBlock {
   // The group's fine codes, which are read when first asked for.
   const int8_t* fine(const Tiles&, const Groups&);
 
+  // Writes each row's term of its gaps to the rows of another group's cell. Returns the least.
+  int32_t gaps_to(const Kernels&, const Tiles&, const CodeBlock& other, int32_t* out);
+
  private:
+  // Cells are mostly met in order, so the terms for the next few are made together.
+  int last_cell_, batch_begin_, batch_end_;
+  int32_t batch_least_[GAP_BATCH];
+  Buffer<int32_t> batch_;
   const int8_t* fine_;
   Buffer<uint8_t> fine_store_;
 };
@@ -65,7 +73,7 @@ class Filter {
 
   bool pass(const Tiles&, CodeBlock& a, CodeBlock& b, Candidates&);
   size_t rectangle(const Tiles&, const CodeBlock& a, const CodeBlock& b, bool triangle);
-  size_t staircase(const Tiles&, const CodeBlock& a, CodeBlock& b, int32_t reach, float distance);
+  size_t staircase(const Tiles&, CodeBlock& a, CodeBlock& b, int32_t reach, float distance);
   size_t test(const Tiles&, int rows, int columns, const int8_t* panels);
   // Calls `visit(row, column)` for the hits that the cell rule owns, or that are above the diagonal.
   template <class Visit>

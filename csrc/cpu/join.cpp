@@ -60,6 +60,7 @@ bool Join::next_block() {
   for (int64_t group = block_begin_; group < block_end_; ++group) {
     const int64_t offset = left.starts[group] - position;
     CodeBlock& codes = left_codes_[group - block_begin_];
+    if (tiles_.centroids) codes.cells_end = std::max(codes.cell, left.cells[block_end_ - 1]) + 1;
     codes.shortlists = tiles_.shortlist ? &shortlists_ : nullptr, codes.offset = offset;
     codes.limits = tiles_.best ? &scorer.bars.limits[offset] : nullptr;
     codes.fine_limits = tiles_.best ? &scorer.bars.fine_limits[offset] : nullptr;
@@ -100,6 +101,7 @@ bool Join::next_tile() {
 
   if (loaded_right_ != right_) {
     right_codes_.open(kernels_, tiles_, tiles_.right, right_);
+    if (tiles_.centroids) right_codes_.cells_end = std::max(right_codes_.cell, tiles_.right.cells[tiles_.last[left_] - 1]) + 1;
     right_units_.reset(tiles_, tiles_.right, tiles_.right.starts[right_], tiles_.shortlist ? 0 : right_codes_.size);
     loaded_right_ = right_;
   }

@@ -10,6 +10,7 @@ constexpr int GROUP_ROWS = 2048;
 constexpr int PANEL_PAD = 32;     // A multiple of every kernel's panel width.
 constexpr int UNIT_PAD = 16;      // Unit rows are padded with zeros to a multiple of this.
 constexpr int FINE_PAD = 64;      // And so are fine codes to this.
+constexpr int GAP_BATCH = 16;
 constexpr int DIGIT_BITS = 7;     // The sign and number of one of up to 64 directions.
 constexpr int32_t FAR = 1 << 28;  // Above every dot product of codes; fills unused columns.
 
@@ -46,9 +47,14 @@ struct Kernels {
   // `cold` says that the codes are unlikely to be in cache.
   int (*refine)(Pair* pairs, int n, const int8_t* rows, const int8_t* columns, int width,
                 const int32_t* limits, bool cold, float* squares);
+  // The squared distance from one fine code to each of `others`, which may be anywhere in memory.
+  void (*fine_squares)(const int8_t* code, const int8_t* const* others, int n, int width, float* squares);
   // out = from - (each column . code); returns the least.
   int32_t (*gaps)(const int8_t* panels, int n, int width, const int8_t* code, int32_t start,
                   const int32_t* from, int32_t* out);
+  // The same for GAP_BATCH codes or fewer, at a fraction of the cost. A row of `out` is `stride` long.
+  void (*many_gaps)(const int8_t* panels, int n, int width, const int8_t* codes, int count,
+                    const int32_t* from, int32_t* out, size_t stride, int32_t* least);
   int (*at_most)(const int32_t* values, int n, int32_t bound, uint16_t* picked);
   // The nearest column to each row; a tie goes to the lowest.
   void (*nearest)(const int8_t* codes, const int32_t* starts, int n, const int8_t* panels,

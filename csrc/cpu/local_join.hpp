@@ -8,6 +8,7 @@
 
 #include "buffer.hpp"
 #include "kernels.hpp"
+#include "shortlists.hpp"
 #include "table.hpp"
 
 namespace graphbuild {
@@ -15,77 +16,81 @@ namespace graphbuild {
 class LocalJoin {
  public:
   // A row of `links` holds some of a node's neighbours, each plus 1, and zeros.
-  LocalJoin(const Kernels& kernels, const Table& links, const Table& fine) : kernels_(kernels), links_(links), fine_(fine) {
-    while (size_t(1) << bits_ < size_t(4 * (links.width + 1) * links.width)) ++bits_;
+  LocalJoin(const Kernels& kernels, const Table& links, const Table& fine)
+      : kernels_(kernels), links_(links), fine_(fine), nodes_(2 + (links.width + 1) * links.width) {
+    while (size_t(1) << bits_ < 4 * nodes_.size()) ++bits_;
     seen_.resize(size_t(1) << bits_);
   }
 
   // Writes the node's `count` nearest candidates in any order, padded with -1.
   void nearest(int64_t node, size_t count, int64_t* out) {
-    constexpr size_t BATCH = 64;
-    nodes_.clear(), keys_.clear();
-    note(node), follow(node);
-    const size_t linked = nodes_.size();
+    nodes_[0] = node, found_ = 1;
+    follow(node);
+    const size_t linked = found_;
     for (size_t i = 1; i < linked; ++i) links_.prefetch(nodes_[i]);
     for (size_t i = 1; i < linked; ++i) follow(nodes_[i]);
+    for (size_t i = 1; i < found_; ++i) seen_[slot_of(nodes_[i] + 1)] = 0;
 
-    const size_t size = fine_.row_bytes();
-    uint8_t* codes = codes_.hold((1 + BATCH) * size);
-    fine_.take(&node, 1, codes);
-    int32_t limit = INT32_MAX;
-    for (size_t first = 1; first < nodes_.size(); first += BATCH) {
-      const int n = int(std::min(BATCH, nodes_.size() - first));
-      for (int i = 0; i < n; ++i) {
-        if (first + i + 12 < nodes_.size()) fine_.prefetch(nodes_[first + i + 12]);
-        uint8_t* place = codes + (1 + i) * size;
-        if (const uint8_t* code = fine_.rows(nodes_[first + i], 1, place); code != place) std::memcpy(place, code, size);
-      }
-      Pair pairs[BATCH];
-      float squares[BATCH];
-      for (int i = 0; i < n; ++i) pairs[i] = {0, uint16_t(1 + i)};
-      const int8_t* values = reinterpret_cast<const int8_t*>(codes);
-      const int kept = kernels_.refine(pairs, n, values, values, int(size), &limit, false, squares);
-      for (int i = 0; i < kept; ++i) keys_.emplace_back(int32_t(squares[i]), nodes_[first + pairs[i].column - 1]);
-      if (keys_.size() >= 2 * count) limit = trim(count);
+    constexpr size_t READ_TOGETHER = 64;
+    const size_t size = fine_.row_bytes(), step = fine_.mapped ? found_ : READ_TOGETHER;
+    uint8_t* spare = spare_.hold((1 + READ_TOGETHER) * size);
+    const int8_t** codes = codes_.hold(step);
+    float* squares = squares_.hold(step);
+    const auto code = [&](int64_t of, size_t place) {
+      return reinterpret_cast<const int8_t*>(fine_.rows(of, 1, fine_.mapped ? nullptr : spare + place * size));
+    };
+    const int8_t* own = code(node, READ_TOGETHER);
+    best_.assign(count, Shortlists::EMPTY);
+    for (size_t first = 1; first < found_; first += step) {
+      const size_t n = std::min(step, found_ - first);
+      for (size_t i = 0; i < n; ++i) codes[i] = code(nodes_[first + i], i);
+      kernels_.fine_squares(own, codes, int(n), int(size), squares);
+      for (size_t i = 0; i < n; ++i) offer(Shortlists::key_of(squares[i], nodes_[first + i]));
     }
-    if (keys_.size() > count) trim(count);
-    for (size_t i = 0; i < count; ++i) out[i] = i < keys_.size() ? keys_[i].second : -1;
-    for (const size_t slot : slots_) seen_[slot] = 0;
-    slots_.clear();
+    for (size_t i = 0; i < count; ++i) out[i] = best_[i] == Shortlists::EMPTY ? -1 : Shortlists::node_of(best_[i]);
   }
 
  private:
-  void note(int64_t node) {
-    size_t slot = uint64_t(node) * 0x9E3779B97F4A7C15u >> (64 - bits_);
-    for (; seen_[slot]; slot = (slot + 1) & (seen_.size() - 1))
-      if (seen_[slot] == node + 1) return;
-    if (uint64_t(node) >= uint64_t(fine_.count)) throw std::out_of_range("no such node");
-    seen_[slot] = node + 1, slots_.push_back(slot), nodes_.push_back(node);
-  }
+  size_t slot_of(uint64_t link) const { return link * 0x9E3779B97F4A7C15u >> (64 - bits_); }
 
   void follow(int64_t node) {
     const uint8_t* row = links_.rows(node, 1, row_.hold(links_.row_bytes()));
-    for (int64_t i = 0; i < links_.width; ++i) {
-      const int64_t link = links_.item_bytes == 4 ? int64_t(reinterpret_cast<const uint32_t*>(row)[i])
-                                                  : reinterpret_cast<const int64_t*>(row)[i];
-      if (link) note(link - 1);
-    }
+    if (links_.item_bytes == 4) note(reinterpret_cast<const uint32_t*>(row));
+    else note(reinterpret_cast<const uint64_t*>(row));
   }
 
-  // Keeps the nearest, and returns the squared distance of the last of them.
-  int32_t trim(size_t count) {
-    std::nth_element(keys_.begin(), keys_.begin() + count - 1, keys_.end());
-    keys_.resize(count);
-    return keys_.back().first;
+  // With no branch, as about half the links are new. Of two that share a slot, one may come twice.
+  template <class Link>
+  void note(const Link* links) {
+    const uint64_t own = nodes_[0] + 1;
+    uint64_t highest = 0;
+    size_t found = found_;
+    for (int64_t i = 0, width = links_.width; i < width; ++i) {
+      const uint64_t link = links[i];
+      uint64_t& seen = seen_[slot_of(link)];
+      const bool other = (link != 0) & (link != own);
+      nodes_[found] = int64_t(link - 1), found += other & (seen != link);
+      seen = link * other, highest = std::max(highest, link);
+    }
+    if (highest > uint64_t(fine_.count)) throw std::out_of_range("no such node");
+    found_ = found;
+  }
+
+  void offer(uint64_t key) {
+    if (key >= best_.back()) return;
+    const auto place = std::lower_bound(best_.begin(), best_.end(), key);
+    if (*place != key) std::copy_backward(place, best_.end() - 1, best_.end()), *place = key;
   }
 
   const Kernels& kernels_;
   const Table links_, fine_;
+  std::vector<int64_t> nodes_;  // The node, and then its candidates,
+  size_t found_ = 0;            // so many in all.
   int bits_ = 1;
-  std::vector<int64_t> seen_, nodes_;  // A hash set of the candidates, each plus 1, and their list.
-  std::vector<size_t> slots_;
-  std::vector<std::pair<int32_t, int64_t>> keys_;
-  Buffer<uint8_t> codes_, row_;
+  std::vector<uint64_t> seen_, best_;
+  Buffer<const int8_t*> codes_;
+  Buffer<float> squares_;
+  Buffer<uint8_t> spare_, row_;
 };
 
 }  // namespace graphbuild

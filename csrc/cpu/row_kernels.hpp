@@ -187,6 +187,6 @@ int roundings(int dim) {
 }
 
 constexpr Kernels kernels(const char* name) {
-  return {name,   pack,   squares,   starts, measure, filter,  refine,           gaps,  at_most,  nearest,
-          digits, disown, fine_code, unit,   cosine,  product, squared_distance, weigh, roundings};
+  return {name,    pack,   squares, starts,    measure, filter, refine,  fine_squares,     gaps,  many_gaps, at_most,
+          nearest, digits, disown,  fine_code, unit,    cosine, product, squared_distance, weigh, roundings};
 }

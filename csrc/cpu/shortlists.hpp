@@ -13,6 +13,11 @@ namespace graphbuild {
 
 class Shortlists {
  public:
+  static constexpr int NODE_BITS = 37;  // The rest holds the squared distance of 4,096 fine values.
+  static constexpr uint64_t EMPTY = ~uint64_t(0);
+  static uint64_t key_of(float square, int64_t node) { return uint64_t(int32_t(square)) << NODE_BITS | uint64_t(node); }
+  static int64_t node_of(uint64_t key) { return int64_t(key & ((uint64_t(1) << NODE_BITS) - 1)); }
+
   // For so many rows of the left groups, from `position` on. They lower the limits in `bars`.
   void reset(const Tiles& tiles, Bars& bars, int64_t position, size_t rows) {
     tiles_ = &tiles, bars_ = &bars, nodes_ = tiles.left.nodes + position, size_ = tiles.shortlist;
@@ -22,7 +27,7 @@ class Shortlists {
 
   void offer(size_t row, float square, int64_t node) {
     uint64_t* heap = &heaps_[row * size_];  // The furthest is on top.
-    const uint64_t key = uint64_t(square) << NODE_BITS | uint64_t(node);
+    const uint64_t key = key_of(square, node);
     if (key >= heap[0] || node == nodes_[row]) return;
     size_t at = 0;
     for (size_t child = 1; child < size_; at = child, child = 2 * at + 1) {
@@ -57,10 +62,6 @@ class Shortlists {
   }
 
  private:
-  static constexpr int NODE_BITS = 37;  // The rest holds the squared distance of 4,096 fine values.
-  static constexpr uint64_t EMPTY = ~uint64_t(0);
-  static int64_t node_of(uint64_t key) { return int64_t(key & ((uint64_t(1) << NODE_BITS) - 1)); }
-
   const Tiles* tiles_ = nullptr;
   Bars* bars_ = nullptr;
   const int64_t* nodes_ = nullptr;
