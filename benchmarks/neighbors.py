@@ -1,7 +1,7 @@
 """Lists of 15 neighbours: recall against time, beside PyNNDescent and Faiss HNSW.
 
     python -m benchmarks.neighbors FOLDER
-    python -m benchmarks.neighbors FOLDER --sets fashion --tools graphbuild --update
+    python -m benchmarks.neighbors FOLDER --sets fashion --tools graphbuild PyNNDescent --turns 5
     python -m benchmarks.neighbors FOLDER --sets --release DIR --update    # the whole commands
 
 Every tool is timed in this process, from an array to arrays of neighbours, under the cosine.
@@ -16,6 +16,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ from benchmarks.datasets import DATASETS
 from benchmarks.neighbors_page import K
 from benchmarks.peers import scaled, shuffled_batches
 
-SETS = ("fashion", "wordnet", "lines")
+SETS = ("fashion", "wordnet", "tokens", "lines")
 TARGETS = (0.9, 0.95, 0.99, 1.0)
 DESCENT_SETTINGS = ("n_neighbors", "n_trees", "n_iters")
 DESCENTS = ("16,4,2", "16,4,3", "16,4", "16", "18,4", "18", "20", "24", "30", "40", "50", "60")
@@ -62,13 +63,9 @@ class TrueLists:
 
 
 def timed(search: Callable[[], np.ndarray], truth: TrueLists) -> Run:
-    """A short search runs three times, and the best counts."""
-    times: list[float] = []
-    while not times or (len(times) < 3 and times[0] < 2 * process.SHORT_SECONDS):
-        start = time.perf_counter()
-        lists = search()
-        times.append(time.perf_counter() - start)
-    return {"seconds": min(times), "recall": truth.recall(lists[truth.nodes])}
+    start = time.perf_counter()
+    lists = search()
+    return {"seconds": time.perf_counter() - start, "recall": truth.recall(lists[truth.nodes])}
 
 
 def ours(rows: np.ndarray, truth: TrueLists, args: argparse.Namespace) -> Iterator[Run]:
@@ -80,7 +77,7 @@ def ours(rows: np.ndarray, truth: TrueLists, args: argparse.Namespace) -> Iterat
         manifest.update(graph.manifest)
         return graph.to_knn()[0]
 
-    for target in TARGETS[: -1 if len(rows) > LARGE else None]:
+    for target in (t for t in args.targets if t < 1 or len(rows) <= LARGE):
         run = timed(partial(search, target), truth) | {"setting": f"recall={target:g}"}
         yield run | {"reported": manifest["recall"], "forecast": manifest["forecast"]["seconds"]}
 
@@ -155,6 +152,10 @@ def main() -> None:
     parser.set_defaults(memory="12GB")
     parser.add_argument("--sets", nargs="*", choices=DATASETS, default=SETS)
     parser.add_argument("--tools", nargs="+", choices=TOOLS, default=list(TOOLS))
+    parser.add_argument("--targets", nargs="+", type=float, default=TARGETS, help="our recalls")
+    parser.add_argument(
+        "--turns", type=int, default=1, help="that each tool takes; its best counts"
+    )
     parser.add_argument("--until", type=float, default=0.99)
     parser.add_argument("--descents", nargs="+", default=DESCENTS, help=",".join(DESCENT_SETTINGS))
     parser.add_argument("--links", type=int, default=16, help="HNSW's M")
@@ -166,11 +167,13 @@ def main() -> None:
         rows = np.array(DATASETS[name].vectors(args.folder))
         truth = TrueLists(rows)
         entry = results.setdefault("sets", {}).setdefault(name, {"shape": rows.shape, "runs": {}})
-        for tool in args.tools:
+        best: dict[tuple[str, str], Run] = {}
+        for tool in args.tools * args.turns:
             runs = entry["runs"].setdefault(tool, {})
             for run in TOOLS[tool](rows, truth, args):
                 print(name, tool, run, file=sys.stderr)
-                runs[run.pop("setting")] = run
+                key = tool, run.pop("setting")
+                runs[key[1]] = best[key] = min(best.get(key, run), run, key=itemgetter("seconds"))
                 record.save("neighbors", args, results, neighbors_page.markdown)
                 if tool != "graphbuild" and run["recall"] >= args.until:
                     break

@@ -36,7 +36,7 @@ class Tuning:
     # Reaching a recall target.
     aim: float = 0.5  # The share of the allowed misses to plan for; the rest is the audit's margin.
     list_aim: float = 0.78  # The same for lists, whose misses vary less from node to node.
-    local_joins: bool | None = None  # Whether lists get them; None leaves it to the planner.
+    local_join: bool | None = None  # Whether lists get one; None leaves it to the planner.
     audit_nodes: int = 1024  # The fewest that an audit samples.
     small_audit: float = 3e9  # Cycles that an audit may always take.
     top_ups: int = 3  # After this many, the search is finished exactly.

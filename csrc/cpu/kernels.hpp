@@ -85,5 +85,6 @@ struct Kernels {
 const Kernels* const* available_kernels();
 
 extern const Kernels portable_kernels, avx2_kernels, avx512bw_kernels, avx512_kernels, neon_kernels;
+size_t amx_filter(const FilterRow*, int, const int8_t*, const int32_t*, int, Hit*);
 
 }  // namespace graphbuild

@@ -257,8 +257,24 @@ void bind_edges(nb::module_& m) {
     Scores score(metric_of(metric), table_of(table));
     nb::gil_scoped_release unlocked;
     for (size_t i = 0, count = score.rows.count; i < src.size(); ++i) {
-      if (i + 2 < src.size()) score.rows.prefetch(node_at(dst, i + 2, count));
+      if (i + 2 < src.size()) score.rows.prefetch(node_at(dst, i + 2, count), 4096);
       out[i] = score(node_at(src, i, count), node_at(dst, i, count));
+    }
+  });
+  m.def("link", [](Nodes src, Nodes dst, int64_t start, nb::ndarray<nb::ndim<3>, nb::c_contig> band, nb::handle filled) {
+    if (dst.size() != src.size()) throw std::invalid_argument("src and dst differ in length");
+    const size_t rows = band.shape(0), k = band.shape(2);
+    uint8_t* counts = output<uint8_t>(filled, 2 * rows);
+    nb::gil_scoped_release unlocked;
+    const auto link = [&](uint64_t row, int half, int64_t other) {
+      if (row >= rows || counts[2 * row + half] == k) return;
+      const size_t slot = (2 * row + half) * k + counts[2 * row + half]++;
+      if (band.itemsize() == 4) static_cast<uint32_t*>(band.data())[slot] = uint32_t(other + 1);
+      else static_cast<uint64_t*>(band.data())[slot] = other + 1;
+    };
+    for (size_t i = 0; i < src.size(); ++i) {
+      const int64_t owner = node_at(src, i, INT64_MAX), entry = node_at(dst, i, INT64_MAX);
+      link(owner - start, 0, entry), link(entry - start, 1, owner);
     }
   });
   m.def("nearest_linked", [](const std::string& isa, const OwnedTable& links, const OwnedTable& fine, Nodes nodes,

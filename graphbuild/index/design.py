@@ -23,8 +23,9 @@ from graphbuild.vectors.staged import Vectors
 AXES_SHARE = 0.08  # Of the search's cost, that a larger sample for the axes may take.
 ROWS_PER_DIMENSION = 64  # More would hardly improve the axes.
 FEW_ROWS = 16_384  # Too few for a trial of cells to pay.
-NARROWED_WIDTH = 0.8  # Of an exact search's: about the best for lists under a recall target.
-NARROWED_CELLS = 1.15  # For those too, per square root of the rows.
+# Lists under a recall target: their cost and best width over an exact search's,
+NARROWED_COST, NARROWED_WIDTH = 0.25, 0.8
+NARROWED_CELLS = 1.15  # and their cells per square root of the rows.
 SHORT_REACH = 0.3  # Of the limit: about the reach that a recall target needs.
 
 
@@ -41,14 +42,16 @@ def design_index(vectors: Vectors, goal: Goal, resources: Resources) -> Design:
     if not pairs.total:
         return Design(Projection(goal.metric, pairs.centre, np.zeros((dim, 0)), 0.0, 1.0), 0, 1, 1)
     guess = Guess.of(pairs, goal)
-    affordable = AXES_SHARE * guess.cycles(costs) / (dim * min(dim, SUBSPACE) / 20 + costs.row(dim))
+    narrowed = goal.recall < 1 and goal.k and not goal.mutual
+    search = guess.cycles(costs) * (NARROWED_COST if narrowed else 1)
+    affordable = AXES_SHARE * search / (dim * min(dim, SUBSPACE) / 20 + costs.row(dim))
     count = max(len(pairs.nodes), int(min(affordable, ROWS_PER_DIMENSION * dim)))
     nodes = np.sort(random_nodes(vectors, count, rng))
     axes = principal_axes(vectors.rows, nodes, goal.metric, pairs.centre, rng, resources.threads)
 
     # Lists and hand-set LSH have costs of their own, so their shares of the pairs are guesses.
     listed = goal.has_lists and not goal.rarely_capped
-    plain, narrowed = not (listed or goal.hash), goal.recall < 1 and goal.k and not goal.mutual
+    plain = not (listed or goal.hash)
     share = 0.3 if goal.recall == 1 or listed else 0.15
     usual = cell_count(pairs.live, NARROWED_CELLS) if narrowed else cell_count(pairs.live)
     cells, pruning = CellCount(usual, 1, share), None

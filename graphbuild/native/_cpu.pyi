@@ -49,6 +49,11 @@ def nearest(isa: str, codes: np.ndarray, centroids: np.ndarray, cells: np.ndarra
 def polytope_keys(
     isa: str, codes: np.ndarray, directions: np.ndarray, blocks: Sequence[int], keys: np.ndarray, /
 ) -> None: ...
+def link(
+    src: np.ndarray, dst: np.ndarray, start: int, band: np.ndarray, filled: np.ndarray, /
+) -> None:
+    """Adds entries to the links of the nodes from `start` on, in each half that has room."""
+
 def nearest_linked(
     isa: str, links: Table, fine: Table, nodes: np.ndarray, count: int, out: np.ndarray, /
 ) -> None: ...

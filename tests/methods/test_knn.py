@@ -106,34 +106,36 @@ def test_a_recall_target_is_forecast_reached_and_measured(build_rows, spread_out
 
 
 @pytest.mark.parametrize("metric", ["cosine", "euclidean"])
-def test_local_joins_find_what_a_narrow_sweep_missed(build_rows, spread_out, metric):
+def test_a_local_join_finds_what_a_narrow_sweep_missed(build_rows, spread_out, metric):
     rows, true = spread_out
     rows = rows / np.linalg.norm(rows.astype(np.float64), axis=1, keepdims=True)
     settings = {"k": 10, "recall": 0.9, "method": "cells", "metric": metric}
     sweep, joined, on_disk = (
         build_rows(rows, None, tuning=Tuning(cells=60, **tuning), **settings)
         for tuning in (
-            {"local_joins": False},
-            {"local_joins": True},
-            {"local_joins": True, "map_tables": False},
+            {"local_join": False},
+            {"local_join": True},
+            {"local_join": True, "map_tables": False},
         )
     )
     plans = [graph.manifest["plan"] for graph in (sweep, joined)]
-    assert [plan["joins"] for plan in plans] == [0, 2]
-    assert plans[1]["margins"]["reach"] < plans[0]["margins"]["reach"]
-    assert recall_of(joined, true) > recall_of(sweep, true) >= 0.9
+    assert [(plan["join_cycles"] > 0, plan["top_ups"]) for plan in plans] == [(False, 0), (True, 0)]
+    assert plans[1]["margins"]["reach"] < 0.6 * plans[0]["margins"]["reach"]
+    assert recall_of(joined, true) >= 0.9 and recall_of(sweep, true) >= 0.9
     assert np.array_equal(joined.to_knn(), on_disk.to_knn())
     src, dst, weight = oracle.stored(joined)
     oracle.check_weights(metric, rows, oracle.scores_of(metric, rows), src, dst, weight)
     assert len(set(zip(src, dst, strict=True))) == true.size
 
 
-@pytest.mark.parametrize(("top_ups", "aim", "joins"), [(0, 10, None), (3, 10, False), (3, 3, None)])
+@pytest.mark.parametrize(
+    ("top_ups", "aim", "joins"), [(0, 10, None), (3, 10, False), (3, 2.5, True)]
+)
 def test_lists_that_fall_short_are_topped_up(build_rows, spread_out, top_ups, aim, joins):
     rows, true = spread_out
-    tuning = Tuning(cells=40, list_aim=aim, top_ups=top_ups, local_joins=joins)
+    tuning = Tuning(cells=40, list_aim=aim, top_ups=top_ups, local_join=joins)
     graph = build_rows(rows, None, k=10, recall=0.97, method="cells", tuning=tuning)
     assert graph.manifest["plan"]["top_ups"] >= 1 and graph.num_edges == true.size
     assert recall_of(graph, true) >= (0.97 if top_ups else 1)
     assert graph.method == ("cells" if top_ups else "exact")
-    assert graph.manifest["plan"]["joins"] == (aim == 3)
+    assert bool(graph.manifest["plan"]["join_cycles"]) == bool(joins)

@@ -84,7 +84,7 @@ def test_a_resume_keeps_fine_codes_coarse_cells_and_polytopes(build_rows, tmp_pa
 
 
 def test_a_resume_carries_on_inside_a_local_join(build_rows, tmp_path, monkeypatch):
-    tuning, settings = replace(MANY_TASKS, local_joins=True), SETTINGS[7] | {"recall": 0.7}
+    tuning, settings = replace(MANY_TASKS, local_join=True), SETTINGS[7] | {"recall": 0.7}
     whole = build_rows(ROWS, 0.8, tuning=tuning, **settings)
     after = whole.manifest["tasks"] - 2
     graph = stopped(tmp_path / "stopped", monkeypatch, after, tuning, **settings)()

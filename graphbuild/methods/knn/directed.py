@@ -28,26 +28,23 @@ from graphbuild.methods.knn.margins import Margins, shortlist_lengths
 from graphbuild.methods.runner import Produce, Runner
 from graphbuild.methods.tasks import Task
 from graphbuild.metrics.base import Metric
-from graphbuild.units import counted
 
 WORTHWHILE = 0.9  # Entries are given up only for less than this share of the exact cost.
 # A sweep loses about this share of the entries beyond its margins, if its back end prunes. It
 # meets the others while its bars are still low, or in the padding of its tiles.
 LOST = 0.65
-JOINS, MOST_JOINS = 2, 3  # Rounds of local joins: in a plan that has any, and after top-ups.
-JOINS_GAIN = 3.0  # A plan expects them to divide the misses by this,
-JOINS_WORTHWHILE = 0.75  # and uses them only for less than this share of a sweep's cost.
+JOIN_GAIN = 3.2  # A plan expects a local join to divide the misses by this,
+JOIN_WORTHWHILE = 0.85  # and has one only for less than this share of a plain sweep's cost.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Directed(Method):
-    """One sweep over the cells within the margins, and then some rounds of local joins."""
+    """One sweep over the cells within the margins, and then perhaps a local join."""
 
     kind = "knn.directed"
     lists: ListForecast  # Of the sweep.
     margins: Margins = Margins()  # noqa: RUF009
-    joins: int = 0
-    join_cycles: float = 0.0  # Of one round; 0 if there can be none.
+    join_cycles: float = 0.0  # 0: there is no local join.
     sweeps: int = 0  # Those before this one, which fell short.
 
     @classmethod
@@ -75,29 +72,29 @@ class Directed(Method):
         sample, lister, entries = some.sample, some.lister, wider.entries(wider.lists)
         tuning, each = sample.goal.tuning, local_join.join_cycles(sample, lister)
 
-        def planned(joins: int) -> "Directed":
-            lost = (LOST if lister.prunes else 1.0) / (JOINS_GAIN if joins else 1.0)
+        def planned(join: float) -> "Directed":
+            lost = (LOST if lister.prunes else 1.0) / (JOIN_GAIN if join else 1.0)
             loss = tuning.list_aim * (1 - sample.goal.recall) / lost
             margins, kept = entries.margins(lister.most, loss)
             shown = {"name": "cells", "recall": 1 - lost * (1 - kept), "margins": margins}
-            return cls._of(some.forecast(margins), joins * each, joins=joins, **shown)
+            return cls._of(some.forecast(margins), join, **shown)
 
-        sweep = planned(0)
-        if tuning.local_joins is False or not sweep.margins.shortlist:
-            return sweep
-        if not local_join.can_join(sample, lister, some.lists):
-            return sweep
-        if tuning.local_joins or JOINS * each < JOINS_WORTHWHILE * sweep.cycles / 2:
-            joined = planned(JOINS)
-            if tuning.local_joins or joined.cycles < JOINS_WORTHWHILE * sweep.cycles:
-                shortlist = replace(joined.margins, shortlist=sweep.margins.shortlist)
-                return replace(joined, margins=shortlist, join_cycles=each)
-        return replace(sweep, join_cycles=each)
+        sweep = planned(0.0)
+        wanted = each < sweep.cycles if tuning.local_join is None else tuning.local_join
+        if wanted and sweep.margins.shortlist and local_join.can_join(sample, lister, some.lists):
+            joined = planned(each)
+            if tuning.local_join or joined.cycles < JOIN_WORTHWHILE * sweep.cycles:
+                margins = replace(joined.margins, shortlist=sweep.margins.shortlist)
+                return replace(joined, margins=margins)
+        return sweep
 
     @classmethod
-    def _of(cls, lists: ListForecast, more_cycles: float, **fields: Any) -> "Directed":
-        scored = lists.candidates * (1 + fields.get("joins", 0))
-        return cls(lists=lists, cycles=lists.cycles + more_cycles, candidates=scored, **fields)
+    def _of(cls, lists: ListForecast, join: float, **fields: Any) -> "Directed":
+        fields |= {
+            "cycles": lists.cycles + join,
+            "candidates": lists.candidates * (2 if join else 1),
+        }
+        return cls(lists=lists, join_cycles=join, **fields)
 
     def run(self, sample: Sample, resources: Resources, runner: Runner) -> Found:
         if not self.margins.shortlist:
@@ -115,50 +112,40 @@ class Directed(Method):
     def _lists(
         self, sample: Sample, lister: Lister, resources: Resources, runner: Runner
     ) -> dict[str, Done]:
-        """Runs every round, and returns the last one's tasks."""
         folder, parts = self.task_folder, runner.parts(self.task_folder)
-        costs = [self.lists.cycles] + [self.join_cycles] * self.joins
-        rounds = [list_tasks(sample, "k", round, cycles) for round, cycles in enumerate(costs)]
-        runner.drop_stale(folder, [task for tasks in rounds for task in tasks], of_lists=False)
+        sweep = list_tasks(sample, "k", 0, self.lists.cycles)
+        tasks = list_tasks(sample, "k", 1, self.join_cycles) if self.join_cycles else []
+        runner.drop_stale(folder, sweep + tasks, of_lists=False)
         with resources.clock("neighbors"):
-            done = runner.run("Ranking", _weighed(lister, lister.entries_of), rounds[0], folder)
-        for tasks in rounds[1:]:
-            with resources.clock("local_joins"):
-                earlier, join = [done[name] for name in sorted(done)], None
-                if {task.name for task in tasks} - parts.finished().keys():
-                    mapped = sample.index.mapped_bytes
-                    join = local_join.LocalJoin.after(lister, parts, earlier, mapped, resources)
-                produce = _weighed(lister, (join or lister).entries_of)
-                done = runner.run("Joining locally", produce, tasks, folder)
-                if join:
-                    join.links.path.unlink()
-                del join, produce  # The next round's tables need their room.
-        return done
+            done = runner.run("Ranking", _weighed(lister, lister.entries_of), sweep, folder)
+        if not tasks:
+            return done
+        with resources.clock("local_join"):
+            swept, mapped = [done[name] for name in sorted(done)], sample.index.mapped_bytes
+            join = local_join.LocalJoin.after(lister, parts, swept, mapped, resources)
+            return runner.run("Joining locally", _weighed(lister, join.entries_of), tasks, folder)
 
     def widened(self, sample: Sample, found: int, missed: NodeSample, left: float) -> Method:
+        again = replace(self, sweeps=self.sweeps + 1)
         if not left:
-            return replace(self, name="exact", margins=Margins(), joins=0, sweeps=self.sweeps + 1)
-        # A first round of joins finds most of the misses, and a later one few.
-        if self.join_cycles and self.joins < MOST_JOINS and left >= (0.4 if self.joins else 0.25):
-            return replace(self, joins=self.joins + 1)
+            return replace(again, name="exact", margins=Margins(), join_cycles=0.0)
         old, reach = self.margins, float(np.quantile(missed.scores, 1 - left))
         kept = 0 if self.sweeps else old.shortlist  # A second failure may be the shortlists' fault.
         share = (1 + old.filter) / 2 if kept else 1.0
         margins = Margins(share, min(1.0, max(reach / share, 1.2 * old.reach)), kept)
         name = "exact" if margins.exact else self.name
-        again = replace(self, name=name, margins=margins, sweeps=self.sweeps + 1)
-        return again if kept else replace(again, joins=0, join_cycles=0.0)
+        return replace(again, name=name, margins=margins, join_cycles=self.join_cycles * bool(kept))
 
     def describe(self) -> str:
-        rounds = f" and {counted(self.joins, 'local join')}" if self.joins else ""
-        return "an exact sweep" if self.margins.exact else f"a narrow sweep{rounds}"
+        join = " and a local join" if self.join_cycles else ""
+        return "an exact sweep" if self.margins.exact else f"a narrow sweep{join}"
 
     def footprint(self, sample: Sample) -> Footprint:
         lists, k = self.lists, min(sample.goal.k, sample.pairs.live)
         return Footprint(
             tuple(lists.interval),
             lists.entry_bytes,
-            scratch=self.joins * lists.entries * lists.entry_bytes,
+            scratch=bool(self.join_cycles) * lists.entries * lists.entry_bytes,
             tables=local_join.table_bytes(sample, k) if self.join_cycles else 0,
             copies_rows=not self.margins.shortlist,
         )

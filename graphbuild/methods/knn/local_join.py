@@ -1,6 +1,6 @@
-"""Local joins, which improve approximate lists: a neighbour's neighbour is often a neighbour.
+"""The local join, which improves approximate lists: a neighbour's neighbour is often a neighbour.
 
-A round reads a frozen copy of the last round's lists, so its tasks are independent.
+It reads a frozen copy of the sweep's lists, so its tasks are independent.
 """
 
 from collections.abc import Iterator, Sequence
@@ -17,6 +17,7 @@ from graphbuild.index.sample import Sample
 from graphbuild.methods.knn.entries import Lists
 from graphbuild.methods.knn.lists import Lister
 from graphbuild.methods.tasks import Task
+from graphbuild.native import _cpu
 from graphbuild.progress import Progress
 from graphbuild.vectors.table import Table
 
@@ -24,7 +25,7 @@ LONGEST_LIST = 64  # A join's cost grows with the square of K.
 LEAST_BAND_BYTES = 24 << 20  # Of links that are gathered at once; an idle thread's budget has room.
 PAIRS_TOGETHER = 1 << 21
 DISTINCT = 0.4  # About the share of a node's links' links that are new candidates.
-LEAST_LINKED = 0.4  # Of the entries that are near another on their list, for joins to be tried.
+LEAST_LINKED = 0.4  # Of the entries that are near another on their list, for a join to be tried.
 
 
 def can_join(sample: Sample, lister: Lister, lists: Lists) -> bool:
@@ -41,10 +42,9 @@ def can_join(sample: Sample, lister: Lister, lists: Lists) -> bool:
 
 
 def join_cycles(sample: Sample, lister: Lister) -> float:
-    """Of one round."""
     costs, dim, links = sample.costs, sample.index.vectors.dim, 2 * lister.most
-    ranking = links**2 * (10 + DISTINCT * (costs.refining(dim) + costs.row(dim // 4)))
-    return sample.pairs.live * (ranking + lister.most * (costs.row(dim) + 2 * costs.ENTRY))
+    ranking = links**2 * (6 + DISTINCT * (costs.refining(dim) + dim / 4))
+    return sample.pairs.live * (ranking + lister.most * (costs.row(dim) + costs.ENTRY))
 
 
 def table_bytes(sample: Sample, k: int) -> int:
@@ -65,8 +65,8 @@ class LocalJoin:
         """`mapped` is the bytes that are mapped already."""
         assert lister.space.fine
         count, k = lister.space.rows.count, lister.most
-        # Each round has its own file, as a worker may still hold the last one open.
-        path = resources.scratch / f"links-{done[0].task}"
+        # A top-up needs a new file, as a worker may still hold the last one open.
+        path = resources.scratch / f"links-{len(list(resources.scratch.glob('links-*')))}"
         links = Table.create(path, f"u{node_dtype(count).itemsize}", count, 2 * k)
         bands = list(links.spans(max(LEAST_BAND_BYTES, (resources.budget.spare - mapped) // 2)))
         with Progress("Linking", len(bands) * len(done)) as progress:
@@ -99,21 +99,10 @@ class LocalJoin:
 def _band(
     start: int, stop: int, links: Table, parts: Parts, done: Sequence[Done], progress: Progress
 ) -> np.ndarray:
-    k = links.width // 2
-    band = np.zeros((stop - start, 2, k), links.dtype)
-    filled = np.zeros((2, stop - start), np.int32)
+    band = np.zeros((stop - start, 2, links.width // 2), links.dtype)
+    filled = np.zeros((stop - start, 2), np.uint8)
     for task in done:
         for src, dst, _ in parts.read(task, weights=False):
-            for half, (owners, others) in enumerate(((src, dst), (dst, src))):
-                # With its place in the low half, a plain sort keeps an owner's entries in order.
-                at = np.flatnonzero((owners >= start) & (owners < stop))
-                keys = np.sort((owners[at].astype(np.int64) - start) << 32 | at)
-                rows, at = keys >> 32, keys & 0xFFFFFFFF
-                heads = np.flatnonzero(np.diff(rows, prepend=-1))
-                sizes = np.diff(heads, append=len(rows))
-                slots = np.arange(len(rows)) + np.repeat(filled[half, rows[heads]] - heads, sizes)
-                filled[half, rows[heads]] = np.minimum(k, filled[half, rows[heads]] + sizes)
-                fits = slots < k
-                band[rows[fits], half, slots[fits]] = others[at[fits]].astype(np.int64) + 1
+            _cpu.link(src, dst, start, band, filled)
         progress.advance(1)
     return band
