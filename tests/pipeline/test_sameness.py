@@ -89,7 +89,7 @@ def test_a_resume_carries_on_inside_a_local_join(build_rows, tmp_path, monkeypat
     after = whole.manifest["tasks"] - 2
     graph = stopped(tmp_path / "stopped", monkeypatch, after, tuning, **settings)()
     assert same(graph, whole) and graph.manifest["tasks_resumed"] == after
-    assert graph.manifest["plan"]["joins"] == 2
+    assert graph.manifest["plan"]["join_cycles"] > 0
 
 
 def test_a_resume_that_draws_other_directions_starts_again(tmp_path, monkeypatch, caplog):

@@ -89,11 +89,11 @@ def _cases(space: Space, keys: Table, rng: np.random.Generator) -> list[tuple[st
     lists = np.split(rng.permutation(starts[-1]), starts[1:-1])
     groups = Groups(np.concatenate([np.sort(nodes) for nodes in lists]), starts, each.astype("i4"))
     tiles = Tiles(groups, groups, each, np.full_like(each, len(each)), 0.82)
-    # With so large an error every pair passes the filter, whatever the metric.
+    # With so large an error every pair passes the filter, whatever the metric. A GPU keeps one copy
+    # of each Table, and the cosine's is scaled.
+    loose = replace(space, rows=replace(space.rows), error=2 * _SCALE)
     euclidean, dot = (
-        replace(
-            space, error=2 * _SCALE, metric=metric_named(name).fitted(space.rows, Threads(1).map)
-        )
+        replace(loose, metric=metric_named(name).fitted(space.rows, Threads(1).map))
         for name in ("euclidean", "dot")
     )
     return [
