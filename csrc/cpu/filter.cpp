@@ -32,6 +32,21 @@ int32_t handicap(const CodeBlock& a, int32_t reach, float distance, int32_t* gap
   return least;
 }
 
+// Under the inner product a short column needs a smaller angle (docs/exactness.md). Returns what each
+// step of its shortness takes off the limit of every row of `a`.
+float toll_of(const Tiles& tiles, const CodeBlock& a) {
+  if (!tiles.shortness) return 0;
+  const int32_t limit = a.limits ? *std::max_element(a.limits, a.limits + a.size) : tiles.limit;
+  if (limit >= 1 << 19) return 0;  // Such a limit is capped, and tells no radius.
+  const auto [scale, error] = tiles.rounding;
+  const double reach = std::sqrt(limit + 1.0) - 2 * error;
+  return float(std::clamp(0.999 * (2 * scale * scale - reach * reach) / 128, 0.0, 0x1p16));
+}
+
+int32_t column_bias(const Tiles& tiles, const CodeBlock& b, int column, float toll) {
+  return (b.squares[column] + (toll ? int32_t(toll * tiles.shortness[b.nodes[column]]) : 0)) >> 1;
+}
+
 }  // namespace
 
 int32_t cells_apart(const Tiles& tiles, int a, int b) {
@@ -123,7 +138,8 @@ size_t Filter::test(const Tiles& tiles, int rows, int columns, const int8_t* pan
 
 size_t Filter::rectangle(const Tiles& tiles, const CodeBlock& a, const CodeBlock& b, bool triangle) {
   for (int r = 0; r < a.size; ++r) rows_[r] = filter_row(tiles, a, r, triangle ? r + 1 : 0, b.size);
-  for (int c = 0; c < b.size; ++c) biases_[c] = b.squares[c] >> 1;
+  const float toll = toll_of(tiles, a);
+  for (int c = 0; c < b.size; ++c) biases_[c] = column_bias(tiles, b, c, toll);
   return test(tiles, a.size - triangle, b.size, b.panels.data());
 }
 
@@ -151,7 +167,8 @@ size_t Filter::staircase(const Tiles& tiles, CodeBlock& a, CodeBlock& b, int32_t
     const int32_t level_rest = rest + ((span - rest) & ((1 << shift) - 1));
     rows_[r] = filter_row(tiles, a, row, 0, near_b_.through[level_rest >> shift]);
   }
-  for (int c = 0; c < near_b_.count; ++c) biases_[c] = b.squares[near_b_.order[c]] >> 1;
+  const float toll = toll_of(tiles, a);
+  for (int c = 0; c < near_b_.count; ++c) biases_[c] = column_bias(tiles, b, near_b_.order[c], toll);
   int8_t* panels = panels_.hold(round_up(b.size, PANEL_PAD) * width);
   kernels_.pack(b.codes, near_b_.order, near_b_.count, width, panels);
   return test(tiles, near_a_.count, near_b_.count, panels);

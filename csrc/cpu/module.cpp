@@ -110,6 +110,7 @@ Tiles tiles_of(nb::handle space, nb::handle from) {
   tiles.floors = input<float>(from.attr("floors"));
   tiles.shortlist = nb::cast<size_t>(from.attr("shortlist"));
   tiles.rounding = rounding_of(space), tiles.metric = metric_of(space.attr("metric"));
+  tiles.shortness = input<uint8_t>(space.attr("metric").attr("shortness"));
   if (const nb::object fine = space.attr("fine"); !fine.is_none()) {
     tiles.fine = table_of(fine.attr("codes")), tiles.fine_rounding = rounding_of(fine);
     tiles.fine_limit = nb::cast<int32_t>(space.attr("fine_limit")(tiles.threshold));

@@ -25,6 +25,7 @@ void Rows::reset(const Tiles& tiles, const Groups& groups, int64_t position, siz
   as_units_ = tiles.metric.kind == Metric::COSINE, stride_ = row_bytes(tiles) / sizeof(float);
   next_ = store_.hold(count * stride_);
   rows.assign(count, nullptr);
+  lengths.resize(tiles.metric.kind == Metric::DOT ? count : 0);
 }
 
 void Rows::need(const Kernels& kernels, size_t offset, const uint16_t* wanted, int n) {
@@ -53,6 +54,7 @@ void Rows::need(const Kernels& kernels, size_t offset, const uint16_t* wanted, i
       if (as_units_) kernels.unit(row, int(table.width), int(table.item_bytes), next_);
       else std::memcpy(next_, row, size);
       rows[missing[i]] = next_;
+      if (!lengths.empty()) lengths[missing[i]] = std::sqrt(kernels.product(row, row, int(table.width), int(table.item_bytes)));
     }
   }
 }
@@ -65,7 +67,7 @@ bool Scorer::strip(const Tiles& tiles, const Side& a, const Side& b, Candidates&
   b.units.need(kernels_, b.offset, used_columns_, column_count_);
   if (tiles.metric.kind == Metric::COSINE) weigh(tiles, a, b), settle(tiles, a, b);
   else score(tiles, a, b);
-  if (tiles.best) rank(tiles, a, b);
+  if (tiles.best) rank(a, b);
   out.wide ? emit<int64_t>(tiles, a, b, out) : emit<int32_t>(tiles, a, b, out);
   pairs += starts_[row_count_];
   return more;
@@ -154,29 +156,29 @@ void Scorer::score(const Tiles& tiles, const Side& a, const Side& b) {
   const Metric& metric = tiles.metric;
   const bool dot = metric.kind == Metric::DOT;
   const double threshold = tiles.threshold, least = threshold - TIE * (dot ? metric.unit * metric.unit : -threshold);
-  const auto length = [&](const float* row) { return std::sqrt(kernels_.product(row, row, dim, bytes)); };
   float* weights = weights_.hold(STRIP_PAIRS);
   for (int r = 0; r < row_count_; ++r) {
-    const float* row = a.units.rows[a.offset + rows_[r]];
+    const size_t row = a.offset + rows_[r];
+    const double bar = tiles.best ? std::max(least, bars.bar(row)) : least;
     for (uint32_t i = starts_[r]; i < starts_[r + 1]; ++i) {
-      const float* column = b.units.rows[b.offset + columns_[i]];
-      const double score = metric.score(kernels_, row, column, dim, bytes);
-      bool edge = score >= least;
-      if (dot && edge && score < threshold) edge = score >= threshold - TIE * length(row) * length(column);
-      weights[i] = edge ? float(score) : REJECTED;
+      const size_t column = b.offset + columns_[i];
+      const double lengths = dot ? a.units.lengths[row] * b.units.lengths[column] : 0;
+      weights[i] = REJECTED;
+      if (dot && 1.000001 * lengths + 1e-100 < bar) continue;
+      const double score = metric.score(kernels_, a.units.rows[row], b.units.rows[column], dim, bytes);
+      if (score >= (dot ? threshold - TIE * lengths : least)) weights[i] = float(score);
     }
   }
 }
 
-void Scorer::rank(const Tiles& tiles, const Side& a, const Side& b) {
+void Scorer::rank(const Side& a, const Side& b) {
   for (int r = 0; r < row_count_; ++r) {
     const size_t row = a.offset + rows_[r];
     for (uint32_t i = starts_[r]; i < starts_[r + 1]; ++i) {
       const bool itself = b.nodes[columns_[i]] == a.nodes[rows_[r]];
       if (itself || !bars.admits(row, weights_[i])) weights_[i] = REJECTED;
     }
-    const float* own = a.units.rows[row];
-    bars.tighten(row, [&] { return std::sqrt(kernels_.product(own, own, int(tiles.rows.width), int(tiles.rows.item_bytes))); });
+    bars.tighten(row, [&] { return a.units.lengths[row]; });
   }
 }
 

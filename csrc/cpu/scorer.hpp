@@ -29,6 +29,7 @@ class Rows {
   const uint8_t* given(size_t row, uint8_t* spare) const { return table_->rows(index(row), 1, spare); }
 
   std::vector<const float*> rows;
+  std::vector<double> lengths;  // Of those rows, under the inner product.
 
  private:
   int64_t index(size_t row) const { return in_order_ ? position_ + int64_t(row) : nodes_[row]; }
@@ -67,7 +68,7 @@ class Scorer {
   void weigh(const Tiles&, const Side& a, const Side& b);
   void settle(const Tiles&, const Side& a, const Side& b);
   void score(const Tiles&, const Side& a, const Side& b);
-  void rank(const Tiles&, const Side& a, const Side& b);
+  void rank(const Side& a, const Side& b);
   template <class Node>
   void emit(const Tiles&, const Side& a, const Side& b, EdgeBuffer&);
 

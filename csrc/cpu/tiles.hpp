@@ -30,7 +30,7 @@ struct Tiles {
   double threshold = 0;
   int32_t limit = 0;
   size_t best = 0;
-  Rounding rounding;  // Needed with `best`.
+  Rounding rounding;  // Needed with `best` or `shortness`.
 
   const int8_t* centroids = nullptr;  // Null without a cell rule.
   int64_t low = -1, high = 0;
@@ -47,6 +47,7 @@ struct Tiles {
   Metric metric;
   const float* floors = nullptr;
   size_t shortlist = 0;
+  const uint8_t* shortness = nullptr;  // Of each node, as in graphbuild/metrics/dot.py.
 
   // The pairs that give a row its first bar. One may be the row itself.
   size_t seeds() const { return std::max(best, shortlist) + 1; }

@@ -38,6 +38,7 @@ class Metric(ABC):
     tie = 1e-12
     absolute_error, relative_error = 1e-6, 0.0  # Of a float32 weight.
     unit = 1.0  # The length that points have as 1.
+    shortness: np.ndarray | None = None  # Only the inner product has it.
 
     def __init__(self) -> None:
         self.lowest, self.highest = sorted(map(self.flipped, METRICS[self.name]))

@@ -22,7 +22,16 @@ class Dot(Cosine):
             self.absolute_error = 1e-44 + self.tie * self.unit**2
 
     def fitted(self, table: Any, map: Map) -> Metric:
-        return Dot(self._largest(table, map, lambda nodes: nodes) ** 0.5)
+        metric = Dot(self._largest(table, map, lambda nodes: nodes) ** 0.5)
+
+        def shortness(span: tuple[int, int]) -> np.ndarray:
+            """By how many 128ths of its own length each row falls short of the longest."""
+            lengths = np.maximum(self._lengths(table, np.arange(*span)), SMALLEST_UNIT)
+            return np.minimum(128 * (metric.unit / lengths - 1), 255).astype(np.uint8)
+
+        if table.count and (steps := np.concatenate(map(shortness, list(table.spans())))).any():
+            metric.shortness = steps
+        return metric
 
     def record(self) -> dict[str, float]:
         return {"longest_row": self.unit}

@@ -1,4 +1,4 @@
-"""The CPU's kernels that only large tiles, wide codes or a local join reach."""
+"""The CPU's kernels that only large tiles, wide codes, short rows or a local join reach."""
 
 import numpy as np
 import pytest
@@ -41,3 +41,17 @@ def test_a_local_join_ranks_every_node_within_two_links(tmp_path, isa, mapped, d
         squares = ((codes[others].astype(int) - codes[node]) ** 2).sum(axis=1)
         wanted = others[np.argsort(squares, kind="stable")][:16]
         assert sorted(own) == [-1] * (16 - len(wanted)) + sorted(wanted)
+
+
+@pytest.mark.parametrize("cells", [1, 12])
+def test_short_rows_keep_their_inner_products_and_are_seldom_scored(build_rows, isa, cells):
+    rng = np.random.default_rng(cells)
+    rows = rng.standard_normal((1500, 4))
+    rows *= rng.uniform(0.6, 1, (1500, 1)) / np.linalg.norm(rows, axis=1, keepdims=True)
+    scores = oracle.scores_of("dot", rows)
+    settings = {"metric": "dot", "backend": CpuBackend(isa), "tuning": Tuning(cells=cells)}
+    graph = build_rows(rows, 0.8, **settings)
+    oracle.check(graph, scores, scores >= 0.8)
+    assert graph.manifest["candidates"] < np.sum(oracle.cosines(rows) >= 0.8) / 2 / 2
+    lists = build_rows(rows, None, k=20, **settings).to_knn()[0]
+    assert np.array_equal(lists, oracle.lists(scores, 20))

@@ -25,11 +25,13 @@ BUGS = [
     ("hash.cuh", "v.w * n.w", "v.w * n.z", "hashing float32"),
     ("filter.cuh", "upper.high, lower.high", None, "joining float32 all pairs"),
     ("filter.cuh", "top + 8 * k + g + 1", "8 * k + g + 1", "joining float32 all pairs"),
-    ("score.cuh", "float(cosine)", "float(cosine + 1e-5)", "joining float32 all pairs"),
-    ("score.cuh", "fabs(cosine - bar) <= MARGIN", "false", "joining float32 copies"),
+    ("score.cuh", "least(float(value), 1.0f)", "float(value + 1e-5)", "joining float32 all pairs"),
+    ("score.cuh", "fabs(value - bar) <= MARGIN", "false", "joining float32 copies"),
     ("own.cuh", "left.nodes[pairs[i].left]", "-1", "joining float32 both ways"),
     ("own.cuh", "low * unit", "-1", "joining float32 by cell"),
     ("own.cuh", "round < rounds", "round + 1 < rounds", "joining float32 by key"),
+    ("score.cuh", "(a - b) * (a - b)", "(a + b) * (a - b)", "joining float32 by distance"),
+    ("score.cuh", "dots<double>(rows, place, live)", "41.0", "joining float32 by product"),
 ]
 
 
