@@ -336,6 +336,7 @@ void Filter::crowding(const Tiles& tiles, const CodeBlock& a, const CodeBlock& b
   std::fill_n(counts, a.size, a.nodes[0] == b.nodes[0] ? -1 : 0);  // A row passes with itself.
   const size_t hits = rectangle(tiles, a, b, false);
   for (size_t h = 0; h < hits; ++h) counts[hits_[h].row] += __builtin_popcount(hits_[h].mask);
+  for (int r = 0; r < a.size; ++r) counts[r] = std::max(0, counts[r]);  // Unless it is short.
 }
 
 }  // namespace graphbuild
