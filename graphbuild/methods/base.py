@@ -29,6 +29,7 @@ class Footprint(NamedTuple):
     sorts: bool = False  # Whether every thread sorts all nodes.
     rounds: int = 1
     copies_rows: bool = False  # Whether it calls `Index.with_rows_by_cell`.
+    lookups: float = 0.0  # In those tables; each is a read if the budget cannot hold them.
 
 
 class Missed(NamedTuple):

@@ -16,6 +16,7 @@ from graphbuild.planning.speed import cycles_per_second
 START_SECONDS = 0.3  # Starting Python, and publishing the graph.
 COPY_CYCLES = 3.0  # For each byte of rows that do not fit in memory.
 READ_CYCLES = 3000.0  # For each candidate whose rows are then read at random.
+LOOKUP_CYCLES = 1500.0
 
 
 class Estimate(NamedTuple):
@@ -35,6 +36,8 @@ def estimate(method: Method, sample: Sample, resources: Resources) -> Estimate:
     reading = copied * COPY_CYCLES
     if not sample.index.space.rows.resident and not needs.copies_rows:
         reading = method.candidates * READ_CYCLES
+    if sample.index.mapped_bytes + needs.tables > budget.spare:
+        reading += needs.lookups * LOOKUP_CYCLES
 
     with resources.clock("plan"):
         cores = min(budget.threads, default_threads())

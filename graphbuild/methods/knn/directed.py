@@ -148,6 +148,7 @@ class Directed(Method):
             scratch=bool(self.join_cycles) * lists.entries * lists.entry_bytes,
             tables=local_join.table_bytes(sample, k) if self.join_cycles else 0,
             copies_rows=not self.margins.shortlist,
+            lookups=local_join.lookups(sample, k) if self.join_cycles else 0,
         )
 
     @property

@@ -47,6 +47,10 @@ def join_cycles(sample: Sample, lister: Lister) -> float:
     return sample.pairs.live * (ranking + lister.most * (costs.row(dim) + costs.ENTRY))
 
 
+def lookups(sample: Sample, k: int) -> float:
+    return sample.pairs.live * DISTINCT * (2 * k) ** 2
+
+
 def table_bytes(sample: Sample, k: int) -> int:
     nodes = sample.index.vectors.count
     return nodes * (2 * k * node_dtype(nodes).itemsize + sample.index.projection.fine_width)
