@@ -172,7 +172,7 @@ def main() -> None:
             runs = entry["runs"].setdefault(tool, {})
             for run in TOOLS[tool](rows, truth, args):
                 print(name, tool, run, file=sys.stderr)
-                key = tool, run.pop("setting")
+                key, run["turns"] = (tool, run.pop("setting")), args.turns
                 runs[key[1]] = best[key] = min(best.get(key, run), run, key=itemgetter("seconds"))
                 record.save("neighbors", args, results, neighbors_page.markdown)
                 if tool != "graphbuild" and run["recall"] >= args.until:

@@ -39,6 +39,7 @@ def markdown(results: dict[str, Any]) -> str:
         rows += [
             (
                 *(name, tool, setting, seconds_text(run["seconds"]), f"{run['recall']:.4f}"),
+                str(run["turns"]),
                 f"{run['reported']:.4f}" if "reported" in run else "",
                 seconds_text(run["forecast"]) if "forecast" in run else "",
             )
@@ -58,8 +59,8 @@ def markdown(results: dict[str, Any]) -> str:
         f"Written by `python -m benchmarks.neighbors` on {results['machine']}.",
         f"Each tool finds every row's {K} nearest under the cosine, in process, from an array to "
         "arrays. PyNNDescent is compiled beforehand. Faiss's HNSW builds its whole index, and its "
-        "search is scaled from a part of the rows. A run under 20 s is the best of three, except "
-        "HNSW's. Recall is measured against float64 on 2,000 rows.",
+        "search is scaled from a part of the rows. Tools that take several turns alternate, "
+        "and each one's best counts. Recall is measured against float64 on 2,000 rows.",
         "![Recall against seconds for each tool](neighbors.svg)",
         f"## At a recall of {RECALL}",
         f"graphbuild's time is for `recall={RECALL}`, which it exceeds. A peer's is interpolated "
@@ -68,7 +69,7 @@ def markdown(results: dict[str, Any]) -> str:
         "## Whole commands",
         table(("Build", "Time", "Held against", "Its time", "Ratio"), commands),
         "## Every run",
-        table(("Data", "Tool", "Setting", "Time", "Recall", "Reported", "Forecast"), rows),
+        table(("Data", "Tool", "Setting", "Time", "Recall", "Turns", "Reported", "Forecast"), rows),
     ]
     return "\n\n".join(blocks) + "\n"
 

@@ -20,7 +20,7 @@ from graphbuild.methods.tasks import Task
 
 AT_HOME = 0.5  # A list is likely complete once its own cell gives this share of it.
 MOST_NODES = 1 << 15  # In one search.
-SAMPLED_TOGETHER = 256  # Nodes. It is fixed, so that no count depends on the threads.
+SAMPLED_TOGETHER = 384  # Nodes. It is fixed, so that no count depends on the threads.
 WHOLE_CELLS = 32  # With this many nodes in each cell, meeting the nearest cells first pays.
 
 
@@ -65,7 +65,9 @@ class Lister:
     ) -> Lists:
         """The lists of any number of ascending nodes, at least one, found on the CPU."""
         lister, tally = replace(self, backend=self.backend.host), {} if tally is None else tally
-        pieces = np.array_split(nodes, -(-len(nodes) // SAMPLED_TOGETHER))
+        pieces = np.array_split(
+            nodes, min(len(nodes), 2 * -(-len(nodes) // (2 * SAMPLED_TOGETHER)))
+        )
         tasks: list[tuple[np.ndarray, dict[str, float]]] = [(some, {}) for some in pieces]
         found = threads.map(lambda task: list(lister.lists(*task)), tasks)
         for name, count in (item for _, own in tasks for item in own.items()):
