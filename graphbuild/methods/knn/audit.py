@@ -16,6 +16,7 @@ from graphbuild.methods.knn.margins import Margins
 
 MISSES_AT_TARGET = 500  # That an audit's sample would hold if recall were just at its target.
 CLOSER_LOOKS = 2  # Times that an audit in doubt takes more nodes, before the search goes on.
+CHEAP_LOOK, LARGEST_LOOK = 4096, 0.05  # Nodes, or their share. A wider sweep is cheaper than more.
 
 
 def audit_size(sample: Sample, lister: Lister) -> int:
@@ -44,7 +45,8 @@ def audit_lists(
         recall = Recall(*(max(0.0, 1 - share / max(1.0, due)) for share in shares))
         if not recall.recall_low < sample.goal.recall <= recall.recall:
             break
-        count *= 3
+        if (count := 3 * count) > max(CHEAP_LOOK, LARGEST_LOOK * count_owners(sample)):
+            break
     return recall, missed
 
 

@@ -33,8 +33,10 @@ WORTHWHILE = 0.9  # Entries are given up only for less than this share of the ex
 # A sweep loses about this share of the entries beyond its margins, if its back end prunes. It
 # meets the others while its bars are still low, or in the padding of its tiles.
 LOST = 0.65
+RARE_MISSES = 0.05  # Rarer ones crowd into few lists, so an audit needs more room for doubt.
 JOIN_GAIN = 3.2  # A plan expects a local join to divide the misses by this,
-JOIN_WORTHWHILE = 0.85  # and has one only for less than this share of a plain sweep's cost.
+JOIN_LOSS = 0.2  # while no more of the entries than this lie beyond the sweep's margins.
+JOIN_WORTHWHILE = 0.85  # It has one only for less than this share of a plain sweep's cost.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,10 +73,12 @@ class Directed(Method):
     def _cheapest(cls, wider: ListSample, some: ListSample) -> "Directed":
         sample, lister, entries = some.sample, some.lister, wider.entries(wider.lists)
         tuning, each = sample.goal.tuning, local_join.join_cycles(sample, lister)
+        allowed = 1 - sample.goal.recall
+        misses = tuning.list_aim * allowed * min(1.0, allowed / RARE_MISSES) ** 0.25
 
         def planned(join: float) -> "Directed":
             lost = (LOST if lister.prunes else 1.0) / (JOIN_GAIN if join else 1.0)
-            loss = tuning.list_aim * (1 - sample.goal.recall) / lost
+            loss = min(misses / lost, JOIN_LOSS if join else 1.0)
             margins, kept = entries.margins(lister.most, loss)
             shown = {"name": "cells", "recall": 1 - lost * (1 - kept), "margins": margins}
             return cls._of(some.forecast(margins), join, **shown)
@@ -132,6 +136,9 @@ class Directed(Method):
         old, reach = self.margins, float(np.quantile(missed.scores, 1 - left))
         kept = 0 if self.sweeps else old.shortlist  # A second failure may be the shortlists' fault.
         share = (1 + old.filter) / 2 if kept else 1.0
+        if kept and self.join_cycles:  # The join will find most of what lies further out.
+            share = (1 + 3 * old.filter) / 4
+            reach = min(reach, old.filter * old.reach * left**-0.6)
         margins = Margins(share, min(1.0, max(reach / share, 1.2 * old.reach)), kept)
         name = "exact" if margins.exact else self.name
         return replace(again, name=name, margins=margins, join_cycles=self.join_cycles * bool(kept))
