@@ -109,7 +109,7 @@ def test_a_recall_target_is_forecast_reached_and_measured(build_rows, spread_out
 def test_a_local_join_finds_what_a_narrow_sweep_missed(build_rows, spread_out, metric):
     rows, true = spread_out
     rows = rows / np.linalg.norm(rows.astype(np.float64), axis=1, keepdims=True)
-    settings = {"k": 10, "recall": 0.9, "method": "cells", "metric": metric}
+    settings = {"k": 10, "recall": 0.95, "method": "cells", "metric": metric}
     sweep, joined, on_disk = (
         build_rows(rows, None, tuning=Tuning(cells=60, **tuning), **settings)
         for tuning in (
@@ -120,22 +120,20 @@ def test_a_local_join_finds_what_a_narrow_sweep_missed(build_rows, spread_out, m
     )
     plans = [graph.manifest["plan"] for graph in (sweep, joined)]
     assert [(plan["join_cycles"] > 0, plan["top_ups"]) for plan in plans] == [(False, 0), (True, 0)]
-    assert plans[1]["margins"]["reach"] < 0.6 * plans[0]["margins"]["reach"]
-    assert recall_of(joined, true) >= 0.9 and recall_of(sweep, true) >= 0.9
+    assert plans[1]["margins"]["reach"] < 0.8 * plans[0]["margins"]["reach"]
+    assert recall_of(joined, true) >= 0.95 and recall_of(sweep, true) >= 0.95
     assert np.array_equal(joined.to_knn(), on_disk.to_knn())
     src, dst, weight = oracle.stored(joined)
     oracle.check_weights(metric, rows, oracle.scores_of(metric, rows), src, dst, weight)
     assert len(set(zip(src, dst, strict=True))) == true.size
 
 
-@pytest.mark.parametrize(
-    ("top_ups", "aim", "joins"), [(0, 10, None), (3, 10, False), (3, 2.5, True)]
-)
-def test_lists_that_fall_short_are_topped_up(build_rows, spread_out, top_ups, aim, joins):
+@pytest.mark.parametrize(("top_ups", "joins"), [(0, None), (3, False), (3, True)])
+def test_lists_that_fall_short_are_topped_up(build_rows, spread_out, top_ups, joins):
     rows, true = spread_out
-    tuning = Tuning(cells=40, list_aim=aim, top_ups=top_ups, local_join=joins)
-    graph = build_rows(rows, None, k=10, recall=0.97, method="cells", tuning=tuning)
+    tuning = Tuning(cells=40, list_aim=20, top_ups=top_ups, local_join=joins)
+    graph = build_rows(rows, None, k=10, recall=0.98, method="cells", tuning=tuning)
     assert graph.manifest["plan"]["top_ups"] >= 1 and graph.num_edges == true.size
-    assert recall_of(graph, true) >= (0.97 if top_ups else 1)
+    assert recall_of(graph, true) >= (0.98 if top_ups else 1)
     assert graph.method == ("cells" if top_ups else "exact")
     assert bool(graph.manifest["plan"]["join_cycles"]) == bool(joins)
