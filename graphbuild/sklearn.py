@@ -101,11 +101,11 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     def _matrix(self, count: int, entries: _Entries, mode: str, with_self: bool) -> Any:
         """Each row's entries by rising distance. Ties keep their order, after the row itself."""
         _check_mode(mode)
+        rows, columns, distances = entries
         if with_self:
-            own = np.arange(count), np.arange(count), np.zeros(count)
-            rows, columns, distances = map(np.append, own, entries)
-        else:
-            rows, columns, distances = entries
+            own = np.arange(count)
+            rows, columns = np.append(own, rows), np.append(own, columns)
+            distances = np.append(np.zeros(count), distances)
         order = np.lexsort((distances, rows))
         values = distances[order] if mode == "distance" else np.ones(len(order))
         starts = np.append(0, np.cumsum(np.bincount(rows, minlength=count)))
