@@ -132,6 +132,20 @@ __attribute__((always_inline)) inline void tile(const int8_t* const (&codes)[ROW
   } while ((at += 16) < width);
 }
 
+// The tile of ROWS of `count` codes, from `first` on, which is repeated past their end.
+// Writes each row's number.
+__attribute__((always_inline)) inline void tile_from(const int8_t* all_codes, const int32_t* starts, int first,
+                                                     int count, const int8_t* panel, int width,
+                                                     int32_t (&numbers)[ROWS], Int (&sums)[ROWS][VECTORS]) {
+  const int8_t* codes[ROWS];
+  int32_t from[ROWS];
+  for (int r = 0; r < ROWS; ++r) {
+    numbers[r] = first + r < count ? first + r : first;
+    codes[r] = all_codes + size_t(numbers[r]) * width, from[r] = starts[numbers[r]];
+  }
+  tile(codes, from, panel, width, sums);
+}
+
 size_t filter(const FilterRow* rows, int n, const int8_t* panels, const int32_t* biases, int width,
               Hit* hits) {
   Hit* next = hits;
@@ -251,14 +265,9 @@ void many_gaps(const int8_t* panels, int n, int width, const int8_t* all_codes, 
   for (int code = 0; code < count; ++code) lowest[code] = splat(FAR);
   for (int column = 0; column < n; column += PANEL)
     for (int first = 0; first < count; first += ROWS) {
-      const int8_t* codes[ROWS];
-      int32_t begins[ROWS], numbers[ROWS];
-      for (int r = 0; r < ROWS; ++r) {
-        numbers[r] = first + r < count ? first + r : first;
-        codes[r] = all_codes + size_t(numbers[r]) * width, begins[r] = all_starts[numbers[r]];
-      }
+      int32_t numbers[ROWS];
       Int sums[ROWS][VECTORS];
-      tile(codes, begins, panels + size_t(column) * width, width, sums);
+      tile_from(all_codes, all_starts, first, count, panels + size_t(column) * width, width, numbers, sums);
 #pragma GCC unroll 8
       for (int r = 0; r < ROWS; ++r)
         for (int v = 0; v < VECTORS; ++v) {
@@ -323,14 +332,9 @@ void digits(const int8_t* panels, int n, int width, const int8_t* directions, co
     Int highest[VECTORS], lowest[VECTORS];
     for (int v = 0; v < VECTORS; ++v) highest[v] = splat(INT32_MIN), lowest[v] = splat(INT32_MAX);
     for (int first = 0; first < count; first += ROWS) {
-      const int8_t* codes[ROWS];
-      int32_t from[ROWS], numbers[ROWS];
-      for (int r = 0; r < ROWS; ++r) {
-        numbers[r] = first + r < count ? first + r : first;
-        codes[r] = directions + size_t(numbers[r]) * width, from[r] = starts[numbers[r]];
-      }
+      int32_t numbers[ROWS];
       Int sums[ROWS][VECTORS];
-      tile(codes, from, panels + size_t(column) * width, width, sums);
+      tile_from(directions, starts, first, count, panels + size_t(column) * width, width, numbers, sums);
 #pragma GCC unroll 8
       for (int r = 0; r < ROWS; ++r)
         for (int v = 0; v < VECTORS; ++v) {

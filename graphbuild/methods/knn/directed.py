@@ -47,7 +47,6 @@ class Directed(Method):
     lists: ListForecast  # Of the sweep.
     margins: Margins = Margins()  # noqa: RUF009
     join_cycles: float = 0.0  # 0: there is no local join.
-    sweeps: int = 0  # Those before this one, which fell short.
 
     @classmethod
     def over(cls, base: Method, sample: Sample, resources: Resources) -> Method:
@@ -130,18 +129,17 @@ class Directed(Method):
             return runner.run("Joining locally", _weighed(lister, join.entries_of), tasks, folder)
 
     def widened(self, sample: Sample, found: int, missed: NodeSample, left: float) -> Method:
-        again = replace(self, sweeps=self.sweeps + 1)
         if not left:
-            return replace(again, name="exact", margins=Margins(), join_cycles=0.0)
+            return replace(self, name="exact", margins=Margins(), join_cycles=0.0)
         old, reach = self.margins, float(np.quantile(missed.scores, 1 - left))
-        kept = 0 if self.sweeps else old.shortlist  # A second failure may be the shortlists' fault.
+        kept = 0 if self.top_ups else old.shortlist  # A second failure may be their fault.
         share = (1 + old.filter) / 2 if kept else 1.0
         if kept and self.join_cycles:  # The join will find most of what lies further out.
             share = (1 + 3 * old.filter) / 4
             reach = min(reach, old.filter * old.reach * left**-0.6)
         margins = Margins(share, min(1.0, max(reach / share, 1.2 * old.reach)), kept)
         name = "exact" if margins.exact else self.name
-        return replace(again, name=name, margins=margins, join_cycles=self.join_cycles * bool(kept))
+        return replace(self, name=name, margins=margins, join_cycles=self.join_cycles * bool(kept))
 
     def describe(self) -> str:
         join = " and a local join" if self.join_cycles else ""
@@ -160,7 +158,7 @@ class Directed(Method):
 
     @property
     def task_folder(self) -> str:
-        return f"lists-{self.sweeps}"
+        return f"lists-{self.top_ups}"
 
     @classmethod
     def restored(cls, fields: dict[str, Any]) -> Method:
