@@ -15,6 +15,7 @@
 #include "io/os_errors.hpp"
 #include "join.hpp"
 #include "local_join.hpp"
+#include "runs.hpp"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -261,6 +262,16 @@ void bind_edges(nb::module_& m) {
       if (i + 2 < src.size()) score.rows.prefetch(node_at(dst, i + 2, count), 4096);
       out[i] = score(node_at(src, i, count), node_at(dst, i, count));
     }
+  });
+  m.def("unpack_runs", [](In<uint32_t> runs, In<uint8_t> lows, In<int64_t> left, In<int64_t> right, bool directed,
+                          nb::handle src, nb::handle dst) {
+    const auto unpack = [&](auto* from, auto* to) {
+      nb::gil_scoped_release unlocked;
+      unpack_runs(reinterpret_cast<const Run*>(runs.data()), runs.size() / 3, lows.data(), lows.size(),
+                  {left.data(), left.size()}, {right.data(), right.size()}, directed, from, to);
+    };
+    if (nb::cast<Nodes>(src).itemsize() == 4) unpack(output<int32_t>(src, lows.size()), output<int32_t>(dst, lows.size()));
+    else unpack(output<int64_t>(src, lows.size()), output<int64_t>(dst, lows.size()));
   });
   m.def("link", [](Nodes src, Nodes dst, int64_t start, nb::ndarray<nb::ndim<3>, nb::c_contig> band, nb::handle filled) {
     if (dst.size() != src.size()) throw std::invalid_argument("src and dst differ in length");

@@ -14,9 +14,21 @@ struct Block {
   const int* squares;  // Each code's squared length.
 };
 
-// Two groups, positions or slots. A candidate is dropped by setting `left` to DROPPED.
+// Two groups, positions or slots.
 struct alignas(8) Pair { int left, right; };
-constexpr int DROPPED = -1;
+
+// A candidate's weight is PENDING until it is scored, and DROPPED once it is known to be no edge.
+// Both are the bits of a NaN, which no score is.
+constexpr int PENDING = -1, DROPPED = -2;
+
+struct Candidates {
+  Pair* pairs;   // Positions in the left and right blocks.
+  int* weights;  // The bits of a float32.
+  i64 count;
+};
+
+DEVICE bool is_pending(Candidates all, i64 i) { return i < all.count && all.weights[i] == PENDING; }
+DEVICE bool is_kept(Candidates all, i64 i) { return i < all.count && all.weights[i] != DROPPED; }
 
 // Where a candidate's rows (or keys) are. If the whole table is on the device, `slots` is null
 // and they are at its nodes; otherwise the host has fetched them to the given slots.
@@ -40,6 +52,12 @@ DEVICE int along(const Piece* code, const Piece* a, const Piece* b, int pieces) 
 // max(1, |a - b|^2)
 DEVICE i64 separation(const Piece* a, const Piece* b, int pieces) {
   return greatest(1, along(a, a, b, pieces) - along(b, a, b, pieces));
+}
+
+// A thread per piece: copies the codes of some nodes from the table of all codes.
+KERNEL gather_codes(const Piece* table, const i64* nodes, i64 count, i64 pieces, Piece* codes) {
+  i64 i = thread_index();
+  if (i < count * pieces) codes[i] = table[nodes[i / pieces] * pieces + i % pieces];
 }
 
 KERNEL square_codes(const Piece* codes, i64 count, i64 pieces, int* squares) {

@@ -2,46 +2,39 @@
 #pragma once
 #include "block.cuh"
 
-KERNEL drop_loops(Block left, Block right, Pair* pairs, i64 count) {
+KERNEL drop_loops(Block left, Block right, Candidates candidates) {
   i64 i = thread_index();
-  if (i >= count || pairs[i].left == DROPPED) return;
-  if (left.nodes[pairs[i].left] == right.nodes[pairs[i].right]) pairs[i].left = DROPPED;
+  if (!is_pending(candidates, i)) return;
+  Pair pair = candidates.pairs[i];
+  if (left.nodes[pair.left] == right.nodes[pair.right]) candidates.weights[i] = DROPPED;
 }
 
-KERNEL own_by_gap(Block left, Block right, Pair* pairs, i64 count, i64 pieces,
-                  const Piece* centroids, i64 low, i64 high) {
+KERNEL own_by_gap(Block left, Block right, Candidates candidates, i64 pieces, const Piece* centroids,
+                  i64 low, i64 high) {
   i64 i = thread_index();
-  if (i >= count || pairs[i].left == DROPPED) return;
-  Pair pair = pairs[i];
+  if (!is_pending(candidates, i)) return;
+  Pair pair = candidates.pairs[i];
   const Piece* a = centroids + left.cells[pair.left] * pieces;
   const Piece* b = centroids + right.cells[pair.right] * pieces;
   i64 gap = greatest(0, along(left.codes + pair.left * pieces, a, b, int(pieces)) -
                             along(right.codes + pair.right * pieces, a, b, int(pieces)));
   i64 unit = separation(a, b, int(pieces));
-  if (gap * gap <= low * unit || gap * gap > high * unit) pairs[i].left = DROPPED;
+  if (gap * gap <= low * unit || gap * gap > high * unit) candidates.weights[i] = DROPPED;
 }
 
-KERNEL own_by_keys(Block left, Block right, Pair* pairs, i64 count, const Pair* slots,
+KERNEL own_by_keys(Block left, Block right, Candidates candidates, const Pair* slots,
                    const unsigned* keys, i64 width, i64 words, i64 rounds) {
   i64 i = thread_index();
-  if (i >= count || pairs[i].left == DROPPED) return;
-  Place place = place_of(pairs[i], i, slots, left, right);
+  if (!is_pending(candidates, i)) return;
+  Place place = place_of(candidates.pairs[i], i, slots, left, right);
   const unsigned* a = keys + place.left * width;
   const unsigned* b = keys + place.right * width;
   for (i64 round = 0; round < rounds; ++round, a += words, b += words) {
     unsigned difference = 0;
     for (i64 w = 0; w < words; ++w) difference |= a[w] ^ b[w];
     if (!difference) {
-      pairs[i].left = DROPPED;
+      candidates.weights[i] = DROPPED;
       return;
     }
   }
-}
-
-// Counts, for each warp, the candidates that are left.
-KERNEL count_owned(const Pair* pairs, i64 count, int* counts) {
-  i64 i = thread_index();
-  if (i - lane() >= count) return;
-  unsigned owned = __ballot_sync(ALL_LANES, i < count && pairs[i].left != DROPPED);
-  if (lane() == 0) counts[warp_index()] = __popc(owned);
 }

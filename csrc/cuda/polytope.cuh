@@ -1,6 +1,6 @@
 // Cross-polytope keys (see Polytopes). A warp makes one round's keys for a strip of codes.
 #pragma once
-#include "filter.cuh"
+#include "tile.cuh"
 
 // `blocks` holds each block's number of directions in a byte, the first block lowest.
 KERNEL hash_codes(const Piece* codes, i64 count, i64 pieces, const Piece* directions, i64 rounds,
@@ -16,7 +16,7 @@ KERNEL hash_codes(const Piece* codes, i64 count, i64 pieces, const Piece* direct
 #pragma unroll 1
     for (int edge = 0; edge < size; edge += TILE_COLUMNS) {
       int sums[8][8] = {};
-      multiply_tile(sums, codes + top * pieces, rows, directions + edge * pieces, size - edge,
+      multiply_runs(sums, codes + top * pieces, rows, directions + edge * pieces, size - edge,
                     int(pieces));
 #pragma unroll
       for (int c = 0; c < 8; ++c) {

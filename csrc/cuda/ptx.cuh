@@ -4,6 +4,10 @@
 
 #ifdef __CUDACC__
 
+// Scoring reads its rows through this, so that the emulator can count the bytes.
+template <class T>
+DEVICE T load(const T* values) { return *values; }
+
 // NVRTC 12.1 declares __dp4a but does not define it.
 DEVICE int dp4a(int a, int b, int c) {
   asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b));

@@ -1,5 +1,5 @@
-// The warp is the unit of work in every kernel: there is no shared memory and no block barrier,
-// and no warp reads what another writes in the same launch.
+// The warp is the unit of work in every kernel: there is no shared memory and no block barrier.
+// Within a launch, warps share only counters, which they change atomically.
 //
 // Every kernel parameter is eight bytes wide, or a struct of such fields (device.py packs them).
 #pragma once
@@ -52,6 +52,14 @@ DEVICE int take_places(int count, int& next) {
   int first = next + through - count;
   next += __shfl_sync(ALL_LANES, through, 31);
   return first;
+}
+
+// Gives each lane that `wants` one a place, in lane order, from a counter that all warps share.
+DEVICE u64 append(u64* counter, bool wants) {
+  unsigned lanes = __ballot_sync(ALL_LANES, wants);
+  u64 first = 0;
+  if (lane() == 0 && lanes) first = atomicAdd(counter, u64(__popc(lanes)));
+  return __shfl_sync(ALL_LANES, first, 0) + rank_among(lanes);
 }
 
 // The last i below `count` with starts[i] <= value: the range that holds the value.

@@ -38,6 +38,12 @@ class Projection:
     def fine_width(self) -> int:
         return -(-len(self.axes) // 64) * 64 if self.fine_scale else 0
 
+    @property
+    def slack(self) -> float:
+        """Float64's own error in a point. It is largest in the rest (docs/exactness.md)."""
+        dim, k = self.axes.shape
+        return float(np.sqrt(16 * (dim + k) * k**0.5 * 2.0**-53))
+
     def points(self, rows: np.ndarray) -> np.ndarray:
         """Projects rows in float64. No two end up further apart than their metric's points are."""
         return self._projected(*self.metric.points(rows, self.centre))
@@ -48,14 +54,11 @@ class Projection:
         points = self._projected(centred, squares)
         points *= self.scale
         codes, rounding = quantise(points)
-        # Float64's own error is largest in the rest, the root of a difference (docs/exactness.md).
-        dim, k = self.axes.shape
-        slack = float(np.sqrt(16 * (dim + k) * k**0.5 * 2.0**-53))
-        encoded = [Encoded(codes, rounding + self.scale * slack)]
+        encoded = [Encoded(codes, rounding + self.scale * self.slack)]
         if self.fine_scale:
             fine = np.zeros((len(rows), self.fine_width), np.int8)
             rounding = _cpu.quantise_fine(centred, self.fine_scale, fine, self.fine_width)
-            encoded.append(Encoded(fine, rounding + self.fine_scale * slack))
+            encoded.append(Encoded(fine, rounding + self.fine_scale * self.slack))
         return encoded
 
     def _projected(self, centred: np.ndarray, squares: np.ndarray) -> np.ndarray:

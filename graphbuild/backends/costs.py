@@ -12,6 +12,12 @@ class Costs:
     EDGE = 45.0  # Placing, encoding and writing one.
     COLLISION = 14.0  # Finding that another round owns a candidate.
     ENTRY = 500.0  # Ranking and writing one entry of a list of neighbours.
+    TILE = 400.0  # Opening a pair of cells.
+    UNPRUNED = 0.8  # Where the cell bound leaves more of the pairs than this, applying it is a loss.
+
+    def encoding(self, dim: int, width: int) -> float:
+        """Making one row's code."""
+        return width * dim / 6
 
     def pair(self, width: int) -> float:
         """Filtering one pair of codes."""
@@ -71,3 +77,46 @@ class Costs:
     def gap(self, width: int) -> float:
         """Finding one edge's gap in NumPy."""
         return 150 + 8 * width
+
+
+class GpuCosts(Costs):
+    """In the cycles that 16 host cores at 3 GHz spend while the GPU works.
+
+    They are calculated from the kernels' counts of instructions and bytes, and an H100's published
+    rates (docs/gpu.md). What the host still does costs what it does above.
+    """
+
+    COLLISION = 2.0
+    TILE = 100.0
+    UNPRUNED = 0.5
+
+    def encoding(self, dim: int, width: int) -> float:
+        return width * dim / 150
+
+    def pair(self, width: int) -> float:
+        return (0.002 + 0.00008 * -(-width // 32) * 32) * (1 if width <= 128 else 1.5)
+
+    def padded(self, share: float) -> float:
+        """The GPU keeps a rectangle of each pair of groups, where the CPU keeps a staircase."""
+        return float(share**0.6)
+
+    def row_and_cell(self, width: int, share: float) -> float:
+        return 0.15 + width / 100
+
+    def candidate(self, dim: int) -> float:
+        return 3 + dim / 50
+
+    def row(self, dim: int) -> float:
+        return dim / 12
+
+    def hashing(self, dim: int, splits: int) -> float:
+        return -(-splits // 32) * dim / 8 + 30
+
+    def polytope(self, width: int, directions: int) -> float:
+        return directions * 4 * self.pair(width) + 20
+
+    def bucketing(self, width: int) -> float:
+        return 100.0
+
+    def collisions(self, candidates: float, rows: int, rounds: int) -> float:
+        return candidates * (self.COLLISION + rounds / 16)

@@ -28,6 +28,7 @@ from graphbuild.native import _cpu
 from graphbuild.vectors.table import Table
 
 BATCH_EDGES = 1 << 19
+ENCODED_VALUES = 1 << 16  # At once: few enough to stay in cache as float64.
 HASH_VALUES = 1 << 17  # Projections made at once: few enough to stay in cache.
 
 
@@ -39,7 +40,7 @@ def instruction_sets() -> list[str]:
 class CpuBackend:
     """Other back ends derive from it, and replace the steps that their device runs."""
 
-    kind, costs, host_bytes, prunes_top_k, refines = "cpu", Costs(), 0, True, True
+    kind, costs, host_bytes, refines = "cpu", Costs(), 0, True
 
     def __init__(self, isa: str | None = None, device: str = "cpu") -> None:
         """A copy that is sent to a Dask worker becomes that worker's back end for `device`."""
@@ -54,8 +55,15 @@ class CpuBackend:
     def host(self) -> Backend:
         return open_backend("cpu")
 
-    def encode(self, rows: np.ndarray, projection: Projection) -> list[Encoded]:
-        return projection.encode(rows)
+    def encode(self, rows: Table, span: tuple[int, int], projection: Projection) -> list[Encoded]:
+        step, blocks = max(128, ENCODED_VALUES // rows.width), []
+        for start in range(*span, step):
+            blocks.append(projection.encode(rows.read(start, min(start + step, span[1]))))
+            heartbeat()
+        return [
+            Encoded(np.concatenate([part.codes for part in parts]), max(p.error for p in parts))
+            for parts in zip(*blocks, strict=True)
+        ]
 
     def find_centroids(self, sample: np.ndarray, count: int, threads: Threads) -> np.ndarray:
         return kmeans.chained(kmeans.lloyd_means(sample, count, self.assign_cells, threads))

@@ -197,15 +197,14 @@ class Backend(Protocol):
     name: str  # The instruction set or the GPU's model.
     costs: Costs
     host_bytes: int  # What driving the device takes from the memory budget.
-    prunes_top_k: bool  # Whether `join` makes use of `Tiles.best`,
-    refines: bool  # and of `Space.fine`.
+    refines: bool  # Whether `join` makes use of `Space.fine`.
 
     @property
     def host(self) -> "Backend":
-        """The CPU's back end. Samples are measured on it, so plans are the same on any device."""
+        """The CPU's back end, for trials on a few thousand rows that do not grow with the input."""
 
-    def encode(self, rows: np.ndarray, projection: Projection) -> list[Encoded]:
-        """The rows' codes, and then their fine codes if the projection has any."""
+    def encode(self, rows: Table, span: tuple[int, int], projection: Projection) -> list[Encoded]:
+        """A span of the rows' codes, and then their fine codes if the projection has any."""
 
     def find_centroids(self, sample: np.ndarray, count: int, threads: Threads) -> np.ndarray:
         """K-means over codes in random order. Centroids near each other get near numbers."""
@@ -214,7 +213,10 @@ class Backend(Protocol):
         """The number of a nearest centroid for each code."""
 
     def count_candidates(self, space: Space, tiles: Tiles, counts: np.ndarray) -> None:
-        """Adds to `counts`, by position in `tiles.left`, the pairs that pass the filter."""
+        """Counts, by position in `tiles.left`, the pairs that pass the filter.
+
+        A left group meets at most one right group, and its `counts` must be zero.
+        """
 
     def hash_rows(self, rows: np.ndarray, planes: Planes) -> np.ndarray:
         """uint32 keys (rows, rounds, words); bit s is bit s % 32 of word s // 32."""

@@ -17,8 +17,6 @@ MOST_FLAT = 16_384  # The limit of the kernel that finds the nearest centroid.
 MOST_CELLS = 1 << 20
 SMALLEST_CELL = 192  # Rows. In smaller cells a tile's fixed cost is on top.
 COARSE_LOSS = 1.2  # Cells that are found through a coarse level leave this many more pairs.
-UNPRUNED = 0.8  # Where the cell bound leaves more of the pairs than this, applying it is a loss.
-TILE = 400.0  # Cycles to open a pair of cells.
 
 
 class CellCount(NamedTuple):
@@ -29,11 +27,11 @@ class CellCount(NamedTuple):
 
     def walking(self, guess: Guess, width: int, costs: Costs) -> float:
         """The cycles that a walk over these cells takes to filter codes of this width."""
-        if self.share > UNPRUNED:
-            return guess.total * costs.pair(width) + self.cells**2 * TILE / 2
+        if self.share > costs.UNPRUNED:
+            return guess.total * costs.pair(width) + self.cells**2 * costs.TILE / 2
         within = self.share / max(self.met, self.share)  # Of the pairs in the cells that meet.
         placing = costs.row_and_cell(width, within)
-        each_cell = guess.live * placing + self.cells * TILE / 2
+        each_cell = guess.live * placing + self.cells * costs.TILE / 2
         filtered = guess.total * self.met * costs.padded(within)
         return filtered * costs.pair(width) + self.met * self.cells * each_cell
 

@@ -18,6 +18,7 @@ from graphbuild.progress import Progress
 from graphbuild.vectors.staged import Vectors
 from graphbuild.vectors.table import Table
 
+SPAN_CYCLES = 4e7  # Of one task that finds cells.
 KEY_BYTES = 256  # About what a node's LSH keys take.
 
 
@@ -143,7 +144,9 @@ def sort_into_cells(
     vectors: Vectors, space: Space, levels: Centroids, goal: Goal, resources: Resources
 ) -> Cells:
     count, task = len(levels.points), partial(_cells_of, resources.backend, space.codes, levels)
-    spans = list(space.codes.spans(max(1 << 18, (1 << 31) // count) if levels.is_flat else 8 << 20))
+    width = space.codes.width
+    nbytes = width * int(SPAN_CYCLES / (count * resources.backend.costs.pair(width)))
+    spans = list(space.codes.spans(min(max(1 << 18, nbytes), 8 << 20) if levels.is_flat else 8 << 20))
     with Progress("Finding cells", len(spans)) as progress:
         cells = np.concatenate(
             [np.empty(0, np.int32), *resources.executor.map(task, spans, progress)]
@@ -154,7 +157,7 @@ def sort_into_cells(
     keys[vectors.zero] = 2 * count
 
     runs = np.concatenate([[0], np.cumsum(np.bincount(keys, minlength=2 * count + 1)[:-1])])
-    nodes = resources.backend.host.bucket(keys[:, None])[0]
+    nodes = resources.backend.bucket(keys[:, None])[0]
     del keys
     positions = np.empty_like(nodes)
     positions[nodes] = np.arange(len(nodes))

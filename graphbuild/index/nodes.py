@@ -18,7 +18,7 @@ from graphbuild.progress import Progress
 
 UNIFORM_SHARE = 0.35  # Of every sample, so that no node is left without a chance.
 KEPT_EDGES = 16_000
-PIECES = 16  # A search is always cut the same way, so threads do not change what it keeps.
+PIECES = 16  # Of a search, for the threads.
 
 
 def crowding(index: Index, threshold: float, resources: Resources) -> np.ndarray:
@@ -31,7 +31,7 @@ def crowding(index: Index, threshold: float, resources: Resources) -> np.ndarray
     def count_some(begin: int) -> None:
         ends = np.where(numbers // step == begin // step, last, 0)
         tiles = Tiles(groups, groups, first, ends, threshold)
-        resources.backend.host.count_candidates(index.space, tiles, counts)
+        resources.backend.count_candidates(index.space, tiles, counts)
 
     resources.threads.map(count_some, range(0, len(numbers), step))
     return counts
@@ -106,21 +106,17 @@ def sample_nodes(
     rule: CellRule | KeyRule | None = None,
     sift: Callable[[Edges], Edges] | None = None,
 ) -> NodeSample:
-    """The drawn nodes' edges, by exact search on the CPU whatever the device.
+    """The drawn nodes' edges, by exact search.
 
     Only those count that `rule` owns and `sift` keeps.
     """
-    nodes, chances, least = drawn
-    tiles = index.cells.search(nodes, threshold, rule)
-    search = partial(
-        _search, resources.backend.host, index.space, tiles, sift, nodes, 0.5 / chances
-    )
+    tiles = index.cells.search(drawn.nodes, threshold, rule)
+    salts = rng.integers(2**32, size=len(drawn.nodes), dtype=np.uint32)
+    search = partial(_search, resources.backend, index.space, tiles, sift, drawn, salts)
     with Progress("Sampling", PIECES) as progress:
-        found = resources.threads.map(search, list(enumerate(rng.spawn(PIECES))), progress)
+        found = resources.threads.map(search, range(PIECES), progress)
     degrees = np.sum([degrees for degrees, _ in found], axis=0)
-    src, dst, scores, counts = _thinned([edges for _, edges in found], rng)
-    ends = (src.astype(np.int64), dst.astype(np.int64))
-    return NodeSample(nodes, chances, least, degrees, *ends, scores, counts)
+    return NodeSample(*drawn, degrees, *_Kept.of([kept for _, kept in found]).sample())
 
 
 def sample_near_misses(
@@ -135,7 +131,33 @@ def sample_near_misses(
     return sample_nodes(index, drawn, index.space.metric.lowest, rng, resources, sift=below)
 
 
-Sampled = tuple[np.ndarray, ...]  # src, dst, scores, counts
+class _Kept(NamedTuple):
+    """A priority sample: the edges with the lowest `priorities`, whatever order they came in."""
+
+    src: np.ndarray
+    dst: np.ndarray
+    scores: np.ndarray
+    counts: np.ndarray
+    priorities: np.ndarray  # A random number from 0 to 1 for each edge, over its count.
+
+    @classmethod
+    def of(cls, parts: list["_Kept"]) -> "_Kept":
+        """One more than KEPT_EDGES at most, which is the bar that the others have passed."""
+        every = cls(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+        if len(every.src) <= KEPT_EDGES:
+            return every
+        bar = np.partition(every.priorities, KEPT_EDGES)[KEPT_EDGES]
+        return cls(*(column[every.priorities <= bar] for column in every))
+
+    @property
+    def bar(self) -> float:
+        return float(self.priorities.max()) if len(self.src) > KEPT_EDGES else np.inf
+
+    def sample(self) -> tuple[np.ndarray, ...]:
+        """The edges under the bar in order, with their counts raised to stand for the rest."""
+        at = np.flatnonzero(self.priorities < self.bar)
+        at = at[np.lexsort((self.dst[at], self.src[at]))]
+        return self.src[at], self.dst[at], self.scores[at], np.maximum(self.counts[at], 1 / self.bar)
 
 
 def _search(
@@ -143,14 +165,13 @@ def _search(
     space: Space,
     tiles: Tiles,
     sift: Callable[[Edges], Edges] | None,
-    nodes: np.ndarray,
-    counts: np.ndarray,
-    task: tuple[int, np.random.Generator],
-) -> tuple[np.ndarray, Sampled]:
-    piece, rng = task
+    drawn: Draw,
+    salts: np.ndarray,
+    piece: int,
+) -> tuple[np.ndarray, _Kept]:
     tiles = replace(tiles, first=np.minimum(tiles.first + piece, tiles.last), step=PIECES)
-    degrees = np.zeros(len(nodes), np.int64)
-    kept: Sampled = (nodes[:0], nodes[:0], np.empty(0, np.float32), np.empty(0))
+    nodes, counts, degrees = drawn.nodes, 0.5 / drawn.chances, np.zeros(len(salts), np.int64)
+    kept = _Kept(nodes[:0], nodes[:0], np.empty(0, np.float32), counts[:0], counts[:0])
     for batch in backend.join(space, tiles, {}):
         src, dst, weights = sift(batch) if sift else batch
         if not len(src):
@@ -159,27 +180,23 @@ def _search(
         starts = np.append(0, np.flatnonzero(src[1:] != src[:-1]) + 1)
         owners, lengths = np.searchsorted(nodes, src[starts]), np.diff(starts, append=len(src))
         np.add.at(degrees, owners, lengths)
-        chances = np.minimum(1, counts[owners] * (KEPT_EDGES / 4 / (counts[owners] @ lengths)))
-        run = np.repeat(np.arange(len(starts)), _rounded(lengths * chances, rng))
-        within = np.arange(len(run)) - np.searchsorted(run, run)
-        within = np.where(chances[run] < 1, rng.integers(lengths[run]), within)
-        at = starts[run] + within
-        some = (src[at], dst[at], weights[at], (counts[owners] / chances)[run])
-        kept = _thinned([kept, some], rng)
+        priorities = _scrambled(dst, salts[owners].repeat(lengths))
+        priorities *= (1 / counts[owners]).astype(np.float32).repeat(lengths)
+        bar = kept.bar
+        if bar == np.inf and len(src) > KEPT_EDGES:
+            bar = np.partition(priorities, KEPT_EDGES)[KEPT_EDGES]
+        at = np.flatnonzero(priorities <= bar)
+        each = counts[owners[starts.searchsorted(at, "right") - 1]]
+        kept = _Kept.of([kept, _Kept(src[at], dst[at], weights[at], each, priorities[at])])
         heartbeat()
     return degrees, kept
 
 
-def _rounded(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Rounds up or down at random, which keeps the expected sum."""
-    return (values + rng.random(len(values))).astype(np.int64)
-
-
-def _thinned(parts: list[Sampled], rng: np.random.Generator) -> Sampled:
-    """Keeps about KEPT_EDGES at most, and raises their counts to stand for the rest."""
-    *columns, counts = (np.concatenate(column) for column in zip(*parts, strict=True))
-    if len(counts) <= KEPT_EDGES:
-        return (*columns, counts)
-    chances = np.minimum(1, counts * (KEPT_EDGES / counts.sum()))
-    kept = rng.random(len(counts)) < chances
-    return (*(column[kept] for column in columns), (counts / chances)[kept])
+def _scrambled(nodes: np.ndarray, salts: np.ndarray) -> np.ndarray:
+    """A float32 above 0 and up to 1 for each node, which is uniform over its random salt."""
+    bits = nodes.astype(np.uint32)
+    bits ^= salts
+    bits *= np.uint32(0x9E3779B1)
+    bits ^= bits >> np.uint32(15)
+    bits *= np.uint32(0x85EBCA77)
+    return (bits.astype(np.float32) + np.float32(1)) * np.float32(2.0**-32)

@@ -22,7 +22,6 @@ CODE_LENGTH = 240  # Nearly the longest code that `quantise` leaves alone,
 PAIR_LENGTH = 110  # and the longest pair of neighbouring values.
 LARGEST_SCALE = 1e5
 AXES_VALUES = 1 << 19  # Added to the covariance at once.
-BLOCK_VALUES = 1 << 16  # Encoded at once: few enough to stay in the CPU's cache as float64.
 
 
 def principal_axes(
@@ -127,13 +126,7 @@ def _encode(
     tables: list[Table],
     span: tuple[int, int],
 ) -> list[float]:
-    step = max(128, BLOCK_VALUES // rows.width)
-    blocks = []
-    for start in range(*span, step):
-        blocks.append(backend.encode(rows.read(start, min(start + step, span[1])), projection))
-        heartbeat()
-    errors = []
-    for table, parts in zip(tables, zip(*blocks, strict=True), strict=True):
-        table.write(span[0], np.concatenate([part.codes for part in parts]))
-        errors.append(max(part.error for part in parts))
-    return errors
+    encoded = backend.encode(rows, span, projection)
+    for table, (codes, _) in zip(tables, encoded, strict=True):
+        table.write(span[0], codes)
+    return [error for _, error in encoded]

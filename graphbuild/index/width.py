@@ -57,7 +57,7 @@ def choose_width(
     fine = fine and can_refine(backend, dim)
 
     def options(width: int, passed: float) -> list[Width]:
-        encoding, found = live * width * dim / 6, []
+        encoding, found = live * costs.encoding(dim, width), []
         if guess.walks:
             filtering = encoding + cells.walking(guess, width, costs)
             found += [(filtering + costs.scoring(passed, live, dim), False)]

@@ -11,7 +11,6 @@ import numpy as np
 
 from graphbuild.backends.protocol import CellRule, Groups, Tiles
 from graphbuild.backends.resources import Resources
-from graphbuild.index.cell_count import TILE, UNPRUNED
 from graphbuild.index.cells import Cells
 from graphbuild.index.nodes import NodeSample
 from graphbuild.index.recall import audit_cycles
@@ -104,7 +103,7 @@ def _partners(cells: Cells, meetings: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 
 def _rules(sample: Sample, reaches: Sequence[int]) -> list[CellRule | None]:
-    if reaches[0] >= sample.limit and sample.share(sample.limit) > UNPRUNED:
+    if reaches[0] >= sample.limit and sample.share(sample.limit) > sample.costs.UNPRUNED:
         return [None]
     return [sample.index.cells.rule(*gaps) for gaps in zip((-1, *reaches), reaches, strict=False)]
 
@@ -141,7 +140,7 @@ def _group_cycles(sample: Sample, rule: CellRule | None) -> np.ndarray:
     share = 1.0  # Of the pairs that the coarse cells leave.
     if rule:
         share = min(1.0, sample.share(rule.high) * sample.pairs.total / max(1.0, pairs.sum()))
-    cycles = pairs * costs.padded(share) * costs.pair(width) + partners * TILE
+    cycles = pairs * costs.padded(share) * costs.pair(width) + partners * costs.TILE
     if rule:
         cycles += (sizes * partners + columns) * costs.row_and_cell(width, share)
     if not cycles.any() or (rule and rule.low >= 0):  # A later round finds few edges.

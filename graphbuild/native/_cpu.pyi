@@ -49,6 +49,16 @@ def nearest(isa: str, codes: np.ndarray, centroids: np.ndarray, cells: np.ndarra
 def polytope_keys(
     isa: str, codes: np.ndarray, directions: np.ndarray, blocks: Sequence[int], keys: np.ndarray, /
 ) -> None: ...
+def unpack_runs(
+    runs: np.ndarray,
+    lows: np.ndarray,
+    left: np.ndarray,
+    right: np.ndarray,
+    directed: bool,
+    src: np.ndarray,
+    dst: np.ndarray,
+    /,
+) -> None: ...
 def link(
     src: np.ndarray, dst: np.ndarray, start: int, band: np.ndarray, filled: np.ndarray, /
 ) -> None:

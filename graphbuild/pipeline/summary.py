@@ -33,7 +33,7 @@ def settings(config: Settings) -> dict[str, Any]:
 
 def announce(forecast: Forecast, goal: Goal, backend: Backend) -> None:
     lines = headlines(forecast)
-    lines[-1] += "; the time is that of the CPU alone" * (backend.kind != "cpu")
+    lines[-1] += "; the time assumes an H100, and is not measured" * (backend.kind != "cpu")
     for line in lines:
         log.info("%s", line)
     warn_of_losses(forecast, goal)

@@ -1,4 +1,4 @@
-"""Cuts `Groups` into blocks whose codes fit on the GPU, and uploads them (block.cuh)."""
+"""Puts `Groups` on the GPU: whole if their codes fit, and else block by block (block.cuh)."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -9,14 +9,15 @@ import numpy as np
 
 from graphbuild.backends.cuda.cache import DeviceCache
 from graphbuild.backends.cuda.device import Buffer
-from graphbuild.backends.cuda.stream import Allocate, Stream
+from graphbuild.backends.cuda.stream import Allocate, Stream, reader
 from graphbuild.backends.protocol import Groups
 from graphbuild.vectors.table import Table
 
 CHUNK = 32  # Codes are padded to a multiple of this, the depth of one tensor-core product.
 PIECE = 8
-_MOST_ROWS = 1 << 20  # Bounds the host's arrays for a block.
-_ROW_EXTRA = 40  # Bytes beside a row's code: its node, cell and square, and at most one group.
+_MOST_ROWS = 1 << 30  # Positions are int32.
+_ROW_EXTRA = 20  # Bytes beside a row's code: its node, cell and square, and at most one group.
+_GATHERED_SHARE = 256  # Groups with fewer than one in so many nodes do not bring all the codes.
 
 
 class DeviceBlock(NamedTuple):
@@ -27,8 +28,12 @@ class DeviceBlock(NamedTuple):
     squares: Buffer
 
 
-def code_width(codes: Table) -> int:
-    return -(-codes.width // CHUNK) * CHUNK
+def padded_width(width: int) -> int:
+    return -(-width // CHUNK) * CHUNK
+
+
+def block_bytes(rows: int, width: int) -> int:
+    return rows * (padded_width(width) + _ROW_EXTRA)
 
 
 @dataclass(frozen=True)
@@ -44,8 +49,8 @@ class Block:
         return int(self.groups.starts[self.first])
 
     @property
-    def count(self) -> int:
-        return int(self.groups.starts[self.last]) - self.begin
+    def nodes(self) -> np.ndarray:
+        return np.asarray(self.groups.nodes[self.begin : self.groups.starts[self.last]], np.int64)
 
     @property
     def sizes(self) -> np.ndarray:
@@ -56,44 +61,70 @@ class Block:
         positions = positions.astype(np.int64) + self.begin
         return table.take(self.groups.nodes[positions]) if copy is None else copy.take(positions)
 
-    def load(self, stream: Stream, cache: DeviceCache, codes: Table) -> DeviceBlock:
-        """The block on the GPU: from the cache, or else uploaded to the stream's scratch."""
-        fill = partial(self._upload, stream, codes)
-        nbytes = self.count * (code_width(codes) + _ROW_EXTRA)
-        # Freeing device memory stalls every stream, which a task's own few groups are not worth.
-        if nbytes < stream.nbytes // 256:
-            return fill(stream.scratch)
-        part = codes, self.first, self.last
-        return cache.get(stream, self.groups, part, nbytes, fill) or fill(stream.scratch)
 
-    def _upload(self, stream: Stream, codes: Table, allocate: Allocate) -> DeviceBlock:
-        groups, begin, count, width = self.groups, self.begin, self.count, code_width(codes)
-        starts = groups.starts[self.first : self.last + 1] - begin
-        cells = None
+class Side(NamedTuple):
+    block: Block
+    on_gpu: DeviceBlock
+
+
+@dataclass(frozen=True)
+class Loader:
+    """Uses an eighth of the stream's scratch memory for each block that is not in the cache."""
+
+    stream: Stream
+    cache: DeviceCache
+    codes: Table
+
+    def cut(self, groups: Groups) -> list[Block]:
+        """Blocks that can be loaded, give or take one group's rows."""
+        whole, starts = Block(groups, 0, len(groups)), groups.starts
+        if starts[-1] - starts[0] < _MOST_ROWS and self._cached(whole):
+            return [whole]
+        rows = max(1, self.stream.nbytes // 8 // block_bytes(1, self.codes.width))
+        firsts = np.searchsorted(starts, np.arange(starts[0], starts[-1], rows))
+        bounds = sorted({*firsts.tolist(), len(groups)})
+        return [Block(groups, first, last) for first, last in pairwise(bounds)]
+
+    def load(self, block: Block) -> Side:
+        return Side(block, self._cached(block) or self._upload(block, self.stream.scratch))
+
+    def _cached(self, block: Block) -> DeviceBlock | None:
+        """Only groups with a copy of their codes outlast a task. Freeing would stall the GPU."""
+        if (copy := block.groups.codes) is None:
+            return None
+        part = block.first, block.last
+        nbytes, fill = block_bytes(len(block.nodes), self.codes.width), partial(self._upload, block)
+        return self.cache.get(self.stream, copy, part, nbytes, fill)
+
+    def _upload(self, block: Block, allocate: Allocate) -> DeviceBlock:
+        stream, groups, begin, nodes = self.stream, block.groups, block.begin, block.nodes
+        count, width, cells = len(nodes), padded_width(self.codes.width), None
+        starts = groups.starts[block.first : block.last + 1] - begin
         if groups.cells is not None:
-            each = np.repeat(groups.cells[self.first : self.last].astype(np.int32), self.sizes)
+            each = np.repeat(groups.cells[block.first : block.last].astype(np.int32), block.sizes)
             cells = stream.upload(each, allocate)
-        block = DeviceBlock(
-            stream.upload(np.asarray(groups.nodes[begin : begin + count], np.int64), allocate),
+        on_gpu = DeviceBlock(
+            stream.upload(nodes, allocate),
             stream.upload(starts.astype(np.int32), allocate),
             cells,
             allocate(count * width),
             allocate(4 * count),
         )
+        pieces, copy = width // PIECE, groups.codes
+        if copy is not None:
+            stream.write_rows(on_gpu.codes, width, reader(copy, begin))
+        elif count * _GATHERED_SHARE >= self.codes.count and (table := self._all_codes()):
+            where = (table, on_gpu.nodes, count, pieces, on_gpu.codes)
+            stream.launch("gather_codes", count * pieces, *where)
+        else:
+            stream.write_rows(on_gpu.codes, width, lambda a, b: self.codes.take(nodes[a:b]))
+        stream.launch("square_codes", count, on_gpu.codes, count, pieces, on_gpu.squares)
+        return on_gpu
 
-        def read(start: int, stop: int) -> np.ndarray:
-            if groups.codes is not None:
-                return groups.codes.read(begin + start, begin + stop)
-            return codes.take(groups.nodes[begin + start : begin + stop])
+    def _all_codes(self) -> Buffer | None:
+        codes, width = self.codes, padded_width(self.codes.width)
 
-        stream.write_rows(block.codes, count, width, read)
-        stream.launch("square_codes", count, block.codes, count, width // PIECE, block.squares)
-        return block
+        def fill(allocate: Allocate) -> Buffer:
+            return self.stream.write_rows(allocate(codes.count * width), width, codes.read)
 
-
-def cut(groups: Groups, codes: Table, nbytes: int) -> list[Block]:
-    """Blocks of `nbytes` each, give or take one group."""
-    rows = min(_MOST_ROWS, max(1, nbytes // (code_width(codes) + _ROW_EXTRA)))
-    firsts = np.searchsorted(groups.starts, np.arange(groups.starts[0], groups.starts[-1], rows))
-    bounds = sorted({*firsts.tolist(), len(groups)})
-    return [Block(groups, first, last) for first, last in pairwise(bounds)]
+        return self.cache.get(self.stream, codes, None, codes.count * width, fill)

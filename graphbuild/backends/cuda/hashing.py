@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphbuild.backends.cuda.blocks import CHUNK, PIECE
+from graphbuild.backends.cuda.blocks import PIECE, padded_width
 from graphbuild.backends.cuda.cache import DeviceCache
-from graphbuild.backends.cuda.candidates import STRIP_ROWS
+from graphbuild.backends.cuda.filtering import STRIP_ROWS
 from graphbuild.backends.cuda.device import Buffer
 from graphbuild.backends.cuda.rows import quads_in, row_bytes, upload_rows
 from graphbuild.backends.cuda.stream import WARP, Allocate, Stream, padded
@@ -39,7 +39,7 @@ def hash_rows(stream: Stream, cache: DeviceCache, rows: np.ndarray, planes: Plan
         count = len(rows[block])
         with stream.scope():
             read = partial(_read, rows[block], dtype)
-            on_gpu = upload_rows(stream, stream.scratch, dtype, dim, count, read)
+            on_gpu = upload_rows(stream, dtype, dim, count, read)
             for first in range(0, rounds, round_step):
                 some = slice(first, min(first + round_step, rounds))
                 fill = partial(_upload_planes, stream, planes, some)
@@ -56,7 +56,7 @@ def hash_rows(stream: Stream, cache: DeviceCache, rows: np.ndarray, planes: Plan
 
 def hash_codes(stream: Stream, codes: np.ndarray, polytopes: Polytopes) -> np.ndarray:
     rounds, size, width = polytopes.directions.shape
-    keys, width = np.zeros((len(codes), rounds, 1), np.uint32), -(-width // CHUNK) * CHUNK
+    keys, width = np.zeros((len(codes), rounds, 1), np.uint32), padded_width(width)
     blocks = int.from_bytes(bytes(polytopes.blocks), "little")
     round_step = max(1, stream.nbytes // 4 // (size * width))
     row_step = max(1, stream.nbytes // 2 // (width + 4 * min(rounds, round_step)))

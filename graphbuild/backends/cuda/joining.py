@@ -1,4 +1,4 @@
-"""The join on the GPU: filter, ownership (own.cuh), precise score and compaction (score.cuh)."""
+"""From words to edges: ownership (own.cuh), scoring (score.cuh) and download (edges.cuh)."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,22 +6,25 @@ from functools import partial
 import numpy as np
 
 from graphbuild.backends.cuda.cache import DeviceCache
-from graphbuild.backends.cuda.candidates import Candidates, Filter
+from graphbuild.backends.cuda.candidates import Candidates, expand
 from graphbuild.backends.cuda.device import Buffer
 from graphbuild.backends.cuda.fetching import Fetcher
-from graphbuild.backends.cuda.rows import Read, Rows, row_bytes, upload_rows
-from graphbuild.backends.cuda.stream import WARP, Allocate, Stream
+from graphbuild.backends.cuda.filtering import Filter, Words
+from graphbuild.backends.cuda.rows import is_scaled, resident_rows, row_bytes, upload_rows
+from graphbuild.backends.cuda.stream import WARP, Allocate, Read, Stream
 from graphbuild.backends.protocol import SCORED, CellRule, KeyRule, Space, Tiles
 from graphbuild.graph.edges import Edges, node_dtype
-from graphbuild.metrics.base import Kernel
+from graphbuild.native import _cpu
+from graphbuild.vectors.table import Table
 
 _MOST_CANDIDATES = 1 << 21
 _MOST_FETCHED = 1 << 19  # Fetching holds a few copies of the candidates on the host.
-_CANDIDATE_BYTES = 48  # Its pair, slots, weight and edge, with some to spare.
+_CANDIDATE_BYTES = 48  # Its pair and weight, twice, and then its slots or its download.
+_RUN_BYTES = 12
 
 
 class Join:
-    """Beside the filter's half of the stream, uses a quarter for candidates, an eighth for rows."""
+    """Beside the filter's share of the scratch memory, uses an eighth each for pairs and rows."""
 
     def __init__(
         self,
@@ -32,91 +35,94 @@ class Join:
         tally: dict[str, float],
     ) -> None:
         self.stream, self.space, self.tiles, self.tally = stream, space, tiles, tally
-        table, rule = space.rows, tiles.rule
-        self.keys: Fetcher[Buffer] | None = None
+        self.filter, table, rule = Filter(stream, cache, space, tiles, tally), space.rows, tiles.rule
+        self._keys: Fetcher[Buffer] | None = None
         with stream.timed("upload", tally):
-            upload = partial(_upload_rows, stream, space)
-            copies = tiles.left.rows, tiles.right.rows
-            nbytes = row_bytes(table.dtype, table.width)
-            self.rows = Fetcher(stream, cache, table, nbytes, upload, copies)
+            metric, span = space.metric, (0, table.count)
+            whole = resident_rows(stream, cache, table, metric, space.codes.width, span)
+            upload = partial(upload_rows, stream, table.dtype, table.width, scaled=is_scaled(metric))
+            nbytes, copies = row_bytes(table.dtype, table.width), (tiles.left.rows, tiles.right.rows)
+            self._rows = Fetcher(stream, table, whole, nbytes, upload, copies)
             if isinstance(rule, KeyRule) and rule.round > 0:
-                upload_keys = partial(_upload_keys, stream, rule.keys.width)
-                self.keys = Fetcher(stream, cache, rule.keys, rule.keys.row_bytes, upload_keys)
-            self.filter = Filter(stream, cache, space, tiles, tally)
+                self._keys = _key_fetcher(stream, cache, rule.keys)
+        resident = whole and (not self._keys or self._keys.whole)
+        most = _MOST_CANDIDATES if resident else _MOST_FETCHED
+        self._most = max(WARP, min(most, stream.nbytes // 8 // _CANDIDATE_BYTES))
 
     def batches(self) -> Iterator[Edges]:
-        resident = self.rows.whole is not None and (not self.keys or self.keys.whole is not None)
-        most = _MOST_CANDIDATES if resident else _MOST_FETCHED
-        most = max(WARP, min(most, self.stream.nbytes // 4 // _CANDIDATE_BYTES))
-        for candidates in self.filter.candidates(most):
-            with self.stream.timed("score", self.tally):
-                self._own(candidates)
-                self.tally[SCORED] = self.tally.get(SCORED, 0) + self._owned(candidates)
-                weights, starts, count = self._score(candidates)
-            if count:
-                yield self._emit(candidates, weights, starts, count)
+        for words in self.filter.everything():
+            for edges in self.edges(words):
+                yield self._download(words, edges)
 
-    def _own(self, candidates: Candidates) -> None:
-        stream, rule, (sides, pairs, size) = self.stream, self.tiles.rule, candidates
-        blocks = sides.device_left, sides.device_right
+    def edges(self, words: Words, bars: Buffer | None = None) -> Iterator[Candidates]:
+        """The owned candidates that reach the threshold, and their left row's bar if it has one."""
+        stream = self.stream
+        for skipped, candidates in expand(stream, words, self._most):
+            with stream.timed("score", self.tally):
+                owned = self._own(words, candidates)
+                self.tally[SCORED] = self.tally.get(SCORED, 0) + owned
+                self._score(words, skipped, candidates)
+                if bars:
+                    stream.launch("drop_beaten", candidates.size, candidates, bars)
+                starts, count = self._count("count_kept", candidates)
+            if count:
+                edges = Candidates.room(stream, count)
+                stream.launch("gather_kept", candidates.size, candidates, starts, edges)
+                yield edges
+
+    def _own(self, words: Words, candidates: Candidates) -> int:
+        """Returns how many candidates the rule leaves."""
+        stream, rule, size = self.stream, self.tiles.rule, candidates.size
+        blocks = words.left.on_gpu, words.right.on_gpu
         if self.tiles.directed:
-            stream.launch("drop_loops", size, *blocks, pairs, size)
-        if isinstance(rule, CellRule) and self._cuts(rule):
+            stream.launch("drop_loops", size, *blocks, candidates)
+        if isinstance(rule, CellRule) and (rule.low >= 0 or rule.high < self.filter.limit):
             low, high = (max(-1, min(int(bound), 2**31)) for bound in (rule.low, rule.high))
             cells = self.filter.pieces, self.filter.centroids
-            stream.launch("own_by_gap", size, *blocks, pairs, size, *cells, low, high)
-        if isinstance(rule, KeyRule) and self.keys:
-            for run, keys in self.keys.runs(candidates):
-                stream.launch(
-                    "own_by_keys", run.size, *blocks, run.pairs, run.size, run.slots, keys,
-                    rule.keys.width, rule.words, rule.round,
-                )  # fmt: skip
-
-    def _owned(self, candidates: Candidates) -> int:
-        stream, rule, (_, pairs, size) = self.stream, self.tiles.rule, candidates
-        if not self.keys and not (isinstance(rule, CellRule) and self._cuts(rule)):
+            stream.launch("own_by_gap", size, *blocks, candidates, *cells, low, high)
+        elif isinstance(rule, KeyRule) and self._keys:
+            for run, keys in self._keys.runs(words, candidates):
+                shape = (rule.keys.width, rule.words, rule.round)
+                stream.launch("own_by_keys", run.candidates.size, *blocks, *run, keys, *shape)
+        else:
             return size
-        counts = stream.counters(warps := -(-size // WARP))
-        stream.launch("count_owned", size, pairs, size, counts)
-        return stream.total(counts, warps)
+        return self._count("count_kept", candidates)[1]
 
-    def _cuts(self, rule: CellRule) -> bool:
-        return rule.low >= 0 or rule.high < self.filter.limit
+    def _score(self, words: Words, skipped: int, candidates: Candidates) -> None:
+        stream, blocks = self.stream, (words.left.on_gpu, words.right.on_gpu)
+        metric, dtype = self.space.metric.kernel.name.lower(), self.space.rows.dtype.name
+        threshold = float(self.tiles.threshold)
+        if self._rows.whole and words.dense_size:
+            dense = (words.each, words.dense, words.dense_size, words.lists, skipped)
+            scored = (*blocks, candidates, self._rows.whole, threshold)
+            stream.launch(f"{metric}_blocks_{dtype}", WARP * words.dense_size, *scored, dense)
+        for (run, slots), rows in self._rows.runs(words, candidates):
+            stream.launch(f"{metric}_pairs_{dtype}", run.size, *blocks, run, rows, threshold, slots)
 
-    def _score(self, candidates: Candidates) -> tuple[Buffer, Buffer, int]:
-        """Each candidate's weight, where each warp's edges start, and how many there are."""
-        stream, sides, warps = self.stream, candidates.sides, -(-candidates.size // WARP)
-        weights, starts = stream.scratch(4 * candidates.size), stream.counters(warps)
-        kernel = self.space.metric.kernel.name.lower()
-        for run, rows in self.rows.runs(candidates):
-            stream.launch(
-                f"{kernel}_{self.space.rows.dtype.name}", run.size,
-                sides.device_left, sides.device_right, run.pairs, run.size, run.slots,
-                rows or (None, None, 0), float(self.tiles.threshold),
-                weights.part(4 * run.start, 4 * run.size),
-                starts.part(4 * (run.start // WARP), 4 * -(-run.size // WARP)),
-            )  # fmt: skip
-        return weights, starts, stream.total(starts, warps)
+    def _count(self, kernel: str, candidates: Candidates) -> tuple[Buffer, int]:
+        """Where the things that the kernel counts start for each warp, and how many there are."""
+        starts = self.stream.counters(warps := -(-candidates.size // WARP))
+        self.stream.launch(kernel, candidates.size, candidates, starts)
+        return starts, self.stream.total(starts, warps)
 
-    def _emit(self, candidates: Candidates, weights: Buffer, starts: Buffer, count: int) -> Edges:
-        stream, (sides, pairs, size) = self.stream, candidates
-        node = node_dtype(self.space.rows.count)
-        dtypes = node, node, np.dtype(np.float32)
-        columns = tuple(stream.scratch(count * dtype.itemsize) for dtype in dtypes)
+    def _download(self, words: Words, edges: Candidates) -> Edges:
+        stream, count = self.stream, edges.size
         with stream.timed("copy", self.tally):
-            stream.launch(
-                f"emit_{node.name}", size, sides.device_left, sides.device_right, pairs, size,
-                weights, starts, int(self.tiles.directed), columns,
-            )  # fmt: skip
-            return Edges(*map(partial(stream.download, count=count), columns, dtypes))
+            starts, runs = self._count("count_runs", edges)
+            ends = [0, 4 * count, 4 * count + _RUN_BYTES * runs, 5 * count + _RUN_BYTES * runs]
+            packed = stream.scratch(ends[-1])
+            parts = (packed.part(ends[i], ends[i + 1] - ends[i]) for i in range(3))
+            stream.launch("pack_runs", count, edges, starts, *parts)
+            weights, heads, lows = np.split(stream.download(packed, np.uint8, ends[-1]), ends[1:3])
+            src, dst = np.empty((2, count), node_dtype(self.space.rows.count))
+            nodes = words.left.block.nodes, words.right.block.nodes
+            _cpu.unpack_runs(heads.view(np.uint32), lows, *nodes, self.tiles.directed, src, dst)
+        return Edges(src, dst, weights.view(np.float32))
 
 
-def _upload_rows(stream: Stream, space: Space, allocate: Allocate, count: int, read: Read) -> Rows:
-    scaled = space.metric.kernel == Kernel.COSINE
-    return upload_rows(stream, allocate, space.rows.dtype, space.rows.width, count, read, scaled)
+def _key_fetcher(stream: Stream, cache: DeviceCache, keys: Table) -> Fetcher[Buffer]:
+    def upload(count: int, read: Read, allocate: Allocate = stream.scratch) -> Buffer:
+        return stream.write_rows(allocate(count * keys.row_bytes), keys.row_bytes, read)
 
-
-def _upload_keys(stream: Stream, width: int, allocate: Allocate, count: int, read: Read) -> Buffer:
-    keys = allocate(4 * width * count)
-    stream.write_rows(keys, count, width, read)
-    return keys
+    whole = cache.get(stream, keys, None, keys.nbytes, partial(upload, keys.count, keys.read))
+    return Fetcher(stream, keys, whole, keys.row_bytes, upload)

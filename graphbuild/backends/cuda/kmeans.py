@@ -13,6 +13,7 @@ from graphbuild.execute.blas import single_threaded_blas
 from graphbuild.progress import log
 from graphbuild.units import human_bytes
 
+MANY_CELLS = 2048  # Fewer are trained by our own kernel before faiss would have started.
 FAISS_BASE_BYTES = 1 << 30  # Its kernels, cuBLAS and the tiles of distances: a generous guess.
 FAISS_WORK_BYTES = 256 << 20
 FAISS_NEWEST_ARCH = 90  # In faiss-gpu's wheel.
@@ -52,6 +53,6 @@ def has_faiss_gpu() -> bool:
     try:
         import faiss
     except ImportError as error:
-        log.warning("faiss does not load (%s), so k-means runs on the CPU.", error)
+        log.warning("faiss does not load (%s), so k-means runs without it.", error)
         return False
     return hasattr(faiss, "StandardGpuResources")

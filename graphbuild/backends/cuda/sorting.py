@@ -1,9 +1,31 @@
-"""Buckets on the GPU: a stable radix sort, then the runs of equal keys (sort.cuh)."""
+"""A stable radix sort on the GPU, and buckets: the runs of equal keys (sort.cuh)."""
 
 import numpy as np
 
+from graphbuild.backends.cuda.device import Buffer
 from graphbuild.backends.cuda.stream import SPAN, WARP, Stream
 from graphbuild.execute.cancel import heartbeat
+
+Digits = list[tuple[int, int]]  # The word and shift of each byte to sort by, least significant first.
+
+
+def digits_of(word: int, largest: int) -> Digits:
+    """The bytes of a word that values up to `largest` can set, and at least one."""
+    return [(word, shift) for shift in range(0, max(1, largest.bit_length()), 8)]
+
+
+def sort(stream: Stream, keys: Buffer, count: int, words: int, digits: Digits) -> Buffer:
+    """The order of `count` keys, each of so many uint32 `words`, as int32."""
+    spans, order, result = -(-count // SPAN), None, stream.scratch(4 * count)
+    with stream.scope():
+        orders, counters = (result, stream.scratch(4 * count)), stream.counters(256 * spans)
+        for turn, (word, shift) in enumerate(digits, 1):
+            heartbeat()
+            so_far, order = (keys, count, words, order), orders[(len(digits) - turn) % 2]
+            stream.launch("count_digits", WARP * spans, so_far, word, shift, counters)
+            stream.scan(counters, 256 * spans)
+            stream.launch("place_digits", WARP * spans, so_far, word, shift, counters, order)
+    return result
 
 
 def sort_bytes(keys: np.ndarray) -> int:
@@ -12,22 +34,9 @@ def sort_bytes(keys: np.ndarray) -> int:
 
 
 def bucket(stream: Stream, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    count, words = keys.shape
-    spans = -(-count // SPAN)
-    values = stream.upload(keys)
-    orders = [stream.scratch(4 * count), stream.scratch(4 * count)]
-    counters = stream.counters(256 * spans)
-    order = None
-    for turn, (word, shift) in enumerate(_digits(keys)):
-        heartbeat()
-        so_far = (values, count, words, order)
-        order = orders[turn % 2]
-        stream.launch("count_digits", WARP * spans, so_far, word, shift, counters)
-        stream.scan(counters, 256 * spans)
-        stream.launch("place_digits", WARP * spans, so_far, word, shift, counters, order)
-    assert order is not None
-
-    marks = stream.counters(count)
+    (count, words), values = keys.shape, stream.upload(keys)
+    digits = [d for w in reversed(range(words)) for d in digits_of(w, int(keys[:, w].max()))]
+    order, marks = sort(stream, values, count, words, digits), stream.counters(count)
     stream.launch("mark_runs", count, (values, count, words, order), marks)
     runs = stream.total(marks, count)
     starts = stream.counters(runs)
@@ -36,12 +45,3 @@ def bucket(stream: Stream, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         stream.download(order, np.int32, count).astype(np.int64),
         stream.download(starts, np.int32, runs + 1).astype(np.int64),
     )
-
-
-def _digits(keys: np.ndarray) -> list[tuple[int, int]]:
-    """The bytes to sort by, least significant first: those that are ever set, and at least one."""
-    digits = []
-    for word in reversed(range(keys.shape[1])):
-        bits = int(keys[:, word].max()).bit_length()
-        digits += [(word, shift) for shift in range(0, bits, 8)]
-    return digits or [(0, 0)]

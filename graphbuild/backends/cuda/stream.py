@@ -9,13 +9,15 @@ import numpy as np
 
 from graphbuild.backends.cuda.device import Argument, Buffer, Gpu
 from graphbuild.execute.cancel import heartbeat
+from graphbuild.vectors.table import Table
 
 WARP = 32
 SPAN = 1024  # As in scan.cuh.
 _ALIGN = 256
-_MOST_PINNED = 8 << 20
+_MOST_PINNED = 16 << 20
 
 Allocate = Callable[[int], Buffer]
+Read = Callable[[int, int], np.ndarray]  # Gives the rows from a start up to a stop.
 
 
 class Stream:
@@ -51,17 +53,16 @@ class Stream:
         self._gpu.launch(self._handle, kernel, threads, args)
 
     def wait(self) -> None:
-        self._gpu.wait(self._handle, self._event)
+        if self._in_use:
+            self._gpu.wait(self._handle, self._event)
         self._staged = 0
         self._in_use.clear()
 
     @contextmanager
     def timed(self, name: str, tally: dict[str, float]) -> Iterator[None]:
-        """Adds the time until the work queued inside is done, other streams' turns included."""
+        """Adds the time spent inside. Queued work counts where it is waited for."""
         start = time.perf_counter()
         yield
-        if self._in_use:
-            self.wait()
         tally[name] = tally.get(name, 0.0) + time.perf_counter() - start
 
     def upload(self, array: np.ndarray, allocate: Allocate | None = None) -> Buffer:
@@ -83,15 +84,16 @@ class Stream:
             self._gpu.copy(self._handle, to.part(start, len(piece)), source)
 
     def write_rows(
-        self, to: Buffer, count: int, width: int, read: Callable[[int, int], np.ndarray]
-    ) -> None:
-        """Fills `to` with `read(start, stop)` a little at a time, padding rows to `width`."""
-        row_bytes = to.nbytes // count
-        step = max(1, len(self._staging) // row_bytes)
+        self, to: Buffer, row_bytes: int, read: Read
+    ) -> Buffer:
+        """Fills `to` with `read(start, stop)` a little at a time, padding rows to `row_bytes`."""
+        count, step = to.nbytes // row_bytes, max(1, len(self._staging) // row_bytes)
         for start in range(0, count, step):
             heartbeat()
             rows = read(start, min(start + step, count))
-            self.write(to.part(start * row_bytes, len(rows) * row_bytes), padded(rows, width))
+            wide = padded(rows, row_bytes // rows.itemsize)
+            self.write(to.part(start * row_bytes, wide.nbytes), wide)
+        return to
 
     def download(self, source: Buffer, dtype: Any, count: int, first: int = 0) -> np.ndarray:
         """Waits for the queued work, and returns `count` values as an array of the caller's."""
@@ -100,6 +102,7 @@ class Stream:
         for start in range(0, len(data), len(self._staging)):
             nbytes = min(len(self._staging), len(data) - start)
             piece = source.part(first * array.itemsize + start, nbytes)
+            self._in_use.append(piece)
             self._gpu.copy(self._handle, self._pinned.part(0, nbytes), piece)
             self.wait()
             data[start : start + nbytes] = self._staging[:nbytes]
@@ -122,6 +125,11 @@ class Stream:
         """Scans the counters and waits for their total."""
         self.scan(counters, count)
         return int(self.download(counters, np.int32, 1, count)[0])
+
+
+def reader(table: Table, first: int) -> Read:
+    """Of the table's rows from `first` on."""
+    return lambda start, stop: table.read(first + start, first + stop)
 
 
 def padded(rows: np.ndarray, width: int) -> np.ndarray:

@@ -28,8 +28,8 @@ WHOLE_CELLS = 32  # With this many nodes in each cell, meeting the nearest cells
 class Lister:
     """Finds each node's list: its `most` best edges, and its `least` best at any score.
 
-    A back end that prunes raises each node's threshold as its list fills, so one search is enough.
-    Others search at falling thresholds, each time for the nodes that still lack a list.
+    The kernels raise each node's threshold as its list fills, so one search is enough. Where they
+    cannot score or admit the pairs, searches at falling thresholds take the nodes that lack a list.
     """
 
     space: Space
@@ -63,13 +63,13 @@ class Lister:
     def sampled(
         self, nodes: np.ndarray, threads: Threads, tally: dict[str, float] | None = None
     ) -> Lists:
-        """The lists of any number of ascending nodes, at least one, found on the CPU."""
-        lister, tally = replace(self, backend=self.backend.host), {} if tally is None else tally
+        """The lists of any number of ascending nodes, at least one."""
+        tally = {} if tally is None else tally
         pieces = np.array_split(
             nodes, min(len(nodes), 2 * -(-len(nodes) // (2 * SAMPLED_TOGETHER)))
         )
         tasks: list[tuple[np.ndarray, dict[str, float]]] = [(some, {}) for some in pieces]
-        found = threads.map(lambda task: list(lister.lists(*task)), tasks)
+        found = threads.map(lambda task: list(self.lists(*task)), tasks)
         for name, count in (item for _, own in tasks for item in own.items()):
             tally[name] = tally.get(name, 0) + count
         return Lists.joined([lists for some in found for lists in some])
@@ -102,7 +102,7 @@ class Lister:
 
     @property
     def prunes(self) -> bool:
-        return self.backend.prunes_top_k and self.space.metric.has_kernel and not self.keys
+        return self.space.metric.has_kernel and not self.keys
 
     def _search(self, nodes: np.ndarray, tally: dict[str, float]) -> Lists | None:
         lowest = self.space.metric.lowest

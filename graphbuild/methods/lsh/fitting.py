@@ -88,7 +88,7 @@ def recall_by_round(sample: Sample, hash: AnyHash, resources: Resources) -> np.n
     def owners(start: int) -> np.ndarray:
         ends = np.stack([sampled.src[start : start + step], sampled.dst[start : start + step]])
         nodes, back = np.unique(ends.reshape(-1), return_inverse=True)
-        keys = hasher.keys(hasher.table.take(nodes), resources.backend.host)
+        keys = hasher.keys(hasher.table.take(nodes), resources.backend)
         return first_equal(*keys[back.reshape(2, -1)])
 
     owner = np.concatenate(resources.threads.map(owners, range(0, len(sampled.src), step)))

@@ -2,16 +2,36 @@
 // -DSOURCE naming a file that includes the kernels and lists them in KERNELS(X).
 //
 // A warp is 32 fibers that take turns, each running until its next warp-wide operation. Warps run
-// one after another, last first, so a kernel that counts on their order fails.
+// one after another. A seed shuffles both, so a kernel that counts on either order fails.
 #include <sanitizer/asan_interface.h>
 #include <ucontext.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <memory>
+#include <numeric>
+#include <random>
 #include <tuple>
+#include <unordered_set>
 #include <utility>
+#include <vector>
+
+#define PLAIN [[gnu::no_sanitize_thread]]
+#ifdef __SANITIZE_THREAD__  // Then races.cpp is linked in.
+extern "C" void now_running(unsigned warp, unsigned barriers, int lane);
+extern "C" void atomic_access(void* address, size_t nbytes);
+#else
+inline void now_running(unsigned, unsigned, int) {}
+inline void atomic_access(void*, size_t) {}
+#endif
+
+// While `counting`, adds up what the kernels `load`. The lanes of a warp share a load of one place.
+extern "C" {
+bool counting;
+int64_t loaded_bytes;
+}
 
 namespace emulator {
 
@@ -24,8 +44,10 @@ struct Offer {
 
 struct Warp {
   void* resume[LANES + 1][5];  // The last is the launcher's.
-  int lane;
-  unsigned index, block_threads;
+  int lane, place;             // The one that is running, and where it comes in `order`.
+  int order[LANES];
+  unsigned index, block_threads, barriers;
+  int products[16 * 8];  // The first lane works them out, and all have read them before its next turn.
   // Lanes ahead write the next operation's offers while lanes behind still read this one's.
   Offer offers[2][LANES];
   int turn, operation;
@@ -35,14 +57,15 @@ struct Warp {
 };
 
 thread_local Warp warp;
+thread_local std::unordered_set<const void*> loaded;  // Since the last warp-wide operation.
 
-[[gnu::noinline, gnu::no_sanitize_address]] void jump(int lane) {
+PLAIN [[gnu::noinline, gnu::no_sanitize_address]] void jump(int lane) {
   warp.lane = lane;
   __builtin_longjmp(warp.resume[lane], 1);
 }
 
 // swapcontext makes a system call each time, so it only starts the fibers.
-[[gnu::noinline, gnu::no_sanitize_address]] void switch_to(int lane) {
+PLAIN [[gnu::noinline, gnu::no_sanitize_address]] void switch_to(int lane) {
   if (!__builtin_setjmp(warp.resume[warp.lane])) jump(lane);
 }
 
@@ -50,14 +73,21 @@ enum Operation { EXIT, SYNC, SHUFFLE, BALLOT, MATCH, MMA };
 
 // Returns every lane's offer. All 32 lanes must come to the same operation, as on the GPU.
 template <class T>
-const Offer* exchange(Operation operation, const T& offer, unsigned mask = ~0u) {
+PLAIN [[gnu::noinline]] const Offer* exchange(Operation operation, const T& offer, unsigned mask = ~0u) {
   static_assert(sizeof(T) <= sizeof(Offer));
-  int lane = warp.lane;
-  if (lane == 0) warp.turn ^= 1, warp.operation = operation;
+  const int lane = warp.lane, place = warp.place;
+  if (place == 0) warp.turn ^= 1, warp.operation = operation;
   if (operation != warp.operation || mask != ~0u) warp.diverged = true, jump(LANES);
   Offer* offers = warp.offers[warp.turn];
   std::memcpy(&offers[lane], &offer, sizeof offer);
-  switch_to(lane + 1 < LANES || operation == EXIT ? lane + 1 : 0);
+  warp.place = (place + 1) % LANES;
+  if (warp.place == 0) {
+    warp.barriers += operation == SYNC;
+    if (counting && !loaded.empty()) loaded = {};
+  }
+  const int next = warp.place == 0 && operation == EXIT ? LANES : warp.order[warp.place];
+  now_running(warp.index, warp.barriers, next);
+  switch_to(next);
   return offers;
 }
 
@@ -79,7 +109,7 @@ void fiber() {
   if (!__builtin_setjmp(warp.resume[LANES])) setcontext(&context);
 }
 
-bool run(void (*body)(void**), void** parameters, unsigned blocks, unsigned block_threads) {
+bool run(void (*body)(void**), void** parameters, unsigned blocks, unsigned block_threads, unsigned seed) {
   thread_local std::unique_ptr<char[]> stacks;
   if (!stacks || warp.diverged) {
     stacks.reset(new char[LANES * STACK_BYTES]);
@@ -87,7 +117,16 @@ bool run(void (*body)(void**), void** parameters, unsigned blocks, unsigned bloc
   }
   warp.body = body, warp.parameters = parameters;
   warp.block_threads = block_threads, warp.diverged = false;
-  for (warp.index = blocks * (block_threads / LANES); warp.index-- && !warp.diverged;) switch_to(0);
+  std::minstd_rand random(seed);
+  std::vector<unsigned> warps(blocks * (block_threads / LANES));
+  std::iota(warps.begin(), warps.end(), 0), std::shuffle(warps.begin(), warps.end(), random);
+  std::iota(warp.order, warp.order + LANES, 0);
+  for (size_t i = 0; i < warps.size() && !warp.diverged; ++i) {
+    std::shuffle(warp.order, warp.order + LANES, random);
+    warp.index = warps[i], warp.place = warp.barriers = 0;
+    now_running(warp.index, 0, warp.order[0]);
+    switch_to(warp.order[0]);
+  }
   return !warp.diverged;
 }
 
@@ -124,8 +163,25 @@ using std::fabs, std::ilogb, std::ldexp, std::sqrt;
 inline double rsqrt(double x) { return 1 / std::sqrt(x); }
 inline int __popc(unsigned x) { return __builtin_popcount(x); }
 inline int __ffs(int x) { return __builtin_ffs(x); }
-inline int __ffsll(long long x) { return __builtin_ffsll(x); }
-inline int atomicAdd(int* to, int x) { return std::exchange(*to, *to + x); }
+inline int __clz(unsigned x) { return x ? __builtin_clz(x) : 32; }
+inline int __float_as_int(float x) { return __builtin_bit_cast(int, x); }
+inline float __int_as_float(int x) { return __builtin_bit_cast(float, x); }
+
+template <class T>
+PLAIN [[gnu::noinline]] T atomicAdd(T* to, T x) {
+  atomic_access(to, sizeof x);
+  return (*to += x) - x;
+}
+
+[[gnu::noinline]] inline void count_load(const void* address, size_t nbytes) {
+  loaded_bytes += nbytes * emulator::loaded.insert(address).second;
+}
+
+template <class T>
+T load(const T* values) {
+  if (counting) count_load(values, sizeof(T));
+  return *values;
+}
 
 inline int dp4a(int a, int b, int sum) {
   for (int shift = 0; shift < 32; shift += 8) sum += int8_t(a >> shift) * int8_t(b >> shift);
@@ -160,29 +216,44 @@ inline unsigned __match_any_sync(unsigned mask, int value) {
   return emulator::lanes_where(emulator::MATCH, mask, value, [=](int x) { return x == value; });
 }
 
-// The fragments of the PTX manual. Lane 4g + t holds columns 4t to 4t + 3 of A's row g, the same
-// rows of B's column g, and columns 2t and 2t + 1 of C's row g.
-inline void mma_m8n8k16(int& c0, int& c1, int a, int b) {
-  const emulator::Offer* lanes = emulator::exchange(emulator::MMA, emulator::Offer{a, b});
-  int g = emulator::warp.lane / 4, t = emulator::warp.lane % 4;
-  for (int k = 0; k < 4; ++k) {
-    c0 = dp4a(lanes[4 * g + k].values[0], lanes[8 * t + k].values[1], c0);
-    c1 = dp4a(lanes[4 * g + k].values[0], lanes[8 * t + 4 + k].values[1], c1);
+namespace emulator {
+
+// The fragments of the PTX manual. In each register, lane 4g + t holds columns 4t to 4t + 3 of a
+// row g of A, or the same rows of B's column g. A's odd registers are eight rows down, and the later
+// registers of both sixteen values deeper. Returns columns 2t and 2t + 1 of the product's row g.
+template <int DOWN, int DEEP>
+PLAIN const int* product(const Offer& offer) {
+  const Offer* lanes = exchange(MMA, offer);
+  if (warp.place == 0) {
+    int16_t a[8 * DOWN][16 * DEEP], b[8][16 * DEEP];
+    for (int lane = 0; lane < LANES; ++lane)
+      for (int deep = 0; deep < DEEP; ++deep)
+        for (int i = 0; i < 4; ++i) {
+          const int* values = lanes[lane].values;
+          const int g = lane / 4, at = 16 * deep + lane % 4 * 4 + i;
+          for (int down = 0; down < DOWN; ++down) a[8 * down + g][at] = int8_t(values[DOWN * deep + down] >> 8 * i);
+          b[g][at] = int8_t(values[DOWN * DEEP + deep] >> 8 * i);
+        }
+    for (int i = 0; i < 64 * DOWN; ++i) {
+      int sum = 0;
+      for (int at = 0; at < 16 * DEEP; ++at) sum += a[i / 8][at] * b[i % 8][at];
+      warp.products[i] = sum;
+    }
   }
+  return &warp.products[2 * warp.lane];
 }
 
-// As above, with a1, a3, c2 and c3 eight rows down, and a2, a3 and b1 sixteen values deeper.
+}  // namespace emulator
+
+inline void mma_m8n8k16(int& c0, int& c1, int a, int b) {
+  const int* own = emulator::product<1, 1>({a, b});
+  c0 += own[0], c1 += own[1];
+}
+
 inline void mma_m16n8k32(int& c0, int& c1, int& c2, int& c3, int a0, int a1, int a2, int a3,
                          int b0, int b1) {
-  const auto* lanes = emulator::exchange(emulator::MMA, emulator::Offer{a0, a1, a2, a3, b0, b1});
-  int g = emulator::warp.lane / 4, t = emulator::warp.lane % 4;
-  int* c[2][2] = {{&c0, &c1}, {&c2, &c3}};
-  for (int down = 0; down < 2; ++down)
-    for (int across = 0; across < 2; ++across)
-      for (int k = 0; k < 4; ++k)
-        for (int deep = 0; deep < 2; ++deep)
-          *c[down][across] = dp4a(lanes[4 * g + k].values[2 * deep + down],
-                                  lanes[8 * t + 4 * across + k].values[4 + deep], *c[down][across]);
+  const int* own = emulator::product<2, 2>({a0, a1, a2, a3, b0, b1});
+  c0 += own[0], c1 += own[1], c2 += own[64], c3 += own[65];
 }
 
 #include SOURCE
@@ -207,10 +278,10 @@ int parameter_sizes(void (*)(Args...), int* sizes) {
 
 }  // namespace emulator
 
-#define EXPORT(kernel)                                                                           \
-  extern "C" int sizes_##kernel(int* sizes) { return emulator::parameter_sizes(kernel, sizes); } \
-  extern "C" bool run_##kernel(void** parameters, unsigned blocks, unsigned threads) {           \
-    return emulator::run([](void** p) { emulator::call(kernel, p); }, parameters, blocks, threads); \
+#define EXPORT(kernel)                                                                                    \
+  extern "C" int sizes_##kernel(int* sizes) { return emulator::parameter_sizes(kernel, sizes); }          \
+  extern "C" bool run_##kernel(void** parameters, unsigned blocks, unsigned threads, unsigned seed) {     \
+    return emulator::run([](void** p) { emulator::call(kernel, p); }, parameters, blocks, threads, seed); \
   }
 KERNELS(EXPORT)
 

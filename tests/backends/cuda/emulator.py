@@ -9,6 +9,7 @@ import functools
 import hashlib
 import itertools
 import os
+import random
 import re
 import subprocess
 import tempfile
@@ -27,12 +28,13 @@ CXX = os.environ.get("CXX", "g++")
 FLAGS = ["-std=c++17", "-O2", "-shared", "-fPIC", "-fno-strict-aliasing", "-U_FORTIFY_SOURCE"]
 SANITIZE = ["-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 SANITIZE += ["--param=asan-stack=0"]  # AddressSanitizer does not know the fibers' stacks.
+RACES = ["-O1", "-fsanitize=thread", "--param=tsan-instrument-func-entry-exit=0"]
 FREE_BYTES = 640 << 20
 
 
-def emulated_backend(memory=None, *, arch=80, threads=16):
-    """The CUDA back end on a new emulated GPU of compute capability 7.5 or 8.0."""
-    return CudaBackend(emulated_gpu(EmulatedCuda(arch)), memory, threads)
+def emulated_backend(memory=None, *, threads=16, **options):
+    """The CUDA back end on a new emulated GPU, with the options of `EmulatedCuda`."""
+    return CudaBackend(emulated_gpu(EmulatedCuda(**options)), memory, threads)
 
 
 def emulated_gpu(cuda, index=0):
@@ -40,11 +42,12 @@ def emulated_gpu(cuda, index=0):
         return EmulatedGpu(cuda, index)
 
 
-def build_library(arch, sanitize=False, folder=None):
+def build_library(arch, checks, folder=None):
     """Compiles the kernels in `folder` for the CPU, unless that has been done before."""
     folder = folder or source_folder()
-    text = "".join(p.read_text() for p in [*sorted(folder.glob("*.cu*")), HERE / "emulator.cpp"])
-    flags = [*FLAGS, *(SANITIZE if sanitize else []), f"-D__CUDA_ARCH__={arch}0"]
+    files = [*sorted(folder.glob("*.cu*")), *sorted(HERE.glob("*.cpp"))]
+    text = "".join(path.read_text() for path in files)
+    flags = [*FLAGS, *checks, f"-D__CUDA_ARCH__={arch}0"]
     cache = Path(tempfile.gettempdir()) / f"graphbuild-emulator-{os.getuid()}"
     cache.mkdir(mode=0o700, exist_ok=True)
     library = cache / f"{hashlib.sha256(repr((text, CXX, flags)).encode()).hexdigest()[:20]}.so"
@@ -53,16 +56,21 @@ def build_library(arch, sanitize=False, folder=None):
             names = " ".join(f"X({name})" for name in re.findall(r"^KERNEL (\w+)", text, re.M))
             source, built = Path(work, "source.h"), Path(work, "built.so")
             source.write_text(f'#include "kernels.cu"\n#define KERNELS(X) {names}\n')
-            files = [f'-DSOURCE="{source}"', f"-I{folder}", HERE / "emulator.cpp", "-o", built]
-            subprocess.run([CXX, *flags, *files], check=True)
+            files = [f'-DSOURCE="{source}"', f"-I{folder}", HERE / "emulator.cpp"]
+            if checks == RACES:  # Linked without the flag, so that the hooks are ours.
+                kernels = Path(work, "kernels.o")
+                subprocess.run([CXX, *flags, *files, "-c", "-o", kernels], check=True)
+                flags, files = FLAGS, [kernels, HERE / "races.cpp"]
+            subprocess.run([CXX, *flags, *files, "-o", built], check=True)
             built.replace(library)
     return library
 
 
 @functools.cache
-def load_library(arch, folder=None):
+def load_library(arch, folder, races):
     sanitize = hasattr(ctypes.CDLL(None), "__asan_init")
-    library = ctypes.CDLL(str(build_library(arch, sanitize, folder)))
+    checks = RACES if races else SANITIZE if sanitize else []
+    library = ctypes.CDLL(str(build_library(arch, checks, folder)))
     library.fence.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_bool
     library.sanitized = sanitize
     return library
@@ -75,16 +83,20 @@ class CudaError(RuntimeError):
 
 
 class EmulatedCuda:
-    """The part of `cupy.cuda.runtime` and `cupy.cuda.driver` that `device.Gpu` uses."""
+    """The part of `cupy.cuda.runtime` and `cupy.cuda.driver` that `device.Gpu` uses.
+
+    `arch` is 75 or 80. `seed` shuffles warps and lanes. With `races`, a launch that has one fails.
+    """
 
     hostAllocDefault, streamNonBlocking, memcpyDefault = 0, 1, 4
     eventBlockingSync, eventDisableTiming = 1, 2
     nvrtc_version, driver_version = (12, 9), 12090
 
-    def __init__(self, arch=80, free_bytes=FREE_BYTES, folder=None):
+    def __init__(self, arch=80, free_bytes=FREE_BYTES, folder=None, seed=0, races=False):
         self.runtime = self.driver = self.nvrtc = self
-        self.library = load_library(arch, folder)
-        self.arch, self.free_bytes = arch, free_bytes
+        self.library = load_library(arch, folder, races)
+        self.arch, self.free_bytes, self.races = arch, free_bytes, races
+        self._random = random.Random(seed)
         self.used = self.copied = 0
         self.launches, self._events = [], {}
         self._memory, self._pinned, self._streams, self._kernels = {}, {}, {}, {}
@@ -199,10 +211,14 @@ class EmulatedCuda:
             for address, size in zip(addresses, sizes, strict=True)
         ]
 
+        seed = self._random.getrandbits(31)
+
         def work():
             parameters = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
-            if not run(parameters, blocks, threads) & 0xFF:
+            if not run(parameters, blocks, threads, seed) & 0xFF:
                 raise CudaError(719, f"the lanes of a warp of {name} went separate ways")
+            if self.races and self.library.end_watch() & 0xFF:
+                raise CudaError(719, f"{name} has a data race")
 
         self.enqueue(stream, work)
 
@@ -235,15 +251,24 @@ class EmulatedGpu(device.Gpu):
 
     def launch(self, stream, name, threads, args):
         self._fence(stream, args, False)
+        for buffer in _buffers(args) if self.cuda.races else ():
+            span = ctypes.c_void_p(buffer.address), ctypes.c_size_t(buffer.nbytes)
+            watch = functools.partial(self.cuda.library.watch, *span)
+            self._call(self.cuda.enqueue, stream.value, watch)
         super().launch(stream, name, threads, args)
         self._fence(stream, args, True)
         sizes = [len(device.pack(arg)) for arg in args]
         assert sizes == self.cuda.parameter_sizes(self._kernels[name]), name
 
     def _fence(self, stream, args, closed):
-        for arg in args if self.cuda.library.sanitized else ():
-            if isinstance(arg, tuple):
-                self._fence(stream, arg, closed)
-            elif isinstance(arg, device.Buffer):
-                work = functools.partial(self.cuda.library.fence, arg.address, arg.nbytes, closed)
-                self._call(self.cuda.enqueue, stream.value, work)
+        for arg in _buffers(args) if self.cuda.library.sanitized else ():
+            work = functools.partial(self.cuda.library.fence, arg.address, arg.nbytes, closed)
+            self._call(self.cuda.enqueue, stream.value, work)
+
+
+def _buffers(args):
+    for arg in args:
+        if isinstance(arg, tuple):
+            yield from _buffers(arg)
+        elif isinstance(arg, device.Buffer):
+            yield arg

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from graphbuild.backends.cuda import joining
+from graphbuild.backends.cuda.backend import CudaBackend
 from graphbuild.backends.protocol import CellRule, Groups, KeyRule, Space, Tiles
 from graphbuild.execute.cancel import Cancelled, listening
 from graphbuild.metrics.cosine import COSINE
@@ -158,7 +159,8 @@ def test_no_groups_give_no_batch(cuda, space):
     assert not list(cuda.join(space, all_pairs(Groups(np.zeros(0, int), np.zeros(1, int)), 0), {}))
 
 
-def test_edges_come_in_one_ascending_run_for_each_left_row(cuda, tmp_path):
+def test_edges_come_in_one_ascending_run_for_each_left_row(any_gpu, tmp_path):
+    cuda = CudaBackend(any_gpu)
     space = space_of(clustered(150, 8), tmp_path)
     pairs = [pair for pair, _ in joined(cuda, space, all_pairs(groups_of([150]), 0.9))]
     assert pairs == sorted(pairs) and len(pairs) > 500
