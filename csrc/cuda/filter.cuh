@@ -37,12 +37,20 @@ DEVICE void append_words(Words words, Word word, unsigned row) {
   if (dense && place + 32 <= words.room) words.dense[atomicAdd(&words.counts[1], u64(1))] = int(place);
 }
 
-// This lane's pieces of a code of so many chunks, in loads of 16 bytes where the width allows.
+// The same value, which the compiler must now keep in a register of its own. It would otherwise
+// work it out again for every tile.
+DEVICE int held(int value) { return __shfl_sync(ALL_LANES, value, lane()); }
+
+// A code of so many chunks is loaded in runs: two pieces if the width allows, and else one.
+template <int CHUNKS>
+constexpr unsigned RUNS = CHUNKS % 2 ? 4 * CHUNKS : 2 * CHUNKS;
+
+// This lane's pieces of the code that begins with run `first`.
 template <int CHUNKS, int ROWS>
-DEVICE void load_code(Piece (&pieces)[CHUNKS][ROWS], int row, const Piece* codes, int position) {
-  constexpr int RUN = CHUNKS % 2 ? 1 : 2;
+DEVICE void load_code(Piece (&pieces)[CHUNKS][ROWS], int row, const Piece* codes, unsigned first) {
+  constexpr int RUN = 4 * CHUNKS / RUNS<CHUNKS>;
   struct alignas(8 * RUN) Run { Piece pieces[RUN]; };
-  const Run* runs = reinterpret_cast<const Run*>(codes) + lane() % 4 + i64(position) * (4 * CHUNKS / RUN);
+  const Run* runs = reinterpret_cast<const Run*>(codes) + (first + lane() % 4);
 #pragma unroll
   for (int r = 0; r < CHUNKS / RUN; ++r) {
     Run run = runs[4 * r];
@@ -69,14 +77,15 @@ DEVICE void filter(Block left, Block right, i64 pieces, Meetings meetings, Limit
 
   // |a - b|^2 <= limit implies a.b - ceil((|a|^2 - limit) / 2) >= floor(|b|^2 / 2). Each sum starts
   // from its left row's part of that, which the tensor cores add at no cost.
-  int rows[8], starts[8];
+  int rows[8], starts[8][2], sources[8];
   Piece a[CHUNKS ? CHUNKS : 1][8];
 #pragma unroll
   for (int k = 0; k < 8; ++k) {
     rows[k] = row_at(left_row(k));
-    starts[k] = -((left.squares[rows[k]] - limit_of(limits, rows[k]) + 1) >> 1);
-    if (top + left_row(k) >= meeting.rows) starts[k] = -(1 << 30);
-    if constexpr (CHUNKS > 0) load_code(a, k, left.codes, rows[k]);
+    int start = -((left.squares[rows[k]] - limit_of(limits, rows[k]) + 1) >> 1);
+    if (top + left_row(k) >= meeting.rows) start = -(1 << 30);
+    starts[k][0] = held(start), starts[k][1] = held(starts[k][0]), sources[k] = held(8 * (lane() % 4) + k);
+    if constexpr (CHUNKS > 0) load_code(a, k, left.codes, rows[k] * RUNS<CHUNKS>);
   }
 
   int next = column_at(edge + lane());  // Each lane looks up one right row, a tile ahead.
@@ -84,10 +93,10 @@ DEVICE void filter(Block left, Block right, i64 pieces, Meetings meetings, Limit
   for (; edge < stop; edge += TILE_COLUMNS) {
     int columns[4], half = right.squares[next] >> 1, sums[8][8];
 #pragma unroll
-    for (int j = 0; j < 4; ++j) columns[j] = __shfl_sync(ALL_LANES, next, right_row(j));
+    for (int j = 0; j < 4; ++j) columns[j] = __shfl_sync(ALL_LANES, CHUNKS ? next * RUNS<CHUNKS> : next, right_row(j));
     next = column_at(edge + TILE_COLUMNS + lane());
 #pragma unroll
-    for (int i = 0; i < 64; ++i) sums[i / 8][i % 8] = starts[i / 8];
+    for (int i = 0; i < 64; ++i) sums[i / 8][i % 8] = starts[i / 8][i % 2];
     if constexpr (CHUNKS > 0) {
       Piece b[CHUNKS][4];
 #pragma unroll
@@ -105,7 +114,7 @@ DEVICE void filter(Block left, Block right, i64 pieces, Meetings meetings, Limit
       int most = sums[0][c];
 #pragma unroll
       for (int k = 1; k < 8; ++k) most = greatest(most, sums[k][c]);
-      halves[c] = __shfl_sync(ALL_LANES, half, 8 * (lane() % 4) + c);
+      halves[c] = __shfl_sync(ALL_LANES, half, sources[c]);
       near |= most >= halves[c];
     }
     if (!__any_sync(ALL_LANES, near)) continue;

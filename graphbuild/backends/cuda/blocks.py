@@ -15,7 +15,7 @@ from graphbuild.vectors.table import Table
 
 CHUNK = 32  # Codes are padded to a multiple of this, the depth of one tensor-core product.
 PIECE = 8
-_MOST_ROWS = 1 << 30  # Positions are int32.
+_MOST_ROWS = 1 << 28  # The filter numbers the pieces of a block's codes in 32 bits.
 _ROW_EXTRA = 20  # Bytes beside a row's code: its node, cell and square, and at most one group.
 _GATHERED_SHARE = 256  # Groups with fewer than one in so many nodes do not bring all the codes.
 

@@ -36,7 +36,7 @@ int64_t loaded_bytes;
 namespace emulator {
 
 constexpr int LANES = 32;
-constexpr size_t STACK_BYTES = 64 << 10;
+constexpr size_t STACK_BYTES = (64 << 10) + 576;  // Not a power of two, so the stacks share no cache set.
 
 struct Offer {
   int values[6];
@@ -54,10 +54,13 @@ struct Warp {
   bool diverged;
   void (*body)(void**);
   void** parameters;
+  std::unordered_set<const void*> loaded;  // Since the last warp-wide operation.
+  std::unique_ptr<char[]> stacks;
 };
 
-thread_local Warp warp;
-thread_local std::unordered_set<const void*> loaded;  // Since the last warp-wide operation.
+// Only a pointer, as the quickest kind of thread-local storage has little room.
+[[gnu::tls_model("initial-exec")]] thread_local Warp* current;
+#define warp current[0]
 
 PLAIN [[gnu::noinline, gnu::no_sanitize_address]] void jump(int lane) {
   warp.lane = lane;
@@ -83,7 +86,7 @@ PLAIN [[gnu::noinline]] const Offer* exchange(Operation operation, const T& offe
   warp.place = (place + 1) % LANES;
   if (warp.place == 0) {
     warp.barriers += operation == SYNC;
-    if (counting && !loaded.empty()) loaded = {};
+    if (counting && !warp.loaded.empty()) warp.loaded = std::unordered_set<const void*>();
   }
   const int next = warp.place == 0 && operation == EXIT ? LANES : warp.order[warp.place];
   now_running(warp.index, warp.barriers, next);
@@ -110,10 +113,11 @@ void fiber() {
 }
 
 bool run(void (*body)(void**), void** parameters, unsigned blocks, unsigned block_threads, unsigned seed) {
-  thread_local std::unique_ptr<char[]> stacks;
-  if (!stacks || warp.diverged) {
-    stacks.reset(new char[LANES * STACK_BYTES]);
-    for (int lane = 0; lane < LANES; ++lane) start_fiber(lane, &stacks[lane * STACK_BYTES]);
+  thread_local const auto own = std::make_unique<Warp>();
+  current = own.get();
+  if (!warp.stacks || warp.diverged) {
+    warp.stacks.reset(new char[LANES * STACK_BYTES]);
+    for (int lane = 0; lane < LANES; ++lane) start_fiber(lane, &warp.stacks[lane * STACK_BYTES]);
   }
   warp.body = body, warp.parameters = parameters;
   warp.block_threads = block_threads, warp.diverged = false;
@@ -174,7 +178,7 @@ PLAIN [[gnu::noinline]] T atomicAdd(T* to, T x) {
 }
 
 [[gnu::noinline]] inline void count_load(const void* address, size_t nbytes) {
-  loaded_bytes += nbytes * emulator::loaded.insert(address).second;
+  loaded_bytes += nbytes * emulator::warp.loaded.insert(address).second;
 }
 
 template <class T>

@@ -222,6 +222,9 @@ class EmulatedCuda:
 
         self.enqueue(stream, work)
 
+    def is_pinned(self, buffer):
+        return buffer.owner.value in self._pinned
+
     def parameter_sizes(self, kernel):
         return self._kernels[kernel][2]
 
@@ -243,7 +246,7 @@ class EmulatedGpu(device.Gpu):
         self.cuda = cuda
 
     def copy(self, stream, to, source):
-        on_device = [b for b in (to, source) if b.owner.value not in self.cuda._pinned]
+        on_device = [b for b in (to, source) if not self.cuda.is_pinned(b)]
         assert len(on_device) == 1, "a copy is asynchronous only to or from pinned memory"
         self._fence(stream, on_device, False)
         super().copy(stream, to, source)

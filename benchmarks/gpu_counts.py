@@ -1,0 +1,274 @@
+"""Counts the work of a GPU build without a GPU. These are counts, not speeds (docs/gpu.md).
+
+    python -m benchmarks.gpu_counts [--json] [filter hard reference host lists]
+
+It needs g++, NVRTC and nvdisasm (`pip install nvidia-cuda-nvrtc-cu12 nvidia-cuda-nvdisasm`), 6 GB
+of memory and 4 GB of temporary space. A count that misses its target is shown, and does not fail.
+"""
+
+import argparse
+import ctypes
+import json
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import graphbuild
+from benchmarks import sass
+from benchmarks.datasets import REFERENCE_ROWS
+from benchmarks.idle_gpu import Answered, IdleBackend, Rates
+from benchmarks.synthetic import RECIPES, embeddings
+from graphbuild.backends.cpu import CpuBackend
+from graphbuild.backends.cuda.backend import CudaBackend
+from graphbuild.backends.cuda.filtering import STRIP_ROWS, TILE_COLUMNS
+from graphbuild.backends.protocol import SCORED, Backend, Space, Tiles
+from graphbuild.backends.resources import Resources
+from graphbuild.config import Settings
+from graphbuild.graph.edges import Edges
+from graphbuild.index.cell_count import cell_count
+from graphbuild.index.cells import find_centroids, sort_into_cells
+from graphbuild.index.nodes import crowding, draw, sample_nodes
+from graphbuild.index.projection import encode
+from graphbuild.index.sample import FIRST_SAMPLE, Sample
+from graphbuild.methods.cells import CellSearch
+from graphbuild.pipeline.build import index_and_sample
+from graphbuild.pipeline.resources import open_resources, read_inputs
+from graphbuild.tuning import Tuning
+from graphbuild.vectors.table import Table
+from tests.backends.cuda.emulator import EmulatedCuda, emulated_backend, emulated_gpu
+from tests.backends.cuda.nvrtc import load_nvrtc
+
+TARGETS = {
+    "filter_32": 110,
+    "filter_128": 160,
+    "launches": 40_000,
+    "syncs": 10_000,
+    "python_seconds": 2,
+    "pairs_left": 0.3,
+    "candidate_bytes": 200,
+    "edge_bytes": 6,
+    "host_seconds": 3,
+    "list_entries": 1.2,
+}
+Counts = dict[str, float]
+
+
+class Planning(CpuBackend):
+    """Makes the GPU's index and plan, at the CPU's speed."""
+
+    costs, refines = CudaBackend.costs, CudaBackend.refines
+
+
+@contextmanager
+def sampled(rows: np.ndarray, threshold: float, **tuning: Any) -> Iterator[tuple[Sample, Resources]]:
+    options = {"backend": Planning(), "tuning": Tuning(**tuning), "progress": False}
+    settings = Settings(similarity_threshold=threshold, **options)
+    with tempfile.TemporaryDirectory() as name, open_resources(settings, Path(name)) as resources:
+        vectors, resources = read_inputs(rows, settings, resources)
+        yield index_and_sample(vectors, settings, resources), resources
+
+
+def exact_tiles(sample: Sample) -> Iterator[Tiles]:
+    method = CellSearch.exact(sample, "")
+    assert isinstance(method, CellSearch)
+    tasks, tiles_of = method.tasks(sample, sample.index.cells)
+    return (tiles for task in tasks for tiles in tiles_of(task))
+
+
+def edges_of(backend: Backend, space: Space, tiles: Tiles, tally: Counts) -> int:
+    return sum(len(batch.src) for batch in backend.join(space, tiles, tally))
+
+
+def filter_counts() -> Counts:
+    """The instructions for a tile with no hit, in the SASS for sm_90."""
+    if not (nvdisasm := sass.find_nvdisasm()):
+        sys.exit("nvdisasm is not installed. Run `pip install nvidia-cuda-nvdisasm`.")
+    kernels = sass.disassembled(load_nvrtc(), nvdisasm, 90)
+    return {name: len(sass.tile_loop(kernels[name])) for name in ("filter_32", "filter_128")}
+
+
+@dataclass(frozen=True, eq=False)
+class Repeated(Table):
+    """Rows that are on no disk: every read gives the first ones of `block`."""
+
+    block: Any = None
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        return self.block[: stop - start]
+
+
+class Scattering(IdleBackend):
+    """Puts codes in random cells, and really sorts them, so that the groups have real sizes."""
+
+    def assign_cells(self, codes: np.ndarray, centroids: np.ndarray) -> np.ndarray:
+        super().assign_cells(codes, centroids)
+        return np.random.default_rng(0).integers(len(centroids), size=len(codes), dtype=np.int32)
+
+    def bucket(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        super().bucket(keys)
+        return self.host.bucket(keys)
+
+
+def hard_counts(count: int = 10_000_000, some: int = 16_384) -> Counts:
+    """Launches and syncs of every stage after reading, and the CPU time of the join's driver.
+
+    Hits come at the rate of an emulated join of `some` rows, drawn from all the job's topics.
+    """
+    rows = embeddings(replace(RECIPES["hard"], topics=count // 20), some)
+    with sampled(rows, 0.8, code_width=128, cells=1) as (small, resources):
+        tally: Counts = {}
+        emulated, space = emulated_backend(), small.index.space
+        edges = sum(edges_of(emulated, space, tiles, tally) for tiles in exact_tiles(small))
+        hits, share = tally[SCORED] / small.pairs.total, edges / tally[SCORED]
+
+        backend = Scattering()
+        (folder := resources.scratch / "whole").mkdir()
+        resources = replace(resources, backend=backend, scratch=folder).within(6 * 10**9)
+        table = Repeated(folder, rows.dtype, count, rows.shape[1], block=rows)
+        vectors, goal = replace(small.index.vectors, rows=table), small.goal
+        space = replace(encode(table, small.index.projection, resources), error=space.error)
+        levels = find_centroids(vectors, space, cell_count(count), 1, goal, resources)
+        cells = sort_into_cells(vectors, space, levels, goal, resources)
+        index = replace(small.index, vectors=vectors, space=space, cells=cells)
+        crowd, rng = crowding(index, 0.8, resources).clip(min=0), np.random.default_rng(0)
+        for _ in ("edges", "near misses"):
+            sample_nodes(index, draw(cells, crowd, FIRST_SAMPLE, rng), 0.8, rng, resources)
+
+        pairs = replace(small.pairs, live=count, total=count * (count - 1) / 2)
+        start = time.process_time()
+        for tiles in exact_tiles(replace(small, index=index, pairs=pairs)):
+            turns = np.maximum(0, -((tiles.first - tiles.last) // tiles.step))
+            candidates = hits * float(turns @ cells.sizes) * cells.sizes.mean()
+            backend.gpu.rates = Rates.of(tiles, candidates, share * candidates)
+            edges_of(backend, space, tiles, {})
+        seconds, cuda = time.process_time() - start, backend.gpu.cuda
+    print(f"The hard job has about {hits * pairs.total:.2g} candidates.", file=sys.stderr)
+    return {"launches": cuda.launches, "syncs": cuda.syncs, "python_seconds": seconds}
+
+
+class Watched:
+    """An emulated GPU that adds up its meetings' pairs and the bytes that it sends to the host."""
+
+    def __init__(self, nbytes: int) -> None:
+        self.cuda, self.sums = EmulatedCuda(free_bytes=nbytes), Counter[str]()
+        self.gpu = gpu = emulated_gpu(self.cuda)
+        self._launch, self._copy = gpu.launch, gpu.copy
+        gpu.launch, gpu.copy = self.launch, self.copy
+
+    def launch(self, stream: Any, name: str, threads: int, args: Sequence[Any]) -> None:
+        self._launch(stream, name, threads, args)
+        if name in ("meet", "trim"):
+            self.cuda.enqueue(stream.value, lambda: self._add(name, args[-1][0].on_host()))
+
+    def _add(self, kernel: str, meetings: np.ndarray) -> None:
+        _, rows, _, columns, _ = meetings.view(np.int32).reshape(-1, 5).T.astype(np.int64)
+        if kernel == "trim":
+            rows, columns = rows + -rows % STRIP_ROWS, columns + -columns % TILE_COLUMNS
+        self.sums[kernel] += int(rows @ columns)
+
+    def copy(self, stream: Any, to: Any, source: Any) -> None:
+        self._copy(stream, to, source)
+        self.sums["downloaded"] += to.nbytes * self.cuda.is_pinned(to)
+
+
+def reference_counts(count: int = REFERENCE_ROWS, one_in: int = 61) -> Counts:
+    """From an emulated join of one in so many of the reference job's pairs of groups.
+
+    The pairs that the cell bound leaves are counted in whole tiles.
+    """
+    rows, rng, tally = embeddings(RECIPES["dense"], count), np.random.default_rng(0), Counts()
+    watched, edges = Watched(4 * rows.nbytes + (1 << 30)), 0
+    backend, library = CudaBackend(watched.gpu, threads=4), watched.cuda.library
+    counting = ctypes.c_bool.in_dll(library, "counting")
+    loaded = ctypes.c_int64.in_dll(library, "loaded_bytes")
+    with sampled(rows, 0.95) as (sample, _):
+        counting.value, loaded.value = True, 0
+        for tiles in exact_tiles(sample):
+            first = tiles.first + tiles.step * rng.integers(one_in, size=len(tiles.first))
+            tiles = replace(tiles, first=first, step=tiles.step * one_in)
+            edges += edges_of(backend, sample.index.space, tiles, tally)
+        counting.value = False
+    print(f"The reference job has about {edges * one_in:.3g} edges.", file=sys.stderr)
+    return {
+        "pairs_left": watched.sums.get("trim", watched.sums["meet"]) / watched.sums["meet"],
+        "candidate_bytes": loaded.value / tally[SCORED],
+        "edge_bytes": watched.sums["downloaded"] / edges,
+    }
+
+
+def host_counts(count: int = 1_000_000) -> Counts:
+    """The CPU time of a build of `steady` at recall 0.99, less reading, for a million rows.
+
+    The CPU's kernels answer in the GPU's place, and their time is left out. Writing is included.
+    """
+    rows, backend = embeddings(RECIPES["steady"], count), Answered()
+    options = {"backend": backend, "threads": 1, "progress": False}
+    settings = Settings(similarity_threshold=0.95, recall=0.99, **options)
+    with tempfile.TemporaryDirectory() as name:
+        start = time.process_time()
+        with open_resources(settings, Path(name)) as resources:
+            read_inputs(rows, settings, resources)
+        reading = time.process_time() - start
+        graph = graphbuild.build_graph_from_config(rows, Path(name, "graph"), settings)
+        seconds = time.process_time() - start - 2 * reading - backend.answering_seconds
+        print(f"The method for steady is {graph.manifest['method']}.", file=sys.stderr)
+    return {"host_seconds": seconds * 1e6 / count}
+
+
+def list_counts(count: int = 16_384, k: int = 15) -> Counts:
+    """The entries that an emulated build of exact lists downloads, its samples' too, over N K."""
+    backend, entries = emulated_backend(threads=2, free_bytes=2 << 30), []
+    join = backend.join
+
+    def counted(space: Space, tiles: Tiles, tally: Counts) -> Iterator[Edges]:
+        for batch in join(space, tiles, tally):
+            entries.append(len(batch.src))
+            yield batch
+
+    backend.join = counted
+    settings = Settings(k=k, backend=backend, threads=2, progress=False)
+    with tempfile.TemporaryDirectory() as name:
+        rows = embeddings(RECIPES["steady"], count)
+        graphbuild.build_graph_from_config(rows, Path(name, "graph"), settings)
+    return {"list_entries": sum(entries) / count / k}
+
+
+STEPS: dict[str, Callable[[], Counts]] = {
+    "filter": filter_counts,
+    "hard": hard_counts,
+    "reference": reference_counts,
+    "host": host_counts,
+    "lists": list_counts,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("steps", nargs="*", metavar="STEP", help=" ".join(STEPS))
+    parser.add_argument("--json", action="store_true", help="print one object, with the counts")
+    args = parser.parse_args()
+    if unknown := set(args.steps) - set(STEPS):
+        parser.error(f"no step {min(unknown)}")
+    counts: Counts = {}
+    for step in args.steps or STEPS:
+        for key, value in STEPS[step]().items():
+            counts[key] = round(value, 3)
+            line = f"{key:16} {counts[key]:>8,g}   target {TARGETS[key]:,g}"
+            line += "   MISSED" * (value > TARGETS[key])
+            print(line, file=sys.stderr if args.json else sys.stdout, flush=True)
+    if args.json:
+        print(json.dumps(counts))
+
+
+if __name__ == "__main__":
+    main()
