@@ -1,11 +1,11 @@
-"""The reference job on a GPU. benchmarks/gpu.sh runs these steps.
+"""Times builds on a GPU. benchmarks/gpu.sh runs these steps.
 
-    python -m benchmarks.gpu reference|builds|joins FOLDER
+    python -m benchmarks.gpu reference|builds|joins|hard|steady|lists FOLDER
 
 `reference` times the whole process of the complete graph, and `builds` that of every method; each
 graph is checked against float64. `joins` times the search alone beside its peers (gpu_joins.py).
-FOLDER keeps the data. A wrong graph or a run that fails makes this exit with 1; speed is a figure,
-and never fails.
+Those three take the reference job; the others are larger ones (gpu_jobs.py). FOLDER keeps the data.
+A wrong graph or a run that fails makes this exit with 1; speed is a figure, and never fails.
 """
 
 import argparse
@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 from benchmarks import compare, process, synthetic
 from benchmarks.datasets import DATASETS, REFERENCE_ROWS, Dataset
+from benchmarks.gpu_jobs import JOBS, Job, runs
 from benchmarks.gpu_joins import SEARCHES
 from benchmarks.machine import machine
 from benchmarks.truth import Truth
@@ -71,8 +72,8 @@ def builds(step: str, job: Dataset, folder: Path, threads: int) -> Iterator[Resu
             except RuntimeError as error:
                 yield Result(f"{name}, {method}", "failed", {}, [str(error)])
                 continue
-            runs = {name: {"runs": {method: run}}}
-            faults = list(compare.faults({"memory": memory, "sets": runs}))
+            sets = {name: {"runs": {method: run}}}
+            faults = list(compare.faults({"memory": memory, "sets": sets}))
             sizes |= {run["edges"]} if method == "exact" else set()
             if method == "exact" and len(sizes) > 1:
                 faults.append(f"The complete graphs differ in size: {sorted(sizes)}")
@@ -100,18 +101,28 @@ def joins(step: str, job: Dataset, folder: Path, threads: int) -> Iterator[Resul
         except RuntimeError as error:
             yield Result(name, "failed", {}, [str(error)])
             continue
-        if "lacks" in run:
-            yield Result(name, f"not run: {run['lacks']} is not installed", run, [])
-            continue
         ours = run if name == "ours" else ours
-        facts, faults = [f"{run['seconds']:.3f} s"], []
-        if ours and not name.startswith("k-means"):
-            facts.append(f"{run['seconds'] / ours['seconds']:.2f}x ours")
-        if "edges" in run:
-            facts.append(f"{run['edges']:,} edges")
         if ours and name.startswith("ours") and run["edges"] != ours["edges"]:
-            faults.append(f"{name} found {run['edges']:,} edges, not {ours['edges']:,}")
-        yield Result(name, ", ".join(filter(None, [*facts, run["setting"]])), run, faults)
+            run["fault"] = f"{name} found {run['edges']:,} edges, not {ours['edges']:,}"
+        yield _compared(name, run, None if name.startswith("k-means") else ours)
+
+
+def large(job: Job, folder: Path, threads: int) -> Iterator[Result]:
+    ours = None
+    for name, run in runs(job, folder, threads):
+        yield _compared(name, run, ours := ours or run)
+
+
+def _compared(name: str, run: dict[str, Any], ours: dict[str, Any] | None) -> Result:
+    if "lacks" in run:
+        return Result(name, f"not run: {run['lacks']} is not installed", run, [])
+    facts = [f"{run['seconds']:.3f} s"]
+    if ours:
+        facts.append(f"{run['seconds'] / ours['seconds']:.2f}x ours")
+    if "edges" in run:
+        facts.append(f"{run['edges']:,} edges")
+    text = ", ".join(filter(None, [*facts, run["setting"]]))
+    return Result(name, text, run, [run["fault"]] if "fault" in run else [])
 
 
 def record(results: Iterator[Result], where: str, stem: Path) -> list[str]:
@@ -139,15 +150,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("step", choices=steps)
+    parser.add_argument("step", choices=[*steps, *JOBS])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--rows", type=int, default=REFERENCE_ROWS)
+    parser.add_argument("--rows", type=int, help="for a smaller job")
     parser.add_argument("--threads", type=int, default=default_threads())
     parser.add_argument("--output", type=Path, help="for STEP.md and STEP.jsonl; FOLDER by default")
     args = parser.parse_args()
 
-    where = f"{args.rows:,} rows on {open_backend('cuda').name}; {machine(args.threads)}"
-    results = steps[args.step](args.step, reference_job(args.rows), args.folder, args.threads)
+    if job := JOBS.get(args.step):
+        rows = args.rows or job.rows
+        results = large(job._replace(rows=rows), args.folder, args.threads)
+    else:
+        rows = args.rows or REFERENCE_ROWS
+        results = steps[args.step](args.step, reference_job(rows), args.folder, args.threads)
+    where = f"{rows:,} rows on {open_backend('cuda').name}; {machine(args.threads)}"
     sys.exit(bool(record(results, where, (args.output or args.folder) / args.step)))
 
 

@@ -4,7 +4,8 @@
 #     bash benchmarks/gpu.sh [-o FOLDER] [-w WORK] [--wheels DIR] [STEP...] [-- TIMING OPTIONS]
 #
 # With no STEP it runs these, within five minutes in all: check tests reference
-# Each of these takes under ten minutes: memcheck initcheck synccheck sanitize suite builds joins
+# Each of these takes under ten minutes: memcheck racecheck initcheck synccheck sanitize suite
+#                                        builds joins hard steady lists
 #
 # FOLDER gets the log and the figures as they come. WORK keeps the build and 10 GB of data for the
 # next call. DIR holds wheels to install there. PYTHON names the interpreter.
@@ -17,10 +18,10 @@ while [ $# -gt 0 ]; do
     -o) output=${2:?-o needs a folder} && shift ;;
     -w) work=${2:?-w needs a folder} && shift ;;
     --wheels) wheels=$(cd "${2:?--wheels needs a folder}" && pwd) && shift || exit 2 ;;
-    check | tests | reference | memcheck | initcheck | synccheck | sanitize) steps+=("$1") ;;
-    suite | builds | joins) steps+=("$1") ;;
+    check | tests | reference | memcheck | racecheck | initcheck | synccheck | sanitize) steps+=("$1") ;;
+    suite | builds | joins | hard | steady | lists) steps+=("$1") ;;
     --) shift && break ;;
-    *) sed -n '2,10s/^# \?//p' "$0" >&2 && exit 2 ;;
+    *) sed -n '2,11s/^# \?//p' "$0" >&2 && exit 2 ;;
   esac
   shift
 done
@@ -99,8 +100,7 @@ tests() {
 }
 suite() { pytest 540; }
 
-# The kernels have no shared memory, so racecheck has nothing to watch. Every API call's status is
-# checked by CuPy, which also makes some calls that are meant to fail.
+# Every API call's status is checked by CuPy, which also makes some calls that are meant to fail.
 sanitizer() {
   local program
   program=$(PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin command -v compute-sanitizer) || {
@@ -111,11 +111,12 @@ sanitizer() {
     --error-exitcode 1 "$python" -m pytest -v tests/backends/cuda -m gpu -k apart
 }
 memcheck() { sanitizer memcheck; }
+racecheck() { sanitizer racecheck; }
 initcheck() { sanitizer initcheck; }
 synccheck() { sanitizer synccheck; }
 sanitize() {
   local tool status=0
-  for tool in memcheck initcheck synccheck; do sanitizer $tool 175 || status=$?; done
+  for tool in memcheck racecheck initcheck synccheck; do sanitizer $tool 130 || status=$?; done
   return $status
 }
 
@@ -123,6 +124,9 @@ measure() { within 540 "$python" -m benchmarks.gpu "$1" "$work/data" --output "$
 reference() { measure reference; }
 builds() { measure builds; }
 joins() { measure joins; }
+hard() { measure hard; }
+steady() { measure steady; }
+lists() { measure lists; }
 
 status=0
 run() {

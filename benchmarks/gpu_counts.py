@@ -18,6 +18,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -28,18 +29,20 @@ from benchmarks.idle_gpu import Answered, IdleBackend, Rates
 from benchmarks.synthetic import RECIPES, embeddings
 from graphbuild.backends.cpu import CpuBackend
 from graphbuild.backends.cuda.backend import CudaBackend
-from graphbuild.backends.cuda.filtering import STRIP_ROWS, TILE_COLUMNS
-from graphbuild.backends.protocol import SCORED, Backend, Space, Tiles
+from graphbuild.backends.cuda.filtering import GROUP_ROWS, STRIP_ROWS, TILE_COLUMNS
+from graphbuild.backends.protocol import SCORED, Backend, Groups, Space, Tiles
 from graphbuild.backends.resources import Resources
 from graphbuild.config import Settings
 from graphbuild.graph.edges import Edges
 from graphbuild.index.cell_count import cell_count
 from graphbuild.index.cells import find_centroids, sort_into_cells
+from graphbuild.index.design import ROWS_PER_DIMENSION
+from graphbuild.index.groups import split_runs
 from graphbuild.index.nodes import crowding, draw, sample_nodes
-from graphbuild.index.projection import encode
+from graphbuild.index.projection import encode, fit_projection, principal_axes
 from graphbuild.index.sample import FIRST_SAMPLE, Sample
 from graphbuild.methods.cells import CellSearch
-from graphbuild.pipeline.build import index_and_sample
+from graphbuild.pipeline import build as pipeline
 from graphbuild.pipeline.resources import open_resources, read_inputs
 from graphbuild.tuning import Tuning
 from graphbuild.vectors.table import Table
@@ -68,12 +71,13 @@ class Planning(CpuBackend):
 
 
 @contextmanager
-def sampled(rows: np.ndarray, threshold: float, **tuning: Any) -> Iterator[tuple[Sample, Resources]]:
-    options = {"backend": Planning(), "tuning": Tuning(**tuning), "progress": False}
-    settings = Settings(similarity_threshold=threshold, **options)
+def sampled(
+    rows: np.ndarray, threshold: float, **tuning: Any
+) -> Iterator[tuple[Sample, Resources]]:
+    settings = Settings(similarity_threshold=threshold, backend=Planning(), tuning=Tuning(**tuning))
     with tempfile.TemporaryDirectory() as name, open_resources(settings, Path(name)) as resources:
         vectors, resources = read_inputs(rows, settings, resources)
-        yield index_and_sample(vectors, settings, resources), resources
+        yield pipeline.index_and_sample(vectors, settings, resources), resources
 
 
 def exact_tiles(sample: Sample) -> Iterator[Tiles]:
@@ -122,23 +126,31 @@ def hard_counts(count: int = 10_000_000, some: int = 16_384) -> Counts:
 
     Hits come at the rate of an emulated join of `some` rows, drawn from all the job's topics.
     """
-    rows = embeddings(replace(RECIPES["hard"], topics=count // 20), some)
+    recipe, rng, tally = RECIPES["hard"], np.random.default_rng(0), Counts()
+    fitting = np.arange(some, some + min(count - some, ROWS_PER_DIMENSION * recipe.dim))
+    rows = embeddings(replace(recipe, topics=count // 20), some + len(fitting))
     with sampled(rows, 0.8, code_width=128, cells=1) as (small, resources):
-        tally: Counts = {}
-        emulated, space = emulated_backend(), small.index.space
-        edges = sum(edges_of(emulated, space, tiles, tally) for tiles in exact_tiles(small))
-        hits, share = tally[SCORED] / small.pairs.total, edges / tally[SCORED]
+        metric, centre, table = small.goal.metric, small.pairs.centre, small.index.space.rows
+        axes = principal_axes(table, fitting, metric, centre, rng, resources.threads)
+        projection = fit_projection(metric, small.pairs.rows, centre, axes, 128, False, rng)
+        (folder := resources.scratch / "whole").mkdir()
+        resources = replace(resources, scratch=folder).within(6 * 10**9)
+        space = encode(replace(table, count=some, resident=False), projection, resources)
+        groups = Groups(np.arange(some), split_runs(np.array([0, some]), GROUP_ROWS)[0])
+        each = np.arange(len(groups))
+        tiles = Tiles(groups, groups, each, np.full_like(each, len(each)), 0.8)
+        edges = edges_of(emulated_backend(), space, tiles, tally)
+        hits, share = tally[SCORED] / (some * (some - 1) / 2), edges / tally[SCORED]
 
         backend = Scattering()
-        (folder := resources.scratch / "whole").mkdir()
-        resources = replace(resources, backend=backend, scratch=folder).within(6 * 10**9)
+        resources = replace(resources, backend=backend)
         table = Repeated(folder, rows.dtype, count, rows.shape[1], block=rows)
         vectors, goal = replace(small.index.vectors, rows=table), small.goal
-        space = replace(encode(table, small.index.projection, resources), error=space.error)
+        space = replace(encode(table, projection, resources), error=space.error)
         levels = find_centroids(vectors, space, cell_count(count), 1, goal, resources)
         cells = sort_into_cells(vectors, space, levels, goal, resources)
         index = replace(small.index, vectors=vectors, space=space, cells=cells)
-        crowd, rng = crowding(index, 0.8, resources).clip(min=0), np.random.default_rng(0)
+        crowd = crowding(index, 0.8, resources).clip(min=0)
         for _ in ("edges", "near misses"):
             sample_nodes(index, draw(cells, crowd, FIRST_SAMPLE, rng), 0.8, rng, resources)
 
@@ -166,13 +178,18 @@ class Watched:
     def launch(self, stream: Any, name: str, threads: int, args: Sequence[Any]) -> None:
         self._launch(stream, name, threads, args)
         if name in ("meet", "trim"):
-            self.cuda.enqueue(stream.value, lambda: self._add(name, args[-1][0].on_host()))
+            self.cuda.enqueue(stream.value, lambda: self._add(*args[:4]))
 
-    def _add(self, kernel: str, meetings: np.ndarray) -> None:
-        _, rows, _, columns, _ = meetings.view(np.int32).reshape(-1, 5).T.astype(np.int64)
-        if kernel == "trim":
-            rows, columns = rows + -rows % STRIP_ROWS, columns + -columns % TILE_COLUMNS
-        self.sums[kernel] += int(rows @ columns)
+    def _add(self, left: Any, right: Any, schedule: Any, meetings: Any) -> None:
+        def numbers(buffer: Any, width: int = 1) -> np.ndarray:
+            return buffer.on_host().view(np.int32).reshape(-1, width).T.astype(np.int64)
+
+        a, b = numbers(schedule[0], 2)
+        self.sums["pairs"] += (
+            np.diff(numbers(left.starts))[0, a] @ np.diff(numbers(right.starts))[0, b]
+        )
+        _, rows, _, columns, _ = numbers(meetings.each, 5)
+        self.sums["left"] += (rows + -rows % STRIP_ROWS) @ (columns + -columns % TILE_COLUMNS)
 
     def copy(self, stream: Any, to: Any, source: Any) -> None:
         self._copy(stream, to, source)
@@ -198,27 +215,29 @@ def reference_counts(count: int = REFERENCE_ROWS, one_in: int = 61) -> Counts:
         counting.value = False
     print(f"The reference job has about {edges * one_in:.3g} edges.", file=sys.stderr)
     return {
-        "pairs_left": watched.sums.get("trim", watched.sums["meet"]) / watched.sums["meet"],
+        "pairs_left": float(watched.sums["left"] / watched.sums["pairs"]),
         "candidate_bytes": loaded.value / tally[SCORED],
         "edge_bytes": watched.sums["downloaded"] / edges,
     }
 
 
 def host_counts(count: int = 1_000_000) -> Counts:
-    """The CPU time of a build of `steady` at recall 0.99, less reading, for a million rows.
+    """The CPU time of a build of `steady` at recall 0.99 after reading, for a million rows.
 
     The CPU's kernels answer in the GPU's place, and their time is left out. Writing is included.
     """
     rows, backend = embeddings(RECIPES["steady"], count), Answered()
-    options = {"backend": backend, "threads": 1, "progress": False}
-    settings = Settings(similarity_threshold=0.95, recall=0.99, **options)
-    with tempfile.TemporaryDirectory() as name:
-        start = time.process_time()
-        with open_resources(settings, Path(name)) as resources:
-            read_inputs(rows, settings, resources)
-        reading = time.process_time() - start
+    settings = Settings(similarity_threshold=0.95, recall=0.99, backend=backend, threads=1)
+    starts = []
+
+    def reading(*args: Any) -> Any:
+        read = read_inputs(*args)
+        starts.append(time.process_time())
+        return read
+
+    with tempfile.TemporaryDirectory() as name, mock.patch.object(pipeline, "read_inputs", reading):
         graph = graphbuild.build_graph_from_config(rows, Path(name, "graph"), settings)
-        seconds = time.process_time() - start - 2 * reading - backend.answering_seconds
+        seconds = time.process_time() - starts[0] - backend.answering_seconds
         print(f"The method for steady is {graph.manifest['method']}.", file=sys.stderr)
     return {"host_seconds": seconds * 1e6 / count}
 

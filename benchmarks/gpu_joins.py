@@ -2,8 +2,8 @@
 
     python -m benchmarks.gpu_joins NAME VECTORS.npy THRESHOLD --threads 16
 
-Each starts with its rows on the host. Ours includes their upload and brings every edge back; a
-peer's upload is free, and `fp16` leaves its edges on the GPU.
+Each starts with its rows on the host. Uploading them is not timed. Ours brings every edge back, and
+`fp16` leaves its edges on the GPU.
 """
 
 import argparse
@@ -18,7 +18,8 @@ from typing import Any
 import numpy as np
 
 import graphbuild
-from benchmarks.peers import Result, scaled, shuffled_batches, unit_rows
+from benchmarks.gpu_peers import faiss_gpu, faiss_search, fp16, unless_lacking
+from benchmarks.peers import Result, unit_rows
 from graphbuild.backends import cuda
 from graphbuild.backends.codes import quantise
 from graphbuild.backends.cpu import CpuBackend
@@ -33,10 +34,6 @@ from graphbuild.index.cell_count import cell_count
 from graphbuild.index.centroids import ROWS_PER_CELL
 from graphbuild.units import human_bytes
 
-PEER_SECONDS = 3.0
-FP16_BLOCKS = (4096, 8192, 16_384, 32_768)
-FAISS_MOST_NEIGHBOURS = 2048
-
 
 class Discarding(CudaBackend):
     """Counts and times a build's edges, and hands none on to be written."""
@@ -48,6 +45,8 @@ class Discarding(CudaBackend):
 
     def join(self, space: Space, tiles: Tiles, seconds: dict[str, float]) -> Iterator[Edges]:
         start, batches = time.perf_counter(), super().join(space, tiles, seconds)
+        if tiles.directed:  # The planner's sample.
+            return batches
         edges = sum(len(batch.src) for batch in batches)
         self.tasks.append((start, time.perf_counter(), edges))
         return iter(())
@@ -67,69 +66,15 @@ def ours(vectors: Path, threshold: float, threads: int, share: float | None = No
     return {"seconds": max(ends) - min(starts), "edges": sum(edges), "setting": setting}
 
 
-def fp16(
-    vectors: Path, threshold: float, threads: int, to_host: bool = False, device: str = "cuda"
+def peer(
+    search: Callable[..., Result], vectors: Path, threshold: float, threads: int, **options: Any
 ) -> Result:
-    """PyTorch's fp16 products over the upper triangle, thresholded; not exact. Best block size."""
-    import torch
-
-    units = torch.from_numpy(unit_rows(vectors)).to(device).half()
-    rows = torch.nn.functional.pad(units, (0, -units.shape[1] % 16))  # For the tensor cores.
-    wait = torch.cuda.synchronize if device == "cuda" else lambda: None
-
-    def tile(left: Any, right: Any) -> int:
-        scores = left @ right.T
-        hits = scores >= threshold
-        hits = (hits.triu_(1) if left is right else hits).view(-1).nonzero().view(-1)
-        found = hits.int(), scores.view(-1)[hits]
-        for column in found if to_host else ():
-            column.to("cpu", non_blocking=True)  # Into pinned memory, which PyTorch reuses.
-        return len(hits)
-
-    def timed(size: int) -> Result:
-        blocks = rows.split(size)
-        tile(blocks[0], blocks[0])
-        wait()
-        start = time.perf_counter()
-        edges = sum(tile(left, right) for at, left in enumerate(blocks) for right in blocks[at:])
-        wait()
-        seconds = time.perf_counter() - start
-        return {"seconds": seconds, "edges": edges, "setting": f"blocks of {size}"}
-
-    free = torch.cuda.mem_get_info()[0] if device == "cuda" else np.inf
-    sizes = [size for size in FP16_BLOCKS if 8 * size * size < free]
-    return min(map(timed, sizes), key=lambda result: result["seconds"])
-
-
-def _faiss_gpu() -> Any:
-    import faiss
-
-    if not faiss.get_num_gpus():
-        raise ModuleNotFoundError("faiss has no GPU", name="faiss-gpu")
-    return faiss
-
-
-def faiss_search(vectors: Path, threshold: float, threads: int) -> Result:
-    """Faiss has no range search on the GPU; its stand-in cuts the longer lists short."""
-    faiss, rows = _faiss_gpu(), unit_rows(vectors)
-    from faiss.contrib.exhaustive_search import range_search_gpu
-
-    options = faiss.GpuMultipleClonerOptions()
-    options.useFloat16 = True
-    index = faiss.index_cpu_to_all_gpus(faiss.IndexFlatIP(rows.shape[1]), options, ngpu=1)
-    index.add(rows)
-
-    def search(batch: np.ndarray) -> None:
-        range_search_gpu(rows[batch], threshold, index, None, FAISS_MOST_NEIGHBOURS)
-
-    result = scaled(search, shuffled_batches(len(rows), 16_384), PEER_SECONDS)
-    setting = f"at most {FAISS_MOST_NEIGHBOURS} neighbours; scaled from {result['share']:.0%}"
-    return {"seconds": result["seconds"], "setting": setting}
+    return search(np.load(vectors, mmap_mode="r"), threshold, **options)
 
 
 def k_means(vectors: Path, threshold: float, threads: int, on_gpu: bool) -> Result:
     """As many centroids and training rows as a build has, with the first 32 values as codes."""
-    gpu = _faiss_gpu() and getattr(cuda.open_cuda(0), "gpu", None) if on_gpu else None
+    gpu = faiss_gpu() and getattr(cuda.open_cuda(0), "gpu", None) if on_gpu else None
     rows = unit_rows(vectors)
     count = cell_count(len(rows))
     points = rows[: count * ROWS_PER_CELL, :32].astype(np.float64)
@@ -146,9 +91,9 @@ def k_means(vectors: Path, threshold: float, threads: int, on_gpu: bool) -> Resu
 SEARCHES: dict[str, Callable[[Path, float, int], Result]] = {
     "ours": ours,
     "ours-out-of-core": partial(ours, share=0.5),
-    "fp16": fp16,
-    "fp16-to-host": partial(fp16, to_host=True),
-    "faiss-search": faiss_search,
+    "fp16": partial(peer, fp16),
+    "fp16-to-host": partial(peer, fp16, to_host=True),
+    "faiss-search": partial(peer, faiss_search),
     "k-means-faiss": partial(k_means, on_gpu=True),
     "k-means-cpu": partial(k_means, on_gpu=False),
 }
@@ -160,9 +105,5 @@ if __name__ == "__main__":
     parser.add_argument("threshold", type=float)
     parser.add_argument("--threads", type=int, required=True)
     args = parser.parse_args()
-    try:
-        print(json.dumps(SEARCHES[args.name](args.vectors, args.threshold, args.threads)))
-    except ModuleNotFoundError as error:
-        if error.name not in ("torch", "faiss", "faiss-gpu"):
-            raise
-        print(json.dumps({"lacks": "torch" if error.name == "torch" else "faiss-gpu"}))
+    search = partial(SEARCHES[args.name], args.vectors, args.threshold, args.threads)
+    print(json.dumps(unless_lacking(search)))

@@ -17,6 +17,7 @@ from graphbuild.backends.cpu import CpuBackend
 from graphbuild.backends.cuda import device
 from graphbuild.backends.cuda.backend import CudaBackend
 from graphbuild.backends.cuda.filtering import STRIP_ROWS, STRIP_TILES
+from graphbuild.backends.cuda.stream import WARP
 from graphbuild.backends.protocol import SCORED, Space, Tiles
 from graphbuild.graph.edges import Edges
 
@@ -90,7 +91,8 @@ class IdleGpu(device.Gpu):
 
     def launch(self, stream: device.Handle, name: str, threads: int, args: Sequence[Any]) -> None:
         super().launch(stream, name, threads, args)
-        shares = {"meet": self.rates.strips, "count_kept": self.rates.edges, "count_runs": 1}
+        shares = {"meet": self.rates.strips, "trim": self.rates.strips / WARP}
+        shares |= {"count_kept": self.rates.edges, "count_runs": 1}
         if name in shares or name in ("mark_runs", "count_digits", "count_by_word"):
             self._total = threads * shares.get(name, 0)
         elif name == "scan_spans" and self._total:

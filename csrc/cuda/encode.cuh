@@ -38,7 +38,7 @@ KERNEL centre_float64(Rows<double> rows, i64 count, const double* origin, double
 }
 
 // A warp per 32 rows and 32 axes: along[row][axis].
-KERNEL project(Rows<double> centred, i64 count, const Quad<double>* axes, i64 axis_count, double* along) {
+TILE_KERNEL project(Rows<double> centred, i64 count, const Quad<double>* axes, i64 axis_count, double* along) {
   i64 blocks = (axis_count + 31) / 32, top = warp_index() / blocks * 32, edge = warp_index() % blocks * 32;
   if (top >= count) return;
   double sums[4][8];

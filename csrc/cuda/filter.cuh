@@ -139,8 +139,8 @@ DEVICE void filter(Block left, Block right, i64 pieces, Meetings meetings, Limit
 #define FILTER_ARGUMENTS \
   Block left, Block right, i64 pieces, Meetings meetings, Limits limits, i64 begin, i64 end, Words words
 
-KERNEL filter_32(FILTER_ARGUMENTS) { filter<1>(left, right, pieces, meetings, limits, begin, end, words); }
-KERNEL filter_64(FILTER_ARGUMENTS) { filter<2>(left, right, pieces, meetings, limits, begin, end, words); }
-KERNEL filter_96(FILTER_ARGUMENTS) { filter<3>(left, right, pieces, meetings, limits, begin, end, words); }
-KERNEL filter_128(FILTER_ARGUMENTS) { filter<4>(left, right, pieces, meetings, limits, begin, end, words); }
-KERNEL filter_wide(FILTER_ARGUMENTS) { filter<0>(left, right, pieces, meetings, limits, begin, end, words); }
+TILE_KERNEL filter_32(FILTER_ARGUMENTS) { filter<1>(left, right, pieces, meetings, limits, begin, end, words); }
+TILE_KERNEL filter_64(FILTER_ARGUMENTS) { filter<2>(left, right, pieces, meetings, limits, begin, end, words); }
+TILE_KERNEL filter_96(FILTER_ARGUMENTS) { filter<3>(left, right, pieces, meetings, limits, begin, end, words); }
+TILE_KERNEL filter_128(FILTER_ARGUMENTS) { filter<4>(left, right, pieces, meetings, limits, begin, end, words); }
+TILE_KERNEL filter_wide(FILTER_ARGUMENTS) { filter<0>(left, right, pieces, meetings, limits, begin, end, words); }

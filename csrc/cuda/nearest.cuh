@@ -2,7 +2,7 @@
 #pragma once
 #include "tile.cuh"
 
-KERNEL nearest_centroids(const Piece* codes, i64 count, i64 pieces, const Piece* centroids,
+TILE_KERNEL nearest_centroids(const Piece* codes, i64 count, i64 pieces, const Piece* centroids,
                          const int* squares, i64 cell_count, int* cells) {
   i64 top = warp_index() * STRIP_ROWS;
   if (top >= count) return;

@@ -3,7 +3,7 @@
 #include "tile.cuh"
 
 // `blocks` holds each block's number of directions in a byte, the first block lowest.
-KERNEL hash_codes(const Piece* codes, i64 count, i64 pieces, const Piece* directions, i64 rounds,
+TILE_KERNEL hash_codes(const Piece* codes, i64 count, i64 pieces, const Piece* directions, i64 rounds,
                   i64 round_size, i64 blocks, unsigned* keys) {
   i64 round = warp_index() % rounds, top = warp_index() / rounds * STRIP_ROWS;
   if (top >= count) return;

@@ -8,6 +8,8 @@ using i64 = long long;
 using u64 = unsigned long long;
 
 #define KERNEL extern "C" __global__ void __launch_bounds__(128)
+// For kernels that hold a tile in registers: the compiler must not spill to fit in more warps.
+#define TILE_KERNEL extern "C" __global__ void __launch_bounds__(128, 2)
 #define DEVICE __device__ __forceinline__
 
 constexpr unsigned ALL_LANES = 0xffffffffu;
@@ -57,8 +59,8 @@ DEVICE int take_places(int count, int& next) {
 // Gives each lane that `wants` one a place, in lane order, from a counter that all warps share.
 DEVICE u64 append(u64* counter, bool wants) {
   unsigned lanes = __ballot_sync(ALL_LANES, wants);
-  u64 first = 0;
-  if (lane() == 0 && lanes) first = atomicAdd(counter, u64(__popc(lanes)));
+  u64 first = 0, count = __popc(lanes);
+  if (lane() == 0 && count) first = atomicAdd(counter, count);
   return __shfl_sync(ALL_LANES, first, 0) + rank_among(lanes);
 }
 

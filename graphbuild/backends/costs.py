@@ -13,7 +13,7 @@ class Costs:
     COLLISION = 14.0  # Finding that another round owns a candidate.
     ENTRY = 500.0  # Ranking and writing one entry of a list of neighbours.
     TILE = 400.0  # Opening a pair of cells.
-    UNPRUNED = 0.8  # Where the cell bound leaves more of the pairs than this, applying it is a loss.
+    UNPRUNED = 0.8  # Where the cell bound leaves more of the pairs, applying it is a loss.
 
     def encoding(self, dim: int, width: int) -> float:
         """Making one row's code."""
@@ -97,8 +97,8 @@ class GpuCosts(Costs):
         return (0.002 + 0.00008 * -(-width // 32) * 32) * (1 if width <= 128 else 1.5)
 
     def padded(self, share: float) -> float:
-        """The GPU keeps a rectangle of each pair of groups, where the CPU keeps a staircase."""
-        return float(share**0.6)
+        """The GPU keeps two rectangles of each pair of groups, where the CPU keeps a staircase."""
+        return float(share**0.75)
 
     def row_and_cell(self, width: int, share: float) -> float:
         return 0.15 + width / 100

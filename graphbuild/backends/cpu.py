@@ -40,7 +40,8 @@ def instruction_sets() -> list[str]:
 class CpuBackend:
     """Other back ends derive from it, and replace the steps that their device runs."""
 
-    kind, costs, host_bytes, refines = "cpu", Costs(), 0, True
+    kind, host_bytes, refines = "cpu", 0, True
+    costs: Costs = Costs()
 
     def __init__(self, isa: str | None = None, device: str = "cpu") -> None:
         """A copy that is sent to a Dask worker becomes that worker's back end for `device`."""

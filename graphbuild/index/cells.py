@@ -146,7 +146,9 @@ def sort_into_cells(
     count, task = len(levels.points), partial(_cells_of, resources.backend, space.codes, levels)
     width = space.codes.width
     nbytes = width * int(SPAN_CYCLES / (count * resources.backend.costs.pair(width)))
-    spans = list(space.codes.spans(min(max(1 << 18, nbytes), 8 << 20) if levels.is_flat else 8 << 20))
+    spans = list(
+        space.codes.spans(min(max(1 << 18, nbytes), 8 << 20) if levels.is_flat else 8 << 20)
+    )
     with Progress("Finding cells", len(spans)) as progress:
         cells = np.concatenate(
             [np.empty(0, np.int32), *resources.executor.map(task, spans, progress)]

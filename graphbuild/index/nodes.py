@@ -157,7 +157,12 @@ class _Kept(NamedTuple):
         """The edges under the bar in order, with their counts raised to stand for the rest."""
         at = np.flatnonzero(self.priorities < self.bar)
         at = at[np.lexsort((self.dst[at], self.src[at]))]
-        return self.src[at], self.dst[at], self.scores[at], np.maximum(self.counts[at], 1 / self.bar)
+        return (
+            self.src[at],
+            self.dst[at],
+            self.scores[at],
+            np.maximum(self.counts[at], 1 / self.bar),
+        )
 
 
 def _search(

@@ -8,7 +8,7 @@ import pytest
 
 from graphbuild.backends.cpu import CpuBackend, instruction_sets
 from graphbuild.backends.cuda.backend import CudaBackend
-from graphbuild.backends.cuda.kmeans import faiss_means
+from graphbuild.backends.cuda.kmeans import MANY_CELLS, faiss_means
 from graphbuild.execute.threads import Threads
 
 
@@ -48,7 +48,7 @@ def test_our_k_means_is_about_as_tight_as_faisss(codes):
 @pytest.mark.parametrize(
     ("arch", "free", "warning"), [(90, 8e9, ""), (90, 5e8, "500 MB is free"), (120, 8e9, "12.0")]
 )
-def test_faiss_gets_our_one_gpu_and_only_if_it_can_run(
+def test_faiss_gets_our_one_gpu_for_many_cells_if_it_can_run(
     codes, monkeypatch, caplog, arch, free, warning
 ):
     """faiss's GPU classes stand on its CPU index here."""
@@ -62,6 +62,9 @@ def test_faiss_gets_our_one_gpu_and_only_if_it_can_run(
     for name, value in {**classes, "GpuIndexFlatL2": index}.items():
         monkeypatch.setattr(faiss, name, value, raising=False)
     gpu = SimpleNamespace(index=3, name="", arch=arch, free_bytes=free, free_now=lambda: free)
-    assert CudaBackend(gpu).find_centroids(codes, 20, Threads(1)).shape == (20, 32)
+    backend = CudaBackend(gpu)
+    backend.assign_cells = CpuBackend().assign_cells
+    assert backend.find_centroids(codes, 20, Threads(1)).shape == (20, 32) and not devices
+    assert backend.find_centroids(codes, MANY_CELLS, Threads(1)).shape == (MANY_CELLS, 32)
     assert devices == [3] * (not warning)
-    assert warning in caplog.text and ("runs on the CPU" in caplog.text) == bool(warning)
+    assert warning in caplog.text and ("runs without it" in caplog.text) == bool(warning)

@@ -1,9 +1,12 @@
 """The GPU benchmark's searches, with the emulator or the CPU in the GPU's place."""
 
+import sys
+
 import numpy as np
 import pytest
 
-from benchmarks import gpu, gpu_joins
+from benchmarks import gpu, gpu_counts, gpu_jobs, gpu_joins, gpu_peers, sass
+from graphbuild import backends
 from graphbuild.index.cell_count import cell_count
 from tests.backends.cuda.cases import clustered, units
 from tests.backends.cuda.emulator import emulated_backend
@@ -30,11 +33,38 @@ def test_our_join_is_timed_over_every_edge(vectors, monkeypatch, name):
 
 
 @pytest.mark.parametrize("to_host", [False, True])
-def test_the_fp16_peer_finds_each_pair_once_to_its_precision(vectors, monkeypatch, to_host):
+def test_the_fp16_peer_finds_each_pair_once_to_its_precision(monkeypatch, to_host):
     pytest.importorskip("torch")
-    monkeypatch.setattr(gpu_joins, "FP16_BLOCKS", (128, 256))
-    result = gpu_joins.fp16(vectors, THRESHOLD, 1, to_host, device="cpu")
+    monkeypatch.setattr(gpu_peers, "FP16_BLOCKS", (128, 256))
+    result = gpu_peers.fp16(ROWS, THRESHOLD, to_host=to_host, device="cpu")
     assert edges_above(THRESHOLD + 1e-3) <= result["edges"] <= edges_above(THRESHOLD - 1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", gpu_jobs.JOBS)
+def test_a_large_job_is_timed_and_checked_on_both_devices(tmp_path, monkeypatch, name):
+    monkeypatch.setitem(backends._opened, "cuda:0", emulated_backend())
+    monkeypatch.setitem(sys.modules, "torch", None)
+    ours, cpu, fp16, *_ = gpu.large(gpu_jobs.JOBS[name]._replace(rows=400), tmp_path, 2)
+    assert ours.run["edges"] > 0 and "1.00x ours" in ours.text and not ours.faults + cpu.faults
+    assert "true recall" in cpu.text and "torch is not installed" in fp16.text
+
+
+def test_a_tiles_instructions_are_those_on_the_shortest_way_round_its_loop():
+    lines = ["MOV", "LDG", "IMMA", "VOTE", "@!P0 BRA `(.L_2)", "STG", "IADD", "@P1 BRA `(.L_1)"]
+    labels = {1: ".L_1:\n", 6: ".L_2:\n"}
+    listing = "".join(f"{labels.get(n, '')} /*{n:04x}*/ {x} ;\n" for n, x in enumerate(lines))
+    assert sass.tile_loop(listing) == [*lines[2:5], *lines[6:], "LDG"]
+
+
+@pytest.mark.slow
+def test_every_count_is_taken_at_a_small_size():
+    hard = gpu_counts.hard_counts(20_000, 2048)
+    assert hard["launches"] > hard["syncs"] > 16 and hard["python_seconds"] > 0
+    reference = gpu_counts.reference_counts(3000, 1)
+    assert 0 < reference["candidate_bytes"] < 1600 and 5 < reference["edge_bytes"] < 17
+    assert reference["pairs_left"] > 0 and gpu_counts.host_counts(5000)["host_seconds"] > 0
+    assert 1 <= gpu_counts.list_counts(700)["list_entries"] < 3
 
 
 def test_faiss_without_its_gpu_half_is_reported_and_not_timed(vectors, monkeypatch):

@@ -11,7 +11,7 @@ import numpy as np
 
 from graphbuild.backends import GPU_HOST_BYTES
 from graphbuild.backends.codes import Encoded, Projection
-from graphbuild.backends.costs import GpuCosts
+from graphbuild.backends.costs import Costs, GpuCosts
 from graphbuild.backends.cpu import CpuBackend
 from graphbuild.backends.cuda import encoding, filtering, hashing, sorting
 from graphbuild.backends.cuda.cache import DeviceCache
@@ -34,7 +34,8 @@ _MOST_STREAM_BYTES = 1 << 30
 class CudaBackend(CpuBackend):
     """The threads' streams share up to a quarter of `memory`, and the cache has the rest."""
 
-    kind, costs, host_bytes, refines = "cuda", GpuCosts(), GPU_HOST_BYTES, False
+    kind, host_bytes, refines = "cuda", GPU_HOST_BYTES, False
+    costs: Costs = GpuCosts()
 
     def __init__(self, gpu: Gpu, memory: int | None = None, threads: int | None = None) -> None:
         super().__init__(device=f"cuda:{gpu.index}")

@@ -22,7 +22,10 @@ class Candidates(NamedTuple):
         return cls(stream.scratch(8 * size), stream.scratch(4 * size), size)
 
     def part(self, start: int, size: int) -> "Candidates":
-        pairs, weights = self.pairs.part(8 * start, 8 * size), self.weights.part(4 * start, 4 * size)
+        pairs, weights = (
+            self.pairs.part(8 * start, 8 * size),
+            self.weights.part(4 * start, 4 * size),
+        )
         return Candidates(pairs, weights, size)
 
 

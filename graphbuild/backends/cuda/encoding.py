@@ -26,11 +26,13 @@ def encode(
     def upload(allocate: Allocate) -> tuple[Buffer | None, ...]:
         origin = np.full((1, dim), metric.origin, float) if isinstance(metric, Euclidean) else None
         arrays = (origin, projection.centre[None], projection.axes.T)
-        return tuple(None if a is None else stream.upload(padded(a, values), allocate) for a in arrays)
+        return tuple(
+            None if a is None else stream.upload(padded(a, values), allocate) for a in arrays
+        )
 
-    origin, centre, axes = cache.get(stream, projection, None, 8 * values * (k + 2), upload) or upload(
-        stream.scratch
-    )
+    origin, centre, axes = cache.get(
+        stream, projection, None, 8 * values * (k + 2), upload
+    ) or upload(stream.scratch)
     each = row_bytes(rows.dtype, dim) + row_bytes(_DOUBLE, dim) + 8 * k + width + 8
     step, error = max(1, stream.nbytes // 2 // each), 0.0
     codes = np.empty((span[1] - span[0], width), np.int8)
@@ -67,6 +69,8 @@ def assign_cells(stream: Stream, codes: np.ndarray, centroids: np.ndarray) -> np
         with stream.scope():
             on_gpu, out = stream.upload(padded(block, width)), stream.scratch(4 * size)
             threads = WARP * -(-size // STRIP_ROWS)
-            stream.launch("nearest_centroids", threads, on_gpu, size, pieces, points, squares, count, out)
+            stream.launch(
+                "nearest_centroids", threads, on_gpu, size, pieces, points, squares, count, out
+            )
             cells[start : start + step] = stream.download(out, np.int32, size)
     return cells

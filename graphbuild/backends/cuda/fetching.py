@@ -1,4 +1,4 @@
-"""Brings to the GPU just the rows or keys of some candidates, where the whole table does not fit."""
+"""Brings to the GPU just the rows or keys of some candidates, where the table does not fit."""
 
 from collections.abc import Callable, Iterator
 from functools import partial

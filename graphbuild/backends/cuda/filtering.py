@@ -17,7 +17,7 @@ from graphbuild.execute.cancel import heartbeat
 STRIP_ROWS, TILE_COLUMNS, STRIP_TILES = 64, 32, 64  # As in tile.cuh and filter.cuh.
 GROUP_ROWS = TILE_COLUMNS * STRIP_TILES
 RESIDENT_WIDTH = 128  # Wider left codes do not stay in registers.
-_MEETING_BYTES, _MOST_MEETINGS = 40, 1 << 19
+_MEETING_BYTES, _MOST_MEETINGS = 64, 1 << 19
 _WORD_BYTES = 40  # With its row, and what sorting it takes.
 _FIRST_PASS, _LONGEST_PASS = 1 << 21, 1 << 28  # In tiles.
 _FILL = 0.6  # A pass is planned to fill this share of the room for words,
@@ -93,7 +93,7 @@ class Filter:
         stream = self.stream
         for block in self._rights:
             stride = int(left.block.sizes.max() + block.sizes.max()) if self.centroids else 0
-            most = max(1, min(stream.nbytes // 8 // (_MEETING_BYTES + 4 * stride), _MOST_MEETINGS))
+            most = max(1, min(stream.nbytes // 8 // (_MEETING_BYTES + 8 * stride), _MOST_MEETINGS))
             with stream.scope():
                 right = left if block == left.block else None
                 for pairs in sweep.meetings(block, most):
@@ -101,29 +101,30 @@ class Filter:
                         right = right or self._loader.load(block)
                     with stream.scope():
                         meetings = self._meet(left, right, pairs, stride, sweep)
-                        yield from self._filter(left, right, meetings, sweep)
+                        yield from self._filter(left, right, meetings, len(pairs), sweep)
                     self._met += len(pairs) * (sweep.columns[1] == GROUP_ROWS)
                     heartbeat(self._met / self._meetings)
 
     def _meet(
         self, left: Side, right: Side, pairs: np.ndarray, stride: int, sweep: Sweep
     ) -> _Meetings:
-        stream, count, blocks = self.stream, len(pairs), (left.on_gpu, right.on_gpu)
+        """The cell bound makes two meetings of each pair of groups."""
+        stream, count = self.stream, len(pairs) * (2 if stride else 1)
         lists = stream.scratch(4 * stride * count) if stride else None
         meetings = _Meetings(stream.scratch(20 * count), stream.counters(count), count, lists)
         if left.block.first or right.block.first:
             pairs = pairs - np.array([left.block.first, right.block.first], np.int32)
-        directed, limits = int(self.tiles.directed), (sweep.limits, self.limit)
-        stream.launch(
-            "meet", count, *blocks, stream.upload(pairs), *sweep.columns, directed, meetings
-        )
+        schedule = (stream.upload(pairs), len(pairs), *sweep.columns, int(self.tiles.directed))
+        both = (left.on_gpu, right.on_gpu, schedule, meetings)
         if lists:
-            bound = (self.pieces, self.centroids, limits, self._reach, stride)
-            stream.launch("trim", WARP * count, *blocks, *bound, meetings)
+            bound = (self.pieces, self.centroids, (sweep.limits, self.limit), self._reach, stride)
+            stream.launch("trim", WARP * len(pairs), *both, *bound)
+        else:
+            stream.launch("meet", count, *both)
         return meetings
 
     def _filter(
-        self, left: Side, right: Side, meetings: _Meetings, sweep: Sweep
+        self, left: Side, right: Side, meetings: _Meetings, pairs: int, sweep: Sweep
     ) -> Iterator[Words]:
         """A pass whose words overflow is dropped whole, and a shorter one takes its place."""
         stream, room, begin = self.stream, self._room, 0
@@ -132,7 +133,7 @@ class Filter:
         found = stream.scratch(16 * room), stream.scratch(4 * room), stream.scratch(room // 8)
         counters = stream.scratch(24)
         while begin < tiles:
-            heartbeat((self._met + meetings.size * begin / tiles) / self._meetings)
+            heartbeat((self._met + pairs * begin / tiles) / self._meetings)
             end = min(begin + self._pass, tiles)
             end -= end % STRIP_TILES * (self._pass >= STRIP_TILES)  # A cut strip has shorter runs.
             strips = -(-end // STRIP_TILES) - begin // STRIP_TILES

@@ -7,8 +7,8 @@ import numpy as np
 
 from graphbuild.backends.cuda.blocks import PIECE, padded_width
 from graphbuild.backends.cuda.cache import DeviceCache
-from graphbuild.backends.cuda.filtering import STRIP_ROWS
 from graphbuild.backends.cuda.device import Buffer
+from graphbuild.backends.cuda.filtering import STRIP_ROWS
 from graphbuild.backends.cuda.rows import quads_in, row_bytes, upload_rows
 from graphbuild.backends.cuda.stream import WARP, Allocate, Stream, padded
 from graphbuild.backends.protocol import Planes, Polytopes

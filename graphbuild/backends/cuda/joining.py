@@ -35,13 +35,22 @@ class Join:
         tally: dict[str, float],
     ) -> None:
         self.stream, self.space, self.tiles, self.tally = stream, space, tiles, tally
-        self.filter, table, rule = Filter(stream, cache, space, tiles, tally), space.rows, tiles.rule
+        self.filter, table, rule = (
+            Filter(stream, cache, space, tiles, tally),
+            space.rows,
+            tiles.rule,
+        )
         self._keys: Fetcher[Buffer] | None = None
         with stream.timed("upload", tally):
             metric, span = space.metric, (0, table.count)
             whole = resident_rows(stream, cache, table, metric, space.codes.width, span)
-            upload = partial(upload_rows, stream, table.dtype, table.width, scaled=is_scaled(metric))
-            nbytes, copies = row_bytes(table.dtype, table.width), (tiles.left.rows, tiles.right.rows)
+            upload = partial(
+                upload_rows, stream, table.dtype, table.width, scaled=is_scaled(metric)
+            )
+            nbytes, copies = (
+                row_bytes(table.dtype, table.width),
+                (tiles.left.rows, tiles.right.rows),
+            )
             self._rows = Fetcher(stream, table, whole, nbytes, upload, copies)
             if isinstance(rule, KeyRule) and rule.round > 0:
                 self._keys = _key_fetcher(stream, cache, rule.keys)

@@ -88,7 +88,9 @@ def _check_filters(gpu: Backend, cpu: Backend, space: Space, tiles: Tiles) -> No
         other = _space(space.rows, width)
         _same(f"filtering {width} bytes", *(_edges(b, other, tiles) for b in (gpu, cpu)))
     # Even codes are a multiple of 4 apart, so no pair lies at 41 + 1, where the devices may differ.
-    even = _table(space.codes.read(0, space.codes.count) // 16 * 2, space.rows.path.with_name("even"))
+    even = _table(
+        space.codes.read(0, space.codes.count) // 16 * 2, space.rows.path.with_name("even")
+    )
     space = replace(space, codes=even, scale=0.0, error=41.5**0.5 / 2)
     counts = np.zeros((2, space.rows.count), np.int32)
     for backend, own in zip((gpu, cpu), counts, strict=True):

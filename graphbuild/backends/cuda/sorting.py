@@ -6,7 +6,7 @@ from graphbuild.backends.cuda.device import Buffer
 from graphbuild.backends.cuda.stream import SPAN, WARP, Stream
 from graphbuild.execute.cancel import heartbeat
 
-Digits = list[tuple[int, int]]  # The word and shift of each byte to sort by, least significant first.
+Digits = list[tuple[int, int]]  # Each byte to sort by, as a word and a shift; the lowest first.
 
 
 def digits_of(word: int, largest: int) -> Digits:

@@ -83,9 +83,7 @@ class Stream:
             source = self._pinned.part(at, len(piece))
             self._gpu.copy(self._handle, to.part(start, len(piece)), source)
 
-    def write_rows(
-        self, to: Buffer, row_bytes: int, read: Read
-    ) -> Buffer:
+    def write_rows(self, to: Buffer, row_bytes: int, read: Read) -> Buffer:
         """Fills `to` with `read(start, stop)` a little at a time, padding rows to `row_bytes`."""
         count, step = to.nbytes // row_bytes, max(1, len(self._staging) // row_bytes)
         for start in range(0, count, step):

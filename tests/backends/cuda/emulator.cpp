@@ -158,7 +158,7 @@ unsigned lanes_where(Operation operation, unsigned mask, int value, Test test) {
 #define __global__
 #define __device__
 #define __forceinline__ inline
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define blockDim (emulator::Index{emulator::warp.block_threads})
 #define blockIdx (emulator::Index{emulator::warp.index * 32 / blockDim.x})
 #define threadIdx (emulator::Index{emulator::warp.index * 32 % blockDim.x + emulator::warp.lane})

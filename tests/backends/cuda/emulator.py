@@ -42,6 +42,11 @@ def emulated_gpu(cuda, index=0):
         return EmulatedGpu(cuda, index)
 
 
+def kernel_names(folder=None):
+    text = "".join(path.read_text() for path in sorted((folder or source_folder()).glob("*.cu*")))
+    return re.findall(r"^(?:TILE_)?KERNEL (\w+)", text, re.M)
+
+
 def build_library(arch, checks, folder=None):
     """Compiles the kernels in `folder` for the CPU, unless that has been done before."""
     folder = folder or source_folder()
@@ -53,7 +58,7 @@ def build_library(arch, checks, folder=None):
     library = cache / f"{hashlib.sha256(repr((text, CXX, flags)).encode()).hexdigest()[:20]}.so"
     if not library.exists():
         with tempfile.TemporaryDirectory(dir=cache) as work:
-            names = " ".join(f"X({name})" for name in re.findall(r"^KERNEL (\w+)", text, re.M))
+            names = " ".join(f"X({name})" for name in kernel_names(folder))
             source, built = Path(work, "source.h"), Path(work, "built.so")
             source.write_text(f'#include "kernels.cu"\n#define KERNELS(X) {names}\n')
             files = [f'-DSOURCE="{source}"', f"-I{folder}", HERE / "emulator.cpp"]

@@ -20,8 +20,10 @@ from tests.backends.cuda.cases import (
     joined,
     space_of,
     table,
+    with_copies,
 )
 from tests.backends.cuda.emulator import EmulatedCuda, emulated_backend, emulated_gpu
+from tests.backends.spaces import encode_small
 
 
 def test_rows_codes_and_keys_each_larger_than_the_budget_stay_within_it(any_gpu, tmp_path):
@@ -56,7 +58,7 @@ def test_one_thread_computes_while_another_waits_for_its_copy(tmp_path):
     synchronize = cuda.eventSynchronize
 
     def slow_copy(stream):
-        if cuda.launches[-1:] == ["emit_int32"] and not copying.is_set():
+        if cuda.launches[-1:] == ["pack_runs"] and not copying.is_set():
             copying.set()
             assert computed.wait(60)
         synchronize(stream)
@@ -71,7 +73,8 @@ def test_one_thread_computes_while_another_waits_for_its_copy(tmp_path):
 
 
 def test_a_second_task_uploads_neither_rows_nor_codes_again(tmp_path):
-    space, right = space_of(clustered(2000, 16), tmp_path), groups_of([1, 999, 1000])
+    space = space_of(clustered(2000, 16), tmp_path)
+    right = with_copies(groups_of([1, 999, 1000]), space, tmp_path)
     left = Groups(right.nodes[:1], right.starts[:2])
     tiles, backend = Tiles(left, right, np.array([1]), np.array([3]), 0.999), emulated_backend()
     joined(backend, space, tiles)
@@ -88,7 +91,7 @@ def test_the_same_groups_in_another_space_use_that_spaces_codes(tmp_path):
         assert assert_join_is_right(backend, space, tiles)
 
 
-def test_memory_is_given_back_when_the_data_and_the_threads_are_gone(tmp_path):
+def test_memory_is_given_back_when_the_data_is_gone(tmp_path):
     backend = emulated_backend()
     args = space_of(clustered(600, 16), tmp_path), all_pairs(groups_of([600]), 0.95)
     thread = threading.Thread(target=joined, args=(backend, *args))
@@ -105,7 +108,32 @@ def test_thousands_of_tiny_buckets_are_one_launch_of_each_kernel(tmp_path):
     tiles = Tiles(groups, groups, np.arange(2000), np.arange(2000) + 1, 0.8)
     backend = emulated_backend()
     assert assert_join_is_right(backend, space, tiles)
-    assert all(backend.gpu.cuda.launches.count(name) == 1 for name in ("filter", "cosine_float32"))
+    launches = backend.gpu.cuda.launches
+    assert launches.count("filter_32") == launches.count("cosine_pairs_float32") == 1
+
+
+@pytest.mark.parametrize("memory", [10_000, 100_000])
+def test_a_pass_that_overflows_is_run_again_and_loses_no_pair(tmp_path, memory):
+    space, tiles = space_of(clustered(300, 8), tmp_path), all_pairs(groups_of([200, 100]), 0.8)
+    backend = emulated_backend(memory, threads=1)
+    assert assert_join_is_right(backend, space, tiles) > 4000
+    launches = backend.gpu.cuda.launches
+    assert launches.count("filter_32") > launches.count("count_by_word") > 1
+
+
+def test_any_order_of_warps_and_lanes_gives_the_same_edges_in_the_same_order(tmp_path):
+    space = space_of(clustered(300, 8), tmp_path)
+    rule = CellRule(space.codes.read(0, 3), -1, 2**20)
+    tiles = all_pairs(groups_of([150, 80, 70]), 0.85, rule=rule)
+    first, *others = (joined(emulated_backend(seed=seed), space, tiles) for seed in range(4))
+    assert first and others == [first] * 3
+
+
+def test_rows_go_to_the_gpu_once_for_their_codes_and_the_join(tmp_path):
+    backend, rows = emulated_backend(), table(clustered(300, 400), tmp_path / "rows")
+    space = encode_small(rows, tmp_path, backend=backend)
+    assert assert_join_is_right(backend, space, all_pairs(groups_of([300]), 0.86))
+    assert backend.gpu.cuda.launches.count("scale_float32") == 1
 
 
 def test_cells_that_are_far_apart_never_reach_the_filter(tmp_path):
@@ -115,7 +143,7 @@ def test_cells_that_are_far_apart_never_reach_the_filter(tmp_path):
     rule = CellRule(space.codes.take(np.array([0, 50])), -1, space.limit(0.9))
     backend = emulated_backend()
     assert not joined(backend, space, Tiles(groups, groups, *np.array([[1, 2], [2, 2]]), 0.9, rule))
-    assert "meet" in backend.gpu.cuda.launches and "filter" not in backend.gpu.cuda.launches
+    assert "trim" in backend.gpu.cuda.launches and "filter_32" not in backend.gpu.cuda.launches
 
 
 def test_rows_are_streamed_if_another_process_took_their_room(tmp_path):

@@ -4,6 +4,7 @@ import pytest
 
 from graphbuild.backends.cuda import compiler
 from graphbuild.errors import GraphBuildError
+from tests.backends.cuda.emulator import kernel_names
 from tests.backends.cuda.nvrtc import load_nvrtc
 
 
@@ -22,12 +23,13 @@ def source(tmp_path, monkeypatch):
     return path
 
 
-@pytest.mark.parametrize("arch", [75, 80, 90])
+@pytest.mark.parametrize(
+    "arch", [75, 90, *(pytest.param(a, marks=pytest.mark.slow) for a in (80, 86, 89))]
+)
 def test_every_kernel_compiles_with_no_warning_and_no_spill(nvrtc, arch):
     uncached = ["--no-cache"] * (nvrtc.getVersion() >= (12, 9))  # A cached result has no log.
     image, log = compiler.compile_kernels(nvrtc, f"sm_{arch}", "--ptxas-options=-v", *uncached)
-    text = "".join(path.read_text() for path in compiler.source_folder().iterdir())
-    kernels = re.findall(r"^KERNEL (\w+)", text, re.M)
+    kernels = kernel_names()
     assert image.startswith(b"\x7fELF") and "warning" not in log
     assert sorted(re.findall(r"entry function '(\w+)'", log)) == sorted(kernels)
     spills = re.findall(r"(\d+) bytes (?:stack frame|spill stores|spill loads)", log)

@@ -22,7 +22,8 @@ from graphbuild.backends.cuda.compiler import source_folder
 from graphbuild.backends.cuda.selfcheck import check
 from graphbuild.backends.cuda.stream import Stream
 from graphbuild.errors import GraphBuildError
-from tests.backends.cuda.emulator import CXX, EmulatedCuda, emulated_gpu
+from tests.backends.cuda.emulator import CXX, EmulatedCuda, emulated_gpu, kernel_names
+from tests.backends.cuda.planting import plant, with_bugs
 
 PROBES = """
 KERNEL small(const int* a, const int* b, int* c) {
@@ -32,6 +33,16 @@ KERNEL large(const int* a, const int* b, int* c) {
   if (warp_index()) return;
   a += 4 * lane(), b += 2 * lane(), c += 4 * lane();
   mma_m16n8k32(c[0], c[1], c[2], c[3], a[0], a[1], a[2], a[3], b[0], b[1]);
+}
+KERNEL count_atomically(int* counter) { atomicAdd(counter, 1); }
+KERNEL count_plainly(int* counter) {
+  if (lane() == 0) ++*counter;
+}
+KERNEL pass_on(int* values, i64 barrier) {
+  if (warp_index()) return;
+  values[lane()] = lane();
+  if (barrier) __syncwarp();
+  values[32 + lane()] = values[31 - lane()];
 }
 KERNEL diverge(i64 lanes) {
   if (lane() < lanes) __syncwarp();
@@ -58,10 +69,15 @@ int main() { show<cute::SM75_8x8x16_S32S8S8S32_TN>(), show<cute::SM80_16x8x32_S3
 
 
 @pytest.fixture(scope="module")
-def stream(tmp_path_factory):
+def probes(tmp_path_factory):
     folder = tmp_path_factory.mktemp("probes")
     (folder / "kernels.cu").write_text(f'#include "{source_folder() / "ptx.cuh"}"\n{PROBES}')
-    return Stream(emulated_gpu(EmulatedCuda(folder=folder)), 1 << 16)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def stream(probes):
+    return Stream(emulated_gpu(EmulatedCuda(folder=probes)), 1 << 16)
 
 
 def installed_folder(header):
@@ -96,6 +112,44 @@ def test_a_warp_whose_lanes_part_ways_is_caught(stream):
         stream.wait()
     stream.launch("diverge", 32, 32)
     stream.wait()
+
+
+def test_the_seed_shuffles_the_lanes_so_a_missing_barrier_shows(probes):
+    def passed_on(seed, barrier):
+        stream = Stream(emulated_gpu(EmulatedCuda(folder=probes, seed=seed)), 1 << 16)
+        stream.launch("pass_on", 32, values := stream.upload(np.zeros(64, np.int32)), barrier)
+        return tuple(stream.download(values, np.int32, 32, 32))
+
+    assert {passed_on(seed, 1) for seed in range(3)} == {tuple(range(31, -1, -1))}
+    assert len({passed_on(seed, 0) for seed in (0, 0, 1, 2)}) == 3
+
+
+@pytest.mark.parametrize(
+    ("sound", "racy"), [(["count_atomically"], ["count_plainly"]), (["pass_on", 1], ["pass_on", 0])]
+)
+def test_a_plain_counter_and_a_missing_barrier_are_races(probes, sound, racy):
+    stream = Stream(emulated_gpu(EmulatedCuda(folder=probes, races=True)), 1 << 16)
+    values = stream.upload(np.zeros(64, np.int32))
+    stream.launch(sound[0], 128, values, *sound[1:])
+    stream.wait()
+    stream.launch(racy[0], 128, values, *racy[1:])
+    with pytest.raises(GraphBuildError, match=f"{racy[0]} has a data race"):
+        stream.wait()
+
+
+@pytest.mark.slow
+def test_no_kernel_has_a_race_until_one_is_planted(tmp_path):
+    bugs = [
+        ("warp.cuh", "atomicAdd(counter, count)", "(*counter += count) - count", "filter"),
+        ("meet.cuh", "__syncwarp()", "void()", "trim"),
+    ]
+    emulated = EmulatedCuda(folder=with_bugs(bugs, tmp_path), races=True)
+    check(CudaBackend(emulated_gpu(emulated)))
+    assert set(emulated.launches) == set(kernel_names())
+    for number, (*_, kernel) in enumerate(bugs):
+        plant(emulated, number)
+        with pytest.raises(GraphBuildError, match=rf"{kernel}\w* has a data race"):
+            check(CudaBackend(emulated_gpu(emulated)))
 
 
 class Rehearsal:
@@ -167,7 +221,7 @@ def test_no_kernel_strays_from_its_buffers_or_misaligns_a_load(sanitized):
     script = """
 from graphbuild.backends.cuda.selfcheck import check
 launched = set()
-for memory in (None, 40_000):
+for memory in (None, 400_000):
     backend = emulated_backend(memory, threads=1)
     check(backend)
     launched.update(backend.gpu.cuda.launches)
@@ -175,9 +229,7 @@ print(*launched)
 """
     done = run_script(script, sanitized)
     assert done.returncode == 0, done.stderr
-    text = "".join(path.read_text() for path in source_folder().iterdir())
-    kernels = set(re.findall(r"^KERNEL (\w+)", text, re.M))
-    assert kernels - set(done.stdout.split()) == {"emit_int64"}
+    assert set(done.stdout.split()) == set(kernel_names())
 
 
 def test_the_sanitizer_sees_a_write_one_past_a_buffer(sanitized):

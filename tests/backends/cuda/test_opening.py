@@ -3,7 +3,6 @@
 import ctypes
 import logging
 import os
-import shutil
 import sys
 from importlib.machinery import ModuleSpec
 from types import SimpleNamespace
@@ -13,9 +12,9 @@ import pytest
 from graphbuild import backends
 from graphbuild.backends import cuda, open_backend
 from graphbuild.backends.cuda import device
-from graphbuild.backends.cuda.compiler import source_folder
 from graphbuild.errors import GraphBuildError, InputError
 from graphbuild.execute import gpus
+from tests.backends.cuda import planting
 from tests.backends.cuda.emulator import EmulatedCuda, emulated_gpu
 
 # Each is a file, a piece of it, a wrong version of that piece, and the step that should notice.
@@ -23,34 +22,31 @@ BUGS = [
     ("polytope.cuh", "greatest(tagged, ~tagged)", "tagged", "hashing codes"),
     ("sort.cuh", "first + rank", "first + __popc(peers) - 1 - rank", "bucketing"),
     ("hash.cuh", "v.w * n.w", "v.w * n.z", "hashing float32"),
-    ("filter.cuh", "upper.high, lower.high", None, "joining float32 all pairs"),
-    ("filter.cuh", "top + 8 * k + g + 1", "8 * k + g + 1", "joining float32 all pairs"),
+    ("nearest.cuh", "2 * sums[k][c]", "sums[k][c]", "finding cells"),
+    ("encode.cuh", "values[i] - origin[i]", "values[i]", "encoding float32 for euclidean"),
+    ("encode.cuh", "of_pair * of_half", "of_pair", "encoding float32 for cosine"),
+    ("encode.cuh", "shrink(square(i), PAIR_LENGTH)", "1.0", "encoding float32 for cosine"),
+    ("tile.cuh", "a[k].low, a[k + 1].low", None, "hashing codes"),
+    ("filter.cuh", "top + r + 1", "r + 1", "joining float32 all pairs"),
+    ("filter.cuh", "runs[4 * r]", "runs[0]", "filtering 96 bytes"),
+    ("words.cuh", "words[i].left - first", "0", "counting candidates"),
     ("score.cuh", "least(float(value), 1.0f)", "float(value + 1e-5)", "joining float32 all pairs"),
     ("score.cuh", "fabs(value - bar) <= MARGIN", "false", "joining float32 copies"),
-    ("own.cuh", "left.nodes[pairs[i].left]", "-1", "joining float32 both ways"),
+    ("score.cuh", "own * factors[c]", "own * own", "joining float32 all pairs"),
+    ("edges.cuh", "pair.left != before.left", "false", "joining float32 all pairs"),
+    ("own.cuh", "left.nodes[pair.left]", "-1", "joining float32 both ways"),
     ("own.cuh", "low * unit", "-1", "joining float32 by cell"),
+    ("meet.cuh", "lowest - 1", "lowest + 999", "joining float32 by cell"),
     ("own.cuh", "round < rounds", "round + 1 < rounds", "joining float32 by key"),
-    ("score.cuh", "(a - b) * (a - b)", "(a + b) * (a - b)", "joining float32 by distance"),
-    ("score.cuh", "dots<double>(rows, place, live)", "41.0", "joining float32 by product"),
+    ("products.cuh", "(a - b) * (a - b)", "(a + b) * (a - b)", "joining float32 by distance"),
+    ("score.cuh", "METRIC == DOT ? sum : -sqrt(sum)", "-sqrt(sum)", "joining float32 by product"),
+    ("lists.cuh", "greatest(bars[kth.left], bar)", "bar + 1e-3", "joining float32 for lists"),
 ]
 
 
 @pytest.fixture(scope="module")
 def buggy_kernels(tmp_path_factory):
-    """A copy of the kernels in which `planted` chooses one of BUGS at run time."""
-    folder = shutil.copytree(source_folder(), tmp_path_factory.mktemp("buggy") / "kernels")
-    for number, (name, right, wrong, _) in enumerate(BUGS):
-        text = (folder / name).read_text()
-        assert text.count(right) == 1, right
-        if wrong:
-            either = f"(planted == {number} ? {wrong} : {right})"
-        else:  # Two fragments change places.
-            a, b = right.split(", ")
-            either = f"planted == {number} ? {b} : {a}, planted == {number} ? {a} : {b}"
-        (folder / name).write_text(text.replace(right, either))
-    main = folder / "kernels.cu"
-    main.write_text("int planted = -1;\n" + main.read_text())
-    return folder
+    return planting.with_bugs(BUGS, tmp_path_factory.mktemp("buggy"))
 
 
 @pytest.fixture
@@ -68,7 +64,7 @@ def machine(monkeypatch):
 def plant(machine, buggy_kernels):
     emulated = EmulatedCuda(folder=buggy_kernels)
     machine.open = lambda index: emulated_gpu(emulated, index)
-    return lambda number: setattr(ctypes.c_int.in_dll(emulated.library, "planted"), "value", number)
+    return lambda number: planting.plant(emulated, number)
 
 
 @pytest.fixture
