@@ -2,8 +2,8 @@
 
     python -m benchmarks.gpu_counts [--json] [filter hard reference host lists]
 
-It needs g++, NVRTC and nvdisasm (`pip install nvidia-cuda-nvrtc-cu12 nvidia-cuda-nvdisasm`), 6 GB
-of memory and 4 GB of temporary space. A count that misses its target is shown, and does not fail.
+It needs g++, `pip install nvidia-cuda-nvrtc-cu12 nvidia-cuda-nvdisasm pytest`, 6 GB of memory
+and 4 GB of temporary space. A count that misses its target is shown, and does not fail.
 """
 
 import argparse

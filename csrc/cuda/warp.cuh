@@ -7,8 +7,9 @@
 using i64 = long long;
 using u64 = unsigned long long;
 
-#define KERNEL extern "C" __global__ void __launch_bounds__(128)
-// For kernels that hold a tile in registers: the compiler must not spill to fit in more warps.
+// The second bound is the blocks that must fit on a multiprocessor. Left to itself, the compiler
+// spills registers to fit in more. A kernel that holds a tile may take nearly all 255.
+#define KERNEL extern "C" __global__ void __launch_bounds__(128, 4)
 #define TILE_KERNEL extern "C" __global__ void __launch_bounds__(128, 2)
 #define DEVICE __device__ __forceinline__
 

@@ -53,7 +53,7 @@ class _Meetings(NamedTuple):
 
 
 class Filter:
-    """Beside two blocks, uses an eighth of the scratch memory for meetings, a quarter for words."""
+    """Uses a quarter of the scratch memory for words, and what nothing else needs for meetings."""
 
     def __init__(
         self,
@@ -91,9 +91,10 @@ class Filter:
 
     def sweep(self, left: Side, sweep: Sweep) -> Iterator[Words]:
         stream = self.stream
+        room = stream.spare - stream.nbytes * 5 // 8  # Less a block, words, candidates and rows.
         for block in self._rights:
             stride = int(left.block.sizes.max() + block.sizes.max()) if self.centroids else 0
-            most = max(1, min(stream.nbytes // 8 // (_MEETING_BYTES + 8 * stride), _MOST_MEETINGS))
+            most = max(1, min(room // (_MEETING_BYTES + 8 * stride), _MOST_MEETINGS))
             with stream.scope():
                 right = left if block == left.block else None
                 for pairs in sweep.meetings(block, most):

@@ -17,7 +17,7 @@ from graphbuild.graph.edges import Edges, node_dtype
 from graphbuild.native import _cpu
 from graphbuild.vectors.table import Table
 
-_MOST_CANDIDATES = 1 << 21
+_MOST_CANDIDATES = 1 << 20
 _MOST_FETCHED = 1 << 19  # Fetching holds a few copies of the candidates on the host.
 _CANDIDATE_BYTES = 48  # Its pair and weight, twice, and then its slots or its download.
 _RUN_BYTES = 12

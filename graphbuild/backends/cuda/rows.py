@@ -68,8 +68,10 @@ class _Pages:
         with self.missing.get(start) or threading.Lock():
             if start in self.missing:
                 page = self.rows.part(start, min(start + self.size, table.count))
-                page.fill(stream, table.dtype, reader(table, start), scaled)
-                stream.wait()  # Other streams are about to read it.
+                try:
+                    page.fill(stream, table.dtype, reader(table, start), scaled)
+                finally:
+                    stream.wait()  # Other streams are about to read it, or to fill it again.
                 del self.missing[start]
 
 

@@ -14,7 +14,7 @@ from graphbuild.vectors.table import Table
 WARP = 32
 SPAN = 1024  # As in scan.cuh.
 _ALIGN = 256
-_MOST_PINNED = 16 << 20
+_PINNED_SHARE = 64  # So that all streams together pin at most a few hundred megabytes.
 
 Allocate = Callable[[int], Buffer]
 Read = Callable[[int, int], np.ndarray]  # Gives the rows from a start up to a stop.
@@ -28,9 +28,14 @@ class Stream:
         self._gpu = gpu
         self._handle, self._event = gpu.stream(), gpu.event()
         self._arena, self._top = gpu.allocate(nbytes), 0
-        self._pinned = gpu.pin(_aligned(min(max(nbytes // 4, 4096), _MOST_PINNED)))
+        pinned = max(4096, min(nbytes // 4, 1 << 20), nbytes // _PINNED_SHARE)
+        self._pinned = gpu.pin(_aligned(pinned))
         self._staging, self._staged = self._pinned.on_host(), 0
         self._in_use: list[Any] = []  # Keeps alive what queued work refers to.
+
+    @property
+    def spare(self) -> int:
+        return self.nbytes - self._top
 
     def scratch(self, nbytes: int) -> Buffer:
         """Device memory until the enclosing `scope` ends."""

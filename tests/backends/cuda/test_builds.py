@@ -9,11 +9,13 @@ import pyarrow.dataset
 import pytest
 
 from graphbuild import build_graph_from_config
+from graphbuild.backends.cpu import CpuBackend
 from graphbuild.backends.cuda.backend import CudaBackend
 from graphbuild.config import Settings
+from graphbuild.index.nodes import KEPT_EDGES
 from graphbuild.tuning import Tuning
 from tests.backends.cuda.cases import allocations, clustered, units
-from tests.oracle import TIE
+from tests.oracle import TIE, stored
 
 THRESHOLD = 0.9
 METHODS = {
@@ -67,6 +69,53 @@ def test_a_build_out_of_core_gives_the_cpus_graph_within_the_budget(any_gpu, bui
         assert np.isin(graph[0], true).all() and len(set(graph[0])) >= 0.9 * len(true)
     else:
         assert_same(graph, built(rows, None, **METHODS[method]))
+
+
+class CpuPlanned(CudaBackend):
+    """Has the CPU's costs and samples, and so its plan. All else runs on the GPU."""
+
+    costs = CpuBackend.costs
+
+    def count_candidates(self, *args):
+        self.host.count_candidates(*args)
+
+    def join(self, space, tiles, tally):
+        return (self.host if tiles.directed else super()).join(space, tiles, tally)
+
+
+@pytest.mark.parametrize("memory", [None, pytest.param(60_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("metric", "threshold", "method", "family"),
+    [
+        ("cosine", 0.85, "lsh", "hyperplane"),
+        ("cosine", 0.85, "cells", None),
+        ("euclidean", 2.8, "lsh", "cross-polytope"),
+        ("dot", 28.0, "cells", None),
+    ],
+)
+def test_under_one_plan_both_devices_miss_the_same_edges(
+    any_gpu, build_rows, metric, threshold, method, family, memory
+):
+    rows, tuning = clustered(700, 24, topics=20), Tuning(cells=40, fine=False, family=family)
+    settings = {"metric": metric, "method": method, "recall": 0.8, "tuning": tuning}
+    ours, true = (
+        build_rows(rows, threshold, backend=backend, **settings)
+        for backend in (CpuPlanned(any_gpu, memory, threads=2), CpuBackend())
+    )
+    assert true.manifest["method"] == method and 0.8 <= true.recall < 1
+    assert ours.manifest["plan"] == true.manifest["plan"]
+    assert len({frozenset(zip(*stored(graph)[:2], strict=True)) for graph in (ours, true)}) == 1
+
+
+def test_the_gpus_memory_changes_neither_the_sample_nor_the_edges_missed(any_gpu, build_rows):
+    rows = clustered(420, 16, topics=3)
+    settings = {"method": "cells", "recall": 0.8, "tuning": Tuning(cells=9)}
+    ample, tight = (
+        build_rows(rows, 0.8, backend=CudaBackend(any_gpu, memory, 2), **settings)
+        for memory in (None, 1 << 20)
+    )
+    assert 2 * ample.num_edges > KEPT_EDGES and ample.recall < 1
+    assert ample.manifest["plan"] == tight.manifest["plan"] and ample.num_edges == tight.num_edges
 
 
 @pytest.mark.parametrize("method", ["exact", "lsh"])

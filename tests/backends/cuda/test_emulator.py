@@ -232,6 +232,7 @@ print(*launched)
     assert set(done.stdout.split()) == set(kernel_names())
 
 
+@pytest.mark.slow
 def test_the_sanitizer_sees_a_write_one_past_a_buffer(sanitized):
     script = """
 from graphbuild.backends.cuda.stream import Stream
