@@ -68,12 +68,13 @@ class GraphBuilderConfig:
 
 @dataclass
 class Settings(GraphBuilderConfig):
-    """A config that has been checked, with what only tests and benchmarks pass in."""
+    """A config that has been checked, with what only our own callers pass in."""
 
     _: KW_ONLY
     memory: int | None = None  # In bytes.
     tuning: Tuning = field(default_factory=Tuning)
     backend: Any = None  # Used in place of the one that `device` names.
+    frames_are_tables: bool = False  # Else one that holds only numbers is a plain matrix.
 
 
 _FIELDS = tuple(field.name for field in fields(GraphBuilderConfig))
