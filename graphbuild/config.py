@@ -21,20 +21,23 @@ APPROXIMATE_METHODS = (
 METHODS = ("auto", "exact", *APPROXIMATE_METHODS)
 ON_DUPLICATE_ID = ("error", "first", "last")
 ON_BAD_RECORD = ("error", "skip")
+DTYPES = ("float32", "float16", "bfloat16", "float64", "int8", "uint8", "bits")
 MAX_LSH_SPLITS = 1024
 MAX_LSH_ROUNDS = 100_000
 MAX_SEED = 2**32 - 1  # What NSL's RandomState takes.
 MAX_THREADS = 4096
 # NSL's default. A threshold that is this very object was left unset, and is none under `k`.
 _UNSET = float("0.8")
+# Likewise a name that is one of these objects was left unset, so a table need not have it.
+_ID, _EMBEDDING = "ID".lower(), "EMBEDDING".lower()
 
 
 @dataclass
 class GraphBuilderConfig:
     """The settings of a build (docs/usage.md). The first six are NSL's, with its defaults."""
 
-    id_feature_name: str = "id"
-    embedding_feature_name: str = "embedding"
+    id_feature_name: str = _ID
+    embedding_feature_name: str = _EMBEDDING
     similarity_threshold: float | None = _UNSET
     lsh_splits: int = 0
     lsh_rounds: int = 1
@@ -60,10 +63,13 @@ class GraphBuilderConfig:
     k: int | None = None
     mutual: bool = False
     metric: str = "cosine"
+    ids: Any = None
+    dtype: str | None = None
+    dim: int | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        """Leaves out an unset threshold, so that it is still unset after pickling."""
-        return {name: value for name, value in vars(self).items() if value is not _UNSET}
+        """Leaves out what is unset, so that it is still unset after pickling."""
+        return {name: value for name, value in vars(self).items() if not is_unset(value)}
 
 
 @dataclass
@@ -99,6 +105,11 @@ def checked(config: Any) -> Settings:
     _check_method(config)
     _check_resources(config)
     return config
+
+
+def is_unset(value: object) -> bool:
+    """Whether a threshold or a feature's name is the default because none was given."""
+    return any(value is default for default in (_UNSET, _ID, _EMBEDDING))
 
 
 def memory_bytes(memory: Any) -> int | None:
@@ -170,6 +181,15 @@ def _check_input(config: GraphBuilderConfig) -> None:
         _choice("on_bad_record", config.on_bad_record, ON_BAD_RECORD)
     if isinstance(config.against, list | tuple) and not config.against:
         raise InputError(f"{_named('against')} is empty. Name the second set, or leave it out.")
+    if config.ids is not None:
+        paths = config.ids if isinstance(config.ids, list | tuple) else [config.ids]
+        if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
+            _refuse("ids", config.ids, "one or more files", " In memory, give a pair (ids, array).")
+    if config.dtype is not None:  # It may be NumPy's or PyTorch's object.
+        config.dtype = getattr(config.dtype, "__name__", str(config.dtype).removeprefix("torch."))
+        _choice("dtype", config.dtype, DTYPES)
+    if config.dim is not None:
+        config.dim = _integer("dim", config.dim, 1)
 
 
 def _check_threshold(config: Settings) -> None:

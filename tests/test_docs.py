@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.orc
 import pytest
 
 import graphbuild
@@ -72,10 +73,8 @@ def pairs(mask):
 
 def test_an_input_format_is_one_file_and_one_line(build, tmp_path):
     rows, ids = clustered(tmp_path, 0.35), [f"row-{n}" for n in range(3000)]
-    table = pa.table({"id": ids, "embedding": list(rows)})
-    with pa.ipc.new_file(tmp_path / "rows.arrow", table.schema) as file:
-        file.write_table(table, max_chunksize=700)
-    graph, found = build(tmp_path / "rows.arrow", 0.9)
+    pa.orc.write_table(pa.table({"id": ids, "embedding": list(rows)}), tmp_path / "rows.orc")
+    graph, found = build(tmp_path / "rows.orc", 0.9)
     assert graph.nodes()["id"].to_pylist() == ids
     assert found.keys() == pairs(cosines(rows) >= 0.9) != set()
 

@@ -33,6 +33,7 @@ struct Batch {
   std::vector<int64_t> lengths;
   Values values;
   Kind id_kind = kNoKind;
+  bool numbered = false;  // The records have no IDs.
   std::vector<int64_t> id_numbers;
   std::vector<int64_t> id_offsets = {0};
   Buffer id_bytes;
@@ -52,10 +53,16 @@ struct IdSink {
   void integer(int64_t value) { number = value, ++count; }
 };
 
+// What a record may be, besides an ID and a typed vector.
+struct Leniency {
+  uint64_t raw_type = 0, raw_size = 1;  // TensorFlow's number and the size of the type in raw bytes.
+  bool no_id = false;
+};
+
 class Decoder {
  public:
-  Decoder(std::string id_name, std::string embedding_name)
-      : id_name_(std::move(id_name)), embedding_name_(std::move(embedding_name)) {}
+  Decoder(std::string id_name, std::string embedding_name, Leniency allowed = {})
+      : id_name_(std::move(id_name)), embedding_name_(std::move(embedding_name)), allowed_(allowed) {}
 
   // About this many bytes will come before the next `take`.
   void expect(size_t bytes) { expected_bytes_ = bytes; }
@@ -92,13 +99,15 @@ class Decoder {
     IdSink id;
     if (!sound || (id_entry && !read_values(*id_entry, id))) return add_fault(kNotAnExample);
     if (!embedding_entry) return add_missing(kNoEmbedding, example);
-    if (!id_entry) return add_missing(kNoId, example);
+    if (!id_entry && !allowed_.no_id) return add_missing(kNoId, example);
+    if (!id_entry) id.kind = kInt64List, id.count = 1;
     if (id.kind == kFloatList) return add_fault(kFloatId);
     if (id.count != 1) return add_fault(kNotOneId, id.count);
 
-    if (batch().id_kind != kNoKind && batch().id_kind != id.kind) batches_.emplace_back();
+    const bool alike = batch().id_kind == id.kind && batch().numbered == !id_entry;
+    if (batch().id_kind != kNoKind && !alike) batches_.emplace_back();
     Batch& out = batch();
-    out.id_kind = id.kind;
+    out.id_kind = id.kind, out.numbered = !id_entry;
     if (expected_bytes_)
       out.values.data.reserve(std::exchange(expected_bytes_, 0) + example.size());
     EmbeddingSink embedding{out.values};
@@ -133,12 +142,15 @@ class Decoder {
     return rest;
   }
 
-  static Fault read_embedding(Bytes entry, EmbeddingSink& sink) {
+  Fault read_embedding(Bytes entry, EmbeddingSink& sink) const {
     if (!read_values(entry, sink)) return kNotAnExample;
     if (sink.kind == kBytesList && sink.count) {
       Tensor tensor;
-      if (sink.count > 1 || !tensor.parse(sink.string) || !tensor.add_to(sink.values))
-        return kRawBytes;
+      if (sink.count > 1) return kRawBytes;
+      if (!tensor.parse(sink.string) || !tensor.add_to(sink.values)) {
+        tensor = {allowed_.raw_type, sink.string.size() / allowed_.raw_size, 0, sink.string};
+        if (!tensor.add_to(sink.values)) return kRawBytes;
+      }
       sink.count = tensor.count;
       if (tensor.long_axes > 1) return kMatrix;
     }
@@ -170,6 +182,7 @@ class Decoder {
   Batch& batch() { return batches_.empty() ? batches_.emplace_back() : batches_.back(); }
 
   const std::string id_name_, embedding_name_;
+  const Leniency allowed_;
   std::vector<Batch> batches_;
   Buffer pending_;  // The start of a record that the next chunk continues.
   size_t expected_bytes_ = 0;

@@ -12,6 +12,7 @@
 #include "io/os_errors.hpp"
 #include "io/record_counter.hpp"
 #include "io/repeats.hpp"
+#include "io/text_records.hpp"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -107,8 +108,9 @@ nb::list decode(Decoder& decoder, Work&& work) {
     }
     const bool numbers = batch.id_kind == kInt64List;
     Buffer& values = batch.values.data;
+    std::vector<int64_t>& ids = numbers ? batch.id_numbers : batch.id_offsets;
     batches.append(
-        nb::make_tuple(to_numpy<int64_t>(std::move(numbers ? batch.id_numbers : batch.id_offsets)),
+        nb::make_tuple(batch.numbered ? nb::none() : to_numpy<int64_t>(std::move(ids)),
                        numbers ? nb::none() : to_numpy<uint8_t>(std::move(batch.id_bytes)),
                        batch.values.wide ? to_numpy<double>(std::move(values))
                                          : to_numpy<float>(std::move(values)),
@@ -116,6 +118,17 @@ nb::list decode(Decoder& decoder, Work&& work) {
                        to_numpy<uint8_t>(std::move(batch.faults)), details));
   }
   return batches;
+}
+
+nb::tuple find_records(nb::handle text, uint8_t newline, uint8_t delimiter, bool quoted, bool last) {
+  const Borrowed data(text);
+  std::vector<int64_t> bounds;
+  size_t rest;
+  {
+    nb::gil_scoped_release released;
+    rest = TextRecords(data.bytes(), {char(newline), char(delimiter), quoted}, last).find(bounds);
+  }
+  return nb::make_tuple(to_numpy<int64_t>(std::move(bounds)), rest);
 }
 
 template <class T>
@@ -304,10 +317,16 @@ NB_MODULE(_io, m) {
   m.def("count_records", &count_records);
   m.def("copy", &copy, "ranges"_a, "examples"_a.none(), "file"_a, "dim"_a, "first"_a, "room"_a);
   m.def("encode_examples", &encode_examples);
+  m.def("find_records", &find_records);
   bind_staging(m);
 
   nb::class_<Decoder>(m, "Decoder")
-      .def(nb::init<std::string, std::string>())
+      .def("__init__",
+           [](Decoder* self, std::string id, std::string embedding, uint64_t raw_type,
+              uint64_t raw_size, bool no_id) {
+             if (!raw_size) throw nb::value_error("a value has at least one byte");
+             new (self) Decoder(std::move(id), std::move(embedding), {raw_type, raw_size, no_id});
+           })
       .def("feed",
            [](Decoder& self, nb::handle chunk) {
              const Borrowed data(chunk);

@@ -7,9 +7,9 @@ import argparse
 from dataclasses import fields
 from typing import Any
 
-from graphbuild.config import ON_BAD_RECORD, ON_DUPLICATE_ID, Settings, checked
+from graphbuild.config import DTYPES, ON_BAD_RECORD, ON_DUPLICATE_ID, Settings, checked
 
-INPUT_HELP = "a TFRecord, Parquet or .npy file, a folder of them, a glob or a URL"
+INPUT_HELP = "a file of embeddings (TFRecord, Parquet, .npy, CSV and more), a folder, glob or URL"
 
 
 def number(word: str) -> float:
@@ -64,7 +64,19 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
         "--embedding-feature",
         dest="embedding_feature_name",
         metavar="NAME",
-        help="the one that holds the vector (default: embedding)",
+        help="the one that holds the vector (default: embedding, or a table's only vectors)",
+    )
+    group.add_argument(
+        "--ids",
+        nargs="+",
+        action="extend",
+        type=path,
+        metavar="FILE",
+        help="IDs for inputs that have none, in their order: lines of text, .npy or tables",
+    )
+    group.add_argument("--dtype", metavar="TYPE", help=f"of raw bytes: {', '.join(DTYPES)}")
+    group.add_argument(
+        "--dim", type=whole, metavar="D", help="the dimension, which a headerless file needs"
     )
     group.add_argument(
         "--on-duplicate-id",

@@ -14,9 +14,9 @@ NOT_FINITE_ROW: int
 # A path, and the start and stop of some of the file's bytes.
 Range: TypeAlias = tuple[str, int, int]
 
-# Integer IDs and None, or offsets and bytes; then values, lengths, faults and their details.
+# Integer IDs and None, offsets and bytes, or None twice; then values, lengths, faults and details.
 Decoded: TypeAlias = tuple[
-    np.ndarray, np.ndarray | None, np.ndarray, np.ndarray, np.ndarray, dict[int, list[bytes]]
+    np.ndarray | None, np.ndarray | None, np.ndarray, np.ndarray, np.ndarray, dict[int, list[bytes]]
 ]
 
 def crc32c(buffer: Any, seed: int = 0) -> int:
@@ -56,6 +56,11 @@ def encode_examples(
 ) -> np.ndarray:
     """TFRecord bytes. With `numbers`, each ID is the eight bytes of an int64."""
 
+def find_records(
+    text: Any, newline: int, delimiter: int, quoted: bool, last: bool, /
+) -> tuple[np.ndarray, int]:
+    """The start and stop of each whole record that is not blank, and where the rest begins."""
+
 def hash_rows(rows: np.ndarray) -> np.ndarray:
     """For each float32 or float64 row: ZERO_ROW, NOT_FINITE_ROW or a 64-bit hash."""
 
@@ -94,7 +99,11 @@ class SeenIds:
         """Notes each picked ID at `start` + its index. Returns where it last was, or -1."""
 
 class Decoder:
-    def __init__(self, id_name: str, embedding_name: str, /) -> None: ...
+    def __init__(
+        self, id_name: str, embedding_name: str, raw_type: int, raw_size: int, no_id: bool, /
+    ) -> None:
+        """Raw bytes are values of TensorFlow's type `raw_type`, if not 0. `no_id` allows no ID."""
+
     def feed(self, chunk: Any, /) -> list[Decoded]: ...
     def finish(self) -> list[Decoded]: ...
     def parse(self, offsets: np.ndarray, data: Any, /) -> list[Decoded]:

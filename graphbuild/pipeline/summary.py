@@ -26,6 +26,7 @@ def settings(config: Settings) -> dict[str, Any]:
     chosen = {name: getattr(config, name) for name in names}
     if config.metric != Settings.metric:
         chosen["metric"] = config.metric
+    chosen |= {name: value for name in ("dtype", "dim") if (value := getattr(config, name))}
     if config.k:
         chosen |= {"k": config.k, "mutual": config.mutual}
     return chosen | {"random_seed": config.random_seed or 0, "against": config.against is not None}
@@ -78,6 +79,7 @@ def summarise(
         **index.space.metric.record(),
         "dim": vectors.dim,
         "input_digest": vectors.digest,
+        "sources": [origin._asdict() for origin in vectors.origins],
         "dropped": vectors.dropped,
         "zero_vectors": len(vectors.zero),
         "side_start": vectors.side_start,

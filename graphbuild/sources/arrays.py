@@ -1,6 +1,8 @@
-"""A matrix in the caller's memory as a source, with or without IDs."""
+"""Vectors that can be sliced, with or without IDs: a matrix, a column or a list."""
 
 import mmap
+import sys
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,65 +15,191 @@ from graphbuild.sources.batch import (
     Span,
     batch_rows,
     check_matrix,
+    narrowed,
     text_id_rows,
 )
 from graphbuild.sources.faults import Fault
 from graphbuild.sources.ids import Ids, Kind, from_python
 from graphbuild.sources.options import ReadOptions
 
+USUAL_DIM = 1024  # Sizes the batches if the first rows are all null.
+
 
 class Array:
-    def __init__(self, name: str, vectors: Any, ids: Any = None) -> None:
-        self.name = name
-        try:
-            self.rows = np.asarray(vectors)
-        except (TypeError, ValueError, RuntimeError) as error:
-            raise InputError(f"{name}: NumPy cannot read it ({error}).") from None
-        check_matrix(name, self.rows.shape, self.rows.dtype)
-        if ids is not None and len(ids) != len(self.rows):
+    def __init__(self, name: str, vectors: Any, ids: Any = None, sliced: bool = False) -> None:
+        """With `sliced`, only slices of `vectors` are ever taken."""
+        self.name, self.ids = name, ids
+        self.rows = vectors if sliced else _sliceable(name, vectors)
+        if hasattr(self.rows, "dtype") and (sliced or not _is_column(self.rows)):
+            dtype = self.rows.dtype if library_of(self.rows) != "torch" else np.dtype(np.float32)
+            check_matrix(name, tuple(self.rows.shape or ()), dtype)
+        if ids is not None and len(ids) != len(self):
             raise InputError(
-                f"{name}: there are {len(ids):,} IDs for {len(self.rows):,} rows. "
+                f"{name}: there are {len(ids):,} IDs for {len(self):,} rows. "
                 "Give one ID for each row."
             )
-        self.ids = ids
-        masked = isinstance(vectors, np.ndarray) and np.ndim(getattr(vectors, "mask", 0)) == 2
+        masked = isinstance(vectors, np.ndarray) and np.ndim(getattr(vectors, "mask", 0)) >= 2
         self._mask: Any = vectors.mask if masked else None
         self._pages = _read_only_mapping(self.rows)
 
+    def __len__(self) -> int:
+        return self.rows.shape[0] if hasattr(self.rows, "shape") else len(self.rows)
+
     def spans(self, options: ReadOptions) -> list[Span]:
-        count = len(self.rows)
-        step = batch_rows(options.tuning, self.rows.shape[-1], self.rows.itemsize)
-        bounds = [(start, min(start + step, count)) for start in range(0, count, step)]
-        return [Span(self.rows[a:b].nbytes, b - a, a, b) for a, b in bounds]
+        step, row_bytes = self._batch_rows(options)
+        bounds = [(start, min(start + step, len(self))) for start in range(0, len(self), step)]
+        return [Span((b - a) * row_bytes, b - a, a, b) for a, b in bounds]
 
     def read(self, span: Span, options: ReadOptions) -> Batches:
-        start, stop = span.start, min(span.stop or 0, len(self.rows))
-        step = stop if self.ids is None else PEEK_ROWS
+        start, stop = span.start, len(self) if span.stop is None else min(span.stop, len(self))
+        most = self._batch_rows(options)[0] if span.stop is None else stop
+        step = most if self.ids is None or _knows_lengths(self.ids) else PEEK_ROWS
         while start < stop:
-            rows = slice(start, min(start + step, stop))
+            rows = slice(start, min(start + step, start + most, stop))
             ids = None if self.ids is None else self._ids(rows)
-            batch = Batch.of_matrix(start, ids, self.rows[rows])
-            if self._mask is not None:
-                batch.mark(self._mask[rows].any(axis=1), Fault.NULL_VALUE)
-            batch.progress = (rows.stop - span.start) / (stop - span.start)
-            yield batch
+            if ids is not None and ids.is_large:
+                step = text_id_rows(int(ids.lengths.max()))
+                rows = slice(start, min(rows.stop, start + step))
+                ids = ids.between(0, rows.stop - start)
+            elif ids is not None and not _knows_lengths(self.ids):
+                step = most if ids.kind == Kind.INTEGER else text_id_rows(int(ids.lengths.max()))
+            for batch in self._batches(rows, ids, options):
+                batch.progress = (rows.stop - span.start) / (stop - span.start)
+                yield batch
             start = rows.stop
-            if ids is not None:
-                step = stop if ids.kind == Kind.INTEGER else text_id_rows(int(ids.lengths.max()))
         if self._pages:  # Mapped pages would count against the memory budget.
             self._pages.madvise(mmap.MADV_DONTNEED)
 
     def peek(self, options: ReadOptions) -> Batches:
-        for start in range(0, len(self.rows), PEEK_ROWS):
+        for start in range(0, len(self), PEEK_ROWS):
             yield from self.read(Span(0, None, start, start + PEEK_ROWS), options)
+
+    def _batch_rows(self, options: ReadOptions) -> tuple[int, int]:
+        """The rows of a batch, and the bytes of a row."""
+        if len(getattr(self.rows, "shape", ())) > 1:
+            dim, itemsize = self.rows.shape[-1], getattr(self.rows.dtype, "itemsize", 4)
+        else:
+            first = list(self._batches(slice(0, PEEK_ROWS), None, options)) if len(self) else []
+            dim = max((int(batch.lengths.max()) for batch in first), default=0) or USUAL_DIM
+            itemsize = max((batch.values.itemsize for batch in first), default=4)
+        return batch_rows(options.tuning, dim, itemsize), dim * itemsize
+
+    def _batches(self, rows: slice, ids: Ids | None, options: ReadOptions) -> Iterator[Batch]:
+        block = sliced(self.rows, rows)
+        if isinstance(block, np.ndarray) and block.ndim > 1:
+            check_matrix(self.name, block.shape, block.dtype)
+            batch = Batch.of_matrix(rows.start, ids, block)
+            if self._mask is not None:
+                batch.mark(batch.rows_with(self._mask[rows].ravel()), Fault.NULL_VALUE)
+            yield batch
+        elif library_of(block) != "pyarrow" and (joined := _joined(block)):
+            yield Batch.of(rows.start, ids, *joined)
+        else:
+            from graphbuild.sources import columns
+
+            yield from columns.read(self.name, rows.start, ids, self._arrow(block), options)
+
+    def _arrow(self, block: Any) -> Any:
+        import pyarrow as pa
+
+        try:
+            return block if library_of(block) == "pyarrow" else pa.array(map(_plain, block))
+        except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError) as error:
+            raise InputError(
+                f"{self.name}: its rows are not all vectors ({str(error)[:200]}). "
+                "Give a list or an array of numbers for each."
+            ) from None
 
     def _ids(self, rows: slice) -> Ids:
         try:
-            return from_python(getattr(self.ids, "iloc", self.ids)[rows])
+            some = self.ids[rows] if isinstance(self.ids, range) else sliced(self.ids, rows)
+            if library_of(some) == "pyarrow":
+                from graphbuild.sources.columns import ids_of
+
+                return ids_of(some)
+            # HDF5 gives all its text as bytes.
+            return from_python(some, Kind.TEXT if library_of(self.ids) == "h5py" else Kind.BINARY)
+        except InputError:
+            raise
         except ValueError as error:
             raise InputError(
                 f"{self.name}: {error}. Give IDs as strings, as bytes or as integers."
             ) from None
+
+
+def library_of(thing: Any) -> str:
+    """Which library made an object. It imports none: a caller who has the object has done so."""
+    if (torch := sys.modules.get("torch")) and isinstance(thing, torch.Tensor):
+        return "torch"
+    roots = [kind.__module__.partition(".")[0] for kind in type(thing).__mro__[:-1]]
+    return "pandas" if "pandas" in roots else roots[0] if roots else ""
+
+
+def sliced(values: Any, rows: slice) -> Any:
+    """Some rows of any column or matrix, as a NumPy array, an Arrow array or a list."""
+    block = getattr(values, "iloc", values)[rows]
+    match library_of(block):
+        case "torch":
+            block = block.detach().cpu()
+            narrow = block.is_floating_point() and block.element_size() < 4  # Such as bfloat16.
+            return (block.float() if narrow else block).numpy()
+        case "scipy":
+            return block.toarray()
+        case "polars":
+            block = block.to_arrow()
+        case "pandas":
+            own = block.array
+            block = own.__arrow_array__() if hasattr(own, "__arrow_array__") else np.asarray(own)
+    if hasattr(block, "chunks") and library_of(block) == "pyarrow":
+        return block.chunk(0) if block.num_chunks == 1 else block.combine_chunks()
+    return block
+
+
+def _is_column(vectors: Any) -> bool:
+    """Whether each element is a row, where a 1-D array's would be a number."""
+    if isinstance(vectors, np.ndarray):
+        return vectors.ndim == 1 and vectors.dtype == object
+    if library_of(vectors) in ("pandas", "polars", "pyarrow"):
+        return not hasattr(vectors, "columns")
+    return not hasattr(vectors, "shape") and hasattr(vectors, "__getitem__")
+
+
+def _knows_lengths(ids: Any) -> bool:
+    """Whether a slice of IDs takes no memory, so that it can be measured before it is used."""
+    return (
+        library_of(ids) == "pyarrow" or getattr(getattr(ids, "dtype", 0), "storage", 0) == "pyarrow"
+    )
+
+
+def _sliceable(name: str, vectors: Any) -> Any:
+    library = library_of(vectors)
+    if library == "scipy":
+        return vectors.tocsr()
+    if library == "torch":
+        return vectors.to_dense()
+    if library == "h5py" or _is_column(vectors):
+        return vectors
+    try:
+        return np.asarray(vectors)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"{name}: NumPy cannot read it ({error}).") from None
+
+
+def _joined(rows: Any) -> tuple[np.ndarray, np.ndarray] | None:
+    """The values end to end and each row's length, if every row is a plain vector."""
+    try:
+        values, lengths = np.concatenate(rows), np.fromiter(map(len, rows), np.int64, len(rows))
+    except (TypeError, ValueError, RuntimeError):
+        return None
+    return (narrowed(values), lengths) if values.ndim == 1 and values.dtype.kind in "fiub" else None
+
+
+def _plain(row: Any) -> Any:
+    """A row as Arrow takes it."""
+    if type(row).__name__ == "NAType" or (isinstance(row, float) and row != row):
+        return None  # As pandas marks a missing row.
+    row = row.tolist() if hasattr(row, "tolist") else row
+    return row[0] if isinstance(row, list) and len(row) == 1 and isinstance(row[0], list) else row
 
 
 def _read_only_mapping(array: Any) -> mmap.mmap | None:

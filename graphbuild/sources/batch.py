@@ -10,12 +10,12 @@ import numpy as np
 from graphbuild.errors import InputError
 from graphbuild.native._io import MAX_DIMENSION
 from graphbuild.sources.faults import Fault
-from graphbuild.sources.ids import Ids
+from graphbuild.sources.ids import ID_BATCH_BYTES, Ids
 from graphbuild.sources.options import ReadOptions
 from graphbuild.tuning import Tuning
 
 PEEK_ROWS = 16
-ID_BATCH_BYTES = 2 << 20  # Of the IDs in a batch.
+BFLOAT16 = np.dtype([("bfloat16", "<u2")])  # NumPy has no such type.
 MAX_TEXT_ID_ROWS = 1024  # In a batch of IDs whose lengths are not known beforehand.
 
 
@@ -58,17 +58,20 @@ class Batch:
 
     @classmethod
     def of_matrix(cls, first: int, ids: Ids | None, rows: np.ndarray) -> "Batch":
-        return cls.of(first, ids, rows, np.full(len(rows), rows.shape[1]))
+        return cls.of(first, ids, rows, np.full(len(rows), rows.shape[-1]))
 
     @classmethod
     def of_fault(cls, first: int, fault: Fault, detail: str = "", count: int = 1) -> "Batch":
-        ids = Ids.of_integers(np.zeros(count, np.int64))
-        batch = cls.of_matrix(first, ids, np.empty((count, 0), np.float32))
+        batch = cls.of_matrix(first, None, np.empty((count, 0), np.float32))
         batch.mark(np.ones(count, bool), fault, detail)
         return batch
 
     def __len__(self) -> int:
         return len(self.lengths)
+
+    def rows_with(self, flags: np.ndarray) -> np.ndarray:
+        """A mask of the records that have a flagged value."""
+        return any_by_row(flags, self.lengths)
 
     def mark(self, where: np.ndarray, fault: Fault, detail: str = "") -> None:
         """Gives this fault to the records in the mask `where` that have no other yet."""
@@ -102,8 +105,27 @@ def text_id_rows(id_bytes: int) -> int:
     return max(1, min(MAX_TEXT_ID_ROWS, ID_BATCH_BYTES // max(1, id_bytes)))
 
 
+def any_by_row(flags: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    rows = np.zeros(len(lengths), bool)
+    rows[np.searchsorted(np.cumsum(lengths), np.flatnonzero(flags), "right")] = True
+    return rows
+
+
+def narrowed(values: np.ndarray) -> np.ndarray:
+    """Numbers from text or from Python, in float32 if that holds each of them exactly."""
+    if values.dtype != np.float64:
+        return values
+    with np.errstate(over="ignore"):
+        for some in (values[:64], values):
+            if not np.array_equal(narrow := some.astype(np.float32), some, equal_nan=True):
+                return values
+    return narrow
+
+
 def as_floats(values: np.ndarray) -> np.ndarray:
     """Flattens values to float32, or to float64 for wider floats and for very large integers."""
+    if values.dtype == BFLOAT16:
+        return (values["bfloat16"].astype(np.uint32, order="C") << 16).view(np.float32).reshape(-1)
     if values.dtype.itemsize <= (2 if values.dtype.kind in "iu" else 4):
         return np.require(values, np.float32, ["C", "A"]).reshape(-1)
     with np.errstate(over="ignore"):
@@ -113,14 +135,28 @@ def as_floats(values: np.ndarray) -> np.ndarray:
     return wide
 
 
+def is_matrix(shape: tuple[int, ...] | None, dtype: np.dtype) -> bool:
+    return _is_real(dtype) and _has_rows(shape or ())
+
+
+def _is_real(dtype: np.dtype) -> bool:
+    return dtype.kind in "fiub" or dtype.name == "bfloat16" or dtype == BFLOAT16
+
+
+def _has_rows(shape: tuple[int, ...]) -> bool:
+    """A model may leave an axis of length 1 in the middle."""
+    return len(shape) >= 2 and all(length == 1 for length in shape[1:-1])
+
+
 def check_matrix(name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
     """Refuses an array that is not rows of real numbers."""
-    if dtype.kind not in "fiub" and dtype.name != "bfloat16":
+    if not _is_real(dtype):
+        remedy = "If it is bfloat16, give --dtype bfloat16" if dtype.str == "|V2" else None
         raise InputError(
             f"{name}: its type is {dtype}, and embeddings are real numbers. "
-            "Use a plain 2-D array of floats or integers."
+            f"{remedy or 'Use a plain 2-D array of floats or integers'}."
         )
-    if len(shape) != 2 and shape != (0,):
+    if not _has_rows(shape) and shape != (0,):
         raise InputError(
             f"{name}: its shape is {shape}, and it must be (rows, dimension). Reshape it."
         )

@@ -1,17 +1,21 @@
-"""IDs and vectors from Arrow columns. Vectors are lists, or Spark's struct for dense and sparse.
+"""IDs and vectors from Arrow columns: lists, Spark's structs, text, bytes, or one per dimension.
 
 Arrow's buffers are read in place, because `to_numpy` imports pandas and `cast` Arrow's kernels.
 """
 
 from collections.abc import Iterator
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
 
+from graphbuild.errors import InputError
 from graphbuild.native._io import MAX_DIMENSION
-from graphbuild.sources.batch import Batch
-from graphbuild.sources.faults import Fault
+from graphbuild.sources.batch import Batch, any_by_row, narrowed
+from graphbuild.sources.dtypes import RAW_TYPES
+from graphbuild.sources.faults import Fault, quote
 from graphbuild.sources.ids import Ids, Kind
+from graphbuild.sources.options import ReadOptions
 
 DENSE_VALUES = 1 << 18  # Sparse vectors are made dense this many values at a time.
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
@@ -25,9 +29,25 @@ _STRINGS = {
 }
 
 
+def is_number(kind: pa.DataType) -> bool:
+    tests = ("floating", "integer", "decimal", "boolean", "null")
+    return any(getattr(pa.types, f"is_{test}")(kind) for test in tests)
+
+
+def is_string(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def is_bytes(kind: pa.DataType) -> bool:
+    fixed = isinstance(kind, pa.FixedSizeBinaryType) and not pa.types.is_decimal(kind)
+    return fixed or kind in (pa.binary(), pa.large_binary(), pa.binary_view())
+
+
 def holds_vectors(kind: pa.DataType) -> bool:
     if isinstance(kind, pa.BaseExtensionType):
         return holds_vectors(kind.storage_type)
+    if _is_wrapper(kind):
+        return holds_vectors(kind[0].type)
     if pa.types.is_struct(kind):
         return (
             [field.name for field in kind] == _SPARK_FIELDS
@@ -37,27 +57,66 @@ def holds_vectors(kind: pa.DataType) -> bool:
     return pa.types.is_null(kind) or _is_list_of_numbers(kind)
 
 
-def read(first: int, ids: pa.Array, column: pa.Array) -> Iterator[Batch]:
-    """Yields the rows as batches, numbered from `first`. Raises ValueError for unusable IDs."""
-    if isinstance(column, pa.ExtensionArray):
-        column = column.storage
-    if pa.types.is_null(column.type):
+def read(
+    place: str, first: int, ids: Ids | None, column: pa.Array, options: ReadOptions
+) -> Iterator[Batch]:
+    """Yields the rows of a column of vectors as batches, numbered from `first`."""
+    kind = column.type
+    if isinstance(kind, pa.BaseExtensionType):
+        yield from read(place, first, ids, column.storage, options)
+    elif _is_wrapper(kind):
+        yield from read(place, first, ids, column.flatten()[0], options)
+    elif pa.types.is_dictionary(kind):
+        yield from read(place, first, ids, column.dictionary_decode(), options)
+    elif is_string(kind):
+        yield _from_text(first, ids, column)
+    elif is_bytes(kind) and options.dtype:
+        yield _from_bytes(first, ids, column, RAW_TYPES[options.dtype].numpy)
+    elif is_bytes(kind):
+        raise InputError(
+            f"{place}: the embeddings are raw bytes of no stated type. Give their type with "
+            "--dtype, such as --dtype float32."
+        )
+    elif not holds_vectors(kind):
+        raise InputError(
+            f"{place}: its type is {kind}, not a list of numbers or a Spark vector. "
+            "Give vectors, or choose another column with --embedding-feature."
+        )
+    elif pa.types.is_null(kind):
         yield Batch.of_fault(first, Fault.NULL_EMBEDDING, count=len(column))
-    elif pa.types.is_struct(column.type):
+    elif pa.types.is_struct(kind):
         # A sparse row grows to its size, so only a few may be expanded at once.
         widest = int(np.clip(_numbers(column.field("size")), 1, MAX_DIMENSION).max(initial=1))
         step = DENSE_VALUES // widest
         for start in range(0, len(column), step):
-            some = ids_of(ids.slice(start, step))
+            some = None if ids is None else ids.between(start, start + step)
             yield _from_spark(first + start, some, column.slice(start, step))
     else:
-        yield _from_lists(first, ids_of(ids), column)
+        yield _from_lists(first, ids, column)
+
+
+def from_dimensions(first: int, ids: Ids | None, columns: list[pa.Array]) -> Batch:
+    batch = Batch.of_matrix(first, ids, matrix_of(columns))
+    for column in columns:
+        if column.null_count:
+            batch.mark(_nulls(column), Fault.NULL_VALUE)
+    return batch
+
+
+def matrix_of(columns: list[pa.Array]) -> np.ndarray:
+    """The rows of numeric columns, with NaN for a null."""
+    if any(column.type not in (pa.float32(), pa.float64()) for column in columns):
+        columns = [column.cast(pa.float64(), safe=False) for column in columns]
+    table = pa.RecordBatch.from_arrays(columns, [""] * len(columns))
+    return table.to_tensor(null_to_nan=True, row_major=True).to_numpy()
 
 
 def ids_of(column: pa.Array) -> Ids:
     kind, types = column.type, pa.types
     missing = _nulls(column) if column.null_count else None
-    if isinstance(column, pa.ExtensionArray):
+    if getattr(kind, "extension_name", "") == "arrow.uuid":
+        return ids_of(uuid_text(column))
+    if isinstance(kind, pa.BaseExtensionType):
         return ids_of(column.storage)
     if types.is_dictionary(kind):
         return ids_of(column.dictionary_decode())
@@ -77,11 +136,21 @@ def ids_of(column: pa.Array) -> Ids:
     return Ids(id_kind, offsets - offsets[0], text, missing)
 
 
+def uuid_text(column: pa.Array) -> pa.Array:
+    raw = getattr(column, "storage", column).to_pylist()
+    return pa.array([own and str(UUID(bytes=own)) for own in raw], pa.string())
+
+
+def _is_wrapper(kind: pa.DataType) -> bool:
+    """BigQuery wraps a list, and each of its values, in a struct with one field."""
+    return pa.types.is_struct(kind) and kind.num_fields == 1
+
+
 def _is_list_of_numbers(kind: pa.DataType) -> bool:
-    tests = ("floating", "integer", "decimal", "boolean", "null")
-    return isinstance(kind, (*_LISTS, *_LIST_VIEWS)) and any(
-        getattr(pa.types, f"is_{test}")(kind.value_type) for test in tests
-    )
+    if not isinstance(kind, (*_LISTS, *_LIST_VIEWS)):
+        return False
+    value = kind.value_type
+    return is_number(value[0].type if _is_wrapper(value) else value)
 
 
 def _nulls(array: pa.Array) -> np.ndarray:
@@ -116,22 +185,38 @@ def _flatten(lists: pa.Array) -> tuple[pa.Array, np.ndarray]:
     return lists.values[bounds[0] : bounds[-1]], np.diff(bounds)
 
 
-def _any_by_row(flags: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    rows = np.zeros(len(lengths), bool)
-    rows[np.searchsorted(np.cumsum(lengths), np.flatnonzero(flags), "right")] = True
-    return rows
-
-
-def _from_lists(first: int, ids: Ids, lists: pa.Array) -> Batch:
+def _from_lists(first: int, ids: Ids | None, lists: pa.Array) -> Batch:
     values, lengths = _flatten(lists)
+    values = values.flatten()[0] if _is_wrapper(values.type) else values
     batch = Batch.of(first, ids, _numbers(values), lengths)
     batch.mark(_nulls(lists), Fault.NULL_EMBEDDING)
     if values.null_count:
-        batch.mark(_any_by_row(_nulls(values), lengths), Fault.NULL_VALUE)
+        batch.mark(batch.rows_with(_nulls(values)), Fault.NULL_VALUE)
     return batch
 
 
-def _from_spark(first: int, ids: Ids, vectors: pa.Array) -> Batch:
+def _from_text(first: int, ids: Ids | None, cells: pa.Array) -> Batch:
+    from graphbuild.sources import number_lists
+
+    lists, odd, example = number_lists.parse(cells)
+    batch = _from_lists(first, ids, lists)
+    batch.values = narrowed(batch.values)
+    if len(odd):
+        batch.mark(np.isin(np.arange(len(batch)), odd), Fault.NOT_A_NUMBER, quote(example))
+    return batch
+
+
+def _from_bytes(first: int, ids: Ids | None, column: pa.Array, dtype: np.dtype) -> Batch:
+    raw = ids_of(column)
+    lengths, rest = np.divmod(raw.lengths, dtype.itemsize)
+    data = raw.data[np.repeat(rest == 0, raw.lengths)] if rest.any() else raw.data
+    batch = Batch.of(first, ids, data.view(dtype), np.where(rest, 0, lengths))
+    batch.mark(_nulls(column), Fault.NULL_EMBEDDING)
+    batch.mark(rest > 0, Fault.RAW_BYTES)
+    return batch
+
+
+def _from_spark(first: int, ids: Ids | None, vectors: pa.Array) -> Batch:
     """Reads Spark's vectors. Their `type` is 1 if dense, with only `values`, and 0 if sparse."""
     kinds, sizes, index_lists, value_lists = vectors.flatten()
     batch = _from_lists(first, ids, value_lists)
@@ -145,7 +230,7 @@ def _from_spark(first: int, ids: Ids, vectors: pa.Array) -> Batch:
     misplaced[1:] |= (indices[1:] <= indices[:-1]) & (owners[1:] == owners[:-1])
     if (huge := sparse & (size > MAX_DIMENSION)).any():
         batch.mark(huge, Fault.TOO_MANY_VALUES, str(size[huge][0]))
-    unfit = _any_by_row(misplaced, counts) | (counts != batch.lengths) | (size < 0)
+    unfit = any_by_row(misplaced, counts) | (counts != batch.lengths) | (size < 0)
     batch.mark(sparse & unfit, Fault.BAD_SPARSE)
 
     sparse &= batch.faults == 0

@@ -1,16 +1,16 @@
-"""A tf.data.Dataset as a source. It is iterated once, so a one-shot generator loses nothing."""
+"""A tf.data.Dataset as a source."""
 
 import sys
-from collections import deque
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from graphbuild.errors import InputError
-from graphbuild.sources.batch import Batch, Batches, Span, batch_rows, check_matrix
+from graphbuild.sources.batch import Batch, Batches, batch_rows, check_matrix
 from graphbuild.sources.faults import Fault, missing
 from graphbuild.sources.ids import Ids, from_python
+from graphbuild.sources.one_pass import OnePass
 from graphbuild.sources.options import ReadOptions
 from graphbuild.sources.tfrecord import as_batch, new_decoder
 
@@ -24,31 +24,14 @@ def is_dataset(candidate: Any) -> bool:
     return tf is not None and isinstance(candidate, tf.data.Dataset)
 
 
-class Dataset:
+class Dataset(OnePass):
     def __init__(self, name: str, dataset: Any) -> None:
         import tensorflow as tf
 
         if dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
             raise InputError(f"{name}: it never ends. Remove its repeat(), or add take().")
-        self.name, self._dataset = name, dataset
-        self._peeked: deque[Batch] = deque()
-        self._rest: Iterator[Batch] | None = None
-
-    def spans(self, options: ReadOptions) -> list[Span]:
-        return [Span(0)]
-
-    def read(self, span: Span, options: ReadOptions) -> Batches:
-        rest, self._rest = self._rest or self._iterate(options), None
-        while self._peeked:
-            yield self._peeked.popleft()
-        yield from rest
-
-    def peek(self, options: ReadOptions) -> Batches:
-        self._peeked.clear()
-        self._rest = rest = self._iterate(options)
-        for batch in rest:
-            self._peeked.append(batch)
-            yield batch
+        super().__init__(name)
+        self._dataset = dataset
 
     def _iterate(self, options: ReadOptions) -> Batches:
         import tensorflow as tf
@@ -155,4 +138,4 @@ def _rows(name: str, tensor: Any) -> tuple[np.ndarray, np.ndarray]:
     rows = np.asarray(tensor.numpy())
     rows = rows[None] if rows.ndim == 1 else rows
     check_matrix(name, rows.shape, rows.dtype)
-    return rows, np.full(len(rows), rows.shape[1])
+    return rows, np.full(len(rows), rows.shape[-1])

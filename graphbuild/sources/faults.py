@@ -1,7 +1,7 @@
 """What can be wrong with a record, and how to say it."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from enum import IntEnum
 
 from graphbuild.native._io import MAX_DIMENSION, MAX_ID_BYTES, MAX_NESTING, MAX_RECORD_BYTES
@@ -34,6 +34,11 @@ class Fault(IntEnum):
     OTHER_ID_KIND = 21
     OTHER_DIMENSION = 22
     NOT_FINITE = 23
+    BAD_TEXT = 24
+    NOT_A_NUMBER = 25
+    FEWER_ROWS = 26
+    NOT_BITS = 27
+    NOT_DIM = 28
 
 
 # Damage that may hide any number of records, and what skipping it loses.
@@ -42,6 +47,7 @@ LOSSES = {
     Fault.CUT_SHORT: "Whatever the file held from there on is lost.",
     Fault.BAD_COMPRESSION: "The rest of the file was not read.",
     Fault.BAD_PAGE: "The rest of that row group was not read.",
+    Fault.FEWER_ROWS: "The rest is missing.",
 }
 
 _COPY, _WRITE = "Copy or write the file again", "Correct the program that wrote it"
@@ -49,8 +55,8 @@ _WORDING = {
     Fault.NOT_ONE_ID: ("feature {id} has {detail} values, and an ID is one", _WRITE),
     Fault.FLOAT_ID: ("feature {id} holds floats", "Store IDs as bytes or int64"),
     Fault.RAW_BYTES: (
-        "feature {embedding} holds bytes that do not state a numeric type",
-        "Store a float list, or use tf.io.serialize_tensor",
+        "the embedding is raw bytes {raw}",
+        "Give their type with --dtype, such as --dtype float32",
     ),
     Fault.MATRIX: ("feature {embedding} holds a matrix, not a vector", "Pool or flatten it"),
     Fault.TOO_MANY_VALUES: (
@@ -79,6 +85,20 @@ _WORDING = {
     Fault.OTHER_ID_KIND: ("the ID is {detail}", "Use one kind of ID"),
     Fault.OTHER_DIMENSION: ("the embedding has {detail}", "Use one dimension"),
     Fault.NOT_FINITE: ("the embedding holds NaN or an infinity, so it has no cosine", _WRITE),
+    Fault.BAD_TEXT: ("it cannot be parsed: {detail}", "Correct that line"),
+    Fault.NOT_A_NUMBER: (
+        "the embedding holds {detail}, which is not a number",
+        "Write every value out, as str(vector.tolist()) does",
+    ),
+    Fault.FEWER_ROWS: (
+        "the file ends here, and its first line says that it has {detail} rows",
+        "Copy it again, or correct that line",
+    ),
+    Fault.NOT_BITS: (
+        "the embedding holds a value that is no byte, so it is not packed bits",
+        "Leave --dtype bits out",
+    ),
+    Fault.NOT_DIM: ("the embedding has {detail}", "Check --dim and --dtype"),
 }
 
 
@@ -93,6 +113,10 @@ def quote(text: str) -> str:
     """In double quotes, shortened, and with nothing in it that a terminal would act on."""
     quoted = json.dumps(text[:200] + "..." * (len(text) > 200), ensure_ascii=False)
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in quoted)
+
+
+def listed(names: Sequence[str]) -> str:
+    return (", ".join(map(quote, names[:30])) or "none") + ", ..." * (len(names) > 30)
 
 
 def missing(
@@ -111,8 +135,7 @@ def missing(
     if fault == Fault.NO_ID:
         wanted, other, flag, hints = other, wanted, "--id-feature", ("id", "key", "name")
     names = list(dict.fromkeys(present))
-    listed = ", ".join(map(quote, names[:30])) or "none"
-    cause = f"no {noun} {quote(wanted)}; it has {listed}" + ", ..." * (len(names) > 30)
+    cause = f"no {noun} {quote(wanted)}; it has {listed(names)}"
     others = [name for name in names if name != other and name.isprintable() and fits(name)]
     likely = difflib.get_close_matches(wanted, others, 1)
     likely += [name for hint in hints for name in others if hint in name.lower()] + others
@@ -125,4 +148,5 @@ def describe(fault: Fault, details: list[str], options: ReadOptions) -> tuple[st
         return missing(fault, "feature", details, options)
     cause, remedy = _WORDING[fault]
     names = {"id": quote(options.id_feature), "embedding": quote(options.embedding_feature)}
-    return cause.format(detail=", ".join(details), **names), remedy
+    raw = f"that are no whole number of {options.dtype}" if options.dtype else "of no stated type"
+    return cause.format(detail=", ".join(details), raw=raw, **names), remedy

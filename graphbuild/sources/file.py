@@ -1,27 +1,19 @@
-"""A local file or a URL as a source. Its first bytes decide its format; its name does not."""
+"""A local file or a URL as a source."""
 
-from contextlib import suppress
-from dataclasses import dataclass, field
-from importlib import import_module
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from types import ModuleType
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from graphbuild.errors import GraphBuildError, InputError, is_disk_full, raise_if_exhausted
-from graphbuild.native import _io
+from graphbuild.sources import formats
 from graphbuild.sources.batch import Batches, Span
-from graphbuild.sources.inflate import HEAD_BYTES
+from graphbuild.sources.heading import Columns, Heading
 from graphbuild.sources.options import ReadOptions
 from graphbuild.storage import open_read, redact
 from graphbuild.storage.block_cache import open_cached
 
-# The bytes that a format's files start with, and its module in this package. A module defines
-# `spans` and `read`, and `opening_bytes` if opening a file can take much memory.
-FORMATS = {
-    b"PAR1": "parquet",
-    b"\x93NUMPY": "npy",
-    b"": "tfrecord",  # It has no magic number, so it comes last.
-}
 SPANS_WANTED = 64  # Of one local file, if they are not too small.
 
 
@@ -34,6 +26,8 @@ class File:
     version: tuple[object, ...] = ()  # As it was listed; see `sources.changes`.
     pattern: str = field(default="", repr=False)  # The URL whose listing gave a remote file.
     cache: Path | None = None  # The stem of a remote file's blocks in the scratch folder.
+    format: str = ""  # Its name in `sources.formats`, once it is known.
+    columns: Columns | None = field(default=None, repr=False)  # As chosen for all shards.
 
     def open(self, keep: bool = False) -> BinaryIO:
         """Opens the file. With `keep`, downloaded blocks stay in the cache for the next reader."""
@@ -43,12 +37,27 @@ class File:
             return open_cached(self.path, self.size, self.cache, keep)
         return open_read(self.path, self.size)
 
-    def opening_bytes(self) -> int:
-        """The memory that `spans` needs."""
+    def inspect(self, options: ReadOptions) -> tuple[str, int]:
+        """Its format, and the memory that `heading` and `spans` need. `read` reports a failure."""
         with suppress(OSError), self.open(keep=True) as stream:
-            if measure := getattr(_format(stream), "opening_bytes", None):
-                return measure(stream)
-        return 0
+            format = formats.format_of(self.name, stream, self.size, options)
+            measure = getattr(formats.load(format), "opening_bytes", None)
+            return format, measure(stream) if measure else 0
+        return "", 0
+
+    def heading(self, options: ReadOptions) -> Heading | None:
+        """None if the format has no columns."""
+        with self._reading(options, keep=True) as (format, stream):
+            return (
+                format.heading(self.name, stream, options) if hasattr(format, "heading") else None
+            )
+
+    def column(self, at: int, options: ReadOptions) -> Iterator[Any]:
+        with self._reading(options, keep=False) as (format, stream):
+            yield from format.column(self.name, stream, at, options)
+
+    def with_columns(self, chosen: Columns | None, options: ReadOptions) -> "File":
+        return replace(self, columns=chosen) if chosen else self
 
     def spans(self, options: ReadOptions) -> list[Span]:
         if not self.size:
@@ -56,20 +65,29 @@ class File:
         most, least = options.tuning.span_bytes, options.tuning.batch_bytes
         step = most if self.remote else min(most, max(least, self.size // SPANS_WANTED))
         with suppress(OSError, InputError), self.open(keep=True) as stream:
-            return _format(stream).spans(self.name, stream, step, options)
+            options = replace(options, columns=self.columns)
+            return self._format(stream, options).spans(self.name, stream, step, options)
         return [Span(self.size)]
 
     def read(self, span: Span, options: ReadOptions, keep: bool = False) -> Batches:
+        with self._reading(options, keep) as (format, stream):
+            yield from format.read(self.name, stream, span, replace(options, columns=self.columns))
+
+    def peek(self, options: ReadOptions) -> Batches:
+        return self.read(Span(self.size), options, keep=True)
+
+    def _format(self, stream: BinaryIO, options: ReadOptions) -> Any:
+        return formats.load(self.format or formats.format_of(self.name, stream, self.size, options))
+
+    @contextmanager
+    def _reading(self, options: ReadOptions, keep: bool) -> Iterator[tuple[Any, BinaryIO]]:
         try:
             with self.open(keep) as stream:
-                yield from _format(stream).read(self.name, stream, span, options)
+                yield self._format(stream, options), stream
         except OSError as error:
             if is_disk_full(error):  # The scratch disk, where a remote file's blocks go.
                 raise
             raise unreadable(self.name, error) from None
-
-    def peek(self, options: ReadOptions) -> Batches:
-        return self.read(Span(self.size), options, keep=True)
 
 
 def unreadable(name: str, error: OSError) -> GraphBuildError:
@@ -78,11 +96,3 @@ def unreadable(name: str, error: OSError) -> GraphBuildError:
     if isinstance(error, FileNotFoundError | PermissionError | NotADirectoryError):
         return InputError(f"{name}: cannot be read ({reason}). Check the path and its permissions.")
     return GraphBuildError(f"{name}: reading failed ({reason}). Check the storage and run again.")
-
-
-def _format(stream: BinaryIO) -> ModuleType:
-    head = stream.read(HEAD_BYTES)
-    # A TFRecord starts with a length, which may equal a magic number; its checksum tells.
-    head = b"" if _io.is_header(head) else head
-    name = next(name for magic, name in FORMATS.items() if head.startswith(magic))
-    return import_module(f"{__package__}.{name}")

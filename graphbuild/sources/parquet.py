@@ -1,4 +1,4 @@
-"""Parquet files with an ID column and a column of lists or of Spark's vectors."""
+"""Parquet files."""
 
 from collections.abc import Iterable, Iterator
 from io import FileIO
@@ -7,16 +7,26 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from graphbuild.errors import InputError, raise_if_exhausted
+from graphbuild.errors import InputError
 from graphbuild.native._io import MAX_DIMENSION
-from graphbuild.sources import columns
+from graphbuild.sources import tables
 from graphbuild.sources.batch import Batch, Batches, Span, batch_rows, text_id_rows
-from graphbuild.sources.faults import Fault, missing, quote
+from graphbuild.sources.columns import ids_of, uuid_text
+from graphbuild.sources.faults import Fault
+from graphbuild.sources.heading import Columns, Heading, columns_in
 from graphbuild.sources.options import ReadOptions
-from graphbuild.sources.parquet_pages import FOOTER_GROWTH, SMALL_CHUNK, footer_bytes, page_bytes
+from graphbuild.sources.parquet_pages import (
+    FOOTER_GROWTH,
+    SMALL_CHUNK,
+    footer_bytes,
+    page_bytes,
+    small_chunk,
+)
+from graphbuild.sources.tables import damage
 
 MAX_BATCH_ROWS = 16384
 BYTES_PER_VALUE = 16  # While Arrow decodes it: the value, its levels, and copies.
+BUFFER_BYTES = 1 << 20  # For each column that is read.
 
 
 def opening_bytes(stream: BinaryIO) -> int:
@@ -25,17 +35,21 @@ def opening_bytes(stream: BinaryIO) -> int:
     return need if need > SMALL_CHUNK else 0
 
 
+def heading(name: str, stream: BinaryIO, options: ReadOptions) -> Heading:
+    return _heading(_open(name, stream), options)
+
+
 def spans(name: str, stream: BinaryIO, span_bytes: int, options: ReadOptions) -> list[Span]:
     """Cuts the file into runs of row groups, each with the memory that its pages need."""
     opening, size = opening_bytes(stream), stream.seek(0, 2)
     try:
-        metadata = _open(name, stream, options).metadata
+        file, columns = _open_columns(name, stream, options)
     except InputError:
         return [Span(size, memory=opening)]
-    count, pages = metadata.num_row_groups, []
-    if any(metadata.row_group(group).total_byte_size > SMALL_CHUNK for group in range(count)):
-        names, local = (options.id_feature, options.embedding_feature), isinstance(stream, FileIO)
-        pages = page_bytes(stream, names, every_page=local)
+    metadata, names = file.metadata, columns.named(columns.stored) if columns else []
+    count, pages, small = metadata.num_row_groups, [], small_chunk(len(names))
+    if any(metadata.row_group(group).total_byte_size > small for group in range(count)):
+        pages = page_bytes(stream, names, every_page=isinstance(stream, FileIO) and len(names) <= 2)
     span_bytes = max(span_bytes, opening)  # Each span parses the footer again.
     found: list[Span] = []
     start = first = rows = 0
@@ -50,46 +64,95 @@ def spans(name: str, stream: BinaryIO, span_bytes: int, options: ReadOptions) ->
 
 
 def read(name: str, stream: BinaryIO, span: Span, options: ReadOptions) -> Batches:
-    file = _open(name, stream, options)
+    file, columns = _open_columns(name, stream, options)
+    if columns is None:
+        return
     groups = range(span.start, file.num_row_groups if span.stop is None else span.stop)
     total = max(1, span.records or file.metadata.num_rows)
-    for batch in _Groups(name, file, span.first, options).read(groups):
+    for batch in _Groups(file, columns, span.first, options).read(groups):
         batch.progress = (batch.first + len(batch) - span.first) / total
         yield batch
 
 
-def _open(name: str, stream: BinaryIO, options: ReadOptions) -> Any:
+def column(name: str, stream: BinaryIO, at: int, options: ReadOptions) -> Iterator[Any]:
+    file = _open(name, stream)
+    wanted = file.schema_arrow.names[at]
+    is_uuid = _is_uuid(file, wanted)
+    try:
+        for table in file.iter_batches(1024, columns=[wanted], use_threads=False):
+            yield uuid_text(table.column(0)) if is_uuid else table.column(0)
+    except (pa.ArrowException, OSError) as error:
+        raise _corrupt(name, error) from None
+
+
+def _open(name: str, stream: BinaryIO, buffer_bytes: int = BUFFER_BYTES) -> Any:
     try:
         # Without these two settings, pyarrow holds a whole row group, however large.
         file = pq.ParquetFile(
-            stream, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+            stream, buffer_size=buffer_bytes, pre_buffer=False, page_checksum_verification=True
         )
-        schema, metadata = file.schema_arrow, file.metadata
+        _, metadata = file.schema_arrow, file.metadata
     except (pa.ArrowException, OSError, UnicodeError) as error:
-        raise InputError(
-            f"{name}: the Parquet file is truncated or corrupt ({_damage(error)}). "
-            "Copy or write it again."
-        ) from None
+        raise _corrupt(name, error) from None
     groups = map(metadata.row_group, range(metadata.num_row_groups))
     if sum(max(0, group.num_rows) for group in groups) != metadata.num_rows:
         raise InputError(f"{name}: the Parquet file's row counts are corrupt. Copy it again.")
-    wanted = {Fault.NO_EMBEDDING: options.embedding_feature, Fault.NO_ID: options.id_feature}
-    for fault, column in wanted.items():
-        if column not in schema.names and metadata.num_rows:
-            vectors = fault == Fault.NO_EMBEDDING
-            fit = {field.name for field in schema if columns.holds_vectors(field.type) == vectors}
-            cause, remedy = missing(fault, "column", schema.names, options, fit.__contains__)
-            raise InputError(f"{name}: {cause}. {remedy}.")
-        if schema.names.count(column) > 1:
-            raise InputError(f"{name}: two columns are named {quote(column)}. Rename one.")
     return file
+
+
+def _is_uuid(file: Any, name: str | None) -> bool:
+    """Older versions of pyarrow give a UUID as plain bytes."""
+    leaves = (at for at, path in enumerate(file.reader.column_paths) if path == [name])
+    return any(file.schema.column(at).logical_type.type == "UUID" for at in leaves)
+
+
+def _corrupt(name: str, error: Exception) -> InputError:
+    return InputError(
+        f"{name}: the Parquet file is truncated or corrupt ({damage(error)}). "
+        "Copy or write it again."
+    )
+
+
+def _heading(file: Any, options: ReadOptions) -> Heading:
+    schema = file.schema_arrow
+    # Text is looked at only if the embedding has yet to be found, as that reads a page of it.
+    looks = not options.columns and options.embedding_feature not in schema.names
+
+    def first_values(at: int) -> list[Any]:
+        try:
+            found = (
+                file.iter_batches(tables.SAMPLE_ROWS, columns=[schema.names[at]]) if looks else ()
+            )
+            return next((table.column(0).to_pylist() for table in found), [])
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            damage(error)
+            return []
+
+    return tables.heading_of(schema, file.metadata.num_rows, first_values)
+
+
+def _open_columns(name: str, stream: BinaryIO, options: ReadOptions) -> tuple[Any, Columns | None]:
+    """The file, and its ID and embedding unless it has no rows."""
+    count = len(options.columns.stored) if options.columns else 2
+    file = _open(name, stream, max(4096, min(BUFFER_BYTES, 4 * BUFFER_BYTES // count)))
+    found = _heading(file, options)
+    if found.empty:
+        return file, None
+    columns = columns_in(name, found, options)
+    if len(set(found.names)) < len(found.names):  # pyarrow can only be asked for one by its name.
+        for wanted in columns.named(columns.stored):
+            found.find(name, wanted)
+    return file, columns
 
 
 class _Groups:
     """Reads row groups in order. Damage costs the rest of the group that holds it."""
 
-    def __init__(self, name: str, file: Any, first: int, options: ReadOptions) -> None:
-        self._name, self._file, self._first, self._options = name, file, first, options
+    def __init__(self, file: Any, columns: Columns, first: int, options: ReadOptions) -> None:
+        self._file, self._columns, self._first, self._options = file, columns, first, options
+        self._names = columns.named(columns.stored)
+        self._id = self._names[0] if len(self._names) > len(columns.embedding) else None
+        self._ids_of = (lambda ids: ids_of(uuid_text(ids))) if _is_uuid(file, self._id) else ids_of
         self._batch_rows = 0  # For the width of the last group that was read alone.
 
     def read(self, groups: range) -> Batches:
@@ -115,26 +178,26 @@ class _Groups:
 
     def _together(self, groups: list[int], rows: int) -> Batches:
         try:
-            tables = list(self._tables(groups, rows)) if groups else []
+            found = list(self._tables(groups, rows)) if groups else []
         except (pa.ArrowException, OSError) as error:
-            _damage(error)
-            tables = []
-        if sum(map(len, tables)) == rows:
-            yield from self._batches(tables)
+            damage(error)
+            found = []
+        if sum(map(len, found)) == rows:
+            yield from self._batches(found)
         else:
             for group in groups:
                 yield from self._alone(group)
 
     def _alone(self, group: int) -> Batches:
         stop = self._first + self._file.metadata.row_group(group).num_rows
-        damage = "rows are missing"
+        cause = "rows are missing"
         try:
             self._batch_rows = self._rows_in_a_batch(group)
             yield from self._batches(self._tables([group], self._batch_rows))
         except (pa.ArrowException, OSError) as error:
-            damage = _damage(error)
+            cause = damage(error)
         while count := min(MAX_BATCH_ROWS, max(0, stop - self._first)):
-            yield Batch.of_fault(self._first, Fault.BAD_PAGE, damage, count)
+            yield Batch.of_fault(self._first, Fault.BAD_PAGE, cause, count)
             self._first += count
 
     def _rows_in_a_batch(self, group: int) -> int:
@@ -144,57 +207,35 @@ class _Groups:
         first = None
         if about.total_byte_size // about.num_rows <= 8 * MAX_DIMENSION:
             first = next(self._tables([group], 1), None)
-        paths = list(enumerate(self._file.reader.column_paths))
+        paths, columns = list(enumerate(self._file.reader.column_paths)), self._columns
         vectors, ids = (
             [about.column(index) for index, path in paths if path[0] == name]
-            for name in (options.embedding_feature, options.id_feature)
+            for name in (self._names[-1], self._id)
         )
         width = max((chunk.num_values for chunk in vectors), default=1) // about.num_rows
+        width *= len(columns.embedding)
         if width > MAX_DIMENSION:
             raise InputError(
-                f"{self._name}, row group {group}: the embeddings average {width:,} values, and "
-                f"the limit is {MAX_DIMENSION:,}. Reduce the dimension."
+                f"{columns.source}, row group {group}: the embeddings average {width:,} values, "
+                f"and the limit is {MAX_DIMENSION:,}. Reduce the dimension."
             )
+        if vectors and "BYTE_ARRAY" in vectors[0].physical_type and width == 1:  # Text or bytes.
+            seen = first.column(self._names[-1]).nbytes if first else 0
+            width = max(seen, vectors[0].total_uncompressed_size // about.num_rows)
         rows = min(MAX_BATCH_ROWS, batch_rows(options.tuning, width, BYTES_PER_VALUE))
         if ids and "BYTE_ARRAY" in ids[0].physical_type:
             # IDs that are stored without their common prefix are longer than their mean.
-            seen = first.column(options.id_feature).nbytes if first else 0
+            seen = first.column(self._id).nbytes if first else 0
             mean = ids[0].total_uncompressed_size // about.num_rows
             rows = min(rows, text_id_rows(max(seen, mean)))
         return rows
 
     def _tables(self, groups: list[int], rows: int) -> Iterator[pa.RecordBatch]:
-        names = [self._options.id_feature, self._options.embedding_feature]
-        return self._file.iter_batches(rows, groups, names, use_threads=False)
+        return self._file.iter_batches(rows, groups, self._names, use_threads=False)
 
-    def _batches(self, tables: Iterable[pa.RecordBatch]) -> Batches:
-        for table in tables:
-            for batch in _convert(self._name, table, self._first, self._options):
+    def _batches(self, found: Iterable[pa.RecordBatch]) -> Batches:
+        how = (self._columns, self._options, self._ids_of)
+        for table in found:
+            for batch in tables.batches(self._first, table.select(self._names), *how):
                 self._first += len(batch)
                 yield batch
-
-
-def _convert(name: str, table: Any, first: int, options: ReadOptions) -> Iterator[Batch]:
-    embeddings = table.column(options.embedding_feature)
-    if not columns.holds_vectors(embeddings.type):
-        raise InputError(
-            f"{name}, column {quote(options.embedding_feature)}: its type is {embeddings.type}, "
-            "not a list of numbers or a Spark vector. Choose another with --embedding-feature."
-        )
-    try:
-        yield from columns.read(first, table.column(options.id_feature), embeddings)
-    except pa.ArrowException:
-        raise
-    except ValueError as error:
-        raise InputError(
-            f"{name}, column {quote(options.id_feature)}: {error}. Store IDs as strings, binary "
-            "or int64, or choose another column with --id-feature."
-        ) from None
-
-
-def _damage(error: Exception) -> str:
-    """Describes corrupt data. pyarrow's OSError may also be the storage's, which is re-raised."""
-    raise_if_exhausted(error)
-    if isinstance(error, OSError) and (error.errno or type(error) is not OSError):
-        raise error
-    return quote(str(error).partition("\n")[0].rstrip(". "))[1:-1]

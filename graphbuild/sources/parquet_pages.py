@@ -8,7 +8,8 @@ in the compact protocol. The numbers of their fields are those of parquet.thrift
 from collections.abc import Collection, Iterator
 from typing import Any, BinaryIO
 
-from graphbuild.sources.batch import ID_BATCH_BYTES, text_id_rows
+from graphbuild.sources.batch import text_id_rows
+from graphbuild.sources.ids import ID_BATCH_BYTES
 
 FOOTER_GROWTH = 12  # Arrow's parsed footer over the stored one.
 SMALL_CHUNK = 8 << 20  # A task has room for a column's pages up to this size.
@@ -28,6 +29,11 @@ def footer_bytes(stream: BinaryIO) -> int:
     return length if end[4:] == b"PAR1" and length < size else 0
 
 
+def small_chunk(columns: int) -> int:
+    """A task has room for pages up to this size in each of so many columns."""
+    return 2 * SMALL_CHUNK // max(2, columns)
+
+
 def page_bytes(stream: BinaryIO, columns: Collection[str], every_page: bool) -> list[int]:
     """For each row group, the memory that the large pages of these columns take.
 
@@ -35,17 +41,18 @@ def page_bytes(stream: BinaryIO, columns: Collection[str], every_page: bool) -> 
     The list is empty for a damaged file, which Arrow is left to report.
     """
     length, names = footer_bytes(stream), {name.encode() for name in columns}
+    small = small_chunk(len(columns))
     stream.seek(-8 - length, 2)
     try:
         groups = _Thrift(stream.read(length)).struct(_FOOTER)[4]
         chunks = ([chunk[3] for chunk in group[1] if chunk[3][3][0] in names] for group in groups)
-        return [sum(_chunk_bytes(stream, chunk, every_page) for chunk in own) for own in chunks]
+        return [sum(_chunk_bytes(stream, c, small, every_page) for c in own) for own in chunks]
     except (LookupError, TypeError, ValueError, OverflowError, RecursionError):
         return []
 
 
-def _chunk_bytes(stream: BinaryIO, chunk: dict[int, Any], every_page: bool) -> int:
-    if chunk[6] <= SMALL_CHUNK:
+def _chunk_bytes(stream: BinaryIO, chunk: dict[int, Any], small: int, every_page: bool) -> int:
+    if chunk[6] <= small:
         return 0
     dictionary = stored = unpacked = densest = 0
     for page in _pages(stream, chunk):
@@ -61,7 +68,7 @@ def _chunk_bytes(stream: BinaryIO, chunk: dict[int, Any], every_page: bool) -> i
     # A buffer that grows for a larger page is held twice for a moment.
     need = dictionary + stored + unpacked + max(stored, unpacked)
     need += BATCH_COPIES * max(0, batch - ID_BATCH_BYTES)
-    return need if need > SMALL_CHUNK else 0
+    return need if need > small else 0
 
 
 def _pages(stream: BinaryIO, chunk: dict[int, Any]) -> Iterator[dict[int, Any]]:

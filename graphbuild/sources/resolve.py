@@ -1,41 +1,54 @@
 """Turns what the user gave as inputs into sources. It lists files, and opens none."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from graphbuild.errors import InputError
 from graphbuild.progress import log
-from graphbuild.sources.arrays import Array
-from graphbuild.sources.batch import Source
+from graphbuild.sources.arrays import Array, library_of
 from graphbuild.sources.dataset import Dataset, is_dataset
 from graphbuild.sources.file import File
+from graphbuild.sources.frames import Frame, frame_class
 from graphbuild.sources.listing import Listing
+from graphbuild.sources.one_pass import OnePass
+from graphbuild.sources.streams import Stream, is_stream
 
 _PATHS = (str, bytes, os.PathLike)
+_SOURCES = (File, Array, Frame, OnePass)
 _FORMS = (
-    "Give a path, a glob, a URL, a 2-D array, a pair (ids, array), a tf.data.Dataset, "
-    "or a list of these."
+    "Give a path, a glob, a URL, a table, a matrix or a list of vectors, a pair (ids, vectors), "
+    "a tf.data.Dataset, or a list of these."
+)
+_HINTS = {"DatasetDict": "Choose a split, such as ['train'].", "LazyFrame": "Call collect()."}
+_SIDE_FILE = re.compile(
+    r"(readme|licen[cs]e|copying|notice|citation|changelog)(\.(md|txt|rst|cff))?"
+    r"|(dataset_infos?|dataset_dict|state|config)\.json|cache-\w+\.arrow"
+    r"|(md5|sha256)sums(\.txt)?|thumbs\.db|desktop\.ini",
+    re.IGNORECASE,
 )
 
 
-def resolve(inputs: Any, is_ours: Callable[[File], bool] | None = None) -> list[Source]:
-    """The sources in input order, less the files that `is_ours` knows for graphbuild's outputs."""
+def resolve(inputs: Any, is_ours: Callable[[File], bool] | None = None) -> list[Any]:
+    """The sources in input order, less side files and the outputs that `is_ours` knows."""
     items = [inputs] if _is_single(inputs) else list(inputs)
     listing = Listing()
-    sources: list[Source] = []
+    sources: list[Any] = []
     for index, item in enumerate(items):
         which = f" at position {index}" * (len(items) > 1)
         sources += _sources(item, which, listing)
     if not sources:
         raise InputError(f"There are no inputs. {_FORMS}")
-    ours = {id(s): s.name for s in sources if is_ours and isinstance(s, File) and is_ours(s)}
+    sources, ours = _parted(sources, is_ours or (lambda file: False))
+    if not sources:
+        raise InputError(f"{ours}: graphbuild wrote this, and it is no input. Give embeddings.")
     if ours:
-        what = next(iter(ours.values())) + f" and {len(ours) - 1:,} more" * (len(ours) > 1)
-        if len(ours) == len(sources):
-            raise InputError(f"{what}: graphbuild wrote this, and it is no input. Give embeddings.")
-        log.info("Leaving out %s, which graphbuild wrote.", what)
-    return [source for source in sources if id(source) not in ours]
+        log.info("Leaving out %s, which graphbuild wrote.", ours)
+    data, beside = _parted(sources, lambda f: bool(_SIDE_FILE.fullmatch(os.path.basename(f.name))))
+    if data and beside:
+        log.info("Leaving out %s, which only describes the data.", beside)
+    return data or sources
 
 
 def resolve_files(paths: Any, is_ours: Callable[[File], bool] | None = None) -> list[File]:
@@ -47,38 +60,73 @@ def resolve_files(paths: Any, is_ours: Callable[[File], bool] | None = None) -> 
     return files
 
 
-def _sources(item: Any, which: str, listing: Listing) -> Iterator[Source]:
+def _parted(sources: list[Any], is_left_out: Callable[[File], bool]) -> tuple[list[Any], str]:
+    """The sources that stay, and the names of the others."""
+    out = {id(s): s.name for s in sources if isinstance(s, File) and is_left_out(s)}
+    names = ", ".join(list(out.values())[:4]) + f" and {len(out) - 4:,} more" * (len(out) > 4)
+    return [source for source in sources if id(source) not in out], names
+
+
+def _sources(item: Any, which: str, listing: Listing) -> Iterator[Any]:
     if isinstance(item, _PATHS):
         yield from listing.files(os.fsdecode(item))
-    elif isinstance(item, File | Array | Dataset):
+    elif isinstance(item, _SOURCES):
         yield item
     elif is_dataset(item):
         yield Dataset(f"the dataset{which}", item)
+    elif frame := frame_class(item):
+        yield frame(f"the table{which}", item)
+    elif is_stream(item):
+        yield Stream(f"the stream{which}", item)
     elif _is_pair(item):
         yield Array(f"the array{which}", item[1], item[0])
-    elif _is_array(item):
+    elif _is_array(item) or _is_rows(item):
         yield Array(f"the array{which}", item)
     else:
-        raise InputError(f"The input{which} is of type {type(item).__name__}. {_FORMS}")
+        kind = type(item).__name__
+        raise InputError(f"The input{which} is of type {kind}. {_HINTS.get(kind, _FORMS)}")
 
 
 def _is_single(inputs: Any) -> bool:
+    if frame_class(inputs) or is_stream(inputs) or is_dataset(inputs):
+        return True
     if hasattr(inputs, "shape"):  # Paths may come in an array too, as from np.sort.
-        return len(inputs.shape) != 1 or not isinstance(next(iter(inputs), None), _PATHS)
+        first = next(iter(inputs), None) if len(inputs.shape) == 1 else None
+        return not isinstance(first, _PATHS)
     if isinstance(inputs, (*_PATHS, Mapping)) or not isinstance(inputs, Iterable):
         return True
-    return is_dataset(inputs) or _is_pair(inputs)
+    return _is_array(inputs) or _is_pair(inputs) or _is_rows(inputs)
 
 
 def _is_array(item: Any) -> bool:
-    return hasattr(item, "__array__")
+    return hasattr(item, "__array__") or library_of(item) == "scipy"
+
+
+def _is_list(item: Any) -> bool:
+    return isinstance(item, Sequence) and not isinstance(item, _PATHS)
+
+
+def _is_vector(item: Any) -> bool:
+    """Whether this is a sequence of single values, as IDs and a row are."""
+    if hasattr(item, "shape") and len(item.shape) != 1:
+        return False
+    if not (_is_array(item) or _is_list(item)):
+        return False
+    first: Any = next(iter(item), None)
+    first = first.as_py() if hasattr(first, "as_py") else first
+    return not _is_list(first) and not len(getattr(first, "shape", ()))
+
+
+def _is_rows(item: Any) -> bool:
+    """Whether this is a list of vectors. A list of lists of paths is none."""
+    first: Any = next((row for row in item if row is not None), None) if _is_list(item) else None
+    return _is_vector(first) and not isinstance(next(iter(first), ""), _PATHS)
 
 
 def _is_pair(item: Any) -> bool:
-    """Whether this is (ids, matrix). Two matrices, or a path and a matrix, are two inputs."""
-    if not isinstance(item, tuple | list) or len(item) != 2 or not _is_array(item[1]):
+    """Whether this is (ids, vectors). Two matrices are two inputs, and two vectors two rows."""
+    if not isinstance(item, tuple | list) or len(item) != 2 or not _is_vector(item[0]):
         return False
-    ids = item[0]
-    if isinstance(ids, list | tuple | range):
-        return not _is_pair(ids)
-    return _is_array(ids) and len(getattr(ids, "shape", (0,))) == 1
+    if _is_array(item[1]):  # A tuple that ends in one vector is refused for its shape.
+        return isinstance(item, tuple) or not _is_vector(item[1])
+    return _is_rows(item[1])

@@ -11,6 +11,7 @@ import numpy as np
 from graphbuild.errors import InputError
 from graphbuild.native import _io
 from graphbuild.sources.batch import Batch, Source
+from graphbuild.sources.dtypes import decoded
 from graphbuild.sources.faults import LOSSES, Fault, describe, tolerated
 from graphbuild.sources.ids import Ids, Kind
 from graphbuild.sources.options import ReadOptions
@@ -25,7 +26,7 @@ class Schema:
 
     dim: int = 0
     dim_origin: str = ""
-    integer_ids: bool = False
+    integer_ids: bool | None = False  # None if the first IDs agree with either kind.
     id_origin: str = ""
     wide: bool = False  # Whether the first values are float64.
 
@@ -61,11 +62,11 @@ def find_schema(sources: Sequence[Source], options: ReadOptions) -> Schema:
     have all the others dropped.
     """
     wanted = VOTERS if options.on_bad_record == "skip" else 1
-    votes: list[tuple[int, bool]] = []
-    schemas: dict[tuple[int, bool], Schema] = {}
+    votes: list[tuple[int, bool | None]] = []
+    schemas: dict[tuple[int, bool | None], Schema] = {}
     for source in sources:
         with closing(source.peek(options)) as batches:
-            for batch in batches:
+            for batch in (decoded(raw, options) for raw in batches):
                 _mark_unusable(batch)
                 voters = np.flatnonzero(batch.faults == 0)[: wanted - len(votes)]
                 _raise_first(source.name, batch, options, voters[0] if len(voters) else None)
@@ -85,11 +86,12 @@ def screen(
     name: str, batch: Batch, schema: Schema, options: ReadOptions, skipped: Skipped
 ) -> tuple[Rows, np.ndarray]:
     """Returns the sound records and their vectors. A bad record is dropped, or raises."""
+    batch = decoded(batch, options)
     records = np.arange(batch.first, batch.first + len(batch), dtype=np.int64)
     ids = Ids.of_integers(records) if batch.ids is None else batch.ids
     _mark_unusable(batch)
-    if _has_integers(batch) != schema.integer_ids:
-        this, that = _KINDS[not schema.integer_ids], _KINDS[schema.integer_ids]
+    if {_has_integers(batch), schema.integer_ids} == {True, False}:
+        this, that = _KINDS[not schema.integer_ids], _KINDS[bool(schema.integer_ids)]
         detail = f"{this}, but that of {schema.id_origin} is {that}"
         batch.mark(batch.faults == 0, Fault.OTHER_ID_KIND, detail)
 
@@ -116,8 +118,9 @@ def screen(
     return Rows(records[sound], ids.select(sound), hashes[sound[sized]]), values[sound[sized]]
 
 
-def _has_integers(batch: Batch) -> bool:
-    return batch.ids is None or batch.ids.kind == Kind.INTEGER
+def _has_integers(batch: Batch) -> bool | None:
+    ids = batch.ids
+    return True if ids is None else None if ids.untyped else ids.kind == Kind.INTEGER or ids.digits
 
 
 def _mark_unusable(batch: Batch) -> None:

@@ -1,11 +1,31 @@
-"""Tells text files, such as a TSV that an earlier run wrote, from files of embeddings."""
+"""Tells text from binary data, and numbers from other text."""
 
 import json
 import re
 
+# With commas too, so that a column of "1,234" is refused as numbers and not passed over as text.
+_NUMBER = re.compile(r"[-+]?((\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.I | re.A)
+# What NumPy and PyTorch print around a vector's numbers. Python and Arrow both read this pattern.
+WRAPPERS = r"np\.\w+\(|^\s*(array|tensor)\(|,\s*(dtype|device|grad_fn)=.*|\)"
+BRACKETS = "[](){} \t\r\n"
+
 
 def is_text(head: bytes) -> bool:
-    """Whether a file's first bytes are text. Every format of input has a zero byte among them."""
+    """Whether a file's first bytes are text. Every binary format has a zero byte among them."""
     text = head.decode(json.detect_encoding(head), "replace")
     # Compressed bytes may lack one for a while, but they are control characters and no UTF-8.
     return "\0" not in text and not ("\ufffd" in text[:-1] and re.search(r"[\x01-\x08]", text))
+
+
+def count_numbers(cell: str) -> int:
+    """1 if a table's cell is a number, the dimension if it is a vector, and else 0."""
+    if _NUMBER.fullmatch(cell) and cell.count(",") < 2:
+        return 1
+    inner = (re.sub(WRAPPERS, "", cell) if "(" in cell else cell).strip(BRACKETS)
+    pieces = inner.split("," if "," in inner else None)
+    # NumPy prints "..." in a long vector. It counts here, so that it is reported when it is read.
+    if not all(_NUMBER.fullmatch(piece) or piece == "..." for piece in map(str.strip, pieces)):
+        return 0
+    if inner == cell.strip() and "." not in inner and len(pieces) < 8:  # Such as "555 0100".
+        return int(bool(_NUMBER.fullmatch(inner)))
+    return len(pieces) if len(pieces) > 1 else 0

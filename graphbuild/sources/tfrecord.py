@@ -7,24 +7,11 @@ from graphbuild.errors import InputError
 from graphbuild.native import _io
 from graphbuild.sources import inflate
 from graphbuild.sources.batch import Batch, Batches, Span
+from graphbuild.sources.dtypes import RAW_TYPES
 from graphbuild.sources.faults import Fault
+from graphbuild.sources.formats import FOREIGN, first_match
 from graphbuild.sources.ids import Ids, Kind
 from graphbuild.sources.options import ReadOptions
-from graphbuild.sources.text import is_text
-
-_LOOKALIKES = {
-    b"PK\x03\x04": "a zip or .npz archive. Unpack it",
-    b"\x93NUMPY": "a compressed .npy file. Decompress it",
-    b"PAR1": "a compressed Parquet file. Decompress it",
-    b"\x28\xb5\x2f\xfd": "zstd data. Decompress it",
-    b"\xfd7zXZ": "xz data. Decompress it",
-    b"BZh": "bzip2 data. Decompress it",
-    b"ARROW1": "an Arrow file. Save it as Parquet",
-    b"\x89HDF": "an HDF5 file. Save the vectors as .npy or Parquet",
-    b"\x80\x04\x95": "a pickle. Save the vectors as .npy or Parquet",
-    b"\x80\x05\x95": "a pickle. Save the vectors as .npy or Parquet",
-    b"version http": "a Git LFS pointer. Fetch the real file",
-}
 
 
 def spans(name: str, stream: BinaryIO, span_bytes: int, options: ReadOptions) -> list[Span]:
@@ -37,7 +24,7 @@ def read(name: str, stream: BinaryIO, span: Span, options: ReadOptions) -> Batch
     first, head, held = span.first, b"", None
     try:
         for chunk, progress in _chunks(stream, span, options.tuning.chunk_bytes):
-            head = head or chunk[:64]
+            head = head or chunk[:512]
             for decoded in decoder.feed(chunk) if chunk else decoder.finish():
                 batch = as_batch(first, decoded)
                 first, batch.progress = first + len(batch), progress
@@ -55,16 +42,21 @@ def read(name: str, stream: BinaryIO, span: Span, options: ReadOptions) -> Batch
         if not held:
             yield Batch.of_fault(first, Fault.BAD_COMPRESSION, str(damage))
     if held:
-        raise InputError(f"{name}: not a TFRecord, Parquet or .npy file{_guess(head)}.")
+        raise InputError(f"{name}: {_guess(head)}.")
 
 
 def new_decoder(options: ReadOptions) -> _io.Decoder:
-    return _io.Decoder(options.id_feature, options.embedding_feature)
+    raw = RAW_TYPES.get(options.dtype or "")
+    raw_type = (raw.tensorflow, raw.numpy.itemsize) if raw else (0, 1)
+    names = options.id_feature, options.embedding_feature
+    return _io.Decoder(*names, *raw_type, options.ids is not None)
 
 
 def as_batch(first: int, decoded: "_io.Decoded") -> Batch:
     numbers, data, values, lengths, faults, notes = decoded
-    ids = Ids.of_integers(numbers) if data is None else Ids(Kind.TEXT, numbers, data)
+    ids = None
+    if numbers is not None:
+        ids = Ids.of_integers(numbers) if data is None else Ids(Kind.TEXT, numbers, data)
     details = {f: [text.decode(errors="replace") for text in texts] for f, texts in notes.items()}
     return Batch(first, ids, values, lengths, faults, details)
 
@@ -93,9 +85,10 @@ def _is_foreign(batch: Batch, head: bytes) -> bool:
 
 
 def _guess(head: bytes) -> str:
-    for magic, advice in _LOOKALIKES.items():
-        if head.startswith(magic):
-            return f"; it looks like {advice}"
-    if is_text(head):
-        return "; it looks like text. Convert it, or leave it out with a narrower glob"
-    return ", or its start is corrupt. Leave it out with a narrower glob, or copy it again"
+    if advice := first_match(FOREIGN, head):
+        return f"it looks like {advice}"
+    return (
+        "it is of no format that graphbuild reads, or it is a TFRecord file whose start is "
+        "corrupt. If it holds raw values, give --dtype and --dim; else copy it again, or leave it "
+        "out with a narrower glob"
+    )

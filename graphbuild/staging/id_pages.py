@@ -81,6 +81,8 @@ class IdPageWriter:
         self._runs: list[int] = []
 
     def add(self, rows: Rows, sources: Sequence[int], runs: Sequence[int]) -> None:
+        if self._held and self._held[0][0].kind != rows.ids.kind:
+            self._flush()
         self._held.append((rows.ids, rows.hashes, rows.records))
         self._sources += sources
         self._runs += runs
@@ -119,10 +121,8 @@ class IdPages:
         return sum(page.rows for page in self.pages)
 
 
-def renumbered(first_ids: np.ndarray, page: Page) -> Page:
-    """A copy of the page, with each source's first ID added to the IDs of its rows."""
-    _, hashes, ids = page.read()
-    ids = Ids.of_integers(ids.integers + np.repeat(first_ids[page.sources], page.runs))
-    writer = IdPageWriter(page.path.with_suffix(f".{page.at}.renumbered"))
-    writer.add(Rows(page.records(), ids, hashes), page.sources, page.runs)
+def with_ids(page: Page, ids: Ids, label: str) -> Page:
+    """A copy of the page with other IDs. `label` sets its file apart from other copies."""
+    writer = IdPageWriter(page.path.with_suffix(f".{page.at}.{label}"))
+    writer.add(Rows(page.records(), ids, page.read().row_hashes), page.sources, page.runs)
     return writer.finish()[0]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 
-from graphbuild.errors import GraphBuildError
+from graphbuild.errors import GraphBuildError, InputError
 from graphbuild.graph.manifest import EDGES, FORMAT, MANIFEST, NODES
 from graphbuild.sources.file import File
 from graphbuild.sources.text import is_text
@@ -15,6 +15,7 @@ from graphbuild.storage.scratch import NAME
 from graphbuild.storage.urls import Url
 
 _OF_GRAPH = re.compile(rf"(.*)/(?:{MANIFEST}|{NODES}|{EDGES}/part-\d+\.parquet)", re.DOTALL)
+_EDGE = re.compile(rb"[^\t]*(\t[^\t]*(\t-?\d+\.\d{1,6})?)?")
 
 
 class OwnFiles:
@@ -51,8 +52,17 @@ class OwnFiles:
 
 
 def is_text_file(file: File) -> bool:
+    """Whether a file at the output's place is text. A TSV that is no list of edges is refused."""
     with file.open() as stream:
-        return is_text(stream.read(4096))
+        head = stream.read(4096)
+    lines = head.split(b"\n")[:-1] or head.splitlines()
+    if (
+        file.name.lower().endswith(".tsv")
+        and is_text(head)
+        and not all(map(_EDGE.fullmatch, lines))
+    ):
+        raise InputError(f"{file.name}: it is both an input and the output. Choose another output.")
+    return is_text(head)
 
 
 def _place(path: Location) -> str:

@@ -48,7 +48,8 @@ class Piece:
     pages: list[Page] = field(default_factory=list)
     segments: list[Segment] = field(default_factory=list)
     wide: bool = False
-    numbered: dict[int, int] = field(default_factory=dict)  # Sources without IDs: records so far.
+    records: dict[int, int] = field(default_factory=dict)  # Of each source, so far.
+    named: set[int] = field(default_factory=set)  # The sources that have IDs of their own.
     skipped: Skipped = field(default_factory=Skipped)
     error: InputError | None = None
 
@@ -124,7 +125,7 @@ class _Filling:
         (index, _, span), place = items[0], self._place
         if not (span.plain and self._schema.dim and place and place.path == self._matrix.path):
             return 0
-        if place.dtype != np.float32:
+        if place.dtype != np.float32 or self._options.dtype == "bits":
             return 0
         if span.plain == Plain.ROWS:
             alike = takewhile(lambda item: item[0] == index, items)
@@ -137,8 +138,10 @@ class _Filling:
         if counts:
             self._note(place, len(rows.records))
             self._id_pages.add(rows, sources[: len(counts)], counts)
-            if span.plain == Plain.ROWS:
-                self.piece.numbered[index] = span.first + len(rows.records)
+            for source, own, count in zip(sources, spans, counts, strict=False):
+                self.piece.records[source] = own.first + count
+            if span.plain == Plain.EXAMPLES:
+                self.piece.named.update(sources[: len(counts)])
         return len(counts)
 
     def _read(self, index: int, source: Source, span: Span) -> Iterator[float]:
@@ -148,8 +151,9 @@ class _Filling:
                 rows, values = screen(
                     source.name, batch, self._schema, self._options, piece.skipped
                 )
-                if batch.ids is None:
-                    piece.numbered[index] = batch.first + len(batch)
+                piece.records[index] = batch.first + len(batch)
+                if batch.ids is not None and (len(values) or batch.lengths.any()):
+                    piece.named.add(index)
                 if len(values):
                     self._write(values)
                     self._id_pages.add(rows, [index], [len(values)])

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from graphbuild.execute.cancel import heartbeat
 from graphbuild.execute.protocol import Executor
 from graphbuild.progress import Progress
 from graphbuild.sources import plain
-from graphbuild.sources.batch import Source
+from graphbuild.sources.choice import with_columns
 from graphbuild.sources.file import File
 from graphbuild.sources.options import ReadOptions
 from graphbuild.staging.pieces import Item, Reading, Segment
@@ -41,9 +42,9 @@ def readers(executor: Executor, budget: Budget, extra: int = 0, name: str = "") 
 
 
 def find_spans(
-    sides: Sequence[Sequence[Source]], options: ReadOptions, threads: Executor, budget: Budget
+    sides: Sequence[Sequence[Any]], options: ReadOptions, threads: Executor, budget: Budget
 ) -> list[list[Item]]:
-    """Cuts every source into spans, and returns those of each side in input order."""
+    """Chooses the tables' columns, and returns the spans of each side in input order."""
     executor, step = readers(threads, budget), options.tuning.plain_bytes
     sources = list(itertools.chain(*sides))
     stretches = [plain.stretches(s, step) if isinstance(s, File) else [] for s in sources]
@@ -55,10 +56,17 @@ def find_spans(
         for source, own in zip(sources, stretches, strict=True)
     ]
     others = [i for i, source in enumerate(sources) if not spans[i] and isinstance(source, File)]
-    files = [sources[index] for index in others]
-    needs = _spread(partial(_each, File.opening_bytes), files, executor)
-    need, name = max(zip(needs, (file.name for file in files), strict=True), default=(0, ""))
+    inspect = partial(File.inspect, options=options)
+    seen = _spread(partial(_each, inspect), [sources[index] for index in others], executor)
+    need, name = 0, ""
+    for index, (format, own) in zip(others, seen, strict=True):
+        sources[index] = replace(sources[index], format=format)
+        need, name = max((need, name), (own, sources[index].name))
     executor = readers(threads, budget.expecting(TASK_MEMORY + need + UNSEEN_BYTES), need, name)
+    rest = iter(sources)
+    sides = [with_columns(list(itertools.islice(rest, len(side))), options) for side in sides]
+    sources = list(itertools.chain(*sides))
+    files = [sources[index] for index in others]
     found = _spread(partial(_each, partial(File.spans, options=options)), files, executor)
     for index, own in zip(others, found, strict=True):
         spans[index] = own

@@ -22,8 +22,10 @@ from graphbuild.sources.rules import Schema, Skipped, find_schema
 from graphbuild.staging.assemble import assemble
 from graphbuild.staging.center import center_rows
 from graphbuild.staging.duplicates import find_dropped
-from graphbuild.staging.id_pages import IdPages, Page, renumbered
+from graphbuild.staging.id_pages import IdPages
+from graphbuild.staging.naming import id_files, named_pages
 from graphbuild.staging.nodes import Side, write_nodes
+from graphbuild.staging.origins import origins, warn_of_shard_order
 from graphbuild.staging.pieces import Item, Piece, Reader
 from graphbuild.staging.schedule import TASK_MEMORY, find_spans, plan_readings, readers, usual_bytes
 from graphbuild.storage.checksums import RESUME, StoredFile
@@ -55,11 +57,16 @@ def stage(
     a budget that is enough for them too. With `scores_zero`, a zero row is a row like any other.
     """
     work = folder.absolute() / "staging"
-    inputs = _with_caches([sources] if against is None else [sources, against], work / DOWNLOADS)
+    sides, given_ids = id_files([sources] if against is None else [sources, against], options)
+    for side in (*sides, given_ids):
+        warn_of_shard_order(side)
+    inputs = _with_caches(sides, work / DOWNLOADS)
     try:
         shutil.rmtree(work, ignore_errors=True)
         (work / DOWNLOADS).mkdir(parents=True)
-        return _stage(inputs, options, work, executor, budget, center, scores_zero, later)
+        return _stage(
+            inputs, given_ids, options, work, executor, budget, center, scores_zero, later
+        )
     except OSError as error:
         raise_if_exhausted(error)
         if is_disk_full(error):
@@ -73,6 +80,7 @@ def stage(
 
 def _stage(
     inputs: list[Sequence[Source]],
+    given_ids: list[File],
     options: ReadOptions,
     work: Path,
     threads: Executor,
@@ -87,7 +95,7 @@ def _stage(
         extra, name = max(((span.memory, file.name) for _, file, span in items), default=(0, ""))
         records = sum(span.records or 0 for _, _, span in items)
         executor = readers(threads, budget.expecting(later(records)), extra, name)
-        schemas = _schemas(inputs, options)
+        schemas = _schemas(spans, options)
         if extra:
             release_memory()
         pieces = _read(spans, schemas, options, work / "rows", executor)
@@ -98,8 +106,9 @@ def _stage(
     dropped = _report_skipped(pieces, options)
 
     sides = []
-    for sources, own in zip(inputs, pieces, strict=True):
-        id_pages = IdPages(_pages(len(sources), own, executor), [source.name for source in sources])
+    named = named_pages(inputs, pieces, given_ids, options, work, executor)
+    for sources, pages in zip(inputs, named, strict=True):
+        id_pages = IdPages(pages, [source.name for source in sources])
         repeats = find_dropped(id_pages, options, work, executor, memory)
         sides.append(Side(id_pages, repeats))
     count, dim = sum(side.count for side in sides), schemas[0].dim
@@ -125,7 +134,9 @@ def _stage(
         rows, zero = center_rows(rows, count - len(zero), path, *how)
     side_start = sides[0].count if len(sides) > 1 else None
     nodes_file = StoredFile(LocalFolder(work.parent), nodes_path.name, *checksum, RESUME)
-    return Vectors(rows, nodes_file, zero, side_start, dropped, digest, peak)
+    return Vectors(
+        rows, nodes_file, zero, side_start, dropped, digest, peak, origins(inputs, sides)
+    )
 
 
 def _with_caches(inputs: list[Sequence[Source]], folder: Path) -> list[Sequence[Source]]:
@@ -140,9 +151,10 @@ def _with_caches(inputs: list[Sequence[Source]], folder: Path) -> list[Sequence[
     ]
 
 
-def _schemas(inputs: list[Sequence[Source]], options: ReadOptions) -> list[Schema]:
+def _schemas(spans: list[list[Item]], options: ReadOptions) -> list[Schema]:
     """Each side's schema. The sides must share a dimension, but each has its own kind of ID."""
-    schemas = [find_schema(side, options) for side in inputs]
+    sides = [{index: source for index, source, _ in items} for items in spans]
+    schemas = [find_schema(list(side.values()), options) for side in sides]
     first = next((schema for schema in schemas if schema.dim), schemas[0])
     if schemas[-1].dim not in (0, first.dim):
         raise InputError(
@@ -175,7 +187,7 @@ def _read(
             results = runner.map(reader, own, progress, [task.size for task in own])
             done.update(zip((task.number for task in own), results, strict=True))
         for task in tasks:
-            piece = done.get(task.number) or reader(task)  # A dataset, where Ctrl-C reaches it.
+            piece = done.get(task.number) or reader(task)  # A stream, where Ctrl-C reaches it.
             if piece.error:
                 raise piece.error
             pieces[task.side].append(piece)
@@ -188,17 +200,6 @@ def _create(matrix: Path, size: int) -> SharedFile:
         needs = f"has {human_bytes(usage.free)} free, and the vectors need {human_bytes(size)}"
         raise _disk_full(matrix.parent.parent, needs)
     return SharedFile.create(matrix, size)
-
-
-def _pages(sources: int, pieces: list[Piece], executor: Executor) -> list[Page]:
-    """A side's pages of IDs. Rows without IDs are numbered on from one source to the next."""
-    numbered = np.zeros(sources, np.int64)
-    for piece in pieces:
-        for source, records in piece.numbered.items():
-            numbered[source] = records
-    first_ids = np.where(numbered > 0, np.cumsum(numbered) - numbered, 0)
-    pages = [page for piece in pieces for page in piece.pages]
-    return executor.map(partial(renumbered, first_ids), pages) if first_ids.any() else pages
 
 
 def _discard(paths: set[Path], executor: Executor) -> None:

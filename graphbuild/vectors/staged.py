@@ -1,11 +1,20 @@
 """What staging leaves for the later stages."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from graphbuild.storage.checksums import StoredFile
 from graphbuild.vectors.table import Table
+
+
+class Origin(NamedTuple):
+    """The consecutive nodes that one input gave."""
+
+    name: str | None  # A file's name without its folder; None for data in memory.
+    first_node: int
+    nodes: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +28,7 @@ class Vectors:
     dropped: dict[str, int]  # "duplicate_ids" and "bad_records".
     digest: str  # Of the IDs and values, in order; the same at any thread count or budget.
     peak_bytes: int = 0  # The most that the process may have held while it read the inputs.
+    origins: tuple[Origin, ...] = ()
 
     @property
     def count(self) -> int:

@@ -64,7 +64,7 @@ def test_a_header_is_not_trusted_for_the_number_of_rows(tmp_path):
     ("data", "cause"),
     [
         (saved(ROWS[0]), "it must be (rows, dimension)"),
-        (saved(ROWS[:, None]), "it must be (rows, dimension)"),
+        (saved(ROWS.reshape(20, 2, 6)), "it must be (rows, dimension)"),
         (saved(ROWS[:, :0]), "its rows are empty"),
         (saved(ROWS.astype(complex)), "real numbers"),
         (saved(np.array([{"a": 1}])), "its type is object"),

@@ -90,8 +90,7 @@ def test_ids_of_any_string_or_integer_type_are_read(ids, tmp_path):
     ("ids", "column", "cause"),
     [
         ([1.0, 2.0], COLUMN[:2], 'column "id": the IDs are of type double'),
-        (pa.array([1, 2**63], pa.uint64()), COLUMN[:2], "does not fit int64"),
-        (["a", "b"], ["[1, 2]", "[3, 4]"], 'column "embedding": its type is string'),
+        (["a", "b"], [b"1234", b"5678"], 'column "embedding": the embeddings are raw bytes'),
         (["a", "b"], [[[1.0]], [[2.0]]], "not a list of numbers"),
     ],
 )
@@ -138,11 +137,12 @@ def test_a_sparse_vector_is_checked_before_it_is_expanded(size, indices, cause, 
 def test_only_a_column_that_fits_is_suggested(tmp_path):
     path = tmp_path / "data"
     pq.write_table(pa.table({"emb_model": IDS, "doc id": IDS, "v": COLUMN}), path)
-    assert refusal(path).endswith('it has "emb_model", "doc id", "v". Try --embedding-feature v.')
-    assert refusal(path, embedding_feature="v").endswith("Try --id-feature 'doc id'.")
+    message = refusal(path, embedding_feature="emb")
+    assert message.endswith('it has "emb_model", "doc id", "v". Try --embedding-feature v.')
+    assert refusal(path, id_feature="id").endswith("Try --id-feature 'doc id'.")
     assert staged(path, embedding_feature="v", id_feature="doc id").ids == IDS
     pq.write_table(pa.table({"src": [0], "dst": [1]}), path)
-    assert "Try" not in refusal(path)
+    assert "Try" not in refusal(path, embedding_feature="embedding")
 
 
 def test_an_empty_part_adds_nothing(tmp_path):

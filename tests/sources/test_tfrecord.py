@@ -116,7 +116,7 @@ def test_compressed_zeros_are_not_inflated_to_be_refused(tmp_path):
     path = write(tmp_path / "data", gzip.compress(bytes(1 << 20)) * 2000)
     tracemalloc.start()
     try:
-        assert "not a TFRecord" in refusal(path)
+        assert "of no format that" in refusal(path)
         assert tracemalloc.get_traced_memory()[1] < 8 << 20
     finally:
         tracemalloc.stop()
@@ -146,10 +146,10 @@ def test_one_value_that_float32_cannot_hold_widens_the_matrix(tmp_path):
 @pytest.mark.parametrize(
     ("data", "advice"),
     [
-        (b"\xef\xbb\xbfid;embedding\r\na;1,5\r\n", "looks like text"),
-        ("id\tembedding\r\n".encode("utf-16"), "looks like text"),
-        (b"x", "looks like text"),
-        (b"PK\x03\x04" + bytes(40), ".npz archive"),
+        (b"\x89PNG\r\n\x1a\n" + bytes(40), "no format that graphbuild reads"),
+        ("id\tembedding\r\n".encode("utf-16"), "Save it as UTF-8"),
+        (b"x", "no column holds vectors"),
+        (b"PK\x03\x04" + bytes(40), "the archive is truncated"),
         (b"\x80\x04\x95" + bytes(40), "a pickle"),
         (gzip.compress(b"\x93NUMPY" + bytes(40), mtime=0), "compressed .npy"),
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
@@ -160,7 +160,7 @@ def test_one_value_that_float32_cannot_hold_widens_the_matrix(tmp_path):
 def test_a_file_of_another_format_is_named_and_never_skipped(data, advice, policy, tmp_path):
     inputs = [write(tmp_path / "a", DATA), write(tmp_path / "b", data)]
     message = refusal(inputs, on_bad_record=policy)
-    assert message.startswith(f"{tmp_path}/b: not a TFRecord")
+    assert message.startswith(f"{tmp_path}/b: ")
     assert advice in message
 
 

@@ -1,0 +1,96 @@
+"""CSV, TSV and their kin, and the text of word2vec and GloVe, parsed by Arrow."""
+
+import re
+from contextlib import suppress
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.csv
+
+from graphbuild.sources import columns as arrow
+from graphbuild.sources.dialect import dialect_of
+from graphbuild.sources.heading import Columns
+from graphbuild.sources.ids import Ids
+from graphbuild.sources.text_table import TextTable
+
+_UNIT_SEPARATOR = "\x1f"
+
+
+class Delimited:
+    def __init__(self, name: str, head: bytes, whole: bool) -> None:
+        dialect = dialect_of(head, whole)
+        self.syntax, self.heading, self.start, self.stated_rows = dialect[:4]
+        self._decimal_point, self._words = dialect.decimal_point, dialect.words
+
+    def parse(self, text: memoryview, count: int, columns: Columns) -> pa.Table:
+        _, delimiter, quoted = self.syntax
+        if delimiter == " " and not quoted:
+            with suppress(ValueError):
+                return self._table(text, count, columns, delimiter, False)
+            lines = map(self._evened, bytes(text).split(self.syntax.newline.encode()))
+            return self._table(b"\n".join(lines), count, columns, _UNIT_SEPARATOR, False)
+        try:
+            return self._table(text, count, columns, delimiter, True)
+        except ValueError:
+            if count == 1:  # Its quote may be plain text, as TSV files often have it.
+                with suppress(ValueError):
+                    return self._table(text, count, columns, delimiter, False)
+            raise
+
+    def ids_of(self, column: pa.Array) -> Ids:
+        return arrow.ids_of(column) if self._words else spelt_ids(column)
+
+    def _evened(self, line: bytes) -> bytes:
+        """A line with any white space between its cells. A word may hold spaces too."""
+        cells = line.rsplit(None, len(self.heading.names) - 1)
+        if cells and re.search(rb" [-+]?\d*\.\d+$", cells[0]):  # No word, but a value too many.
+            cells = line.split()
+        return _UNIT_SEPARATOR.encode().join(cells).lstrip(b" ")
+
+    def _table(
+        self, text: bytes | memoryview, count: int, columns: Columns, delimiter: str, quoted: bool
+    ) -> pa.Table:
+        types = dict.fromkeys(map(str, columns.stored), pa.string())
+        if columns.embedding and columns.is_wide:
+            types |= dict.fromkeys(map(str, columns.embedding), pa.float64())
+        names = list(map(str, range(len(self.heading.names))))
+        try:
+            table = pa.csv.read_csv(
+                pa.py_buffer(text),
+                pa.csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names),
+                pa.csv.ParseOptions(
+                    delimiter=delimiter, quote_char=quoted and '"', newlines_in_values=quoted
+                ),
+                pa.csv.ConvertOptions(
+                    check_utf8=False,
+                    column_types=types,
+                    decimal_point=self._decimal_point,
+                    include_columns=list(types),
+                ),
+            )
+        except pa.ArrowInvalid as error:
+            raise ValueError(self._reworded(str(error))) from None
+        if len(table) != count:
+            raise ValueError("a quote or a carriage return is out of place")
+        return table
+
+    def _reworded(self, message: str) -> str:
+        if found := re.search(r"Expected (\d+) columns, got (\d+)", message):
+            return f"it has {found[2]} cells, and the first rows have {found[1]}"
+        if found := re.search(r"column #(\d+).*invalid value ('.*')", message):
+            return f"{found[2]} in column '{self.heading.names[int(found[1])]}' is not a number"
+        return message
+
+
+def spelt_ids(cells: pa.Array) -> Ids:
+    """IDs from cells of text: integers if each is written as one would be, so "007" is not."""
+    import pyarrow.compute as pc
+
+    cells = pc.if_else(pc.equal(cells, ""), None, cells)
+    with suppress(pa.ArrowInvalid):
+        if (numbers := cells.cast(pa.int64())).cast(cells.type) == cells:
+            cells = numbers
+    return replace(arrow.ids_of(cells), untyped=True)
+
+
+FORMAT = TextTable(Delimited)

@@ -1,0 +1,99 @@
+"""Tells a file's format from its first bytes. Only formats that have no mark go by its name."""
+
+import codecs
+import re
+from contextlib import suppress
+from importlib import import_module
+from typing import Any, BinaryIO
+
+from graphbuild.native import _io
+from graphbuild.sources import flat
+from graphbuild.sources.compression import codec_of, unpacked
+from graphbuild.sources.inflate import HEAD_BYTES, DamagedStream, chunks, is_compressed
+from graphbuild.sources.options import ReadOptions
+
+# A pattern that a format's files start with, and its module in this package. The module, or its
+# `FORMAT`, has `spans` and `read`; `heading` and `column` if it is a table; and `opening_bytes`
+# if opening a file can take much memory.
+FORMATS = {
+    rb"PAR1": "parquet",
+    rb"\x93NUMPY": "npy",
+    rb"PK\x03\x04": "npz",
+    rb"ARROW1\0\0|\xff{4}..\0\0.\0\0\0": "arrow_file",
+    rb"\x89HDF\r\n": "hdf5",
+    rb'.{4}\0{4}\{\s*["}]': "safetensors",
+    rb"I[BHLNRwxv][A-Za-z0-9]{2}...\0": "faiss_index",
+}
+FOREIGN = {
+    rb"\x93NUMPY": "a compressed .npy file. Decompress it",
+    rb"PAR1|ARROW1|\x89HDF": "a compressed table or archive. Decompress it",
+    rb".{257}ustar": "a tar archive. Unpack it",
+    rb"\x28\xb5\x2f\xfd": "zstd data. Decompress it",
+    rb"\xfd7zXZ": "xz data. Decompress it",
+    rb"BZh": "bzip2 data. Decompress it",
+    rb"\x80[\x04\x05]\x95|\x80[\x02\x03][c}\]\x8a]": "a pickle, which is never opened. "
+    "Load it yourself and pass the vectors, or save them as .npy or Parquet",
+    rb"\xba\x16\x4f\x2f": "a fastText model. Give its .vec file",
+    rb"SQLite format": "an SQLite database. Export the table as CSV or Parquet",
+    rb"version https://git-lfs": "a Git LFS pointer. Fetch the real file",
+    rb"(\xff\xfe|\xfe\xff)(.\0|\0.){2}": "UTF-16 text. Save it as UTF-8",
+}
+_SAMPLE_BYTES = 4096
+_CONTROL = re.compile(rb"[\0-\x08]")
+_JSON = re.compile(rb'\s*(\{\s*["}]|\[\s*(\[\s*[-\d]|\{\s*"))')
+_WORD2VEC = re.compile(rb"\d{1,12} (\d{1,6}) ?\r?\n[^ ]* ([^\n]*)")
+
+
+def load(format: str) -> Any:
+    module = import_module(f"{__package__}.{format}")
+    return getattr(module, "FORMAT", module)
+
+
+def format_of(name: str, stream: BinaryIO, size: int, options: ReadOptions) -> str:
+    """A file of no known format is left to `tfrecord`, as only its first record may be corrupt."""
+    head = stream.read(_SAMPLE_BYTES)
+    # A TFRecord starts with a length, which may equal a magic number; its checksum tells.
+    if _io.is_header(head) or _io.is_header(_inflated_head(stream, head)):
+        return "tfrecord"
+    if found := first_match(FORMATS, head):
+        return found
+    if codec := codec_of(head):
+        head = b""
+        with suppress(OSError):
+            head = unpacked(stream).read(_SAMPLE_BYTES)
+    elif head and flat.is_flat(name, head, size, options):
+        return "flat"
+    if not head or first_match(FOREIGN, head):
+        return "tfrecord"
+    if _is_binary_word2vec(head):
+        return "word2vec"
+    raw = bool(options.dtype and options.dim and not codec)
+    if not _CONTROL.search(head) and not (raw and _may_be_raw(head)):
+        return "json_lines" if _JSON.match(head.removeprefix(codecs.BOM_UTF8)) else "delimited"
+    return "flat" if raw else "tfrecord"
+
+
+def first_match(patterns: dict[bytes, str], head: bytes) -> str | None:
+    return next((what for mark, what in patterns.items() if re.match(mark, head, re.DOTALL)), None)
+
+
+def _inflated_head(stream: BinaryIO, head: bytes) -> bytes:
+    if is_compressed(head):
+        stream.seek(0)
+        with suppress(DamagedStream):
+            return next(filter(None, chunks(stream, _SAMPLE_BYTES)), b"")[:HEAD_BYTES]
+    return b""
+
+
+def _is_binary_word2vec(head: bytes) -> bool:
+    """Whether the counts and the first word are followed by anything but numbers in text."""
+    if not (found := _WORD2VEC.match(head)):
+        return False
+    dim, rest = int(found[1]), found[2]
+    return dim > 0 and (len(rest) < min(2 * dim - 1, 8) or not re.fullmatch(rb"[ -~\t\r]*", rest))
+
+
+def _may_be_raw(head: bytes) -> bool:
+    """Whether bytes with no control character are still unlike the lines of a table."""
+    is_utf8 = "\ufffd" not in head.decode(errors="replace")[:-1]
+    return not (is_utf8 and re.search(rb"\d[\s,;|].*\d", head))

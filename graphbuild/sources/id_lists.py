@@ -1,0 +1,96 @@
+"""The files of `--ids`: lines of text, a 1-D .npy array, or a table's ID column."""
+
+import codecs
+import io
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+
+from graphbuild.config import is_unset
+from graphbuild.errors import InputError
+from graphbuild.sources import npy
+from graphbuild.sources.columns import ids_of
+from graphbuild.sources.compression import unpacked
+from graphbuild.sources.delimited import spelt_ids
+from graphbuild.sources.file import File, unreadable
+from graphbuild.sources.formats import FOREIGN, first_match
+from graphbuild.sources.heading import Heading
+from graphbuild.sources.ids import Ids, Kind, from_python
+from graphbuild.sources.options import ReadOptions
+
+BATCH_ROWS = 1024
+
+
+def read_ids(file: File, options: ReadOptions) -> Iterator[Ids]:
+    options = replace(options, dtype=None, dim=None)
+    file, count = replace(file, format=file.inspect(options)[0]), 0
+    try:
+        for ids in _batches(file, options):
+            if ids.nulls is not None and ids.nulls.any():
+                raise ValueError(f"the ID of record {count + ids.nulls.argmax()} is null")
+            count += len(ids)
+            yield ids
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"{file.name}: {error}. Give each row a string or an integer.") from None
+    except OSError as error:
+        raise unreadable(file.name, error) from None
+
+
+def column_ids(table: Any, heading: Heading, at: int, options: ReadOptions) -> Iterator[Ids]:
+    """A column of a file whose format is known, or of a frame, as IDs."""
+    for chunk in [heading.ranges[at]] if at in heading.ranges else table.column(at, options):
+        if not isinstance(chunk, pa.Array):
+            yield from_python(chunk, Kind.TEXT)
+        else:
+            yield spelt_ids(chunk) if table.format == "delimited" else ids_of(chunk)
+
+
+def _batches(file: File, options: ReadOptions) -> Iterator[Ids]:
+    if file.format == "npy":
+        return _from_npy(file, options)
+    heading, name = file.heading(options), options.id_feature
+    if heading is None:
+        with file.open() as stream:
+            what = first_match(FOREIGN, stream.read(512)) or "no list of IDs"
+        raise InputError(f"{file.name}: it looks like {what}. --ids takes lines, .npy or tables.")
+    if file.format == "delimited" and is_unset(name) and not _has_header(heading.names):
+        return _from_lines(file)
+    if heading.empty:
+        return iter(())
+    at = heading.require(file.name, name, "Name the one with the IDs, with --id-feature")
+    return column_ids(file, heading, at, options)
+
+
+def _has_header(names: list[str]) -> bool:
+    """Whether delimited text names its ID column. A file with no header has "id" and then "1"."""
+    return len(names) > 1 and "id" in map(str.lower, names) and names[:2] != ["id", "1"]
+
+
+def _from_npy(file: File, options: ReadOptions) -> Iterator[Ids]:
+    with file.open() as stream:
+        array = npy.array_in(file.name, stream, file.size, options)
+        if array.dtype.hasobject:
+            raise InputError(
+                f"{file.name}: it holds Python objects, and a pickle is never opened. "
+                "Save the IDs with astype(str)."
+            )
+        if not array.shape or array.shape[1:] not in ((), (1,)):
+            raise ValueError(f"its shape is {array.shape}")
+        if array.whole_rows < len(array):
+            raise InputError(f"{file.name}: the file is truncated. Copy or write it again.")
+        for start in range(0, len(array), BATCH_ROWS):
+            yield from_python(array[start : start + BATCH_ROWS].ravel(), Kind.TEXT)
+
+
+def _from_lines(file: File) -> Iterator[Ids]:
+    """Empty lines are passed over. Latin-1 keeps every byte as it is."""
+    with file.open() as stream, io.TextIOWrapper(unpacked(stream), "latin-1") as text:
+        lines = (line.rstrip("\n").encode("latin-1") for line in text)
+        names = filter(None, (line.removeprefix(codecs.BOM_UTF8) for line in lines))
+        while some := list(islice(names, BATCH_ROWS)):
+            yield spelt_ids(pa.array(some, pa.binary()).view(pa.string()))

@@ -1,0 +1,109 @@
+"""Arrow tables, from any file or from memory, as headings and as batches."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from graphbuild.errors import InputError, raise_if_exhausted
+from graphbuild.sources import columns as arrow
+from graphbuild.sources.batch import Batch, Batches, batch_rows
+from graphbuild.sources.faults import quote
+from graphbuild.sources.heading import SCALARS, Columns, Heading, Holds, holds_of
+from graphbuild.sources.ids import Ids
+from graphbuild.sources.options import ReadOptions
+
+SAMPLE_ROWS = 16  # Their text shows whether a column of strings holds vectors.
+
+
+def heading_of(schema: pa.Schema, rows: int | None, first: Callable[[int], Any]) -> Heading:
+    """`first` gives the first values of a column of strings. `rows` is None if it is unknown."""
+    try:
+        indexes = (schema.pandas_metadata or {}).get("index_columns", [])
+    except ValueError:
+        indexes = []
+    names, holds, ranges = schema.names, [], {}
+    for at, kind in enumerate(schema.types):
+        found = _holds(kind) if not arrow.is_string(kind) else holds_of(first(at))
+        holds.append(Holds.OTHER if names[at] in indexes else found)
+    for index in indexes:  # pandas stores a RangeIndex here alone.
+        if isinstance(index, dict) and index["name"] not in (None, *names):
+            values = range(index["start"], index["stop"], index["step"])
+            if rows in (None, len(values)):  # Else the table was cut after pandas had it.
+                ranges[len(names)] = values
+                names, holds = [*names, str(index["name"])], [*holds, Holds.OTHER]
+    return Heading(names, holds, empty=rows == 0, ranges=ranges)
+
+
+def heading_of_sample(sample: Any, rows: int | None) -> Heading:
+    return heading_of(sample.schema, rows, lambda at: sample.column(at)[:SAMPLE_ROWS].to_pylist())
+
+
+def batches(
+    first: int,
+    table: pa.RecordBatch,
+    columns: Columns,
+    options: ReadOptions,
+    ids_of: Callable[[pa.Array], Ids] = arrow.ids_of,
+) -> Iterator[Batch]:
+    """The rows of a table that has `columns.stored`, numbered from `first`."""
+    ids, values = None, table.columns[-len(columns.embedding) :]
+    if columns.id in columns.heading.ranges:
+        ids = Ids.of_integers(np.asarray(columns.heading.ranges[columns.id][first:][: len(table)]))
+    elif columns.id is not None:
+        try:
+            ids = ids_of(table.column(0))
+        except pa.ArrowException:
+            raise
+        except ValueError as error:
+            raise InputError(
+                f"{_place(columns, columns.id)}: {error}. Store IDs as strings, binary or "
+                "integers, or choose another column with --id-feature."
+            ) from None
+    if len(values) == 1 and _holds(values[0].type) not in SCALARS:
+        yield from arrow.read(_place(columns, columns.embedding[0]), first, ids, values[0], options)
+        return
+    for at, column in zip(columns.embedding, values, strict=True):
+        if not arrow.is_number(column.type):
+            raise InputError(
+                f"{_place(columns, at)}: its type is {column.type}, and a dimension is a number. "
+                "Give every shard the same types."
+            )
+    yield arrow.from_dimensions(first, ids, values)
+
+
+def stream(tables: Iterable[pa.RecordBatch], columns: Columns, options: ReadOptions) -> Batches:
+    """The rows of tables that have every column, and may be of any size."""
+    first = 0
+    for whole in filter(len, tables):
+        table = whole.select(columns.stored)
+        # Each byte may become a float.
+        step = batch_rows(options.tuning, table.nbytes // len(table))
+        for start in range(0, len(table), step):
+            yield from batches(first + start, table.slice(start, step), columns, options)
+        first += len(table)
+
+
+def damage(error: Exception) -> str:
+    """Describes corrupt data. pyarrow's OSError may also be the storage's, which is re-raised."""
+    raise_if_exhausted(error)
+    if isinstance(error, OSError) and (error.errno or type(error) is not OSError):
+        raise error
+    return quote(str(error).partition("\n")[0].rstrip(". "))[1:-1]
+
+
+def _place(columns: Columns, at: int) -> str:
+    return f"{columns.source}, column {quote(columns.heading.names[at])}"
+
+
+def _holds(kind: pa.DataType) -> Holds:
+    if pa.types.is_null(kind):
+        return Holds.OTHER
+    if arrow.is_number(kind):
+        if pa.types.is_boolean(kind):
+            return Holds.BOOLEANS
+        return Holds.INTEGERS if pa.types.is_integer(kind) else Holds.FLOATS
+    if arrow.is_bytes(kind):
+        return Holds.BYTES
+    return Holds.VECTORS if arrow.holds_vectors(kind) else Holds.OTHER

@@ -1,0 +1,187 @@
+"""What the formats of text share: cutting a file between records, and finding a bad one."""
+
+import codecs
+import io
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, BinaryIO, NamedTuple, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from graphbuild.errors import InputError
+from graphbuild.execute.cancel import heartbeat
+from graphbuild.native import _io
+from graphbuild.sources import tables
+from graphbuild.sources.batch import Batch, Batches, Span, narrowed
+from graphbuild.sources.compression import unpacked
+from graphbuild.sources.faults import Fault
+from graphbuild.sources.heading import Columns, Heading, columns_in
+from graphbuild.sources.ids import Ids
+from graphbuild.sources.options import ReadOptions
+
+SAMPLE_BYTES = 64 << 10  # Of a file's start, from which its layout is worked out.
+SAMPLE_LINES = 8  # At least, however long they are.
+MAX_RECORD_BYTES = 16 << 20
+
+
+class Syntax(NamedTuple):
+    newline: str = "\n"
+    delimiter: str = " "
+    quoted: bool = False
+
+    def records(self, text: Any, last: bool) -> tuple[np.ndarray, int]:
+        """The start and stop of each whole record that is not blank, and where the rest begins."""
+        how = ord(self.newline), ord(self.delimiter), self.quoted
+        bounds, rest = _io.find_records(text, *how, last)
+        return bounds.reshape(-1, 2), rest
+
+
+class Layout(Protocol):
+    """How one file is written."""
+
+    heading: Heading
+    syntax: Syntax
+    start: int  # Of the first record, after any title and header.
+    stated_rows: int  # By the file itself; 0 if it does not say.
+
+    def parse(self, text: memoryview, count: int, columns: Columns) -> pa.Table:
+        """`columns.stored` of so many records. Raises ValueError if one cannot be parsed."""
+
+    def ids_of(self, column: pa.Array) -> Ids: ...
+
+
+@dataclass(frozen=True)
+class TextTable:
+    # Takes a file's name, its start, and whether that is the whole file.
+    layout_of: Callable[[str, bytes, bool], Layout]
+
+    def heading(self, name: str, stream: BinaryIO, options: ReadOptions) -> Heading:
+        return self._layout(name, stream)[0].heading
+
+    def spans(
+        self, name: str, stream: BinaryIO, span_bytes: int, options: ReadOptions
+    ) -> list[Span]:
+        """Counts the records of a local file that is not compressed. Any other is one span."""
+        size = stream.seek(0, 2)
+        if not isinstance(stream, io.FileIO) or unpacked(stream) is not stream:
+            return [Span(size)]
+        layout, start = self._layout(name, stream)
+        found, at, first, count = [], start, 0, 0
+        for text, bounds in _blocks(name, stream, layout, start, None, options.tuning.chunk_bytes):
+            heartbeat()
+            at, count = at + len(text), count + len(bounds)
+            if at - start >= span_bytes and at < size:
+                found.append(Span(at - start, count, start, at, first))
+                start, first, count = at, first + count, 0
+        return [*found, Span(size - start, count, start, None, first)]
+
+    def read(self, name: str, stream: BinaryIO, span: Span, options: ReadOptions) -> Batches:
+        layout, start = self._layout(name, stream)
+        if not layout.heading.names:
+            return
+        columns, first = columns_in(name, layout.heading, options), span.first
+        where = (max(start, span.start), span.stop, options.tuning.batch_bytes)
+        blocks = _blocks(name, stream, layout, *where)
+        try:
+            for table in (t for block in blocks for t in _parsed(layout, *block, columns)):
+                if isinstance(table, str):
+                    batches = [Batch.of_fault(first, Fault.BAD_TEXT, table)]
+                else:
+                    batches = list(tables.batches(first, table, columns, options, layout.ids_of))
+                for batch in batches:
+                    batch.progress = min(1.0, (stream.tell() - span.start) / max(1, span.size))
+                    batch.values = narrowed(batch.values)
+                    first += len(batch)
+                    yield batch
+        except OSError as error:
+            yield Batch.of_fault(first, Fault.BAD_COMPRESSION, _damage(error, stream))
+            return
+        if span.stop is None and first < layout.stated_rows:
+            yield Batch.of_fault(first, Fault.FEWER_ROWS, f"{layout.stated_rows:,}")
+
+    def column(self, name: str, stream: BinaryIO, at: int, options: ReadOptions) -> Iterator[Any]:
+        """A record that cannot be parsed gives a null."""
+        layout, start = self._layout(name, stream)
+        columns = Columns(name, layout.heading, at, ())
+        for block in _blocks(name, stream, layout, start, None, options.tuning.batch_bytes):
+            for table in _parsed(layout, *block, columns):
+                yield pa.nulls(1) if isinstance(table, str) else table.column(0)
+
+    def _layout(self, name: str, stream: BinaryIO) -> tuple[Layout, int]:
+        """The layout, and the place of the first record in the file's contents."""
+        contents, head = unpacked(stream), b""
+        try:
+            while more := contents.read(max(SAMPLE_BYTES, len(head))):
+                head += more
+                lines = max(head.count(b"\n"), head.count(b"\r"))
+                if len(head) >= (SAMPLE_BYTES if lines >= SAMPLE_LINES else MAX_RECORD_BYTES):
+                    break
+        except OSError as error:
+            raise InputError(
+                f"{name}: the compressed data is {_damage(error, stream)}. Copy it again."
+            ) from None
+        text = head.removeprefix(codecs.BOM_UTF8)
+        layout = _cached(self.layout_of, name, text, not more)
+        return layout, layout.start + len(head) - len(text)
+
+
+@lru_cache(4)
+def _cached(layout_of: Callable[..., Layout], name: str, head: bytes, whole: bool) -> Layout:
+    """Every span of a file needs its layout."""
+    return layout_of(name, head, whole)
+
+
+def _damage(error: OSError, stream: BinaryIO) -> str:
+    if unpacked(stream) is stream:
+        raise error
+    return f"damaged ({tables.damage(error)})"
+
+
+def _blocks(
+    name: str, stream: BinaryIO, layout: Layout, start: int, stop: int | None, size: int
+) -> Iterator[tuple[memoryview, np.ndarray]]:
+    """Yields consecutive stretches of whole records, each valid until the next, with bounds."""
+    contents = unpacked(stream)
+    (stream.seek if contents is stream else contents.read)(start)
+    buffer, held, left = np.empty(size, np.uint8), 0, (2**62 if stop is None else stop - start)
+    while True:
+        count = contents.readinto(buffer[held:][:left].data) if left else 0
+        held, left = held + count, left - count
+        bounds, rest = layout.syntax.records(buffer[:held], last=not count)
+        yield buffer[:rest].data, bounds
+        if not count:
+            return
+        held -= rest
+        buffer[:held] = buffer[rest:][:held]
+        if held >= MAX_RECORD_BYTES:
+            raise InputError(
+                f"{name}: a record is longer than the limit of {MAX_RECORD_BYTES >> 20} MiB. Put "
+                "each on a line of its own, and close every quote."
+            )
+        if held > len(buffer) // 2:
+            buffer = np.concatenate([buffer, buffer])
+
+
+def _parsed(
+    layout: Layout, text: memoryview, bounds: np.ndarray, columns: Columns
+) -> Iterator[pa.RecordBatch | str]:
+    """Yields tables, and in place of a bad record what is wrong with it. Halving finds those."""
+    if not len(bounds):
+        return
+    own = text[bounds[0, 0] : bounds[-1, 1]]
+    if (bounds[1:, 0] != bounds[:-1, 1]).any():  # Blank lines lie among them.
+        own = memoryview(b"".join(text[start:stop] for start, stop in bounds.tolist()))
+    try:
+        table = layout.parse(own, len(bounds), columns)
+    except ValueError as error:
+        problem = tables.damage(error)
+    else:
+        yield from table.to_batches()
+        return
+    if len(bounds) == 1:
+        yield problem
+    else:
+        for half in np.array_split(bounds, 2):
+            yield from _parsed(layout, text, half, columns)
