@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from graphbuild.config import GraphBuilderConfig
     from graphbuild.errors import GraphBuildError, InputError
     from graphbuild.pipeline.build import build_graph_from_config, plan
+    from graphbuild.pipeline.dedup import dedup
     from graphbuild.pipeline.graph import Graph, open_graph
     from graphbuild.pipeline.one_call import build
     from graphbuild.planning.forecast import Forecast
@@ -26,6 +27,7 @@ _HOMES = {
     "InputError": "errors",
     "build": "pipeline.one_call",
     "build_graph_from_config": "pipeline.build",
+    "dedup": "pipeline.dedup",
     "open_graph": "pipeline.graph",
     "plan": "pipeline.build",
 }
@@ -37,6 +39,7 @@ __all__ = [
     "InputError",
     "build",
     "build_graph_from_config",
+    "dedup",
     "open_graph",
     "plan",
 ]

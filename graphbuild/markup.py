@@ -1,7 +1,22 @@
-"""HTML and SVG elements in which all text is escaped, unless it was made here."""
+"""Keeps text from acting as markup: in HTML and SVG elements, and in terminals."""
 
+import re
 from collections.abc import Iterable, Sequence
 from html import escape
+
+# Control characters, line breaks, and the marks that reverse the direction of the text after them.
+_ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def as_text(value: object) -> str:
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def inert(value: object, most: int | None = None) -> str:
+    """A value as one line that a terminal only prints, cut after `most` characters."""
+    text = as_text(value)
+    text = text if most is None or len(text) <= most else text[: most - 1] + "…"
+    return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 class Markup(str):

@@ -47,4 +47,6 @@ class Tuning:
     read_back_bytes: int = 128 << 20  # A graph up to this size is read again before it appears.
     band_entries: int = 1 << 21  # Matrix entries that one thread sorts at once.
     text_bytes: int = 2 << 20  # Of a TSV, formatted at once.
+    dedup_edges: int = 1 << 23  # Held by the first pass of `dedup`. Each later pass holds more.
+    dedup_copies: int = 32  # A vector that occurs more often is searched for only once.
     lease_seconds: float = 3.0  # Between two renewals of an output's lease.

@@ -7,6 +7,7 @@
 #include "export/adjacency.hpp"
 #include "export/components.hpp"
 #include "export/examples.hpp"
+#include "export/greedy.hpp"
 #include "export/tsv.hpp"
 #include "io/os_errors.hpp"
 
@@ -53,6 +54,31 @@ void bind_components(nb::module_& m) {
     require(sizes.size() == parent.size());
     flatten(parent.data(), sizes.data(), parent.size());
   }, "parent"_a.noconvert(), "sizes"_a.noconvert());
+}
+
+// The ranks and the keys are trusted: `greedy.py` makes the ranks, and `hold_undecided` the keys.
+void bind_greedy(nb::module_& m) {
+  m.attr("KEPT") = int(kKept);
+
+  m.def("hold_undecided", [](Out<uint8_t> fates, In<int32_t> ranks, In<int32_t> src,
+                             In<int32_t> dst, uint64_t cut, Out<uint64_t> keys) {
+    Unlocked unlocked;
+    require(ranks.size() == fates.size() && keys.size() >= src.size());
+    require_below(src, src.size(), fates.size());
+    require_below(dst, src.size(), fates.size());
+    return hold_undecided(fates.data(), ranks.data(), src.data(), dst.data(), src.size(), cut,
+                          keys.data());
+  }, "fates"_a.noconvert(), "ranks"_a, "src"_a, "dst"_a, "cut"_a, "keys"_a.noconvert());
+
+  m.def("discard_decided", [](In<uint8_t> fates, Out<uint64_t> keys) {
+    Unlocked unlocked;
+    return discard_decided(fates.data(), keys.data(), keys.size());
+  }, "fates"_a, "keys"_a.noconvert());
+
+  m.def("decide", [](Out<uint8_t> fates, In<uint64_t> keys, uint64_t cut) {
+    Unlocked unlocked;
+    return decide(fates.data(), fates.size(), keys.data(), keys.size(), cut);
+  }, "fates"_a.noconvert(), "keys"_a, "cut"_a);
 }
 
 void bind_adjacency(nb::module_& m) {
@@ -239,6 +265,7 @@ void bind_packing(nb::module_& m) {
 NB_MODULE(_export, m) {
   graphbuild::io::translate_os_errors();
   bind_components(m);
+  bind_greedy(m);
   bind_adjacency(m);
   bind_names(m);
   bind_tsv(m);

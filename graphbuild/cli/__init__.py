@@ -11,8 +11,9 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from graphbuild.cli import building, demo, doctor, exporting, inspecting
+from graphbuild.cli import building, deduplicating, demo, doctor, exporting, inspecting, pairs
 from graphbuild.cli.command import Outcome, parse
+from graphbuild.markup import inert
 from graphbuild.pipeline.program import fail, run
 from graphbuild.progress import log, showing
 from graphbuild.tuning import Tuning
@@ -20,6 +21,8 @@ from graphbuild.tuning import Tuning
 COMMANDS = (
     building.BUILD,
     building.PLAN,
+    deduplicating.DEDUP,
+    pairs.PAIRS,
     inspecting.INFO,
     inspecting.VERIFY,
     inspecting.REPORT,
@@ -47,8 +50,8 @@ def _run(argv: Sequence[str], tuning: Tuning) -> int:
             outcome = command.run(args)
         return _print(outcome, args.json)
     except KeyboardInterrupt:
-        resume = " Run the same command to carry on." if command is building.BUILD else ""
-        return fail(1, f"Stopped.{resume}")
+        resumes = command in (building.BUILD, deduplicating.DEDUP)
+        return fail(1, "Stopped." + " Run the same command to carry on." * resumes)
 
 
 @contextmanager
@@ -73,6 +76,7 @@ def _own_process() -> Iterator[None]:
 
 def _print(outcome: Outcome, as_json: bool) -> int:
     text = json.dumps(outcome.data, default=os.fspath) if as_json else outcome.text
+    text = "\n".join(map(inert, text.split("\n")))
     # A file name need not be text in the terminal's encoding, or in any.
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     try:

@@ -2,6 +2,7 @@
 
 import argparse
 import time
+from typing import Any
 
 from graphbuild.cli import options
 from graphbuild.cli.command import Command, Outcome
@@ -11,7 +12,7 @@ from graphbuild.config import MAX_LSH_SPLITS, METHODS, Settings
 from graphbuild.errors import InputError
 from graphbuild.metrics import METRICS
 from graphbuild.progress import log
-from graphbuild.units import human_seconds
+from graphbuild.units import counted, human_seconds
 
 
 def _add_arguments(parser: argparse.ArgumentParser, writes: bool = True) -> None:
@@ -22,22 +23,12 @@ def _add_arguments(parser: argparse.ArgumentParser, writes: bool = True) -> None
     options.add_output(parser, "OUT", written if writes else "ignored here", required=writes)
 
     group = parser.add_argument_group("which edges")
-    group.add_argument(
-        "--threshold",
-        dest="similarity_threshold",
-        type=number,
-        metavar="T",
-        help="the least similarity of an edge, such as a cosine of 0.9; or its greatest distance",
-    )
+    add_measure(group, "an edge")
     group.add_argument(
         "--k", type=whole, metavar="K", help="each row's K nearest, as directed edges"
     )
     group.add_argument(
         "--mutual", action="store_true", help="with --k: only the pairs that are on both lists"
-    )
-    group.add_argument("--metric", metavar="|".join(METRICS), help="default: cosine")
-    group.add_argument(
-        "--center", action="store_true", help="subtract the mean vector first: a different graph"
     )
     group.add_argument(
         "--max-neighbors",
@@ -52,7 +43,25 @@ def _add_arguments(parser: argparse.ArgumentParser, writes: bool = True) -> None
         help="also keep each node's K best, even below the threshold",
     )
     options.add_inputs(group, "--against", "a second set: keep only the pairs between the two")
+    add_search(parser)
 
+
+def add_measure(group: Any, of: str) -> None:
+    group.add_argument(
+        "--threshold",
+        dest="similarity_threshold",
+        type=number,
+        metavar="T",
+        help=f"the least similarity of {of}, such as a cosine of 0.9; or its greatest distance",
+    )
+    group.add_argument("--metric", metavar="|".join(METRICS), help="default: cosine")
+    group.add_argument(
+        "--center", action="store_true", help="subtract the mean vector first: a different graph"
+    )
+
+
+def add_search(parser: argparse.ArgumentParser) -> None:
+    """The options of a search that do not say which pairs it is for."""
     group = parser.add_argument_group("how they are found")
     group.add_argument(
         "--recall",
@@ -108,11 +117,28 @@ def _build(args: argparse.Namespace) -> Outcome:
 
 
 def _plan(args: argparse.Namespace) -> Outcome:
+    if args.similarity_threshold is None and args.k is None:
+        return _survey(args)
     config = _config(args)
     from graphbuild.pipeline.build import plan
 
     forecast = plan(args.inputs, config)
     return Outcome(forecast.as_dict(), str(forecast))
+
+
+def _survey(args: argparse.Namespace) -> Outcome:
+    config = options.config_from(args, similarity_threshold=1.0)  # Any metric takes it; unused.
+    from graphbuild.pipeline.build import survey
+    from graphbuild.planning.forecast import table_lines
+
+    found = survey(args.inputs, config)
+    lines = [
+        f"{counted(found['nodes'], 'node')} of dimension {found['dim']:,}",
+        *(table_lines(found["thresholds"]) or ["There are no pairs to compare."]),
+        "",
+        "Add --threshold for a build's memory and time. `graphbuild pairs` shows a graph's pairs.",
+    ]
+    return Outcome(found, "\n".join(lines))
 
 
 BUILD = Command(
@@ -130,8 +156,9 @@ BUILD = Command(
 PLAN = Command(
     "plan",
     "forecast a build's edges, disk, memory and time, at several thresholds",
-    "INPUT... {--threshold T | --k K} [OPTIONS]",
+    "INPUT... [--threshold T | --k K] [OPTIONS]",
     """\
+  graphbuild plan shards/
   graphbuild plan shards/ --threshold 0.95
   graphbuild plan vectors.npy --threshold 0.8 --recall 0.99 --json""",
     lambda parser: _add_arguments(parser, writes=False),

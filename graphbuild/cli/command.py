@@ -23,8 +23,9 @@ commands:
 
 start with:
   graphbuild demo
-  graphbuild plan shards/ --threshold 0.95
+  graphbuild plan shards/
   graphbuild build shards/ -o graph/ --threshold 0.95
+  graphbuild dedup graph/ -o keep.parquet
 
 `graphbuild COMMAND --help` lists a command's options, and `graphbuild --version` the version."""
 

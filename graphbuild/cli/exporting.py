@@ -59,7 +59,8 @@ def _groups(args: argparse.Namespace) -> Outcome:
     text = (
         f"Wrote {done['path']}: {done['nodes']:,} nodes in {done['groups']:,} groups, "
         f"the largest of {done['largest']:,}. "
-        f"Keeping one of each drops {done['duplicates']:,} nodes."
+        f"Keeping one of each drops {done['duplicates']:,} nodes.\n"
+        "Groups follow chains of edges; `graphbuild dedup` drops only duplicates of kept rows."
     )
     return Outcome(done, text)
 
@@ -133,7 +134,7 @@ EXPORT = Command(
 )
 GROUPS = Command(
     "groups",
-    "find the connected components, to remove near-duplicates",
+    "find the connected components: rows that a chain of edges joins",
     "GRAPH -o FILE [OPTIONS]",
     "  graphbuild groups graph/ -o groups.parquet",
     _add_groups_arguments,

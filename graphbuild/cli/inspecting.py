@@ -73,15 +73,40 @@ def _verify(args: argparse.Namespace) -> Outcome:
 def _add_report_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_graph(parser)
     options.add_output(parser, "FILE", "the page to write (default: report.html)", required=False)
+    add_text_arguments(parser)
+
+
+def add_text_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("text beside the IDs")
+    group.add_argument("--show", metavar="COLUMN", help="the column of --inputs to show")
+    options.add_inputs(group, "--inputs", "the build's inputs")
+    options.add_inputs(group, "--against", "the build's second set, if it had one")
+    options.add_reading(parser)
+
+
+def texts_from(args: argparse.Namespace, graph: Any, is_ours: Any) -> Any:
+    """The `Texts` that the options of `add_text_arguments` ask for, or None."""
+    if args.show is None and not (args.inputs or args.against):
+        return None
+    if args.show is None or not args.inputs:
+        raise InputError(
+            "A graph holds no text. Give both --inputs, with the build's inputs, and --show, "
+            "with the column to show."
+        )
+    from graphbuild.export.texts import Texts
+
+    return Texts(graph, args.inputs, args.show, options.config_from(args), is_ours)
 
 
 def _report(args: argparse.Namespace) -> Outcome:
     from graphbuild.pipeline.graph import open_graph
-    from graphbuild.report.page import write_report
+    from graphbuild.report.page import is_report, write_report
+    from graphbuild.staging.own_files import OwnFiles
     from graphbuild.storage import redact
 
-    output = args.output or "report.html"
-    write_report(open_graph(args.graph), output, overwrite=args.overwrite)
+    output, graph = args.output or "report.html", open_graph(args.graph)
+    is_ours = OwnFiles(output, lambda file: is_report(file.path))
+    write_report(graph, output, args.overwrite, texts_from(args, graph, is_ours))
     return Outcome({"path": redact(output)}, f"Wrote {redact(output)}; open it in a browser.")
 
 
@@ -104,8 +129,10 @@ VERIFY = Command(
 REPORT = Command(
     "report",
     "write one HTML page about a graph and its build",
-    "GRAPH [-o FILE]",
-    "  graphbuild report graph/ -o report.html",
+    "GRAPH [-o FILE] [--inputs INPUT... --show COLUMN]",
+    """\
+  graphbuild report graph/ -o report.html
+  graphbuild report graph/ --inputs docs.parquet --show text""",
     _add_report_arguments,
     _report,
 )

@@ -1,10 +1,12 @@
-"""Hands IDs to the native code, as the bytes that a TSV or an Example would hold."""
+"""A graph's IDs: those of some nodes, or all as the bytes that a TSV or an Example would hold."""
 
 from collections.abc import Iterable, Iterator
 
+import numpy as np
 import pyarrow as pa
 
-from graphbuild.graph.decoding import BATCH_NODES, read_batches
+from graphbuild.export.node_table import column, numbered
+from graphbuild.graph.decoding import BATCH_NODES, joined, read_batches
 from graphbuild.native import _export
 from graphbuild.sources.columns import ids_of
 from graphbuild.sources.ids import Kind
@@ -24,6 +26,15 @@ def all_names(nodes: StoredFile, count: int) -> _export.Names:
 
 def ids_in(nodes: StoredFile) -> Iterator[pa.Array]:
     return (batch["id"] for batch in read_batches(nodes, BATCH_NODES, ["id"]))
+
+
+def ids_at(file: StoredFile, nodes: np.ndarray) -> pa.Array:
+    """The IDs of these ascending nodes. No other ID is held for long."""
+    found = []
+    for start, ids in numbered(ids_in(file)):
+        first, last = nodes.searchsorted(np.array([start, start + len(ids)], nodes.dtype))
+        found.append(ids.take(column(nodes[first:last] - start)))
+    return joined(pa.chunked_array(found))
 
 
 def names_of(batches: Iterable[pa.Array], names: _export.Names | None = None) -> _export.Names:

@@ -1,4 +1,4 @@
-"""A whole graph in memory, for SciPy and PyTorch Geometric."""
+"""A whole graph in memory, for Arrow, pandas, SciPy and PyTorch Geometric."""
 
 import importlib
 import os
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from graphbuild.config import Settings
 from graphbuild.errors import GraphBuildError, InputError
@@ -15,11 +16,27 @@ from graphbuild.execute.budget import PROCESS_BYTES, Budget
 from graphbuild.export.adjacency import Adjacency, Band, check_normalizable, count_entries
 from graphbuild.export.features import Features
 from graphbuild.export.scan import SCAN_BYTES, opened
-from graphbuild.graph.reader import StoredGraph
+from graphbuild.graph.decoding import BATCH_EDGES, read_batches
+from graphbuild.graph.reader import StoredGraph, nodes_file, part_file, part_names, with_ids
 from graphbuild.metrics import metric_of
 from graphbuild.staging.own_files import OwnFiles
 from graphbuild.tuning import Tuning
 from graphbuild.units import human_bytes
+
+
+def to_arrow(graph: StoredGraph, ids: bool, copies: int = 1) -> pa.Table:
+    """Refuses a table of which so many `copies` would not fit."""
+    id_bytes = nodes_file(graph).bytes // max(1, graph.num_nodes) if ids else 4
+    budget_beside(copies * graph.num_edges * (2 * id_bytes + 4), "csr")
+    # A graph with no edges has one empty part, whose one batch gives the table its columns.
+    files = (part_file(graph, name) for name in part_names(graph))
+    batches = (batch for file in files for batch in read_batches(file, BATCH_EDGES))
+    return pa.Table.from_batches(with_ids(batches, graph) if ids else batches)
+
+
+def to_pandas(graph: StoredGraph, ids: bool) -> Any:
+    _library("pandas", "pandas")
+    return to_arrow(graph, ids, copies=2).to_pandas()
 
 
 def to_scipy(graph: Any, *, normalize: bool = False, mode: str = "weight") -> Any:

@@ -74,6 +74,22 @@ def scan(
         check_edge_count(graph, int(progress.done))
 
 
+def scan_batches(
+    graph: StoredGraph,
+    take: Callable[[Edges], None],
+    label: str,
+    threads: int,
+    weights: bool = True,
+) -> None:
+    """Calls `take` with each batch of edges, from several threads."""
+
+    def consume(batches: Iterator[Edges]) -> None:
+        for edges in batches:
+            take(edges)
+
+    scan(graph, consume, label, threads, weights)
+
+
 def check_edge_count(graph: StoredGraph, found: int) -> None:
     if found != graph.num_edges:
         raise damaged(graph, f"it holds {found:,} edges, not {graph.num_edges:,}")

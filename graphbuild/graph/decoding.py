@@ -65,6 +65,15 @@ def read_edges(
             yield Edges(_numbers(batch.column(0)), _numbers(batch.column(1)), weight)
 
 
+def joined(ids: "pa.ChunkedArray") -> "pa.Array":
+    """The IDs as one array, of a type with 64-bit offsets if they need those."""
+    import pyarrow as pa
+
+    if ids.nbytes >= 2**31 and ids.type != pa.int64():
+        ids = ids.cast(pa.large_string() if ids.type == pa.string() else pa.large_binary())
+    return ids.combine_chunks()
+
+
 @contextmanager
 def _decoding(stored: StoredFile, file: BinaryIO) -> Iterator[Any]:
     import pyarrow as pa

@@ -10,6 +10,9 @@ class Edges(NamedTuple):
     dst: np.ndarray
     weight: np.ndarray  # float32
 
+    def only(self, which: np.ndarray | slice) -> "Edges":
+        return Edges(*(column[which] for column in self))
+
 
 def node_dtype(nodes: int) -> np.dtype:
     """The type of `src` and `dst` in a graph of this many nodes."""

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from graphbuild.errors import GraphBuildError, InputError, raise_if_exhausted
-from graphbuild.graph.decoding import BATCH_EDGES, BATCH_NODES, read_batches, read_edges
+from graphbuild.graph.decoding import BATCH_EDGES, BATCH_NODES, joined, read_batches, read_edges
 from graphbuild.graph.edges import Edges
 from graphbuild.graph.manifest import (
     EDGES,
@@ -16,6 +16,7 @@ from graphbuild.graph.manifest import (
     is_directed,
     read_manifest,
 )
+from graphbuild.graph.parts import Done, Parts
 from graphbuild.lazy import lazy
 from graphbuild.storage import Folder, Location, open_folder
 from graphbuild.storage.checksums import StoredFile
@@ -59,7 +60,7 @@ class StoredGraph:
             if part.edges
             for batch in read_batches(part_file(self, part.name), batch_size)
         )
-        return _with_ids(batches, self) if ids else batches
+        return with_ids(batches, self) if ids else batches
 
     def nodes(self) -> "pa.Table":
         """Row n holds `node` n and its original `id`."""
@@ -71,6 +72,31 @@ class StoredGraph:
     def _parts(self) -> dict[str, Part]:
         parts = (Part(*(entry[key] for key in Part._fields)) for entry in self.manifest["parts"])
         return {part.name: part for part in parts}
+
+    def _part_file(self, part: Part) -> StoredFile:
+        return StoredFile(self._folder, f"{EDGES}/{part.name}", part.bytes, part.crc32c)
+
+    def _nodes_file(self) -> StoredFile:
+        entry = self.manifest["nodes_file"]
+        return StoredFile(self._folder, NODES, entry["bytes"], entry["crc32c"])
+
+
+class UnpublishedGraph(StoredGraph):
+    """The edges that a search has found, where its tasks left them."""
+
+    def __init__(
+        self, nodes: int, nodes_file: StoredFile, parts: Parts, done: dict[str, Done], facts: Any
+    ) -> None:
+        files = [file for task in done.values() for file in task.files]
+        counts = {"nodes": nodes, "edges": sum(file.edges for file in files)}
+        super().__init__(parts.folder, facts | counts | {"parts": [f._asdict() for f in files]})
+        self._nodes, self._stored = nodes_file, parts.stored
+
+    def _part_file(self, part: Part) -> StoredFile:
+        return self._stored(part)
+
+    def _nodes_file(self) -> StoredFile:
+        return self._nodes
 
 
 def open_stored(path: Location) -> StoredGraph:
@@ -92,13 +118,11 @@ def part_names(graph: StoredGraph) -> list[str]:
 
 
 def part_file(graph: StoredGraph, name: str) -> StoredFile:
-    part = graph._parts[name]
-    return StoredFile(graph._folder, f"{EDGES}/{name}", part.bytes, part.crc32c)
+    return graph._part_file(graph._parts[name])
 
 
 def nodes_file(graph: StoredGraph) -> StoredFile:
-    entry = graph.manifest["nodes_file"]
-    return StoredFile(graph._folder, NODES, entry["bytes"], entry["crc32c"])
+    return graph._nodes_file()
 
 
 def read_part(graph: StoredGraph, name: str, weights: bool = True) -> Iterator[Edges]:
@@ -110,16 +134,10 @@ def node_batches(graph: StoredGraph) -> Iterator["pa.RecordBatch"]:
     return read_batches(nodes_file(graph), BATCH_NODES)
 
 
-def _with_ids(
-    batches: Iterator["pa.RecordBatch"], graph: StoredGraph
-) -> Iterator["pa.RecordBatch"]:
+def with_ids(batches: Iterator["pa.RecordBatch"], graph: StoredGraph) -> Iterator["pa.RecordBatch"]:
     import pyarrow as pa
 
-    column = graph.nodes()["id"]
-    if column.nbytes >= 2**31 and column.type != pa.int64():
-        column = column.cast(pa.large_string() if column.type == pa.string() else pa.large_binary())
-    ids = column.combine_chunks()
-    del column
+    ids = joined(graph.nodes()["id"])
     for batch in batches:
         src, dst, weight = batch.columns
         yield pa.record_batch([ids.take(src), ids.take(dst), weight], names=batch.schema.names)

@@ -1,7 +1,7 @@
 """The public `Graph`: a stored graph, with its conversions and its display."""
 
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from graphbuild.config import Settings, checked
 from graphbuild.errors import InputError
@@ -11,12 +11,37 @@ from graphbuild.markup import tag
 from graphbuild.report.facts import facts, recall_text
 from graphbuild.storage import Location, redact
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 
 class Graph(StoredGraph):
     """A graph from `open_graph` or a build. Edges are read only when asked for.
 
     Each file is compared with its checksum when it is read, and damage raises GraphBuildError.
     """
+
+    def to_arrow(self, *, ids: bool = True) -> "pa.Table":
+        """Each edge once, as `src`, `dst` and `weight`. Without `ids` the ends are node numbers."""
+        from graphbuild.export.memory import to_arrow
+
+        return to_arrow(self, ids)
+
+    def to_pandas(self, *, ids: bool = True) -> Any:
+        """`to_arrow` as a `pandas.DataFrame`."""
+        from graphbuild.export.memory import to_pandas
+
+        return to_pandas(self, ids)
+
+    def neighbors(self, id: str | bytes | int) -> "pa.Table":
+        """The `id` and `weight` of each neighbour of one row, best first. Reads all the edges.
+
+        In a directed graph they are the row's own list. An ID that both sets of an `against` graph
+        have means the first set's row.
+        """
+        from graphbuild.export.pairs import neighbors
+
+        return neighbors(self, id)
 
     def to_knn(self) -> tuple[Any, Any]:
         """The lists of a graph built with `k`: int64 indices and float32 weights, each (rows, K).

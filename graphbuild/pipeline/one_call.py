@@ -7,12 +7,14 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from graphbuild.config import GraphBuilderConfig, checked, suggestion
+from graphbuild.config import GraphBuilderConfig, Settings, checked, suggestion
 from graphbuild.errors import InputError
 from graphbuild.pipeline.build import build_graph_from_config
 from graphbuild.pipeline.graph import Graph
 from graphbuild.pipeline.outputs import temporary_folder
 from graphbuild.storage import Location
+
+_OWN = {"build": ["output"], "dedup": ["prefer", "inputs"]}
 
 
 def build(
@@ -28,25 +30,16 @@ def build(
     """The graph of every pair that reaches `threshold`, of each row's `k` best, or of both.
 
     `data` is whatever `build_graph_from_config` takes, and `settings` are the other fields of
-    `GraphBuilderConfig`. With no `output`, the graph lives in a temporary folder that is deleted
-    with it; `Graph.save` keeps it.
+    `GraphBuilderConfig`. `id` and `embedding` name a table's columns. With no `output`, the graph
+    lives in a temporary folder that is deleted with it; `Graph.save` keeps it.
     """
-    short = {
-        "similarity_threshold": threshold,
-        "id_feature_name": id,
-        "embedding_feature_name": embedding,
-    }
-    known = [field.name for field in fields(GraphBuilderConfig)]
-    for name in settings:
-        if name not in known:
-            hint = suggestion(name, [*known, "threshold", "output", "id", "embedding"])
-            raise InputError(f"graphbuild.build has no setting {name}.{hint}")
-        if short.get(name) is not None:
-            raise InputError(f"{name} is given twice, also under its short name. Give one.")
-    settings |= {name: value for name, value in short.items() if value is not None}
+    settings = named_in_full("build", settings, threshold, id, embedding)
     if k is None and settings.get("similarity_threshold") is None:
-        raise InputError("Which pairs are edges? Give threshold=0.95, say, or k=15, or both.")
-    config = checked(GraphBuilderConfig(k=k, **settings))
+        hint = " max_neighbors only caps the edges of a threshold." * ("max_neighbors" in settings)
+        raise InputError(
+            f"Which pairs are edges? Give threshold=0.95, say, or k=15, or both.{hint}"
+        )
+    config = checked(Settings(k=k, **settings))
     if output is not None:
         return build_graph_from_config(data, output, config)
 
@@ -58,6 +51,26 @@ def build(
         raise
     weakref.finalize(graph._folder, _remove, folder, os.getpid())
     return graph
+
+
+def named_in_full(
+    function: str, settings: dict[str, Any], threshold: Any, id: Any, embedding: Any
+) -> dict[str, Any]:
+    """The keywords of `build` or `dedup`, as those of `Settings`."""
+    short = {
+        "similarity_threshold": threshold,
+        "id_feature_name": id,
+        "embedding_feature_name": embedding,
+    }
+    known = [field.name for field in fields(GraphBuilderConfig)]
+    for name in settings:
+        if name not in known:
+            hint = suggestion(name, [*known, "threshold", "id", "embedding", *_OWN[function]])
+            raise InputError(f"graphbuild.{function} has no setting {name}.{hint}")
+        if short.get(name) is not None:
+            raise InputError(f"{name} is given twice, also under its short name. Give one.")
+    given = {name: value for name, value in short.items() if value is not None}
+    return settings | given | {"frames_are_tables": True}
 
 
 def _remove(folder: Path, owner: int) -> None:

@@ -16,6 +16,7 @@ from graphbuild.metrics import metric_named
 from graphbuild.pipeline.graph import Graph
 from graphbuild.planning.forecast import Forecast
 from graphbuild.storage import Location, is_url, local_path
+from graphbuild.storage.output import Output
 from graphbuild.storage.scratch import making_scratch
 from graphbuild.storage.urls import Url
 from graphbuild.units import human_bytes
@@ -61,17 +62,18 @@ def scratch_folder(settings: Settings) -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def check_disk(forecast: Forecast, scratch: int, writer: Writer, written: Parts) -> None:
+def check_disk(forecast: Forecast, scratch: int, writer: Output, written: Parts) -> None:
     """Refuses a build that will not fit. `scratch` is the bytes still to be written there."""
     graph = forecast.disk_bytes - sum(done.bytes for done in written.finished().values())
-    if not isinstance(writer, GraphWriter):
+    if hasattr(writer, "text_bytes"):
         graph += writer.text_bytes(forecast.edges)
     free, folder = writer.home.free_bytes(), writer.scratch
     room = shutil.disk_usage(folder).free
     shared = free is not None and abs(free - room) <= room / 1000  # Then it is one disk.
     if free is not None and graph + shared * scratch > free:
         stricter = "Lower" if metric_named(writer.settings.metric).is_distance else "Raise"
-        fewer = "Lower --k" if writer.settings.k else f"{stricter} --threshold, set --max-neighbors"
+        cap = ", set --max-neighbors" * hasattr(writer, "commit")  # `dedup` takes no cap.
+        fewer = "Lower --k" if writer.settings.k else f"{stricter} --threshold{cap}"
         raise GraphBuildError(
             f"The graph will not fit: it needs about {human_bytes(graph + shared * scratch)} of "
             f"disk, and {human_bytes(free)} is free. {fewer} or choose a larger disk; "

@@ -1,5 +1,7 @@
 """Audits a stored graph against its inputs, trusting nothing that the build kept."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -25,12 +27,25 @@ from graphbuild.pipeline.outputs import scratch_folder
 from graphbuild.pipeline.resources import open_resources, read_inputs
 from graphbuild.progress import Progress
 from graphbuild.sources.options import as_built
+from graphbuild.vectors.staged import Vectors
 
 _RULE = ("similarity_threshold", "center", "max_neighbors", "min_neighbors")
 
 
 def audit_stored(graph: StoredGraph, inputs: Any, config: Settings) -> dict[str, float]:
     """Measures the recall. A false edge or a wrong weight at a sampled node is an error."""
+    with restaged(graph, inputs, config) as (vectors, config, resources):
+        sample = index_and_sample(vectors, config, resources)
+        target = graph.manifest["settings"]["recall"]
+        recall = _audit(graph, sample, target, resources) if sample.pairs.total else None
+        return (recall or Recall())._asdict()
+
+
+@contextmanager
+def restaged(
+    graph: StoredGraph, inputs: Any, config: Settings
+) -> Iterator[tuple[Vectors, Settings, Resources]]:
+    """The vectors of a graph, read again under its build's settings, which come with them."""
     built = graph.manifest["settings"]
     if built["against"] != (config.against is not None):
         how = "with --against: give its second set too" if built["against"] else "without --against"
@@ -47,9 +62,7 @@ def audit_stored(graph: StoredGraph, inputs: Any, config: Settings) -> dict[str,
                 f"from ({graph.num_nodes:,} nodes): an ID, a value or their order differs. "
                 "Give the build's own inputs, in the same order."
             )
-        sample = index_and_sample(vectors, config, resources)
-        recall = _audit(graph, sample, built["recall"], resources) if sample.pairs.total else None
-        return (recall or Recall())._asdict()
+        yield vectors, config, resources
 
 
 def _audit(graph: StoredGraph, sample: Sample, target: float, resources: Resources) -> Recall:

@@ -32,7 +32,7 @@ class TsvGraph(Graph):
             "folder, from which `graphbuild export` writes a TSV too."
         )
 
-    edges = nodes = to_knn = to_scipy = to_pyg = save = _refuse
+    edges = nodes = to_knn = to_scipy = to_pyg = save = _part_file = _nodes_file = _refuse
 
 
 class TsvWriter(ExportOutput):

@@ -34,31 +34,41 @@ class Forecast:
         return asdict(self)
 
     def __repr__(self) -> str:
-        lines = headlines(self)
-        if rows := self._rows():
-            widths = [max(map(len, column)) for column in zip(_COLUMNS, *rows, strict=True)]
-            lines += ["", _CAPTION]
-            lines += ["  ".join(map(str.rjust, row, widths)) for row in (_COLUMNS, *rows)]
+        lines = headlines(self) + table_lines(self.thresholds)
         if self.diagnostics:
             lines += ["", *(f"{note['finding']} {note['remedy']}" for note in self.diagnostics)]
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
         notes = (tag("p", tag("b", n["finding"]), " ", n["remedy"]) for n in self.diagnostics)
-        rows = (tag("p", _CAPTION), table(_COLUMNS, self._rows())) if self.thresholds else ()
+        rows = (
+            (tag("p", _CAPTION), table(_COLUMNS, _cells(self.thresholds)))
+            if self.thresholds
+            else ()
+        )
         return str(tag("div", *(tag("div", line) for line in headlines(self)), *rows, *notes))
 
-    def _rows(self) -> list[tuple[str, ...]]:
-        return [
-            (
-                f"{row['threshold']:.6g}",
-                human_count(row["edges"]),
-                f"{row['mean_degree']:,.1f}",
-                f"{row['isolated_share']:.0%}",
-                human_bytes(row["disk_bytes"]),
-            )
-            for row in self.thresholds
-        ]
+
+def table_lines(thresholds: list[dict[str, float]]) -> list[str]:
+    """The table of thresholds as text, after an empty line."""
+    if not thresholds:
+        return []
+    rows = (_COLUMNS, *_cells(thresholds))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["", _CAPTION, *("  ".join(map(str.rjust, row, widths)) for row in rows)]
+
+
+def _cells(thresholds: list[dict[str, float]]) -> list[tuple[str, ...]]:
+    return [
+        (
+            f"{row['threshold']:.6g}",
+            human_count(row["edges"]),
+            f"{row['mean_degree']:,.1f}",
+            f"{row['isolated_share']:.0%}",
+            human_bytes(row["disk_bytes"]),
+        )
+        for row in thresholds
+    ]
 
 
 def headlines(forecast: Forecast) -> list[str]:

@@ -1,15 +1,18 @@
-"""The graph at thresholds around the chosen one, so that a user can pick."""
+"""The graph at several thresholds, so that a user can pick."""
 
 import numpy as np
 
 from graphbuild.execute.threads import Threads
 from graphbuild.graph.size import graph_bytes
+from graphbuild.index.goal import Goal
 from graphbuild.index.interval import edge_total
 from graphbuild.index.nodes import draw
+from graphbuild.index.pairs import random_nodes
 from graphbuild.index.sample import Sample
-from graphbuild.index.scan import degrees_at
+from graphbuild.index.scan import NO_PAIR, degrees_at, scan
 from graphbuild.metrics.base import Metric
 from graphbuild.planning.diagnostics import isolated_share
+from graphbuild.vectors.staged import Vectors
 
 ROUND_THRESHOLDS = (
     *(-0.5, 0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.93, 0.95),
@@ -17,15 +20,49 @@ ROUND_THRESHOLDS = (
 )
 EACH_WAY = 4
 STEPS = (0.05, 0.1, 0.25, 0.5)  # Of the threshold, each way, under a metric without bounds.
+PROBES = 128  # With no threshold, the nodes whose best scores suggest some:
+ISOLATED_SHARES = (0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 1.0)  # those that leave such shares isolated,
+DEGREES = (3, 10, 30, 100, 300)  # and those that give half of the nodes such degrees.
 SCANNED_VALUES = 5e10  # Nodes x rows x (dimension + the counting).
 
 
-def threshold_table(sample: Sample, threads: Threads) -> list[dict[str, float]]:
-    """A row for each threshold, for a complete graph with no limit on neighbours."""
+def telling_thresholds(vectors: Vectors, goal: Goal, threads: Threads) -> list[float]:
+    """Round, ascending scores that run from a dense graph of these rows to an almost empty one."""
+    metric, nodes = goal.metric, np.sort(random_nodes(vectors, PROBES, goal.rng("lists")))
+    if not len(nodes):
+        return []
+
+    def best(*blocks: np.ndarray) -> np.ndarray:
+        scores = np.hstack([*blocks, np.full((len(nodes), DEGREES[-1]), NO_PAIR, np.float32)])
+        return np.partition(scores, -DEGREES[-1], axis=1)[:, -DEGREES[-1] :].copy()
+
+    found = np.sort(scan(vectors, metric, nodes, best, lambda b: best(*b), threads))[:, ::-1]
+    scores = np.append(
+        np.quantile(found[:, 0], ISOLATED_SHARES, method="lower"),
+        np.quantile(found[:, np.array(DEGREES) - 1], 0.5, axis=0, method="lower"),
+    )
+    if not len(scores := scores[scores > NO_PAIR]):
+        return []
+    if metric.highest == 1:
+        weakest = max(t for t in (-1, *ROUND_THRESHOLDS) if t <= np.clip(scores.min(), -1, 0.8))
+        return [t for t in ROUND_THRESHOLDS if t >= weakest]
+    digits = 3 + int(
+        np.clip(np.log10((abs(scores).max() + 1e-38) / (np.ptp(scores) + 1e-38)), 0, 4)
+    )
+    return sorted({float(f"{score:.{digits}g}") + 0.0 for score in scores})
+
+
+def threshold_table(
+    sample: Sample, threads: Threads, thresholds: list[float] | None = None
+) -> list[dict[str, float]]:
+    """A row for each threshold, for a complete graph with no limit on neighbours.
+
+    `thresholds` are ascending scores, by default some around the sample's.
+    """
     vectors, chosen, metric = sample.index.vectors, sample.goal.threshold, sample.goal.metric
     if not sample.pairs.total or (sample.goal.k and chosen <= metric.lowest):
         return []
-    thresholds = _around(chosen, metric)
+    thresholds = thresholds or _around(chosen, metric)
     count = int(np.clip(SCANNED_VALUES / vectors.count / (vectors.dim + 100), 64, 2048))
     drawn = draw(
         sample.index.cells, sample.crowding, count, np.random.default_rng([sample.goal.seed, 2])

@@ -2,22 +2,28 @@
 
 import threading
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from graphbuild.execute.cancel import heartbeat
 from graphbuild.execute.limits import default_threads
 from graphbuild.execute.threads import Threads
-from graphbuild.graph.edges import node_dtype
+from graphbuild.export.pairs import described
+from graphbuild.export.texts import Texts
+from graphbuild.graph.edges import Edges, node_dtype
 from graphbuild.graph.reader import StoredGraph, node_batches, part_names, read_part
+from graphbuild.markup import inert
 from graphbuild.metrics import METRICS, metric_of
 from graphbuild.progress import Progress
 
 FINE_BINS = 2**14  # Merged into BARS once the weights' true range is known.
 BARS = 60
 HUBS = 10
+EXAMPLES = 12
 CHUNK = 2**20
 READERS = 4  # Counting degrees is serial, and keeps up with about this many.
+_MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
@@ -26,29 +32,69 @@ class Measures:
     weight_counts: list[int]
     degree_counts: list[int]  # Nodes of degree 0, 1, 2-3, 4-7 and so on.
     hubs: list[tuple[int, str, int]]  # The node, ID and degree of the best-linked nodes.
+    copies: int  # Edges with the best weight that the metric has.
+    examples: list[dict[str, Any]]  # Pairs at evenly spaced weights, best first.
 
 
-def measure(graph: StoredGraph) -> Measures:
+def measure(graph: StoredGraph, texts: Texts | None = None) -> Measures:
     low, high = _weight_range(graph)
     fine = np.zeros(FINE_BINS, np.int64)
     degrees = np.zeros(graph.num_nodes, node_dtype(graph.num_nodes))
-    lock = threading.Lock()
+    metric, examples, lock = metric_of(graph.manifest), _Examples(), threading.Lock()
+    copy = metric.highest - 2 * metric.error(0)
 
-    def count(name: str) -> None:
-        one = degrees.dtype.type(1)  # `add.at` is only fast when the types agree.
+    def count(name: str) -> int:
+        one, copies = degrees.dtype.type(1), 0  # `add.at` is only fast when the types agree.
         for edges in read_part(graph, name):
             place = (edges.weight - np.float32(low)) / np.float32((high - low) / FINE_BINS)
-            counts = np.bincount(place.clip(0, FINE_BINS - 1).astype(np.intp), None, FINE_BINS)
+            bins = place.clip(0, FINE_BINS - 1).astype(np.intp)
+            counts = np.bincount(bins, None, FINE_BINS)
+            copies += int(np.count_nonzero(metric.flipped(edges.weight) >= copy))
+            examples.offer(edges, bins)
             with lock:
                 fine[:] += counts
                 np.add.at(degrees, edges.src, one)
                 np.add.at(degrees, edges.dst, one)
             progress.advance(len(place), len(place))
             heartbeat()
+        return copies
 
     with Progress("Reading the graph", graph.num_edges) as progress:
-        Threads(min(READERS, default_threads())).map(count, part_names(graph))
-    return Measures(*_bars(fine, low, high), _degree_counts(degrees), _hubs(graph, degrees))
+        copies = sum(Threads(min(READERS, default_threads())).map(count, part_names(graph)))
+    chosen = examples.spread(np.flatnonzero(fine))
+    pairs = described(graph, chosen.only(slice(None, None, 1 if metric.is_distance else -1)), texts)
+    return Measures(
+        *_bars(fine, low, high), _degree_counts(degrees), _hubs(graph, degrees), copies, pairs
+    )
+
+
+class _Examples:
+    """One edge of each bin: that of the lowest hash, so a random one, whatever the edges' order."""
+
+    def __init__(self) -> None:
+        self._hashes, self._lock = np.full(FINE_BINS, 2**64 - 1, np.uint64), threading.Lock()
+        self._edges = Edges(
+            *(np.zeros(FINE_BINS, kind) for kind in (np.int64, np.int64, np.float32))
+        )
+
+    def offer(self, edges: Edges, bins: np.ndarray) -> None:
+        hashes = edges.src.astype(np.uint64)
+        for end in (edges.dst.astype(np.uint64), np.uint64(0)):
+            hashes *= _MIX
+            hashes ^= end
+        at = np.flatnonzero(hashes <= self._hashes.take(bins))
+        with self._lock:
+            np.minimum.at(self._hashes, bins[at], hashes[at])
+            at = at[hashes[at] == self._hashes[bins[at]]]
+            for kept, offered in zip(self._edges, edges, strict=True):
+                kept[bins[at]] = offered[at]
+
+    def spread(self, used: np.ndarray) -> Edges:
+        """Those of the `used` bins that lie nearest to evenly spaced ones, in ascending order."""
+        if len(used) > EXAMPLES:
+            targets = np.linspace(used[0], used[-1], EXAMPLES)
+            used = np.unique(used[abs(used[:, None] - targets).argmin(axis=0)])
+        return self._edges.only(used)
 
 
 def _weight_range(graph: StoredGraph) -> tuple[float, float]:
@@ -92,12 +138,7 @@ def _hubs(graph: StoredGraph, degrees: np.ndarray) -> list[tuple[int, str, int]]
         here = degrees[start : start + len(batch)]
         for row in np.argsort(-here, kind="stable")[:HUBS].tolist():
             if here[row]:
-                hubs.append((start + row, _as_text(batch["id"][row].as_py()), int(here[row])))
+                hubs.append((start + row, inert(batch["id"][row].as_py(), 80), int(here[row])))
         hubs = sorted(hubs, key=lambda hub: -hub[2])[:HUBS]
         start += len(batch)
     return hubs
-
-
-def _as_text(node_id: object) -> str:
-    text = node_id.decode(errors="backslashreplace") if isinstance(node_id, bytes) else str(node_id)
-    return text if len(text) <= 80 else text[:79] + "…"

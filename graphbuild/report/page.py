@@ -6,9 +6,10 @@ from typing import Any
 
 from graphbuild.config import Settings
 from graphbuild.export.output import ExportOutput
+from graphbuild.export.texts import Texts
 from graphbuild.graph.manifest import is_directed
 from graphbuild.graph.reader import StoredGraph
-from graphbuild.markup import Markup, table, tag
+from graphbuild.markup import Markup, inert, table, tag
 from graphbuild.metrics import metric_of
 from graphbuild.report import charts
 from graphbuild.report.facts import Manifest, facts, rule_text, share_text, stored_bytes
@@ -24,17 +25,20 @@ _HEAD = """<!DOCTYPE html>
 """
 
 
-def write_report(graph: StoredGraph, output: Location, overwrite: bool = False) -> None:
+def write_report(
+    graph: StoredGraph, output: Location, overwrite: bool = False, texts: Texts | None = None
+) -> None:
     """Replaces an earlier report unasked, and any other file only with `overwrite`."""
-    overwrite = overwrite or _is_report(output)
-    with ExportOutput(output, Settings(overwrite=overwrite), sources=[graph.path]) as out:
-        page = render(str(graph.path), graph.manifest, measure(graph))
+    overwrite = overwrite or is_report(output)
+    sources = [graph.path, *(texts.paths if texts else ())]
+    with ExportOutput(output, Settings(overwrite=overwrite), sources=sources) as out:
+        page = render(str(graph.path), graph.manifest, measure(graph, texts))
         with out.create() as file:
             file.write(page.encode(errors="backslashreplace"))
         out.publish()
 
 
-def _is_report(path: Location) -> bool:
+def is_report(path: Location) -> bool:
     if is_url(path) or not local_path(path).is_file():
         return False
     with open(local_path(path), "rb") as file:
@@ -43,10 +47,11 @@ def _is_report(path: Location) -> bool:
 
 def render(name: str, manifest: Manifest, measures: Measures) -> str:
     sections = (
-        _diagnostics(manifest),
+        _diagnostics(manifest, measures),
         _section("The graph", "", table((), facts(manifest), kind="words")),
         _against_forecast(manifest),
         *_weights(manifest, measures),
+        _examples(measures),
         *_degrees(manifest, measures),
         _buckets(manifest),
         _build(manifest),
@@ -105,13 +110,47 @@ def _tiles(manifest: Manifest, measures: Measures) -> Markup:
     return tag("div", *cells, class_="tiles")
 
 
-def _diagnostics(manifest: Manifest) -> Markup:
-    found = [
-        tag("p", tag("b", entry["finding"]), entry["remedy"], class_="finding")
-        for entry in manifest.get("diagnostics", [])
-    ]
+def _diagnostics(manifest: Manifest, measures: Measures) -> Markup:
+    """The build's findings came from a sample. Those that the graph settles are counted anew."""
+    measured, found = _measured_findings(manifest, measures), []
+    for entry in manifest.get("diagnostics", []):
+        if finding := measured.get(entry["kind"], entry["finding"]):
+            found.append(tag("p", tag("b", finding), entry["remedy"], class_="finding"))
     note = "" if found else "Nothing unusual was found in the input."
     return _section("Diagnostics", note, *found, kind="wide")
+
+
+def _measured_findings(manifest: Manifest, measures: Measures) -> dict[str, str]:
+    """By their kinds. One that did not prove true is empty."""
+    nodes, edges = max(1, manifest["nodes"]), max(1, manifest["edges"])
+    isolated, copies = sum(measures.degree_counts[:1]), measures.copies
+    largest = (manifest.get("buckets") or {}).get("largest", 0)
+    found = {
+        "isolated_nodes": bool(isolated)
+        * f"{isolated:,} of the nodes ({_percent(isolated / nodes)}) have no neighbour.",
+        "copies": bool(copies)
+        * f"{copies:,} of the edges ({_percent(copies / edges)}) join copies of one vector.",
+    }
+    if largest:
+        found["large_bucket"] = (
+            f"The largest bucket held {largest:,} nodes ({_percent(largest / nodes)}), and all "
+            "its pairs were compared. That costs time, never memory."
+        )
+    return found
+
+
+def _examples(measures: Measures) -> Markup:
+    def end(pair: dict[str, Any], which: str) -> Markup:
+        text = pair.get(f"{which}_text") or ""
+        return tag("div", tag("code", inert(pair[which], 80)), tag("div", inert(text, 400)))
+
+    if not (pairs := measures.examples):
+        return Markup()
+    rows = [(f"{pair['weight']:#.5g}", end(pair, "src"), end(pair, "dst")) for pair in pairs]
+    note = "A random pair at each of these weights. `graphbuild pairs` shows more."
+    note += " With --inputs and --show, their text is shown too." * ("src_text" not in pairs[0])
+    shown = table(("Weight", "One row", "The other"), rows, kind="pairs")
+    return _section("Example pairs", note, shown, kind="wide")
 
 
 def _against_forecast(manifest: Manifest) -> Markup:

@@ -21,6 +21,8 @@ READERS = {
     "export bad --format tsv -o out": "edges nodes",
     "export bad --format csr -o out": "edges",
     "export bad --format pyg --inputs rows.tfrecord -o out": "edges nodes",
+    "dedup bad -o out": "edges nodes",
+    "pairs bad": "edges nodes",
     "groups bad -o out": "edges nodes",
     "report bad -o out": "edges nodes",
     "pack-nbrs rows.tfrecord --graph bad -o out": "edges nodes",

@@ -19,6 +19,7 @@ from tests.execute.builds import clustered
 BUILD = "build rows.parquet --threshold 0.9"
 WRITERS = [f"{BUILD} -o out", f"{BUILD} -o out.tsv", "export graph --format csr -o out"]
 WRITERS += ["export graph --format tsv -o out", "groups graph -o out", "report graph -o out"]
+WRITERS += ["dedup graph -o out", "dedup rows.parquet --threshold 0.9 -o out"]
 
 
 @pytest.fixture

@@ -130,3 +130,13 @@ def test_an_unset_threshold_reads_as_before_and_is_none_under_k():
     assert checked(GraphBuilderConfig(similarity_threshold=0.8, k=3)).similarity_threshold == 0.8
     with pytest.raises(InputError, match="no default threshold"):
         checked(Settings(metric="euclidean"))
+
+
+def test_a_cap_alone_keeps_the_default_threshold_and_points_to_k(tmp_path, caplog):
+    alone = GraphBuilderConfig(max_neighbors=3)
+    graph = graphbuild.build_graph_from_config(ROWS, tmp_path / "g", alone)
+    assert graph.manifest["settings"]["similarity_threshold"] == 0.8
+    graphbuild.plan(ROWS, alone)
+    graphbuild.plan(ROWS, GraphBuilderConfig(similarity_threshold=0.8, max_neighbors=3))
+    warnings = [record.message for record in caplog.records if record.levelname == "WARNING"]
+    assert len(warnings) == 2 and all("0.8" in text and "k=3" in text for text in warnings)

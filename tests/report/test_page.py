@@ -78,7 +78,7 @@ def test_ids_file_names_and_findings_stay_text(tmp_path):
     }
     page = Page(render(MARKUP, manifest, measure(graph)))
     assert not {"script", "img"} & set(page.tags)
-    assert page.text.count(MARKUP) == 7
+    assert page.text.count(MARKUP) == 8
     assert "caf\\xe9" in page.text
 
 
@@ -107,3 +107,23 @@ def test_the_rule_names_every_option_that_shaped_the_graph(tmp_path):
         "cosine >= 0.5, after subtracting the mean, between the two sets, "
         "among the 3 best of either end, plus each node's 1 best"
     )
+
+
+@pytest.mark.parametrize("settings", [{}, {"metric": "euclidean"}], ids=str)
+def test_example_pairs_are_true_edges_from_the_best_weight_to_the_weakest(tmp_path, settings):
+    graph = build(tmp_path, ROWS, 0.7, **settings)
+    edges, pairs = graph.to_arrow().to_pylist(), measure(graph).examples
+    assert len(pairs) >= 8 and all(pair in edges for pair in pairs)
+    weights, ordered = ([row["weight"] for row in rows] for rows in (pairs, edges))
+    ordered.sort(reverse=not settings)
+    assert weights == sorted(weights, reverse=not settings)
+    assert [weights[0], weights[-1]] == pytest.approx([ordered[0], ordered[-1]], abs=1e-4)
+    assert f"{weights[3]:#.5g}{pairs[3]['src']}{pairs[3]['dst']}" in page_of(tmp_path, graph).text
+
+
+def test_findings_that_the_graph_settles_are_counted_and_not_estimated(tmp_path):
+    graph = build(tmp_path, np.vstack([ROWS, np.tile(ROWS[0], (19, 1))]), 0.9999)
+    assert {"copies", "isolated_nodes"} <= {note["kind"] for note in graph.manifest["diagnostics"]}
+    text = page_of(tmp_path, graph).text
+    assert "399 of the nodes (95.2%) have no" in text and "190 of the edges (100%) join" in text
+    assert "About" not in text

@@ -1,0 +1,52 @@
+"""`dedup`, which says which rows to keep."""
+
+import argparse
+
+from graphbuild.cli import building, options
+from graphbuild.cli.command import Command, Outcome
+from graphbuild.errors import InputError
+from graphbuild.units import counted
+
+
+def _add_arguments(parser: argparse.ArgumentParser) -> None:
+    what = f"{options.INPUT_HELP}; or one graph"
+    parser.add_argument("data", nargs="+", type=options.path, metavar="INPUT", help=what)
+    options.add_output(parser, "FILE", "the Parquet file to write: id, keep, duplicate_of, weight")
+    group = parser.add_argument_group("which rows are dropped")
+    building.add_measure(group, "a duplicate")
+    group.add_argument(
+        "--prefer", metavar="COLUMN", help="keep the row that is highest in it (default: the first)"
+    )
+    options.add_inputs(group, "--against", "a second set: drop only the rows that match one of it")
+    options.add_inputs(group, "--inputs", "a graph's inputs, for --prefer or a stricter threshold")
+    building.add_search(parser)
+    parser.set_defaults(center=None)  # Then a graph's own setting holds.
+
+
+def _dedup(args: argparse.Namespace) -> Outcome:
+    from graphbuild.pipeline.dedup import dedup_to, graph_in, rule_of
+
+    graph = graph_in(args.data)
+    if graph is None and args.similarity_threshold is None:
+        raise InputError("which rows are duplicates? Give --threshold, such as 0.9, or a graph.")
+    config = options.config_from(args, **rule_of(graph))
+    done = dedup_to(args.output, graph or args.data, config, args.prefer, args.inputs)
+    text = (
+        f"Wrote {done['path']}: of {counted(done['nodes'], 'row')}, keep {done['kept']:,} "
+        f"and drop {done['duplicates']:,}, at the threshold {done['threshold']:.12g}."
+    )
+    return Outcome(done, text)
+
+
+DEDUP = Command(
+    "dedup",
+    "say which rows to keep, so that no near-duplicates are left",
+    "{INPUT... --threshold T | GRAPH} -o FILE [OPTIONS]",
+    """\
+  graphbuild dedup docs.parquet --threshold 0.9 --prefer quality -o keep.parquet
+  graphbuild dedup test.parquet --against train.parquet --threshold 0.95 -o leaks.parquet
+  graphbuild dedup graph/ -o keep.parquet
+  graphbuild dedup graph/ --threshold 0.98 --inputs shards/ -o keep.parquet""",
+    _add_arguments,
+    _dedup,
+)

@@ -1,0 +1,68 @@
+"""Vectors that occur many times. Only the first of each is searched for.
+
+N copies would be N² / 2 edges. They need none: every copy but the first is dropped, either for the
+first or for the kept row that drops the first.
+"""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from graphbuild.execute.cancel import heartbeat
+from graphbuild.execute.threads import Threads
+from graphbuild.metrics.base import Metric
+from graphbuild.native import _io
+from graphbuild.progress import Progress, log
+from graphbuild.vectors.staged import Vectors
+from graphbuild.vectors.table import Table
+
+
+@dataclass(frozen=True)
+class Copies:
+    # The nodes of each such vector, in the order in which they are taken.
+    groups: list[np.ndarray] = field(default_factory=list)
+
+    @property
+    def later(self) -> np.ndarray:
+        return np.concatenate([np.empty(0, np.int64), *(group[1:] for group in self.groups)])
+
+    def left_out(self, vectors: Vectors) -> Vectors:
+        """The vectors with the later copies among the rows that a search passes over."""
+        if not self.groups:
+            return vectors
+        later = self.later
+        log.info("Not searching for %s rows that are exact copies of others.", f"{len(later):,}")
+        digest = f"{vectors.digest}-{_io.crc32c(later.view(np.uint8).data, 0):08x}"
+        return replace(vectors, zero=np.union1d(vectors.zero, later), digest=digest)
+
+
+def find_copies(
+    vectors: Vectors, ranks: np.ndarray, metric: Metric, least: float, many: int, threads: Threads
+) -> Copies:
+    """Those that occur more than `many` times, and whose score with themselves reaches `least`."""
+    rows, hashes = vectors.rows, np.empty(vectors.count, np.uint64)
+
+    def hash_rows(span: tuple[int, int]) -> None:
+        block = rows.read(*span).reshape(-1).view(np.uint8)
+        hashes[slice(*span)] = _io.hash_ids(np.arange(0, len(block) + 1, rows.row_bytes), block)
+
+    spans = list(rows.spans())
+    with Progress("Looking for copies", len(spans)) as progress:
+        threads.map(hash_rows, spans, progress)
+    ordered = np.sort(hashes)
+    common = np.unique(ordered[many:][ordered[many:] == ordered[:-many]])
+    del ordered
+    nodes = np.setdiff1d(np.flatnonzero(np.isin(hashes, common)), vectors.zero, True)
+    nodes = nodes[np.lexsort((ranks[nodes], hashes[nodes]))]
+    alike = np.split(nodes, np.flatnonzero(np.diff(hashes[nodes])) + 1) if len(nodes) else []
+    linked = (group for group in alike if metric.reach(rows, group[:1], group[:1], least)[0])
+    return Copies([_equal_to_first(rows, group) for group in linked])
+
+
+def _equal_to_first(rows: Table, nodes: np.ndarray) -> np.ndarray:
+    """Rows that share only a hash stay in the search."""
+    first, step, same = rows.take(nodes[:1]), 1 + (1 << 22) // rows.row_bytes, []
+    for start in range(0, len(nodes), step):
+        same.append((rows.take(nodes[start : start + step]) == first).all(axis=1))
+        heartbeat()
+    return nodes[np.concatenate(same)]

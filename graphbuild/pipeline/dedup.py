@@ -1,0 +1,232 @@
+"""`graphbuild.dedup`: which rows to keep, from the data or from a stored graph."""
+
+import os
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from graphbuild.config import Settings, checked
+from graphbuild.errors import GraphBuildError, InputError
+from graphbuild.execute.budget import Budget
+from graphbuild.export.dedup.copies import Copies, find_copies
+from graphbuild.export.dedup.order import as_scores, ranks_by
+from graphbuild.export.dedup.pairs import Pairs
+from graphbuild.export.dedup.table import is_dedup, room_for_dedup, write_dedup
+from graphbuild.export.ids import ids_in
+from graphbuild.export.output import ExportOutput
+from graphbuild.export.scan import check_node_count, opened
+from graphbuild.graph.manifest import MANIFEST, NODES, read_manifest
+from graphbuild.graph.reader import StoredGraph, UnpublishedGraph, nodes_file
+from graphbuild.index.goal import Goal
+from graphbuild.metrics import metric_of
+from graphbuild.pipeline import summary
+from graphbuild.pipeline.build import find_edges
+from graphbuild.pipeline.checkpoint import Checkpoint
+from graphbuild.pipeline.one_call import named_in_full
+from graphbuild.pipeline.outputs import scratch_folder
+from graphbuild.pipeline.recheck import restaged
+from graphbuild.pipeline.resources import open_resources, read_inputs
+from graphbuild.progress import log, showing
+from graphbuild.sources.resolve import resolve
+from graphbuild.sources.side_column import read_column
+from graphbuild.staging.own_files import OwnFiles
+from graphbuild.storage import Location, open_folder, redact
+from graphbuild.vectors.staged import Vectors
+
+_NOT_PARQUET = (".csv", ".tsv", ".txt", ".json", ".jsonl")
+
+
+def dedup(
+    data: Any,
+    *,
+    threshold: float | None = None,
+    prefer: Any = None,
+    against: Any = None,
+    inputs: Any = None,
+    id: str | None = None,
+    embedding: str | None = None,
+    **settings: Any,
+) -> pa.Table:
+    """A table with each row's `id`, whether to `keep` it, and else `duplicate_of` and `weight`.
+
+    Rows are taken by falling `prefer` (a score for each row, or a column's name), then in input
+    order. One is dropped if a row that was kept before it reaches `threshold` with it; or, with
+    `against`, if a row of that second set does.
+
+    `data` is whatever `build` takes, and `settings` are the other fields of `GraphBuilderConfig`.
+    It may also be a graph, which has its own threshold. A stricter one, or a column to prefer by,
+    then needs the `inputs` of its build.
+    """
+    graph = graph_in(data)
+    given = rule_of(graph) | named_in_full("dedup", settings, threshold, id, embedding)
+    if given.get("similarity_threshold") is None:
+        raise InputError("Which rows are duplicates? Give threshold=0.9, say, or a graph.")
+    config = checked(Settings(against=against, **given))
+    with showing(config.progress), scratch_folder(config) as folder:
+        dedup_to(folder / "keep.parquet", graph or data, config, prefer, inputs)
+        with pq.ParquetFile(folder / "keep.parquet") as file:
+            return file.read()
+
+
+def graph_in(data: Any) -> StoredGraph | None:
+    """The graph that `data` is or names, if any."""
+    if isinstance(data, list) and len(data) == 1:
+        data = data[0]
+    if isinstance(data, StoredGraph):
+        return opened(data)
+    if not isinstance(data, str | os.PathLike):
+        return None
+    is_graph = False
+    with suppress(OSError, GraphBuildError):  # Reading it as an input will say what is wrong.
+        folder = open_folder(data)
+        is_graph = folder.is_file(MANIFEST) and bool(folder.is_file(NODES) or read_manifest(folder))
+    return opened(data) if is_graph else None
+
+
+def rule_of(graph: StoredGraph | None) -> dict[str, Any]:
+    """The settings that a graph gives `dedup`. Refuses one that lacks some of the pairs."""
+    if graph is None:
+        return {}
+    built = graph.manifest["settings"]
+    if built.get("k") or built.get("max_neighbors"):
+        raise InputError(
+            f"{graph.path} was built with {'--k' if built.get('k') else '--max-neighbors'}, so it "
+            "may lack pairs of duplicates. Run dedup on its inputs with a threshold, or on a graph "
+            "that was built with a threshold alone."
+        )
+    rule = {name: built[name] for name in ("similarity_threshold", "center")}
+    return rule | {"metric": metric_of(graph.manifest).name}
+
+
+def dedup_to(
+    output: Location, data: Any, settings: Settings, prefer: Any = None, inputs: Any = None
+) -> dict[str, Any]:
+    """Writes the table of `dedup` as Parquet, and returns its summary."""
+    graph = data if isinstance(data, StoredGraph) else None
+    _check_options(output, settings)
+    if graph:
+        _check_against_graph(graph, settings, isinstance(prefer, str), inputs is not None)
+    elif inputs is not None:
+        raise InputError("--inputs (inputs=) goes with a stored graph. Here, leave it out.")
+    if prefer is not None and (settings.against is not None or (graph and _two_sets(graph))):
+        log.warning("Against a second set the order of the rows is of no account; ignoring prefer.")
+        prefer = None
+    prefer = prefer if prefer is None or isinstance(prefer, str) else as_scores(prefer)
+
+    is_ours = OwnFiles(output, is_dedup)
+    first, second = (
+        None if given is None else resolve(given, is_ours)
+        for given in (inputs if graph else data, settings.against)
+    )
+    settings = replace(settings, against=second)
+    if second and not graph and settings.recall == 1 and not settings.lsh_splits:
+        settings.k = 1  # Only each row's best match counts, however many there are.
+    names = [source.name for source in (*(first or ()), *(second or ()))]
+    with ExportOutput(output, settings, sources=[*names, graph.path] if graph else names) as out:
+        found = _of_graph(graph, first, prefer, out) if graph else _of_data(first, prefer, out)
+    return {"path": out.name, **found}
+
+
+def _of_data(inputs: Any, prefer: Any, out: ExportOutput) -> dict[str, Any]:
+    settings, goal = out.settings, Goal.of(out.settings)
+    with open_resources(settings, out.scratch, out.access_check()) as resources:
+        vectors, resources = read_inputs(inputs, settings, resources)
+        check_node_count(vectors.count)
+        budget = Budget(resources.budget.memory, resources.budget.threads)
+        budget = budget.take(resources.backend.host_bytes)
+        budget = room_for_dedup(budget, vectors.count, vectors.nodes_file)
+        ranks, copies = _ranks(prefer, inputs, vectors, settings), Copies()
+        if settings.against is None:
+            many = settings.tuning.dedup_copies
+            copies = find_copies(
+                vectors, ranks, goal.metric, goal.threshold, many, resources.threads
+            )
+        searched = copies.left_out(vectors)
+        checkpoint = Checkpoint(out, searched, summary.settings(settings))
+        held = ranks.nbytes + 2 * copies.later.nbytes
+        resources = replace(resources, budget=resources.budget.take(held))
+        found = find_edges(searched, checkpoint, out, resources)
+    graph = UnpublishedGraph(vectors.count, vectors.nodes_file, *found)
+    return write_dedup(Pairs(graph, _threshold(settings), vectors.rows), ranks, copies, out, budget)
+
+
+def _of_graph(graph: StoredGraph, inputs: Any, prefer: Any, out: ExportOutput) -> dict[str, Any]:
+    settings = out.settings
+    budget = room_for_dedup(Budget.of(settings), graph.num_nodes, nodes_file(graph))
+    with ExitStack() as stack:
+        if inputs is None:
+            rows, ranks = None, ranks_by(prefer, graph.num_nodes)
+        else:
+            here = replace(
+                settings, device="cpu", scheduler=None, workers=None, scratch=out.scratch
+            )
+            vectors, as_built, _ = stack.enter_context(restaged(graph, inputs, here))
+            rows, ranks = vectors.rows, _ranks(prefer, inputs, vectors, as_built)
+        return write_dedup(Pairs(graph, _threshold(settings), rows), ranks, Copies(), out, budget)
+
+
+def _ranks(prefer: Any, inputs: Any, vectors: Vectors, settings: Settings) -> np.ndarray:
+    if isinstance(prefer, str):
+        ids = pa.chunked_array(ids_in(vectors.nodes_file))
+        values = read_column(inputs, prefer, settings=settings, nodes=ids)
+        prefer = as_scores(values, f"The column {prefer!r}")
+    return ranks_by(prefer, vectors.count)
+
+
+def _threshold(settings: Settings) -> float:
+    assert settings.similarity_threshold is not None, "only k lets a config go without"
+    return settings.similarity_threshold
+
+
+def _two_sets(graph: StoredGraph) -> bool:
+    return graph.manifest.get("side_start") is not None
+
+
+def _check_options(output: Location, settings: Settings) -> None:
+    for name in ("k", "max_neighbors", "min_neighbors"):
+        if getattr(settings, name):
+            raise InputError(
+                f"dedup looks at every pair that reaches the threshold. Leave out {name}."
+            )
+    if redact(output).lower().endswith(_NOT_PARQUET):
+        raise InputError(
+            f"{redact(output)}: dedup writes Parquet. Give a name such as keep.parquet."
+        )
+
+
+def _check_against_graph(
+    graph: StoredGraph, settings: Settings, by_column: bool, has_inputs: bool
+) -> None:
+    rule, metric = rule_of(graph), metric_of(graph.manifest)
+    own, asked = rule.pop("similarity_threshold"), _threshold(settings)
+    for name, value in rule.items():
+        if getattr(settings, name) != value:
+            raise InputError(
+                f"{graph.path} was built with {name}={value!r}. Leave out that setting, or run "
+                "dedup on the inputs."
+            )
+    if metric.flipped(asked) < metric.flipped(own):
+        raise InputError(
+            f"{graph.path} was built at the threshold {own:.12g}, so it lacks the pairs that only "
+            f"reach {asked:.12g}. Run dedup on its inputs, or leave out the threshold."
+        )
+    needs = {
+        "A stricter threshold than the graph's needs the vectors, as its weights are float32": (
+            asked != own
+        ),
+        "A graph does not hold the column to prefer by": by_column and not _two_sets(graph),
+        "The graph has its second set already, and --against only names its files": (
+            settings.against is not None and _two_sets(graph)
+        ),
+    }
+    if settings.against is not None and not _two_sets(graph):
+        raise InputError(
+            f"{graph.path} was built from one set. To match it against another, run dedup on its "
+            "inputs."
+        )
+    for cause in (cause for cause, holds in needs.items() if holds and not has_inputs):
+        raise InputError(f"{cause}. Give the build's inputs, with --inputs (inputs= in Python).")
