@@ -102,11 +102,11 @@ def test_a_method_is_one_file_and_one_line(build, tmp_path):
     assert graph.recall_low <= len(found) / len(true) <= graph.recall_high
 
 
-def test_the_readme_example_prints_what_it_says(tmp_path, monkeypatch, capsys):
-    readme = (Path(__file__).parents[1] / "README.md").read_text()
-    code, printed = re.search(
-        r"```python\n(.*?)```\s+```text\n(.*?)```", readme, re.DOTALL
-    ).groups()
-    monkeypatch.chdir(tmp_path)
-    exec(code, {})
-    assert capsys.readouterr().out == printed
+def test_the_readme_examples_run_and_the_first_prints_what_it_says(capsys):
+    pytest.importorskip("pandas")
+    readme, names = (Path(__file__).parents[1] / "README.md").read_text(), {}
+    first, second = re.findall(r"```python\n(.*?)```", readme, re.DOTALL)
+    exec(first + second, names)
+    assert capsys.readouterr().out == re.search(r"```text\n(.*?)```", readme, re.DOTALL)[1]
+    assert len([line for line in first.splitlines() if line]) == 3
+    assert names["keep"]["duplicate_of"].to_pylist() == [None, "cat", None]
