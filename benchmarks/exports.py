@@ -1,6 +1,6 @@
-"""Time and peak memory of `groups` and `export` on a stored graph, each as a whole process.
+"""Time and peak memory of `dedup`, `groups` and `export` on a stored graph, as whole processes.
 
-    python -m benchmarks.exports GRAPH [--memory 2GB] [--jobs groups csr tsv]
+    python -m benchmarks.exports GRAPH [--memory 2GB] [--jobs dedup groups csr tsv]
 
 Each output is written beside the graph, checked, and deleted. Exits with 1 over the budget.
 """
@@ -21,6 +21,7 @@ from graphbuild import Graph, open_graph
 from graphbuild.config import memory_bytes
 from graphbuild.execute import limits
 from graphbuild.graph.reader import part_names, read_part
+from graphbuild.metrics import metric_of
 from graphbuild.units import human_bytes
 
 
@@ -33,6 +34,18 @@ def sampled_edges(graph: Graph) -> list[tuple[int, int, float]]:
             sample += [(batch.src[i], batch.dst[i], batch.weight[i])
                        for i in rng.integers(len(batch.src), size=50)]  # fmt: skip
     return sample
+
+
+def check_dedup(graph: Graph, output: Path) -> None:
+    """Over every edge: a row is dropped exactly if an earlier kept row is linked to it."""
+    table = pq.read_table(output, columns=["keep", "weight"])
+    kept, best = table["keep"].to_numpy(), np.full(graph.num_nodes, np.nan, np.float32)
+    pick = np.fmin if metric_of(graph.manifest).is_distance else np.fmax
+    for name in part_names(graph):
+        for edges in read_part(graph, name):
+            pick.at(best, *edges.only(kept[edges.src])[1:])
+    np.testing.assert_array_equal(np.isnan(best), kept)
+    np.testing.assert_array_equal(table["weight"].to_numpy(), best)
 
 
 def check_groups(graph: Graph, output: Path) -> None:
@@ -62,6 +75,7 @@ def check_tsv(graph: Graph, output: Path) -> None:
 
 
 JOBS = {
+    "dedup": (["dedup"], check_dedup),
     "groups": (["groups"], check_groups),
     "csr": (["export", "--format", "csr"], check_csr),
     "tsv": (["export", "--format", "tsv"], check_tsv),
@@ -72,7 +86,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("graph", type=Path)
     parser.add_argument("--memory", default="2GB")
-    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=["groups", "csr"])
+    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=["dedup", "groups", "csr"])
     args = parser.parse_args()
     graph, limit, peaks = open_graph(args.graph), memory_bytes(args.memory) or 0, []
     print(machine(limits.default_threads()))
