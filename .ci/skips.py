@@ -13,7 +13,8 @@ from xml.etree import ElementTree
 
 # What the older Python has: .ci/requirements-older.txt.
 OLDER = re.compile(
-    r"could not import '(pyspark|tensorflow|google\.protobuf|torch|torch_geometric)\b"
+    r"could not import '(datasets|gensim|h5py|pyspark|safetensors|tensorflow|google\.protobuf"
+    r"|torch|torch_geometric)\b"
 )
 # What neither run can have.
 EXPECTED = ["no GPU", "moto accepts any key", "the real calls would run"]

@@ -12,6 +12,7 @@
 #include "io/os_errors.hpp"
 #include "io/record_counter.hpp"
 #include "io/repeats.hpp"
+#include "io/row_arrays.hpp"
 #include "io/text_records.hpp"
 
 namespace nb = nanobind;
@@ -318,6 +319,13 @@ NB_MODULE(_io, m) {
   m.def("copy", &copy, "ranges"_a, "examples"_a.none(), "file"_a, "dim"_a, "first"_a, "room"_a);
   m.def("encode_examples", &encode_examples);
   m.def("find_records", &find_records);
+  m.def("join_rows", [](const nb::list& rows, uint8_t kind, int item_size) -> nb::object {
+    Buffer values;
+    std::vector<int64_t> lengths;
+    if (!join_rows(rows, char(kind), item_size, values, lengths)) return nb::none();
+    return nb::make_tuple(to_numpy<uint8_t>(std::move(values)),
+                          to_numpy<int64_t>(std::move(lengths)));
+  });
   bind_staging(m);
 
   nb::class_<Decoder>(m, "Decoder")

@@ -61,6 +61,11 @@ def find_records(
 ) -> tuple[np.ndarray, int]:
     """The start and stop of each whole record that is not blank, and where the rest begins."""
 
+def join_rows(
+    rows: list[Any], kind: int, item_size: int, /
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """The bytes and lengths of NumPy vectors; None unless all are contiguous and of this type."""
+
 def hash_rows(rows: np.ndarray) -> np.ndarray:
     """For each float32 or float64 row: ZERO_ROW, NOT_FINITE_ROW or a 64-bit hash."""
 

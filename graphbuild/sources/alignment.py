@@ -96,18 +96,16 @@ def _kept_records(sources: list[Any], nodes: int, options: ReadOptions) -> np.nd
 def _check_ids(
     sources: list[Any], nodes: pa.ChunkedArray, places: np.ndarray | None, options: ReadOptions
 ) -> None:
-    """Compares the tables' ID column with the nodes, unless those are row numbers."""
+    """Compares the inputs' IDs with the nodes, unless either are row numbers."""
     if pa.types.is_integer(nodes.type):
         if np.array_equal(nodes, np.arange(len(nodes)) if places is None else places):
             return
         nodes = nodes.cast(pa.string())
-    batches: list[Ids] = []
-    for source in sources:
-        heading = source.heading(options) if hasattr(source, "heading") else None
-        if heading is None or not heading.empty:
-            if heading is None or (at := heading.find(source.name, options.id_feature)) is None:
-                return
-            batches += column_ids(source, heading, at, options)
+    batches = []
+    for ids in (ids for source in sources for ids in _own_ids(source, options)):
+        if ids is None:
+            return
+        batches.append(ids)
     given = _joined(batches) if places is None else _joined(batches).take(places)
     _check_count(len(given), len(nodes))
     stored = nodes.cast(pa.large_binary())
@@ -116,3 +114,14 @@ def _check_ids(
         raise InputError(
             f"Node {node} has the ID {ours} in the graph, but {theirs} in the inputs. {_REMEDY}"
         )
+
+
+def _own_ids(source: Any, options: ReadOptions) -> Iterator[Ids | None]:
+    """An ID for every record, sound or not; or None if the source has no IDs."""
+    heading = source.heading(options) if hasattr(source, "heading") else None
+    if heading is None:
+        for batch in source.read(Span(getattr(source, "size", 0)), options):
+            yield Ids.of_integers(batch.lengths) if batch.faults.all() else batch.ids
+    elif not heading.empty:
+        at = heading.find(source.name, options.id_feature)
+        yield from [None] if at is None else column_ids(source, heading, at, options)

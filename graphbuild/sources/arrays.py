@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from graphbuild.errors import InputError
+from graphbuild.native import _io
 from graphbuild.sources.batch import (
     PEEK_ROWS,
     Batch,
@@ -165,10 +166,9 @@ def _is_column(vectors: Any) -> bool:
 
 
 def _knows_lengths(ids: Any) -> bool:
-    """Whether a slice of IDs takes no memory, so that it can be measured before it is used."""
-    return (
-        library_of(ids) == "pyarrow" or getattr(getattr(ids, "dtype", 0), "storage", 0) == "pyarrow"
-    )
+    """Whether IDs lie end to end already, so that a slice can be measured before it is used."""
+    in_arrow = getattr(getattr(ids, "dtype", None), "storage", "") == "pyarrow"
+    return in_arrow or library_of(ids) in ("pyarrow", "polars")
 
 
 def _sliceable(name: str, vectors: Any) -> Any:
@@ -187,6 +187,12 @@ def _sliceable(name: str, vectors: Any) -> Any:
 
 def _joined(rows: Any) -> tuple[np.ndarray, np.ndarray] | None:
     """The values end to end and each row's length, if every row is a plain vector."""
+    rows = rows.tolist() if isinstance(rows, np.ndarray) else list(rows)
+    dtype = rows[0].dtype if type(rows[0]) is np.ndarray else None
+    if dtype is not None and dtype.kind in "fiub":
+        found = _io.join_rows(rows, ord(dtype.kind), dtype.itemsize)
+        if found:
+            return narrowed(found[0].view(dtype)), found[1]
     try:
         values, lengths = np.concatenate(rows), np.fromiter(map(len, rows), np.int64, len(rows))
     except (TypeError, ValueError, RuntimeError):

@@ -64,13 +64,14 @@ def dialect_of(head: bytes, whole: bool) -> Dialect:
     commas = [cell for row in data for cell in row.cells if _DECIMAL_COMMA.fullmatch(cell)]
     points = sum("." in row.cells[at] for row in data for at in numeric)
     decimal_comma = len(commas) > points and not all(map(_THOUSANDS.fullmatch, commas))
+    words = syntax.delimiter == " " and not header and names[0] == "id"
     return Dialect(
-        syntax,
+        syntax._replace(quoted=False) if words else syntax,
         Heading(names, holds, empty=whole and not rows[above:], notes=tuple(notes)),
         rows[above - 1].stop if above else 0,
         int(counts[0]) if stated else 0,
         "," if decimal_comma else ".",
-        words=syntax.delimiter == " " and not header and names[0] == "id",
+        words,
     )
 
 
@@ -129,20 +130,24 @@ def _header(
         return 2 * sum(bool(row.numbers[at]) for at in numeric) > len(numeric)
 
     first = next((at for at, row in enumerate(rows) if is_data(row)), len(rows))
-    if first < len(rows) and _has_numbers_as_names(rows[first], rows[first + 1 :], syntax):
-        return (rows[first].cells, first + 1) if len(rows[first].cells) == width else (None, first)
     found = []
     for at, row in enumerate(rows[:first]):
         names = [row.cells[0].removeprefix("# "), *row.cells[1:]]  # As np.savetxt writes it.
         if len(names) == width - 1 > 1:  # A separator ends each line, or R left a name out.
             names = ["", *names] if rows[-1].cells[-1] else [*names, ""]
-        if len(names) == width and 2 * sum(bool(names[at]) for at in numeric) >= len(numeric):
+        # The first name is blank above pandas' index.
+        if len(names) == width and 2 * sum(not at or bool(names[at]) for at in numeric) >= len(
+            numeric
+        ):
             known = bool({"id", "embedding"}.intersection(map(str.lower, names)))
             found.append((known, sum(map(bool, names)), at if numeric else -at, at, names))
-    if not found:
-        return None, first
-    *_, at, names = max(found)
-    return names, at + 1
+    if found:
+        *_, at, names = max(found)
+        return names, at + 1
+    top, below = rows[first : first + 1], rows[first + 1 :]
+    if top and len(top[0].cells) == width and _has_numbers_as_names(top[0], below, syntax):
+        return top[0].cells, first + 1
+    return None, first
 
 
 def _has_numbers_as_names(row: _Row, below: list[_Row], syntax: Syntax) -> bool:
@@ -159,7 +164,7 @@ def _has_numbers_as_names(row: _Row, below: list[_Row], syntax: Syntax) -> bool:
 def _counts_up(row: _Row, first: int | None = None) -> bool:
     """Whether the row's numbers are rising integers; with `first`, consecutive ones from there."""
     cells = [cell for cell, number in zip(row.cells, row.numbers, strict=True) if number]
-    if not cells or not all(_INTEGER.fullmatch(cell) and len(cell) < 10 for cell in cells):
+    if len(cells) < 2 or not all(_INTEGER.fullmatch(cell) and len(cell) < 10 for cell in cells):
         return False
     numbers = list(map(int, cells))
     if first is None:

@@ -53,14 +53,15 @@ def format_of(name: str, stream: BinaryIO, size: int, options: ReadOptions) -> s
     """A file of no known format is left to `tfrecord`, as only its first record may be corrupt."""
     head = stream.read(_SAMPLE_BYTES)
     # A TFRecord starts with a length, which may equal a magic number; its checksum tells.
-    if _io.is_header(head) or _io.is_header(_inflated_head(stream, head)):
+    if _io.is_header(head) or _io.is_header(inflated := _inflated_head(stream, head)):
         return "tfrecord"
     if found := first_match(FORMATS, head):
         return found
     if codec := codec_of(head):
-        head = b""
-        with suppress(OSError):
+        try:
             head = unpacked(stream).read(_SAMPLE_BYTES)
+        except OSError:  # Either reader reports the damage.
+            return "delimited" if len(inflated) == HEAD_BYTES else "tfrecord"
     elif head and flat.is_flat(name, head, size, options):
         return "flat"
     if not head or first_match(FOREIGN, head):

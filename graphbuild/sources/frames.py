@@ -128,7 +128,7 @@ class _Polars(Frame):
 
     def _matrix(self, positions: list[int]) -> _Sliced:
         chosen = self._table[:, positions]
-        return _Sliced(len(chosen), lambda rows: chosen[rows].to_numpy())
+        return _Sliced(len(chosen), lambda rows: chosen[rows].to_numpy(order="c"))
 
 
 class _HuggingFace(Frame):

@@ -113,7 +113,7 @@ def _takers(
         hint = " If its first line is a header, name the column with --id-feature."
         raise InputError(
             f"{name}: --ids has {have:,} IDs for {rows[0]:,} rows. Give one ID for each row."
-            + hint * (have > rows[0])
+            + hint * (have > int(rows[0]))
         )
     return takers[: rows.tolist().index(have) + 1]
 

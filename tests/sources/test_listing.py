@@ -127,3 +127,14 @@ def test_no_secret_of_a_url_reaches_a_message(name, policy, store, tmp_path, cap
         shown = caplog.text + "".join(traceback.format_exception(error))
     assert f"vault://host{tmp_path}/{name}" in shown
     assert secret not in shown
+
+
+def test_side_files_are_left_out_and_logged_but_any_other_file_stops_the_build(tmp_path, caplog):
+    tfrecord(tmp_path / "data", range(30), ROWS)
+    for name in ("README.md", "LICENSE", "dataset_info.json"):
+        write(tmp_path / name, b"Some words.\n")
+    for inputs in (tmp_path, f"{tmp_path}/*", sorted(tmp_path.iterdir())):
+        assert staged(inputs).rows.tolist() == ROWS.tolist()
+    assert f"Leaving out {tmp_path}/LICENSE, {tmp_path}/README.md" in caplog.text
+    for data in (b"Some words.\n", b"Some words.\nAnd 2 more.\n", b"{}", b"\x89PNG" + bytes(40)):
+        assert refusal([tmp_path, write(tmp_path / "notes", data)]).startswith(f"{tmp_path}/notes")

@@ -180,3 +180,40 @@ def test_a_matrix_flattened_into_one_row_is_refused_before_it_is_read(tmp_path, 
     path = parquet(tmp_path / "data", ["all"], column)
     monkeypatch.setattr(pq.ParquetFile, "iter_batches", None)
     assert "average 300,000 values, and the limit is 65,536" in refusal(path)
+
+
+def test_pandas_range_index_is_read_from_the_metadata_unless_the_table_was_cut(tmp_path):
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.DataFrame({"v": list(ROWS)}, pandas.RangeIndex(200, 100, -2, name="id"))
+    frame.to_parquet(tmp_path / "a", row_group_size=7)
+    assert staged(tmp_path / "a", tuning=Tuning(span_bytes=500)).ids == list(frame.index)
+    pq.write_table(pq.read_table(tmp_path / "a")[10:], tmp_path / "b")
+    assert staged(tmp_path / "b").ids == list(range(40))
+
+
+def test_pandas_stored_index_is_never_a_dimension(tmp_path):
+    frame = pytest.importorskip("pandas").DataFrame(ROWS, np.arange(50) ** 2, list("abcd"))
+    for name in (None, "position"):
+        frame.rename_axis(name).to_parquet(tmp_path / "a")
+        assert staged(tmp_path / "a").rows.tolist() == ROWS.tolist()
+
+
+def test_uuids_from_duckdb_are_their_usual_text(tmp_path):
+    ids = [str(uuid.UUID(int=row << 100)) for row in range(50)]
+    parquet(tmp_path / "a", ids, COLUMN)
+    query = f"SELECT id::UUID AS id, embedding FROM read_parquet('{tmp_path}/a')"
+    pytest.importorskip("duckdb").execute(f"COPY ({query}) TO '{tmp_path}/b' (FORMAT parquet)")
+    assert staged(tmp_path / "b").ids == ids
+
+
+@pytest.mark.parametrize("wrap", [lambda values: {"list": values}, list])
+def test_bigquerys_nested_lists_are_read(wrap, tmp_path):
+    column = [wrap([{"element": value} for value in row]) for row in ROWS.tolist()]
+    result = staged(parquet(tmp_path / "a", IDS, [None, *column[1:]]), on_bad_record="skip")
+    assert (result.ids, result.rows.tolist()) == (IDS[1:], ROWS[1:].tolist())
+
+
+def test_the_pages_of_many_columns_count_against_the_budget_together(tmp_path):
+    columns = {f"d{at}": np.arange(20_000.0) for at in range(128)}
+    pq.write_table(pa.table(columns), tmp_path / "a", use_dictionary=False, compression="none")
+    assert "Try --memory" in refusal(tmp_path / "a", memory=80 << 20)

@@ -1,0 +1,212 @@
+"""CSV, JSON Lines and word vectors, as programs and people save them."""
+
+import bz2
+import csv
+import gzip
+import io
+import json
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from graphbuild.sources.side_column import read_column
+from graphbuild.tuning import Tuning
+from tests.sources.staging import names, normal, refusal, staged, write
+
+ROWS, IDS, NUMBERS = normal(30, 4, dtype=np.float64), names(30), list(range(30))
+SMALL = Tuning(batch_bytes=256, chunk_bytes=64, span_bytes=300)
+CELLS = [[name, *map(repr, row)] for name, row in zip(IDS, ROWS.tolist(), strict=True)]
+HEADER = ["id", "a", "b", "c", "d"]
+
+
+def text(rows, mark=",", end="\n"):
+    return "".join(mark.join(row) + end for row in rows)
+
+
+CLEAN = text([HEADER, *CELLS])
+OBJECTS = [json.dumps({"id": n, "embedding": r}) for n, r in zip(IDS, ROWS.tolist(), strict=True)]
+SAVED = {
+    "tabs": text([HEADER, *CELLS], "\t"),
+    "bars": text([HEADER, *CELLS], "|"),
+    "spaces": text([HEADER, *CELLS], " "),
+    "comma and space": text([HEADER, *CELLS], ", "),
+    "decimal commas": text([HEADER, *CELLS], ";").replace(".", ","),
+    "windows": "\ufeff" + text([HEADER, *CELLS], end="\r\n"),
+    "old mac": text([HEADER, *CELLS], end="\r"),
+    "no last newline": CLEAN[:-1],
+    "upper case": CLEAN.replace("id,", " ID ,", 1),
+    "all quoted": text([[f'"{cell}"' for cell in row] for row in [HEADER, *CELLS]]),
+    "empty rows": "\n,,,,\n" + CLEAN.replace("\n", "\n\n,,,,\n  \n"),
+    "title": "Embeddings, March\n\n" + CLEAN,
+    "padded title": "Export 2024,,,,\n,,,,\n" + CLEAN,
+    "excel's hint": "sep=;\n" + CLEAN.replace(",", ";"),
+    "trailing separators": text([HEADER]) + text(CELLS, end=",\n"),
+    "numpy's comment": "# " + CLEAN,
+    "numbers as names": text([["id", "0", "1", "2", "3"], *CELLS]),
+    "no header": text(CELLS),
+    "r's row names": text([HEADER, *([f'"{at}"', *row] for at, row in enumerate(CELLS))]),
+    "stray quotes": text([[*HEADER, "t"], *([*row, '"5 inch'] for row in CELLS)], "\t"),
+    "json": "\ufeff" + "\r\n\r\n".join(OBJECTS),
+    "json with NaN": "\n".join(line[:-1] + ', "score": NaN}' for line in OBJECTS),
+    "glove": text(CELLS, " "),
+    "fasttext": "30 4\n" + text(CELLS, " ", " \n"),
+    "aligned": text(CELLS, "   "),
+}
+
+
+@pytest.mark.parametrize("tuning", [Tuning(), SMALL], ids=["whole", "in spans"])
+@pytest.mark.parametrize("form", SAVED)
+def test_a_file_as_people_save_it_gives_the_clean_rows(form, tuning, tmp_path):
+    result = staged(write(tmp_path / "data", SAVED[form].encode()), tuning=tuning)
+    assert (result.ids, result.rows.tolist()) == (IDS, ROWS.tolist())
+
+
+@pytest.mark.parametrize("form", ["tabs", "json", "fasttext"])
+@pytest.mark.parametrize(
+    "pack", [gzip.compress, bz2.compress, lambda data: pa.compress(data, "zstd", asbytes=True)]
+)
+def test_compressed_text_is_read(form, pack, tmp_path):
+    result = staged(write(tmp_path / "data", pack(SAVED[form].encode())), tuning=SMALL)
+    assert (result.ids, result.rows.tolist()) == (IDS, ROWS.tolist())
+
+
+@pytest.mark.parametrize("rows", [30, 3000])
+def test_compressed_text_that_is_cut_short_is_refused(rows, tmp_path):
+    data = gzip.compress(text(normal(rows, 4).astype(str)).encode())
+    assert "compressed data is" in refusal(write(tmp_path / "data", data[:-20]))
+
+
+@pytest.mark.parametrize("how", [{}, {"delimiter": ","}, {"fmt": "%26.17e"}, {"header": "a b c d"}])
+def test_a_first_row_of_numbers_is_data(how, tmp_path):
+    np.savetxt(tmp_path / "data", ROWS, **how)
+    result = staged(tmp_path / "data")
+    assert (result.ids, result.rows.tolist()) == (NUMBERS, ROWS.tolist())
+
+
+def test_pandas_header_of_numbers_is_data_with_a_warning_unless_it_has_an_index(tmp_path, caplog):
+    frame = pytest.importorskip("pandas").DataFrame(ROWS)
+    frame.to_csv(tmp_path / "data")
+    assert staged(tmp_path / "data").rows.tolist() == ROWS.tolist()
+    frame.to_csv(tmp_path / "data", index=False)
+    assert staged(tmp_path / "data").rows.tolist() == [[0, 1, 2, 3], *ROWS.tolist()]
+    assert "If it is pandas' header" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda row: str(row.tolist()),
+        lambda row: str(list(row)),
+        lambda row: " ".join(map(str, row)),
+        lambda row: "{" + ",".join(map(str, row)) + "}",
+        lambda row: np.array2string(row, 20, floatmode="unique"),
+        lambda row: f"tensor({row.tolist()}, dtype=torch.float64)",
+    ],
+)
+def test_a_vector_may_be_one_cell(spell, tmp_path):
+    cells = [[name, f'"{spell(row)}"'] for name, row in zip(IDS, ROWS, strict=True)]
+    result = staged(write(tmp_path / "data", text([["id", "v"], *cells]).encode()), tuning=SMALL)
+    assert (result.ids, result.rows.tolist()) == (IDS, ROWS.tolist())
+
+
+def test_a_vector_that_numpy_shortened_is_refused(tmp_path):
+    path = write(tmp_path / "data", f"id,v\na,{np.ones(2000)}\n".encode())
+    assert 'record 0: the embedding holds "...", which is not a number' in refusal(path)
+
+
+def test_any_word_is_an_id(tmp_path):
+    words = ['"', ",", "#", "{", ". . .", "at a@b.c", "nan", "NULL", "007", "\x85", "\xa0", "a\tb"]
+    for first in range(len(words)):
+        turned = words[first:] + words[:first]
+        lines = [[word, *row[1:]] for word, row in zip(turned, CELLS, strict=False)]
+        result = staged(write(tmp_path / "data", text(lines, " ").encode()))
+        assert (result.ids, result.rows.tolist()) == (turned, ROWS[: len(words)].tolist())
+
+
+def test_word_vectors_keep_numbers_as_words_and_must_have_the_stated_rows(tmp_path):
+    lines = text([[str(at), *row[1:]] for at, row in enumerate(CELLS)], " ")
+    assert staged(write(tmp_path / "a", f"30 4\n{lines}".encode())).ids == list(map(str, NUMBERS))
+    path = write(tmp_path / "b", f"31 4\n{lines}".encode())
+    assert "record 30: the file ends here" in refusal(path, tuning=SMALL)
+    assert staged(path, on_bad_record="skip").dropped["damaged_files"] == 1
+
+
+@pytest.mark.parametrize(
+    ("last", "are_integers"), [("-5", True), ("007", False), ("NA", False), (str(2**64), False)]
+)
+def test_ids_in_cells_are_integers_only_if_all_are(last, are_integers, tmp_path):
+    ids = [*map(str, range(29)), last]
+    lines = [HEADER, *([name, *row[1:]] for name, row in zip(ids, CELLS, strict=True))]
+    path = write(tmp_path / "data", text(lines).encode())
+    whole, cut = staged(path), staged(path, tuning=SMALL)
+    assert whole.ids == cut.ids == (list(map(int, ids)) if are_integers else ids)
+    assert whole.vectors.digest == cut.vectors.digest
+
+
+@pytest.mark.parametrize("at", [0, 99])
+def test_a_json_id_beyond_int64_makes_them_all_text(at, tmp_path):
+    ids = [2**64 - 1 if row == at else row for row in range(100)]
+    lines = "\n".join(json.dumps({"id": name, "v": [1, 2]}) for name in ids)
+    assert staged(write(tmp_path / "data", lines.encode()), tuning=SMALL).ids == list(map(str, ids))
+
+
+@pytest.mark.parametrize("at", [0, 17, 29])
+@pytest.mark.parametrize(
+    ("form", "line", "cause"),
+    [
+        ("csv", "x,1.5,oops,3.5,4.5", "'oops' in column 'b' is not a number"),
+        ("csv", "x,1.5,2.5,3.5", "it has 4 cells, and the first rows have 5"),
+        ("csv", "x,1.5,,3.5,4.5", "the embedding holds a null"),
+        ("csv", ",1.5,2.5,3.5,4.5", "the ID is null"),
+        ("glove", "x 1.5 2.5 3.5 4.5 5.5", "it has 6 cells"),
+        ("json", '{"id": "x", "embedding": [1, 2', "it cannot be parsed"),
+        ("json", '{"id": "x"}', "the embedding is null"),
+        ("json", '{"id": "x", "embedding": [1, 2, 3, NaN]}', "the embedding holds NaN"),
+    ],
+)
+def test_a_bad_line_is_named_or_skipped_alone(form, line, cause, at, tmp_path):
+    lines = {"csv": text(CELLS).split(), "glove": text(CELLS, " ").splitlines(), "json": OBJECTS}
+    lines = [",".join(HEADER)] * (form == "csv") + [*lines[form][:at], line, *lines[form][at + 1 :]]
+    path = write(tmp_path / "data", "\n".join(lines).encode())
+    message = refusal(path, tuning=SMALL)
+    assert f"record {at}: " in message and cause in message
+    result = staged(path, on_bad_record="skip")
+    assert (result.ids, result.dropped["bad_records"]) == (IDS[:at] + IDS[at + 1 :], 1)
+
+
+def test_a_comma_that_may_group_thousands_is_not_guessed_at(tmp_path):
+    path = write(tmp_path / "data", b"id;a;b\nx;1,234;5\ny;2,500;6\n")
+    assert "'1,234' in column 'a' is not a number" in refusal(path)
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_json_document_is_refused_with_the_way_to_save_it(indent, tmp_path):
+    document = json.dumps(list(map(json.loads, OBJECTS)), indent=indent)
+    assert "lines=True" in refusal(write(tmp_path / "data", document.encode()))
+
+
+def test_text_is_staged_in_float32_only_if_that_is_exact(tmp_path):
+    lines = text(ROWS.astype(np.float32).astype(np.float64).astype(str))
+    assert staged(write(tmp_path / "a", lines.encode())).rows.dtype == np.float32
+    result = staged(write(tmp_path / "b", f"{lines}0.1,0,0,0".encode()), tuning=SMALL)
+    assert result.rows[-1, 0].item() == 0.1
+
+
+@settings(max_examples=20, deadline=None, derandomize=True, database=None)
+@given(
+    texts=st.lists(st.text('ab ,;"\t\n\r1.', max_size=12), min_size=30, max_size=30),
+    mark=st.sampled_from(",;\t"),
+    size=st.integers(64, 600),
+)
+def test_what_the_csv_module_writes_is_read_back_however_it_is_cut(
+    tmp_path_factory, texts, mark, size
+):
+    rows = [[*row, "t" + cell] for row, cell in zip(CELLS, texts, strict=True)]
+    csv.writer(file := io.StringIO(), delimiter=mark).writerows([[*HEADER, "text"], *rows])
+    path = write(tmp_path_factory.mktemp("csv") / "data", file.getvalue().encode())
+    result = staged(path, tuning=Tuning(batch_bytes=size, chunk_bytes=size, span_bytes=2 * size))
+    assert (result.ids, result.rows.tolist()) == (IDS, ROWS.tolist())
+    assert read_column(path, "text").to_pylist() == [row[-1] for row in rows]
