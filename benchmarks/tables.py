@@ -33,6 +33,7 @@ from benchmarks.machine import machine
 from graphbuild.execute.budget import Budget, release_memory
 from graphbuild.execute.limits import default_threads
 from graphbuild.execute.threads import Threads
+from graphbuild.progress import log
 from graphbuild.sources.options import ReadOptions
 from graphbuild.sources.resolve import resolve
 from graphbuild.staging.stage import stage
@@ -95,6 +96,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     args = parser.parse_args()
     pa.set_cpu_count(args.threads)
+    log.setLevel("WARNING")
     rows = np.array(DATASETS[args.set].vectors(args.folder))
     ids = [hashlib.md5(b"%d" % row).hexdigest() for row in range(len(rows))]
 
@@ -116,7 +118,7 @@ def main() -> None:
         ours, theirs = medians(readers, args.folder, args.runs)
         lines.append([form, f"{ours:.2f} s", f"{name}, {theirs:.2f} s", f"{ours / theirs:.2f}x"])
     print(f"{args.set}: {len(rows):,} x {rows.shape[1]}, medians of {args.runs} runs")
-    print(f"{machine(args.threads)}, pyarrow {pa.__version__}\n")
+    print(f"{machine(args.threads)}, pandas {pd.__version__}\n")
     print(table(["Form", "Staging", "Against", "Ratio"], lines))
 
 

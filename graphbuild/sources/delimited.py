@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from graphbuild.sources import columns as arrow
@@ -25,9 +26,10 @@ class Delimited:
     def parse(self, text: memoryview, count: int, columns: Columns) -> pa.Table:
         _, delimiter, quoted = self.syntax
         if delimiter == " " and not quoted:
+            trimmed = bytes(text).replace(b" \n", b"\n")  # As fastText ends its lines.
             with suppress(ValueError):
-                return self._table(text, count, columns, delimiter, False)
-            lines = map(self._evened, bytes(text).split(self.syntax.newline.encode()))
+                return self._table(trimmed, count, columns, delimiter, False)
+            lines = map(self._evened, trimmed.split(self.syntax.newline.encode()))
             return self._table(b"\n".join(lines), count, columns, _UNIT_SEPARATOR, False)
         try:
             return self._table(text, count, columns, delimiter, True)
@@ -84,9 +86,8 @@ class Delimited:
 
 def spelt_ids(cells: pa.Array) -> Ids:
     """IDs from cells of text: integers if each is written as one would be, so "007" is not."""
-    import pyarrow.compute as pc
-
-    cells = pc.if_else(pc.equal(cells, ""), None, cells)
+    if not arrow.ids_of(cells).lengths.all():
+        cells = pc.if_else(pc.equal(cells, ""), None, cells)
     with suppress(pa.ArrowInvalid):
         if (numbers := cells.cast(pa.int64())).cast(cells.type) == cells:
             cells = numbers

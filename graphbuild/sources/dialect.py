@@ -53,7 +53,7 @@ def dialect_of(head: bytes, whole: bool) -> Dialect:
     names = [str(at) for at in range(width)]
     if header:
         names = [name.strip() or f"Unnamed: {at}" for at, name in enumerate(header)]
-    elif stated or any(row.cells[0] and not row.numbers[0] for row in data if any(row.numbers)):
+    elif stated or (holds[0] != Holds.FLOATS and any(map(_starts_with_word, data))):
         names[0], holds[0] = "id", Holds.OTHER
 
     notes = []
@@ -89,6 +89,10 @@ def _rows(head: bytes, syntax: Syntax, whole: bool) -> list[_Row]:
     return rows
 
 
+def _starts_with_word(row: _Row) -> bool:
+    return bool(row.cells[0]) and not row.numbers[0] and any(row.numbers)
+
+
 def _width(rows: list[_Row]) -> int:
     """The number of cells in the rows that hold the most numbers, or else in most rows."""
     votes = Counter[int]()
@@ -97,14 +101,16 @@ def _width(rows: list[_Row]) -> int:
     return max(votes, key=lambda width: (votes[width], width))
 
 
-def _merit(syntax: Syntax, rows: list[_Row]) -> tuple[int, bool, int]:
+def _merit(syntax: Syntax, rows: list[_Row]) -> tuple[float, bool, int]:
     """The right separator finds the most numbers in rows of one width."""
     width = _width(rows)
     even = [row for row in rows if len(row.cells) == width]
     numbers = sum(sum(row.numbers) for row in even)
     if syntax.delimiter == " " and 3 * numbers < width * len(rows):  # It is prose.
         return 0, False, 0
-    return numbers, width > 1, len(even)
+    # Spaces also find the numbers in IDs and text, and any line of numbers is one cell too.
+    weight = 0.5 if width == 1 else 0.6 if syntax.delimiter == " " else 1
+    return weight * numbers, width > 1, len(even)
 
 
 def _holds(rows: list[_Row], at: int) -> Holds:

@@ -56,4 +56,4 @@ def _unpack(batch: Batch, options: ReadOptions) -> None:
         wanted = np.where(batch.lengths == stored_width(options), options.dim, lengths)
         ends = np.cumsum(lengths)[wanted < lengths]
         bits, lengths = np.delete(bits, ends[:, None] + np.arange(options.dim % 8 - 8, 0)), wanted
-    batch.values, batch.lengths = np.array([-1, 1], np.float32)[bits], lengths
+    batch.values, batch.lengths = (2 * bits.view(np.int8) - 1).astype(np.float32), lengths

@@ -40,7 +40,7 @@ FOREIGN = {
 }
 _SAMPLE_BYTES = 4096
 _CONTROL = re.compile(rb"[\0-\x08]")
-_JSON = re.compile(rb'\s*(\{\s*["}]|\[\s*(\[\s*[-\d]|\{\s*"))')
+_JSON = re.compile(rb'(.*\n){0,3}?\s*(\{\s*("[^"]|\})|\[\s*(\[\s*[-\d]|\{\s*"))')
 _WORD2VEC = re.compile(rb"\d{1,12} (\d{1,6}) ?\r?\n[^ ]* ([^\n]*)")
 
 
@@ -69,7 +69,7 @@ def format_of(name: str, stream: BinaryIO, size: int, options: ReadOptions) -> s
     if _is_binary_word2vec(head):
         return "word2vec"
     raw = bool(options.dtype and options.dim and not codec)
-    if not _CONTROL.search(head) and not (raw and _may_be_raw(head)):
+    if _is_text(head, raw):
         return "json_lines" if _JSON.match(head.removeprefix(codecs.BOM_UTF8)) else "delimited"
     return "flat" if raw else "tfrecord"
 
@@ -94,7 +94,9 @@ def _is_binary_word2vec(head: bytes) -> bool:
     return dim > 0 and (len(rest) < min(2 * dim - 1, 8) or not re.fullmatch(rb"[ -~\t\r]*", rest))
 
 
-def _may_be_raw(head: bytes) -> bool:
-    """Whether bytes with no control character are still unlike the lines of a table."""
-    is_utf8 = "\ufffd" not in head.decode(errors="replace")[:-1]
-    return not (is_utf8 and re.search(rb"\d[\s,;|].*\d", head))
+def _is_text(head: bytes, may_be_raw: bool) -> bool:
+    """Text may have IDs that are not UTF-8, or a stray control character, but not both."""
+    is_utf8, controls = "\ufffd" not in head.decode(errors="replace")[:-1], _CONTROL.findall(head)
+    if may_be_raw:
+        return is_utf8 and not controls and bool(re.search(rb"\d[\s,;|].*\d", head))
+    return not controls or (is_utf8 and 100 * len(controls) <= len(head))

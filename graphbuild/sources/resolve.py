@@ -88,12 +88,12 @@ def _sources(item: Any, which: str, listing: Listing) -> Iterator[Any]:
 
 
 def _is_single(inputs: Any) -> bool:
-    if frame_class(inputs) or is_stream(inputs) or is_dataset(inputs):
+    if isinstance(inputs, (*_PATHS, Mapping)) or frame_class(inputs) or is_stream(inputs):
         return True
     if hasattr(inputs, "shape"):  # Paths may come in an array too, as from np.sort.
         first = next(iter(inputs), None) if len(inputs.shape) == 1 else None
         return not isinstance(first, _PATHS)
-    if isinstance(inputs, (*_PATHS, Mapping)) or not isinstance(inputs, Iterable):
+    if is_dataset(inputs) or not isinstance(inputs, Iterable):
         return True
     return _is_array(inputs) or _is_pair(inputs) or _is_rows(inputs)
 

@@ -28,4 +28,5 @@ def count_numbers(cell: str) -> int:
         return 0
     if inner == cell.strip() and "." not in inner and len(pieces) < 8:  # Such as "555 0100".
         return int(bool(_NUMBER.fullmatch(inner)))
-    return len(pieces) if len(pieces) > 1 else 0
+    # "[0.1" is the start of a vector that lacks its quotes, and must not be passed over either.
+    return len(pieces) if len(pieces) > 1 else int(("[" in cell) != ("]" in cell))

@@ -24,6 +24,9 @@ from graphbuild.sources.options import ReadOptions
 SAMPLE_BYTES = 64 << 10  # Of a file's start, from which its layout is worked out.
 SAMPLE_LINES = 8  # At least, however long they are.
 MAX_RECORD_BYTES = 16 << 20
+VALUE_BYTES = (
+    12  # Text with shorter values is parsed in smaller blocks, as each takes the same room.
+)
 
 
 class Syntax(NamedTuple):
@@ -67,7 +70,7 @@ class TextTable:
         size = stream.seek(0, 2)
         if not isinstance(stream, io.FileIO) or unpacked(stream) is not stream:
             return [Span(size)]
-        layout, start = self._layout(name, stream)
+        layout, start, _ = self._layout(name, stream)
         found, at, first, count = [], start, 0, 0
         for text, bounds in _blocks(name, stream, layout, start, None, options.tuning.chunk_bytes):
             heartbeat()
@@ -78,11 +81,11 @@ class TextTable:
         return [*found, Span(size - start, count, start, None, first)]
 
     def read(self, name: str, stream: BinaryIO, span: Span, options: ReadOptions) -> Batches:
-        layout, start = self._layout(name, stream)
+        layout, start, share = self._layout(name, stream)
         if not layout.heading.names:
             return
         columns, first = columns_in(name, layout.heading, options), span.first
-        where = (max(start, span.start), span.stop, options.tuning.batch_bytes)
+        where = (max(start, span.start), span.stop, int(options.tuning.batch_bytes * share) + 1)
         blocks = _blocks(name, stream, layout, *where)
         try:
             for table in (t for block in blocks for t in _parsed(layout, *block, columns)):
@@ -103,14 +106,14 @@ class TextTable:
 
     def column(self, name: str, stream: BinaryIO, at: int, options: ReadOptions) -> Iterator[Any]:
         """A record that cannot be parsed gives a null."""
-        layout, start = self._layout(name, stream)
+        layout, start, _ = self._layout(name, stream)
         columns = Columns(name, layout.heading, at, ())
         for block in _blocks(name, stream, layout, start, None, options.tuning.batch_bytes):
             for table in _parsed(layout, *block, columns):
                 yield pa.nulls(1) if isinstance(table, str) else table.column(0)
 
-    def _layout(self, name: str, stream: BinaryIO) -> tuple[Layout, int]:
-        """The layout, and the place of the first record in the file's contents."""
+    def _layout(self, name: str, stream: BinaryIO) -> tuple[Layout, int, float]:
+        """The layout, where the first record starts, and the share of a batch to parse at once."""
         contents, head = unpacked(stream), b""
         try:
             while more := contents.read(max(SAMPLE_BYTES, len(head))):
@@ -124,7 +127,12 @@ class TextTable:
             ) from None
         text = head.removeprefix(codecs.BOM_UTF8)
         layout = _cached(self.layout_of, name, text, not more)
-        return layout, layout.start + len(head) - len(text)
+        values = 1 + sum(map(head.count, b",;|\t ")) - head.count(b", ")
+        return (
+            layout,
+            layout.start + len(head) - len(text),
+            min(1, len(head) / values / VALUE_BYTES),
+        )
 
 
 @lru_cache(4)

@@ -177,6 +177,25 @@ def test_a_bad_line_is_named_or_skipped_alone(form, line, cause, at, tmp_path):
     assert (result.ids, result.dropped["bad_records"]) == (IDS[:at] + IDS[at + 1 :], 1)
 
 
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        ("id,v\na,[0.5,1.5,2.5]\nb,[1.5,0.5,3.5]\n", "'[0.5' in column '1' is not a number"),
+        ("oops,1.5,1\n0.5,2.5,1\n0.7,3.5,1\n", "'oops' in column '0' is not a number"),
+        ("// A comment\n" + OBJECTS[0], "record 0: it cannot be parsed"),
+    ],
+)
+def test_a_cell_that_is_nearly_a_number_never_costs_a_dimension(data, cause, tmp_path):
+    assert cause in refusal(write(tmp_path / "data", data.encode()))
+
+
+def test_spaces_and_digits_in_an_id_are_not_taken_for_cells(tmp_path):
+    lines = [HEADER, *([f"item {at}\0", *row[1:]] for at, row in enumerate(CELLS[:3]))]
+    lines += ([f"item {at}", *row[1:]] for at, row in enumerate(CELLS[3:]))
+    result = staged(write(tmp_path / "data", text(lines, "\t").encode()))
+    assert (result.ids, result.rows.tolist()) == ([line[0] for line in lines[1:]], ROWS.tolist())
+
+
 def test_a_comma_that_may_group_thousands_is_not_guessed_at(tmp_path):
     path = write(tmp_path / "data", b"id;a;b\nx;1,234;5\ny;2,500;6\n")
     assert "'1,234' in column 'a' is not a number" in refusal(path)
