@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.orc
 import pytest
 
 import graphbuild
@@ -72,10 +73,8 @@ def pairs(mask):
 
 def test_an_input_format_is_one_file_and_one_line(build, tmp_path):
     rows, ids = clustered(tmp_path, 0.35), [f"row-{n}" for n in range(3000)]
-    table = pa.table({"id": ids, "embedding": list(rows)})
-    with pa.ipc.new_file(tmp_path / "rows.arrow", table.schema) as file:
-        file.write_table(table, max_chunksize=700)
-    graph, found = build(tmp_path / "rows.arrow", 0.9)
+    pa.orc.write_table(pa.table({"id": ids, "embedding": list(rows)}), tmp_path / "rows.orc")
+    graph, found = build(tmp_path / "rows.orc", 0.9)
     assert graph.nodes()["id"].to_pylist() == ids
     assert found.keys() == pairs(cosines(rows) >= 0.9) != set()
 
@@ -103,11 +102,11 @@ def test_a_method_is_one_file_and_one_line(build, tmp_path):
     assert graph.recall_low <= len(found) / len(true) <= graph.recall_high
 
 
-def test_the_readme_example_prints_what_it_says(tmp_path, monkeypatch, capsys):
-    readme = (Path(__file__).parents[1] / "README.md").read_text()
-    code, printed = re.search(
-        r"```python\n(.*?)```\s+```text\n(.*?)```", readme, re.DOTALL
-    ).groups()
-    monkeypatch.chdir(tmp_path)
-    exec(code, {})
-    assert capsys.readouterr().out == printed
+def test_the_readme_examples_run_and_the_first_prints_what_it_says(capsys):
+    pytest.importorskip("pandas")
+    readme, names = (Path(__file__).parents[1] / "README.md").read_text(), {}
+    first, second = re.findall(r"```python\n(.*?)```", readme, re.DOTALL)
+    exec(first + second, names)
+    assert capsys.readouterr().out == re.search(r"```text\n(.*?)```", readme, re.DOTALL)[1]
+    assert len([line for line in first.splitlines() if line]) == 3
+    assert names["keep"]["duplicate_of"].to_pylist() == [None, "cat", None]
