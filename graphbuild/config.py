@@ -66,6 +66,7 @@ class GraphBuilderConfig:
     ids: Any = None
     dtype: str | None = None
     dim: int | None = None
+    previous: Any = None
 
     def __getstate__(self) -> dict[str, Any]:
         """Leaves out what is unset, so that it is still unset after pickling."""
@@ -90,6 +91,7 @@ _FLAGS = {
     "embedding_feature_name": "--embedding-feature",
     "similarity_threshold": "--threshold",
     "random_seed": "--seed",
+    "previous": "--from",
 }
 _OTHER_NAMES = {"l2": "euclidean", "ip": "dot", "inner_product": "dot", "angular": "cosine"}
 
@@ -181,6 +183,11 @@ def _check_input(config: GraphBuilderConfig) -> None:
         _choice("on_bad_record", config.on_bad_record, ON_BAD_RECORD)
     if isinstance(config.against, list | tuple) and not config.against:
         raise InputError(f"{_named('against')} is empty. Name the second set, or leave it out.")
+    earlier = config.previous
+    if not (
+        earlier is None or hasattr(earlier, "manifest") or isinstance(earlier, str | os.PathLike)
+    ):
+        _refuse("previous", earlier, "a graph, or its folder or URL")
     if config.ids is not None:
         paths = config.ids if isinstance(config.ids, list | tuple) else [config.ids]
         if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):

@@ -17,8 +17,8 @@ inline uint64_t fold(uint64_t a, uint64_t b) {
   return uint64_t(product) ^ uint64_t(product >> 64);
 }
 
-inline uint64_t hash_bytes(Bytes bytes) {
-  constexpr uint64_t kOdd = 0x9E3779B97F4A7C15;
+template <uint64_t kOdd = 0x9E3779B97F4A7C15>
+uint64_t hash_bytes(Bytes bytes) {
   // Four lanes, since each step waits for its multiplication. The rest is padded with zeros.
   uint64_t lanes[4] = {0x243F6A8885A308D3, 0x13198A2E03707344, 0xA4093822299F31D0,
                        0x082EFA98EC4E6C89};
@@ -71,11 +71,28 @@ inline uint64_t hash_row(const float* row, size_t count, std::vector<float>&) {
 }
 
 // A row that float32 holds is hashed as float32, so the type of its batch makes no difference.
-inline uint64_t hash_row(const double* row, size_t count, std::vector<float>& narrow) {
+inline Bytes narrowest(const float* row, size_t count, std::vector<float>&) {
+  return Bytes(reinterpret_cast<const char*>(row), count * sizeof(float));
+}
+
+inline Bytes narrowest(const double* row, size_t count, std::vector<float>& narrow) {
   narrow.resize(count);
   for (size_t i = 0; i < count; ++i)
-    if ((narrow[i] = float(row[i])) != row[i]) return hash_row<double>(row, count);
-  return hash_row<float>(narrow.data(), count);
+    if ((narrow[i] = float(row[i])) != row[i])
+      return Bytes(reinterpret_cast<const char*>(row), count * sizeof(double));
+  return narrowest(narrow.data(), count, narrow);
+}
+
+inline uint64_t hash_row(const double* row, size_t count, std::vector<float>& narrow) {
+  const Bytes bytes = narrowest(row, count, narrow);
+  return bytes.size() == count * sizeof(float) ? hash_row<float>(bytes.data(), count)
+                                               : hash_row<double>(bytes.data(), count);
+}
+
+// Every value goes through both halves. Graphs store these: after a change here, an update would
+// take every row for changed.
+inline void fingerprint(Bytes row, uint64_t* halves) {
+  halves[0] = hash_bytes(row), halves[1] = hash_bytes<0xD6E8FEB86659FD93>(row);
 }
 
 }  // namespace graphbuild::io

@@ -204,7 +204,21 @@ nb::tuple copy(const nb::list& list,
                         to_numpy<uint8_t>(std::move(copier.id_bytes)));
 }
 
+template <class Float>
+auto fingerprint_rows(nb::ndarray<const Float, nb::ndim<2>, nb::c_contig, nb::device::cpu> rows) {
+  std::vector<uint64_t> halves(2 * rows.shape(0));
+  {
+    nb::gil_scoped_release released;
+    std::vector<float> narrow;
+    for (size_t i = 0, dim = rows.shape(1); i < rows.shape(0); ++i)
+      fingerprint(narrowest(rows.data() + i * dim, dim, narrow), &halves[2 * i]);
+  }
+  return to_numpy<uint64_t>(std::move(halves));
+}
+
 void bind_staging(nb::module_& m) {
+  m.def("fingerprint_rows", &fingerprint_rows<float>, "rows"_a.noconvert());
+  m.def("fingerprint_rows", &fingerprint_rows<double>, "rows"_a.noconvert());
   m.def("hash_rows", &hash_rows<float>, "rows"_a.noconvert());
   m.def("hash_rows", &hash_rows<double>, "rows"_a.noconvert());
   m.def("hash_ids", [](Input<int64_t> offsets, nb::handle data) {

@@ -12,6 +12,7 @@ class Costs:
     EDGE = 45.0  # Placing, encoding and writing one.
     COLLISION = 14.0  # Finding that another round owns a candidate.
     ENTRY = 500.0  # Ranking and writing one entry of a list of neighbours.
+    CARRY = 40.0  # Reading and renumbering one edge of an earlier graph.
     TILE = 400.0  # Opening a pair of cells.
     UNPRUNED = 0.8  # Where the cell bound leaves more of the pairs, applying it is a loss.
 

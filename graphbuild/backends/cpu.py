@@ -137,10 +137,18 @@ class CpuBackend:
         return nearest
 
     def top_k(
-        self, space: Space, tiles: Tiles, admit: Admit | None, room: int, tally: dict[str, float]
+        self,
+        space: Space,
+        tiles: Tiles,
+        admit: Admit | None,
+        room: int,
+        tally: dict[str, float],
+        known: Edges | None = None,
     ) -> TopK | None:
         nodes = np.sort(tiles.left.nodes)
         best = (_cpu.Best if space.metric.has_kernel else rescoring.Best)(space, nodes, tiles.best)
+        if known:
+            best.offer(*known)
         # A pair that is not admitted must not raise the score that others have to beat.
         for batch in self.join(space, replace(tiles, best=0) if admit else tiles, tally):
             kept = admit(batch.src, batch.dst) if admit else slice(None)

@@ -247,9 +247,16 @@ class Backend(Protocol):
         """
 
     def top_k(
-        self, space: Space, tiles: Tiles, admit: Admit | None, room: int, tally: dict[str, float]
+        self,
+        space: Space,
+        tiles: Tiles,
+        admit: Admit | None,
+        room: int,
+        tally: dict[str, float],
+        known: Edges | None = None,
     ) -> TopK | None:
         """The `tiles.best` best admitted pairs of each left node, in ascending order of node.
 
+        `known` holds scored pairs from outside the tiles, which compete with theirs.
         None if the search would hold more than `room` entries. A list of K takes up to 3 K + 3.
         """

@@ -43,6 +43,13 @@ def _add_arguments(parser: argparse.ArgumentParser, writes: bool = True) -> None
         help="also keep each node's K best, even below the threshold",
     )
     options.add_inputs(group, "--against", "a second set: keep only the pairs between the two")
+    group.add_argument(
+        "--from",
+        dest="previous",
+        type=options.path,
+        metavar="GRAPH",
+        help="an earlier graph: search only from the rows that have changed since",
+    )
     add_search(parser)
 
 
@@ -148,6 +155,7 @@ BUILD = Command(
     """\
   graphbuild build shards/ -o graph/ --threshold 0.95
   graphbuild build 'shards/*.tfrecord' -o graph/ --threshold 0.9 --recall 0.99 --memory 4GB
+  graphbuild build shards/ --from graph/ -o graph/ --overwrite --threshold 0.95
   graphbuild build vectors.npy -o knn/ --k 15 --metric euclidean --recall 0.95
   graphbuild build test.parquet --against train.parquet -o leaks/ --threshold 0.98""",
     _add_arguments,

@@ -11,6 +11,7 @@ FORMAT_VERSION = 2  # The newest that can be read.
 MANIFEST = "manifest.json"
 NODES = "nodes.parquet"
 EDGES = "edges"
+FINGERPRINTS = "fingerprints.bin"
 
 
 class Part(NamedTuple):

@@ -9,6 +9,7 @@ from graphbuild.graph.decoding import BATCH_EDGES, BATCH_NODES, joined, read_bat
 from graphbuild.graph.edges import Edges
 from graphbuild.graph.manifest import (
     EDGES,
+    FINGERPRINTS,
     MANIFEST,
     NODES,
     Part,
@@ -123,6 +124,14 @@ def part_file(graph: StoredGraph, name: str) -> StoredFile:
 
 def nodes_file(graph: StoredGraph) -> StoredFile:
     return graph._nodes_file()
+
+
+def fingerprints_file(graph: StoredGraph) -> StoredFile | None:
+    """Older releases may leave such a file behind, or copy a graph without it."""
+    entry = graph.manifest.get("fingerprints_file")
+    if not entry or not graph._folder.is_file(FINGERPRINTS):
+        return None
+    return StoredFile(graph._folder, FINGERPRINTS, entry["bytes"], entry["crc32c"])
 
 
 def read_part(graph: StoredGraph, name: str, weights: bool = True) -> Iterator[Edges]:

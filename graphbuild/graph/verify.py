@@ -10,7 +10,13 @@ from graphbuild.execute.cancel import heartbeat
 from graphbuild.execute.protocol import Executor
 from graphbuild.graph.edges import Edges
 from graphbuild.graph.manifest import EDGES, MANIFEST, NODES
-from graphbuild.graph.reader import StoredGraph, node_batches, nodes_file, read_part
+from graphbuild.graph.reader import (
+    StoredGraph,
+    fingerprints_file,
+    node_batches,
+    nodes_file,
+    read_part,
+)
 from graphbuild.graph.repeats import find_repeat
 from graphbuild.metrics import LARGEST_WEIGHT, METRICS, metric_of
 from graphbuild.progress import Progress
@@ -29,6 +35,11 @@ def verify_stored(graph: StoredGraph, executor: Executor, memory: int = 256 << 2
     with Progress("Verifying", sum(sizes), "bytes") as progress:
         found = executor.map(partial(_file_fault, graph), [NODES, *parts], progress, sizes)
     faults += filter(None, found)
+    if prints := fingerprints_file(graph):
+        try:
+            prints.check()
+        except DamagedFile as error:
+            faults.append(f"{prints.name} {error.finding}")
     # DuckDB's glob takes every *.parquet, and pyarrow.dataset every name but hidden ones.
     strays = (name for name in graph._folder.names(EDGES) if name not in parts)
     faults += [

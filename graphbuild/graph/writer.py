@@ -7,9 +7,23 @@ from typing import Any, Protocol
 
 from graphbuild.config import Settings
 from graphbuild.errors import InputError
-from graphbuild.graph.manifest import EDGES, FORMAT, MANIFEST, NODES, format_version, read_manifest
+from graphbuild.graph.manifest import (
+    EDGES,
+    FINGERPRINTS,
+    FORMAT,
+    MANIFEST,
+    NODES,
+    format_version,
+    read_manifest,
+)
 from graphbuild.graph.parts import Done, Parts
-from graphbuild.graph.reader import StoredGraph, nodes_file, part_file, part_names
+from graphbuild.graph.reader import (
+    StoredGraph,
+    fingerprints_file,
+    nodes_file,
+    part_file,
+    part_names,
+)
 from graphbuild.native._io import crc32c
 from graphbuild.progress import log
 from graphbuild.storage import Location, open_folder
@@ -34,6 +48,9 @@ class Nodes(Protocol):
 
     @property
     def nodes_file(self) -> StoredFile: ...
+
+    @property
+    def fingerprints(self) -> StoredFile | None: ...
 
 
 class GraphWriter(Output):
@@ -76,8 +93,11 @@ class GraphWriter(Output):
             "edges": sum(file.edges for file in files),
         }
         manifest |= {key: value for key, value in summary.items() if key not in manifest}
-        staged = nodes.nodes_file
-        manifest["nodes_file"] = {"bytes": staged.bytes, "crc32c": staged.crc32c}
+        staged = {NODES: nodes.nodes_file}
+        if nodes.fingerprints:
+            staged[FINGERPRINTS] = nodes.fingerprints
+        for name, own in staged.items():
+            manifest[f"{name.partition('.')[0]}_file"] = {"bytes": own.bytes, "crc32c": own.crc32c}
         manifest = seal(manifest | {"parts": [file._asdict() for file in named]})
 
         self.check_lock()
@@ -86,7 +106,8 @@ class GraphWriter(Output):
             Move(f"{parts.name}/{file.name}", f"{EDGES}/{final.name}", file.bytes, file.crc32c)
             for file, final in zip(files, named, strict=True)
         ]
-        moves += [self._draft_copy(staged, NODES), self._draft_manifest(manifest)]
+        moves += [self._draft_copy(own, name) for name, own in staged.items()]
+        moves.append(self._draft_manifest(manifest))
         # Reading a large graph back would add a tenth to its build, so there the parts that the
         # file system shows to be untouched since their tasks are not read.
         large = sum(move.bytes for move in moves) > self.settings.tuning.read_back_bytes
@@ -99,13 +120,12 @@ class GraphWriter(Output):
         if self.begin(None, graph.manifest["build_key"]):
             return
         self.root.make(f"{_DRAFT}/{EDGES}")
-        files = [*map(partial(part_file, graph), part_names(graph)), nodes_file(graph)]
-        moves = [self._draft_copy(file, file.name) for file in files]
+        moves = [self._draft_copy(file, file.name) for file in _files(graph)]
         self._publish([*moves, self._draft_manifest(seal(graph.manifest))], self._present())
 
     def _present(self) -> list[str]:
         names = self.root.names()
-        return [name for name in (MANIFEST, EDGES, NODES) if name in names]
+        return [name for name in (MANIFEST, EDGES, NODES, FINGERPRINTS) if name in names]
 
     def _draft_copy(self, staged: StoredFile, name: str) -> Move:
         source = f"{_DRAFT}/{name}"
@@ -139,7 +159,7 @@ class GraphWriter(Output):
             return True
         names = set(self.root.names()) - _CLUTTER - {WORK}
         if interrupted:
-            names &= {MANIFEST, NODES, EDGES}  # Other files may have come since the build began.
+            names &= set(self._present())  # Other files may have come since the build began.
         # Beside a journal, these are the remains of a graph that was being moved in or out.
         if names and not self.root.is_file(f"{WORK}/{JOURNAL}"):
             raise self._foreign(min(names))
@@ -157,10 +177,14 @@ class GraphWriter(Output):
     def _is_sound(self, manifest: dict[str, Any]) -> bool:
         if not is_sealed(manifest):
             return False
-        graph = StoredGraph(self.root, manifest)
         try:
-            check_files([nodes_file(graph), *map(partial(part_file, graph), part_names(graph))])
+            check_files(_files(StoredGraph(self.root, manifest)))
         except DamagedFile:
             log.warning("%s: the graph of an earlier run is damaged; building it again.", self.root)
             return False
         return True
+
+
+def _files(graph: StoredGraph) -> list[StoredFile]:
+    parts = map(partial(part_file, graph), part_names(graph))
+    return [*parts, *filter(None, (nodes_file(graph), fingerprints_file(graph)))]

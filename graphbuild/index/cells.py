@@ -108,7 +108,7 @@ class Cells:
         # Without a cell rule the cells do not matter, and larger groups are faster.
         kind = group if at_home or isinstance(rule, CellRule) else self.partners(group)[0]
         order = np.lexsort((nodes, kind))
-        runs = np.flatnonzero(np.diff(kind[order], prepend=-1, append=-1))
+        runs = np.append(np.flatnonzero(np.diff(kind[order], prepend=-1)), len(nodes))
         starts, _ = split_runs(runs, int(self.sizes.max()))
         heads = group[order[starts[:-1]]]
         queries = Groups(nodes[order], starts, self.cell_of(heads))

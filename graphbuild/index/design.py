@@ -74,7 +74,7 @@ def design_index(vectors: Vectors, goal: Goal, resources: Resources) -> Design:
         count = min(tuning.cells, pairs.live)
         cells = CellCount(count, math.isqrt(count) if tuning.coarse else 1, share)
     projection = fit_projection(goal.metric, pairs.rows, pairs.centre, axes, width, fine, rng)
-    return Design(projection, candidates, cells.cells, cells.coarse)
+    return Design(projection, candidates / goal.searched, cells.cells, cells.coarse)
 
 
 def _try_cells(

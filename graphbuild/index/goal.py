@@ -40,6 +40,7 @@ class Goal:
     metric: Metric
     tuning: Tuning
     kth: Kth = Kth()  # noqa: RUF009
+    searched: float = 1.0  # The share of the pairs that an update compares, cell by cell.
 
     @classmethod
     def of(cls, settings: Settings) -> "Goal":

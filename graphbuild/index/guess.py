@@ -18,7 +18,7 @@ PROPOSING = 1.2e9  # Cycles to choose a hash.
 @dataclass(frozen=True)
 class Guess:
     live: int
-    total: float
+    total: float  # The pairs to be searched.
     dim: int
     radius: float  # Of the threshold,
     angle: float  # and its square over a centred point's mean square; 2 would link random rows.
@@ -29,10 +29,11 @@ class Guess:
     def of(cls, pairs: PairSample, goal: Goal) -> "Guess":
         radius = goal.radius
         angle = min(2.0, radius**2 / max(1e-12, pairs.spread))
-        hashes = not goal.hash and goal.planes(len(pairs.centre)) > 0
+        hashes = not goal.hash and goal.planes(len(pairs.centre)) > 0 and goal.searched == 1
         walks = not hashes or goal.method == "auto"
         hashes = hashes and (not walks or pairs.live > FEW_FOR_LSH)
-        return cls(pairs.live, pairs.total, len(pairs.centre), radius, angle, walks, hashes)
+        total = pairs.total * goal.searched
+        return cls(pairs.live, total, len(pairs.centre), radius, angle, walks, hashes)
 
     @property
     def width(self) -> int:

@@ -37,6 +37,8 @@ class Missed(NamedTuple):
 
     rule: CellRule | KeyRule | None = None
     sift: Callable[[Edges], Edges] | None = None
+    # Or, with neither, takes off the degrees that some ascending nodes have in the graph.
+    stored: Callable[[np.ndarray], np.ndarray] | None = None
     # In place of such a search: the method's own audit.
     measure: Callable[[np.random.Generator], tuple[Recall, NodeSample]] | None = None
 

@@ -69,6 +69,9 @@ def join_rows(
 def hash_rows(rows: np.ndarray) -> np.ndarray:
     """For each float32 or float64 row: ZERO_ROW, NOT_FINITE_ROW or a 64-bit hash."""
 
+def fingerprint_rows(rows: np.ndarray) -> np.ndarray:
+    """Two uint64 for each row, in one dimension."""
+
 def hash_ids(offsets: np.ndarray, data: Any, /) -> np.ndarray: ...
 def hash_nodes(first: int, id_hashes: np.ndarray, row_hashes: np.ndarray, /) -> int:
     """The sum, modulo 2**64, of a hash of each node's number, ID and row."""

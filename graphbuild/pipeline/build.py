@@ -8,14 +8,26 @@ from typing import Any
 from graphbuild.backends.resources import Resources
 from graphbuild.config import Settings, checked, is_unset
 from graphbuild.graph.parts import Done, Parts
+from graphbuild.graph.reader import StoredGraph
+from graphbuild.graph.writer import GraphWriter
 from graphbuild.index.build import build_index
 from graphbuild.index.goal import Goal
 from graphbuild.index.sample import Sample, take_sample
+from graphbuild.methods.base import Method
 from graphbuild.methods.knn.thresholds import with_kth_scores
+from graphbuild.methods.update.base import Update
 from graphbuild.pipeline import summary
 from graphbuild.pipeline.checkpoint import Checkpoint
 from graphbuild.pipeline.graph import Graph
 from graphbuild.pipeline.outputs import Writer, check_disk, graph_of, open_writer, scratch_folder
+from graphbuild.pipeline.previous import (
+    Previous,
+    choose_update,
+    compare,
+    narrowed,
+    open_previous,
+    update_facts,
+)
 from graphbuild.pipeline.resources import open_resources, read_inputs
 from graphbuild.pipeline.search import search
 from graphbuild.planning.choice import choose_method
@@ -23,35 +35,48 @@ from graphbuild.planning.estimate import estimate
 from graphbuild.planning.forecast import Forecast
 from graphbuild.planning.thresholds import telling_thresholds, threshold_table
 from graphbuild.progress import log, showing
+from graphbuild.staging.fingerprints import write_fingerprints
 from graphbuild.storage import Location
 from graphbuild.storage.output import Output
 from graphbuild.vectors.staged import Vectors
 
 
 def build(inputs: Any, writer: Writer, settings: Settings) -> Graph:
+    old = open_previous(settings)
     with open_resources(settings, writer.scratch, writer.access_check()) as resources:
         vectors, resources = read_inputs(inputs, settings, resources, writer)
         checkpoint = Checkpoint(writer, vectors, summary.settings(settings))
         if manifest := writer.begin(vectors, checkpoint.key):
             return graph_of(writer, manifest)
-        found = find_edges(vectors, checkpoint, writer, resources)
+        if old or isinstance(writer, GraphWriter):
+            vectors = _fingerprinted(vectors, settings, resources)
+        found = find_edges(vectors, checkpoint, writer, resources, old)
     return graph_of(writer, writer.commit(vectors, *found))
 
 
 def find_edges(
-    vectors: Vectors, checkpoint: Checkpoint, output: Output, resources: Resources
+    vectors: Vectors,
+    checkpoint: Checkpoint,
+    output: Output,
+    resources: Resources,
+    old: StoredGraph | None = None,
 ) -> tuple[Parts, dict[str, Done], dict[str, Any]]:
     """Returns the folder of parts, each task's record, and the facts for a manifest.
 
     The index goes with the call. Its tables are unmapped, which leaves the caller the whole budget.
     """
-    checkpoint.begin()
     settings = output.settings
-    goal = _goal(settings, vectors, resources)
+    goal, previous, resources = _compared(old, vectors, settings, resources)
+    if changes := previous.changes:  # An update's work is never mixed with a full build's.
+        earlier = {"previous": changes.old.manifest["crc32c"]}
+        checkpoint = Checkpoint(output, vectors, summary.settings(settings) | earlier)
+    checkpoint.begin()
     index = build_index(vectors, goal, resources, checkpoint.fitted_index())
     checkpoint.keep_index(index, goal)
     sample = take_sample(index, goal, resources)
-    method = checkpoint.method() or checkpoint.keep(choose_method(sample, resources))
+    method = checkpoint.method() or _method(previous, sample, resources)
+    if not isinstance(method, Update):
+        checkpoint.keep(method)
 
     forecast, scratch, memory = estimate(method, sample, resources)
     summary.announce(forecast, goal, resources.backend)
@@ -59,6 +84,7 @@ def find_edges(
         check_disk(forecast, scratch, output, checkpoint.parts(method.task_folder))
 
     parts, done, facts = search(method, sample, resources.within(memory), checkpoint)
+    facts |= update_facts(previous, facts)
     return parts, done, facts | summary.summarise(index, forecast, settings, resources)
 
 
@@ -79,9 +105,12 @@ def build_graph_from_config(
 def plan(embedding_files: Any, graph_builder_config: Any = None) -> Forecast:
     """What that build would find and cost. Reads all of the input, and writes no graph."""
     settings = _checked(graph_builder_config)
+    old = open_previous(settings)
     with _staged(embedding_files, settings) as (vectors, resources):
-        sample = index_and_sample(vectors, settings, resources)
-        forecast = estimate(choose_method(sample, resources), sample, resources).forecast
+        vectors = _fingerprinted(vectors, settings, resources) if old else vectors
+        goal, previous, resources = _compared(old, vectors, settings, resources)
+        sample = take_sample(build_index(vectors, goal, resources), goal, resources)
+        forecast = estimate(_method(previous, sample, resources), sample, resources).forecast
         summary.warn_of_losses(forecast, sample.goal)
         return replace(forecast, thresholds=threshold_table(sample, resources.threads))
 
@@ -125,6 +154,29 @@ def _checked(config: Any) -> Settings:
             *[settings.max_neighbors] * 2,
         )
     return settings
+
+
+def _fingerprinted(vectors: Vectors, settings: Settings, resources: Resources) -> Vectors:
+    if settings.center:  # No update could use them.
+        return vectors
+    with resources.clock("fingerprint"):
+        return replace(vectors, fingerprints=write_fingerprints(vectors.rows, resources.executor))
+
+
+def _compared(
+    old: StoredGraph | None, vectors: Vectors, settings: Settings, resources: Resources
+) -> tuple[Goal, Previous, Resources]:
+    goal = _goal(settings, vectors, resources)
+    previous = compare(old, vectors, goal, settings, resources) if old else Previous()
+    if previous.changes:
+        resources = replace(resources, budget=resources.budget.take(previous.changes.nbytes))
+    return narrowed(goal, previous.changes, vectors), previous, resources
+
+
+def _method(previous: Previous, sample: Sample, resources: Resources) -> Method:
+    if previous.changes:
+        return choose_update(previous.changes, sample, resources)
+    return choose_method(sample, resources)
 
 
 def _goal(settings: Settings, vectors: Vectors, resources: Resources) -> Goal:

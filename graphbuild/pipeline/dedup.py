@@ -192,6 +192,10 @@ def _check_options(output: Location, settings: Settings) -> None:
             raise InputError(
                 f"dedup looks at every pair that reaches the threshold. Leave out {name}."
             )
+    if settings.previous is not None:
+        raise InputError(
+            "dedup takes no previous graph. Update it with build, and dedup the result."
+        )
     if redact(output).lower().endswith(_NOT_PARQUET):
         raise InputError(
             f"{redact(output)}: dedup writes Parquet. Give a name such as keep.parquet."

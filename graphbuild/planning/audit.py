@@ -39,7 +39,7 @@ def sample_misses(
 ) -> NodeSample:
     """Searches exactly, from fresh nodes, for the edges that no task owned."""
     assert found.missed, "the method misses nothing"
-    (rule, sift, _), target = found.missed, sample.goal.recall
+    (rule, sift, stored, _), target = found.missed, sample.goal.recall
     count = audit_size(sample, found.edges, target)
     while True:
         drawn = draw(sample.index.cells, sample.crowding, count, rng)
@@ -47,6 +47,8 @@ def sample_misses(
         sifting = sift and (not rule or costs.by_sifting < costs.by_cells)
         how = (None, sift) if sifting else (rule, None)
         missed = sample_nodes(sample.index, drawn, sample.threshold, rng, resources, *how)
+        if stored:
+            missed = replace(missed, degrees=missed.degrees - stored(drawn.nodes))
         recall, low, _ = Recall.of(found.edges, missed.total)
         # Where the recall looks ample and only the interval is wide, more nodes are the cure.
         vague = low < target <= 1 - (1 - recall) / 0.7 and target < 1
@@ -62,7 +64,7 @@ def _top_up(method: Method, sample: Sample, found: int, missed: NodeSample) -> M
     if method.top_ups >= tuning.top_ups or not missed.total.estimate:
         left = 0.0
     more = method.widened(sample, found, missed, left) or CellSearch.exact(sample, "")
-    reason = method.reason.replace(method.describe(), more.describe())
+    reason = method.reason.replace(method.describe(), more.describe()) or more.reason
     if more.name == "exact":
         reason = f"finished exactly, as the audit of {method.name} fell short of {target:g}"
     return replace(more, reason=reason, top_ups=method.top_ups + 1)

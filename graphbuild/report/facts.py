@@ -37,6 +37,7 @@ def facts(manifest: Manifest) -> list[tuple[str, str]]:
         ("Recall", recall_text(manifest)),
         ("Size", _size(manifest)),
         ("Dropped", _dropped(manifest)),
+        ("Update", _update(manifest)),
         ("Resumed", _resumed(manifest)),
     ]
     return [(label, value) for label, value in rows if value]
@@ -100,6 +101,12 @@ def _dropped(manifest: Manifest) -> str:
     if files := dropped.get("damaged_files"):
         parts.append(f"whatever could not be read in {counted(files, 'damaged file')}")
     return ", ".join(parts)
+
+
+def _update(manifest: Manifest) -> str:
+    """An update's own counts are in its `reason`."""
+    reason = manifest.get("update", {}).get("full_build")
+    return f"a full build: {reason}" if reason else ""
 
 
 def _resumed(manifest: Manifest) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from graphbuild.errors import GraphBuildError, InputError
-from graphbuild.graph.manifest import EDGES, FORMAT, MANIFEST, NODES
+from graphbuild.graph.manifest import EDGES, FINGERPRINTS, FORMAT, MANIFEST, NODES
 from graphbuild.sources.file import File
 from graphbuild.sources.text import is_text
 from graphbuild.storage import Location, is_url, local_path, open_folder, redact
@@ -14,7 +14,9 @@ from graphbuild.storage.records import from_json
 from graphbuild.storage.scratch import NAME
 from graphbuild.storage.urls import Url
 
-_OF_GRAPH = re.compile(rf"(.*)/(?:{MANIFEST}|{NODES}|{EDGES}/part-\d+\.parquet)", re.DOTALL)
+_OF_GRAPH = re.compile(
+    rf"(.*)/(?:{MANIFEST}|{NODES}|{FINGERPRINTS}|{EDGES}/part-\d+\.parquet)", re.DOTALL
+)
 _EDGE = re.compile(rb"[^\t]*(\t[^\t]*(\t-?\d+\.\d{1,6})?)?")
 
 

@@ -120,13 +120,13 @@ class Directed(Method):
         tasks = list_tasks(sample, "k", 1, self.join_cycles) if self.join_cycles else []
         runner.drop_stale(folder, sweep + tasks, of_lists=False)
         with resources.clock("neighbors"):
-            done = runner.run("Ranking", _weighed(lister, lister.entries_of), sweep, folder)
+            done = runner.run("Ranking", weighed(lister, lister.entries_of), sweep, folder)
         if not tasks:
             return done
         with resources.clock("local_join"):
             swept, mapped = [done[name] for name in sorted(done)], sample.index.mapped_bytes
             join = local_join.LocalJoin.after(lister, parts, swept, mapped, resources)
-            return runner.run("Joining locally", _weighed(lister, join.entries_of), tasks, folder)
+            return runner.run("Joining locally", weighed(lister, join.entries_of), tasks, folder)
 
     def widened(self, sample: Sample, found: int, missed: NodeSample, left: float) -> Method:
         if not left:
@@ -169,7 +169,7 @@ class Directed(Method):
 METHOD = Directed
 
 
-def _weighed(lister: Lister, entries: Produce) -> Produce:
+def weighed(lister: Lister, entries: Produce) -> Produce:
     return partial(_flipped, lister.space.metric, entries)
 
 

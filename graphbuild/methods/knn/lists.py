@@ -76,8 +76,13 @@ class Lister:
 
     def entries_of(self, task: Task, tally: dict[str, float]) -> Iterator[Edges]:
         """The lists of a task's groups, as directed edges with scores for weights."""
-        groups, dtype = self.cells.groups, node_dtype(self.space.rows.count)
+        groups = self.cells.groups
         nodes = groups.nodes[groups.starts[task.begin] : groups.starts[task.end]]
+        return self.entries_for(nodes, tally)
+
+    def entries_for(self, nodes: np.ndarray, tally: dict[str, float]) -> Iterator[Edges]:
+        """The same for any nodes, best in the cells' order."""
+        dtype = node_dtype(self.space.rows.count)
         each = min(self.most, 1 + 2 * self.length) if self.length else self.most
         count = -(-len(nodes) // max(1, min(MOST_NODES, int(self.entries // each))))
         for number, some in enumerate(np.array_split(nodes, count), 1):

@@ -1,0 +1,131 @@
+"""Matches an earlier graph's nodes with today's rows, by ID and fingerprint."""
+
+from array import array
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from graphbuild.execute.cancel import heartbeat
+from graphbuild.graph.decoding import BATCH_NODES, read_batches
+from graphbuild.graph.edges import node_dtype
+from graphbuild.graph.reader import StoredGraph, nodes_file
+from graphbuild.native import _io
+from graphbuild.progress import log
+from graphbuild.sources.columns import ids_of
+from graphbuild.sources.ids import Kind
+from graphbuild.storage.checksums import StoredFile
+from graphbuild.vectors.staged import Vectors
+
+MATCH_BYTES = 24  # For each node of either graph, while they are matched.
+
+
+@dataclass(frozen=True, eq=False)
+class Changes:
+    old: StoredGraph
+    renumbered: np.ndarray  # Of each old node: today's node, or -1 if its edges cannot be carried.
+    fresh: np.ndarray  # For each of today's nodes, whether no old node has become it.
+    counts: dict[str, int]  # The rows added, removed, changed and kept.
+
+    @property
+    def nbytes(self) -> int:
+        return self.renumbered.nbytes + self.fresh.nbytes
+
+
+def find_changes(
+    old: StoredGraph, old_prints: StoredFile, vectors: Vectors, in_order: bool
+) -> Changes:
+    """With `in_order`, the fewest rows count as fresh that leave the others in their old order.
+
+    IDs are matched by 64-bit hashes. Edges depend only on vectors, whose fingerprints are then
+    compared, so two IDs with one hash can cost a search but never an edge.
+    """
+    assert vectors.fingerprints
+    renumbered = np.full(old.num_nodes, -1, node_dtype(vectors.count))
+    earlier, _ = _id_hashes(nodes_file(old), old.num_nodes)
+    later, numbered = _id_hashes(vectors.nodes_file, vectors.count)
+    if numbered:
+        log.info("The IDs are the row numbers, so rows are matched by their place in the input.")
+    sides = _sides(old.manifest["side_start"]), _sides(vectors.side_start)
+    for before, after in zip(*sides, strict=True):
+        _match(earlier[before], later[after], renumbered[before], after.start)
+    del earlier, later
+
+    matched = int(np.count_nonzero(renumbered >= 0))
+    prints = np.empty((vectors.count, 2), np.uint64)
+    for start, some in _fingerprints(vectors.fingerprints):
+        prints[start : start + len(some)] = some
+    for start, some in _fingerprints(old_prints) if matched else ():
+        nodes = renumbered[start : start + len(some)]
+        differs = prints.take(nodes, axis=0) != some
+        nodes[differs[:, 0] | differs[:, 1]] = -1
+    del prints
+
+    kept = np.flatnonzero(renumbered >= 0)
+    counts = {"added": vectors.count - matched, "removed": old.num_nodes - matched}
+    counts |= {"changed": matched - len(kept), "kept": len(kept)}
+    if in_order:
+        renumbered[kept[~longest_ascent(renumbered[kept])]] = -1
+    fresh = np.ones(vectors.count, bool)
+    fresh[renumbered[renumbered >= 0]] = False
+    return Changes(old, renumbered, fresh, counts)
+
+
+def longest_ascent(values: np.ndarray) -> np.ndarray:
+    """A mask of the most of these distinct values that are in ascending order."""
+    if (values[1:] > values[:-1]).all():
+        return np.ones(len(values), bool)
+    # Patience sorting: `lowest[n]` is the least value that ends an ascent of n + 1 values.
+    lowest, lengths = array("q"), array("q")
+    for start in range(0, len(values), BATCH_NODES):
+        heartbeat()
+        for value in values[start : start + BATCH_NODES].tolist():
+            lengths.append(length := bisect_left(lowest, value))
+            lowest[length : length + 1] = array("q", (value,))
+    chosen, wanted = np.zeros(len(values), bool), len(lowest) - 1
+    for at in reversed(range(len(values))):
+        if lengths[at] == wanted:
+            chosen[at], wanted = True, wanted - 1
+    return chosen
+
+
+def _sides(middle: int | None) -> list[slice]:
+    return [slice(0, middle)] + ([] if middle is None else [slice(middle, None)])
+
+
+def _id_hashes(nodes: StoredFile, count: int) -> tuple[np.ndarray, bool]:
+    """Each node's, and whether the first IDs are their own row numbers."""
+    hashes, start, numbered = np.empty(count, np.uint64), 0, False
+    for batch in filter(len, read_batches(nodes, BATCH_NODES, ["id"])):
+        ids = ids_of(batch["id"])
+        hashes[start : start + len(ids)] = _io.hash_ids(ids.offsets, ids.data)
+        if not start and ids.kind == Kind.INTEGER:
+            numbered = np.array_equal(ids.integers, np.arange(len(ids)))
+        start += len(ids)
+        heartbeat()
+    return hashes, numbered
+
+
+def _match(earlier: np.ndarray, later: np.ndarray, renumbered: np.ndarray, first: int) -> None:
+    """Gives each earlier hash the node of an equal later one, no node twice. Sorts both."""
+    if not len(later):
+        return
+    old, new = np.argsort(earlier), np.argsort(later)
+    earlier.sort()
+    later.sort()
+    for start in range(0, len(earlier), 1 << 20):
+        some = earlier[start : start + (1 << 20)]
+        at = later.searchsorted(some).clip(max=len(later) - 1)
+        found = (later[at] == some) & (earlier.searchsorted(some) == start + np.arange(len(some)))
+        renumbered[old[start : start + len(some)][found]] = first + new[at[found]]
+        heartbeat()
+
+
+def _fingerprints(stored: StoredFile) -> Iterator[tuple[int, np.ndarray]]:
+    with stored.opened() as (file, check_unchanged):
+        file.seek(0)
+        for start in range(0, stored.bytes // 16, BATCH_NODES):
+            data = file.read(16 * BATCH_NODES)
+            check_unchanged()
+            yield start, np.frombuffer(data, "<u8").reshape(-1, 2)
