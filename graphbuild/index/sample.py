@@ -91,13 +91,16 @@ def take_sample(index: Index, goal: Goal, resources: Resources) -> Sample:
             edges = NodeSample(none, none, 1.0, none, none, none, none, none)
             crowd = np.zeros(pairs.live, np.int32)
             return Sample(*basis, edges, edges, edges, crowd, _pair_gaps(index, pairs, rng))
-        crowd = crowding(index, goal.sample_threshold, resources)
+        # A complete update knows most of its edges already, so a small uniform sample will do.
+        rough, crowd = goal.searched < 1 and goal.recall == 1, np.zeros(pairs.live, np.int32)
+        crowd = crowd if rough else crowding(index, goal.sample_threshold, resources)
         search = pairs.total * costs.pair(index.projection.width)
         search += index.candidates * costs.candidate(index.vectors.dim)
         cycles = max(
             FREE_CYCLES, SAMPLING_SHARE * min(search / 4, Guess.of(pairs, goal).cycles(costs))
         )
-        edges = _sample_edges(index, goal, crowd, int(cycles / search * pairs.live / 2), resources)
+        affordable = 0 if rough else int(cycles / search * pairs.live / 2)
+        edges = _sample_edges(index, goal, crowd, affordable, resources)
         near = unrefined = _sample_near(index, goal, crowd, resources)
         if index.space.fine and goal.planes(index.vectors.dim):
             plain = replace(index, space=replace(index.space, fine=None))

@@ -16,7 +16,7 @@ from graphbuild.index.sample import FREE_CYCLES, Sample
 from graphbuild.methods.base import Method
 from graphbuild.methods.knn.directed import Directed
 from graphbuild.methods.update.base import Update
-from graphbuild.methods.update.changes import MATCH_BYTES, Changes, find_changes
+from graphbuild.methods.update.changes import MATCH_BYTES, Changes, find_changes, side_shares
 from graphbuild.methods.update.edges import EdgeUpdate
 from graphbuild.methods.update.lists import ListUpdate
 from graphbuild.metrics import metric_named, metric_of
@@ -72,9 +72,8 @@ def narrowed(goal: Goal, changes: Changes | None, vectors: Vectors) -> Goal:
     """The goal for which an update's index is designed."""
     if changes is None or goal.k:
         return goal
-    middle = vectors.side_start
-    sides = [changes.fresh] * 2 if middle is None else np.split(changes.fresh, [middle])
-    return replace(goal, searched=sum(max(1, side.sum()) / max(1, len(side)) for side in sides))
+    share = sum(side_shares(changes.fresh, vectors.side_start))
+    return replace(goal, searched=max(share, 1 / (1 + vectors.count)))
 
 
 def choose_update(changes: Changes, sample: Sample, resources: Resources) -> Method:

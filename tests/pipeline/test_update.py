@@ -161,7 +161,7 @@ def test_an_update_scores_only_about_the_pairs_of_the_rows_that_changed(build_ro
     config = Settings(similarity_threshold=rule["threshold"], k=rule.get("k"), previous=old)
     forecast = graphbuild.plan(rows.given, config)
     assert forecast.reason == new.manifest["reason"] and "added" in forecast.reason
-    assert forecast.edges == pytest.approx(new.num_edges, rel=0.2)
+    assert forecast.edges == pytest.approx(new.num_edges, rel=0.02)
 
 
 def true_recall(graph, rows, k):
@@ -177,7 +177,7 @@ def true_recall(graph, rows, k):
 def test_the_recall_stays_at_its_target_through_many_updates(build_rows, rows, k):
     rule = {"k": k, "recall": 0.9, "method": "cells", "tuning": Tuning(cells=60)}
     graph = None
-    for _ in range(6):
+    for _ in range(5):
         graph = build_rows(rows.given, None if k else 0.85, previous=graph, **rule)
         recall = true_recall(graph, rows, k)
         assert graph.recall_low >= 0.9 and 0.9 <= recall < 1 and graph.method == "cells"

@@ -90,6 +90,12 @@ def longest_ascent(values: np.ndarray) -> np.ndarray:
     return chosen
 
 
+def side_shares(nodes: np.ndarray, middle: int | None) -> list[float]:
+    """The share of the nodes that are in a mask, at each end of a pair."""
+    sides = [nodes, nodes] if middle is None else np.split(nodes, [middle])
+    return [int(np.count_nonzero(side)) / max(1, len(side)) for side in sides]
+
+
 def _sides(middle: int | None) -> list[slice]:
     return [slice(0, middle)] + ([] if middle is None else [slice(middle, None)])
 
@@ -114,10 +120,11 @@ def _match(earlier: np.ndarray, later: np.ndarray, renumbered: np.ndarray, first
     old, new = np.argsort(earlier), np.argsort(later)
     earlier.sort()
     later.sort()
+    distinct = np.append(True, earlier[1:] != earlier[:-1])
     for start in range(0, len(earlier), 1 << 20):
         some = earlier[start : start + (1 << 20)]
         at = later.searchsorted(some).clip(max=len(later) - 1)
-        found = (later[at] == some) & (earlier.searchsorted(some) == start + np.arange(len(some)))
+        found = (later[at] == some) & distinct[start : start + len(some)]
         renumbered[old[start : start + len(some)][found]] = first + new[at[found]]
         heartbeat()
 

@@ -1,5 +1,6 @@
 """Updates a threshold graph. The pairs of two kept rows are carried, and all others searched."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,11 +13,11 @@ from graphbuild.backends.resources import Resources
 from graphbuild.graph.edges import Edges
 from graphbuild.graph.parts import Done, Parts
 from graphbuild.index.sample import Sample
-from graphbuild.methods.base import Found, Method, Missed
+from graphbuild.methods.base import Footprint, Found, Method, Missed
 from graphbuild.methods.runner import Runner
 from graphbuild.methods.tasks import Task, cut, task_cost
 from graphbuild.methods.update.base import OldParts, Update, shown
-from graphbuild.methods.update.changes import Changes
+from graphbuild.methods.update.changes import Changes, side_shares
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,8 +62,7 @@ class EdgeUpdate(Update):
         searching = cut(1, sizes * (self.search_cycles / max(1, sizes.sum())) + 1, partners, target)
         runner.drop_stale(folder, carrying + searching, of_lists=False)
 
-        built = index.space.metric.flipped(changes.old.manifest["settings"]["similarity_threshold"])
-        stricter = sample.threshold if sample.threshold > built else None
+        stricter = sample.threshold if self._is_stricter(sample) else None
         with resources.clock("carry"):
             carry = partial(_carried, old, changes.renumbered, index.space, stricter)
             done = runner.run("Carrying over", carry, carrying, folder)
@@ -72,6 +72,25 @@ class EdgeUpdate(Update):
         degrees = partial(_stored_degrees, runner.parts(folder), done, sample)
         missed = None if self.name == "exact" else Missed(stored=degrees)
         return Found(done, index.cells.size_summary(), missed)
+
+    def footprint(self, sample: Sample) -> Footprint:
+        """At the same threshold, the earlier graph tells how many edges the kept rows have."""
+        sampled, old = super().footprint(sample), self.changes.old
+        if self._is_stricter(sample):
+            return sampled
+        kept = self.changes.renumbered >= 0
+        carried = old.num_edges * _pairs_among(kept, old.manifest["side_start"])
+        fresh = 1 - _pairs_among(~self.changes.fresh, sample.index.vectors.side_start)
+        return sampled._replace(edges=tuple(carried + fresh * count for count in sampled.edges))
+
+    def _is_stricter(self, sample: Sample) -> bool:
+        built = self.changes.old.manifest["settings"]["similarity_threshold"]
+        return sample.threshold > sample.goal.metric.flipped(built)
+
+
+def _pairs_among(nodes: np.ndarray, middle: int | None) -> float:
+    """The share of all pairs that have both ends in a mask."""
+    return math.prod(side_shares(nodes, middle))
 
 
 def _carried(
