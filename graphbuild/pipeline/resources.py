@@ -56,6 +56,9 @@ def open_resources(
             budget = _fitted(
                 replace(budget, memory=executor.memory), 0, THREAD_BYTES, "a build needs"
             )
+        if not local:  # The plan is made here, for the workers' kind of device.
+            traits = attrgetter("costs", "refines")
+            backend.costs, backend.refines = executor.map(traits, [backend])[0]
         yield Resources(scratch, budget, executor, backend, map_tables=settings.tuning.map_tables)
 
 
