@@ -319,10 +319,10 @@ NB_MODULE(_io, m) {
   m.def("copy", &copy, "ranges"_a, "examples"_a.none(), "file"_a, "dim"_a, "first"_a, "room"_a);
   m.def("encode_examples", &encode_examples);
   m.def("find_records", &find_records);
-  m.def("join_rows", [](const nb::list& rows, uint8_t kind, int item_size) -> nb::object {
+  m.def("join_rows", [](const nb::list& rows, nb::handle ndarray, nb::handle dtype) -> nb::object {
     Buffer values;
     std::vector<int64_t> lengths;
-    if (!join_rows(rows, char(kind), item_size, values, lengths)) return nb::none();
+    if (!join_rows(rows, ndarray, dtype, values, lengths)) return nb::none();
     return nb::make_tuple(to_numpy<uint8_t>(std::move(values)),
                           to_numpy<int64_t>(std::move(lengths)));
   });

@@ -1,5 +1,5 @@
-// Joins a list of NumPy vectors, as a pandas column holds them. np.concatenate takes several times
-// as long, with the GIL held throughout.
+// Joins NumPy vectors, as a pandas column holds them. np.concatenate takes several times as long,
+// and holds the GIL.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -8,38 +8,30 @@
 
 namespace graphbuild::io {
 
-// What an array's `__array_struct__` points to, by NumPy's array interface protocol.
-struct ArrayInterface {
-  int two, axes;
-  char kind;
-  int item_size, flags;
-  Py_intptr_t *shape, *strides;
+// How every NumPy array starts. This is part of NumPy's ABI, so the build needs no NumPy headers.
+struct NumpyArray {
+  PyObject header;
   const char* data;
-
-  static constexpr int kContiguous = 0x1, kNotSwapped = 0x200;
-
-  bool is_vector_of(char wanted_kind, int wanted_size) const {
-    return axes == 1 && kind == wanted_kind && item_size == wanted_size && flags & kContiguous &&
-           flags & kNotSwapped;
-  }
+  int axes;
+  Py_ssize_t *shape, *strides;
+  PyObject *base, *dtype;
 };
 
-// False unless each row is a contiguous vector of the first one's class, and of this type.
-inline bool join_rows(const nanobind::list& rows, char kind, int item_size, Buffer& values,
-                      std::vector<int64_t>& lengths) {
-  namespace nb = nanobind;
-  const nb::str attribute = nb::steal<nb::str>(PyUnicode_InternFromString("__array_struct__"));
+// False unless each row is a contiguous vector, of the class `ndarray` and of `dtype`.
+inline bool join_rows(const nanobind::list& rows, nanobind::handle ndarray, nanobind::handle dtype,
+                      Buffer& values, std::vector<int64_t>& lengths) {
+  const auto item_size = nanobind::cast<Py_ssize_t>(dtype.attr("itemsize"));
   std::vector<Bytes> parts;
   size_t size = 0;
-  for (nb::handle row : rows) {
-    if (!row.type().is(nb::object(rows[0]).type())) return false;
-    const nb::capsule capsule = nb::borrow<nb::capsule>(nb::getattr(row, attribute));
-    const auto& array = *static_cast<const ArrayInterface*>(capsule.data());
-    if (!array.is_vector_of(kind, item_size)) return false;
+  for (nanobind::handle row : rows) {
+    if (!row.type().is(ndarray)) return false;
+    const auto& array = *reinterpret_cast<const NumpyArray*>(row.ptr());
+    if (array.axes != 1 || array.strides[0] != item_size) return false;
+    if (array.dtype != dtype.ptr() && !dtype.equal(nanobind::handle(array.dtype))) return false;
     lengths.push_back(array.shape[0]);
-    size += parts.emplace_back(array.data, size_t(array.shape[0]) * size_t(item_size)).size();
+    size += parts.emplace_back(array.data, size_t(array.shape[0] * item_size)).size();
   }
-  nb::gil_scoped_release released;  // The list keeps the arrays alive.
+  nanobind::gil_scoped_release released;  // The list keeps the arrays alive.
   values.reserve(size);
   for (Bytes part : parts) append(values, part);
   return true;

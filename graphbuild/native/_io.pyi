@@ -62,7 +62,7 @@ def find_records(
     """The start and stop of each whole record that is not blank, and where the rest begins."""
 
 def join_rows(
-    rows: list[Any], kind: int, item_size: int, /
+    rows: list[Any], ndarray: type, dtype: np.dtype, /
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """The bytes and lengths of NumPy vectors; None unless all are contiguous and of this type."""
 

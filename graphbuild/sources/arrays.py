@@ -1,7 +1,6 @@
 """Vectors that can be sliced, with or without IDs: a matrix, a column or a list."""
 
 import mmap
-import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -22,16 +21,17 @@ from graphbuild.sources.batch import (
 from graphbuild.sources.faults import Fault
 from graphbuild.sources.ids import Ids, Kind, from_python
 from graphbuild.sources.options import ReadOptions
+from graphbuild.sources.slicing import library_of, sliced
 
 USUAL_DIM = 1024  # Sizes the batches if the first rows are all null.
 
 
 class Array:
-    def __init__(self, name: str, vectors: Any, ids: Any = None, sliced: bool = False) -> None:
-        """With `sliced`, only slices of `vectors` are ever taken."""
+    def __init__(self, name: str, vectors: Any, ids: Any = None, stored: bool = False) -> None:
+        """With `stored`, `vectors` is a matrix in a file, of which only slices are taken."""
         self.name, self.ids = name, ids
-        self.rows = vectors if sliced else _sliceable(name, vectors)
-        if hasattr(self.rows, "dtype") and (sliced or not _is_column(self.rows)):
+        self.rows = vectors if stored else _sliceable(name, vectors)
+        if not _is_column(self.rows):
             dtype = self.rows.dtype if library_of(self.rows) != "torch" else np.dtype(np.float32)
             check_matrix(name, tuple(self.rows.shape or ()), dtype)
         if ids is not None and len(ids) != len(self):
@@ -113,7 +113,7 @@ class Array:
 
     def _ids(self, rows: slice) -> Ids:
         try:
-            some = self.ids[rows] if isinstance(self.ids, range) else sliced(self.ids, rows)
+            some = sliced(self.ids, rows)
             if library_of(some) == "pyarrow":
                 from graphbuild.sources.columns import ids_of
 
@@ -126,34 +126,6 @@ class Array:
             raise InputError(
                 f"{self.name}: {error}. Give IDs as strings, as bytes or as integers."
             ) from None
-
-
-def library_of(thing: Any) -> str:
-    """Which library made an object. It imports none: a caller who has the object has done so."""
-    if (torch := sys.modules.get("torch")) and isinstance(thing, torch.Tensor):
-        return "torch"
-    roots = [kind.__module__.partition(".")[0] for kind in type(thing).__mro__[:-1]]
-    return "pandas" if "pandas" in roots else roots[0] if roots else ""
-
-
-def sliced(values: Any, rows: slice) -> Any:
-    """Some rows of any column or matrix, as a NumPy array, an Arrow array or a list."""
-    block = getattr(values, "iloc", values)[rows]
-    match library_of(block):
-        case "torch":
-            block = block.detach().cpu()
-            narrow = block.is_floating_point() and block.element_size() < 4  # Such as bfloat16.
-            return (block.float() if narrow else block).numpy()
-        case "scipy":
-            return block.toarray()
-        case "polars":
-            block = block.to_arrow()
-        case "pandas":
-            own = block.array
-            block = own.__arrow_array__() if hasattr(own, "__arrow_array__") else np.asarray(own)
-    if hasattr(block, "chunks") and library_of(block) == "pyarrow":
-        return block.chunk(0) if block.num_chunks == 1 else block.combine_chunks()
-    return block
 
 
 def _is_column(vectors: Any) -> bool:
@@ -190,7 +162,7 @@ def _joined(rows: Any) -> tuple[np.ndarray, np.ndarray] | None:
     rows = rows.tolist() if isinstance(rows, np.ndarray) else list(rows)
     dtype = rows[0].dtype if type(rows[0]) is np.ndarray else None
     if dtype is not None and dtype.kind in "fiub":
-        found = _io.join_rows(rows, ord(dtype.kind), dtype.itemsize)
+        found = _io.join_rows(rows, np.ndarray, dtype)
         if found:
             return narrowed(found[0].view(dtype)), found[1]
     try:

@@ -4,6 +4,7 @@ Arrow's buffers are read in place, because `to_numpy` imports pandas and `cast` 
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from uuid import UUID
 
 import numpy as np
@@ -83,7 +84,7 @@ def read(
             "Give vectors, or choose another column with --embedding-feature."
         )
     elif pa.types.is_null(kind):
-        yield Batch.of_fault(first, Fault.NULL_EMBEDDING, count=len(column))
+        yield replace(Batch.of_fault(first, Fault.NULL_EMBEDDING, count=len(column)), ids=ids)
     elif pa.types.is_struct(kind):
         # A sparse row grows to its size, so only a few may be expanded at once.
         widest = int(np.clip(_numbers(column.field("size")), 1, MAX_DIMENSION).max(initial=1))
@@ -105,10 +106,11 @@ def from_dimensions(first: int, ids: Ids | None, columns: list[pa.Array]) -> Bat
 
 def matrix_of(columns: list[pa.Array]) -> np.ndarray:
     """The rows of numeric columns, with NaN for a null."""
-    if any(column.type not in (pa.float32(), pa.float64()) for column in columns):
+    if widened := any(column.type not in (pa.float32(), pa.float64()) for column in columns):
         columns = [column.cast(pa.float64(), safe=False) for column in columns]
     table = pa.RecordBatch.from_arrays(columns, [""] * len(columns))
-    return table.to_tensor(null_to_nan=True, row_major=True).to_numpy()
+    rows = table.to_tensor(null_to_nan=True, row_major=True).to_numpy()
+    return narrowed(rows.ravel()).reshape(rows.shape) if widened else rows
 
 
 def ids_of(column: pa.Array) -> Ids:

@@ -46,7 +46,7 @@ def dialect_of(head: bytes, whole: bool) -> Dialect:
 
     counts = rows[0].cells  # word2vec's first line.
     stated = syntax.delimiter == " " and len(counts) == 2 and all(map(str.isdecimal, counts))
-    stated = stated and (len(rows) == 1 or width == int(counts[1]) + 1)
+    stated = stated and (len(rows) == 1 or 2 < width == int(counts[1]) + 1)
     header, above = (None, 1) if stated else _header(rows, width, numeric, syntax)
     data = [row for row in rows[above:] if len(row.cells) == width]
     holds = [_holds(data, at) for at in range(width)]
@@ -142,9 +142,8 @@ def _header(
         if len(names) == width - 1 > 1:  # A separator ends each line, or R left a name out.
             names = ["", *names] if rows[-1].cells[-1] else [*names, ""]
         # The first name is blank above pandas' index.
-        if len(names) == width and 2 * sum(not at or bool(names[at]) for at in numeric) >= len(
-            numeric
-        ):
+        named = sum(not at or bool(names[at]) for at in numeric) if len(names) == width else -1
+        if 2 * named >= len(numeric):
             known = bool({"id", "embedding"}.intersection(map(str.lower, names)))
             found.append((known, sum(map(bool, names)), at if numeric else -at, at, names))
     if found:

@@ -50,6 +50,9 @@ LOSSES = {
     Fault.FEWER_ROWS: "The rest is missing.",
 }
 
+# These follow a file's last record, and so take no row number.
+ENDINGS = (Fault.CUT_SHORT, Fault.BAD_COMPRESSION, Fault.FEWER_ROWS)
+
 _COPY, _WRITE = "Copy or write the file again", "Correct the program that wrote it"
 _WORDING = {
     Fault.NOT_ONE_ID: ("feature {id} has {detail} values, and an ID is one", _WRITE),

@@ -40,6 +40,7 @@ FOREIGN = {
 }
 _SAMPLE_BYTES = 4096
 _CONTROL = re.compile(rb"[\0-\x08]")
+_PRINTABLE = re.compile(rb"[ -~\t\r\n]*")
 _JSON = re.compile(rb'(.*\n){0,3}?\s*(\{\s*("[^"]|\})|\[\s*(\[\s*[-\d]|\{\s*"))')
 _WORD2VEC = re.compile(rb"\d{1,12} (\d{1,6}) ?\r?\n[^ ]* ([^\n]*)")
 
@@ -88,10 +89,10 @@ def _inflated_head(stream: BinaryIO, head: bytes) -> bytes:
 
 def _is_binary_word2vec(head: bytes) -> bool:
     """Whether the counts and the first word are followed by anything but numbers in text."""
-    if not (found := _WORD2VEC.match(head)):
+    if not (found := _WORD2VEC.match(head)) or _PRINTABLE.fullmatch(head):
         return False
     dim, rest = int(found[1]), found[2]
-    return dim > 0 and (len(rest) < min(2 * dim - 1, 8) or not re.fullmatch(rb"[ -~\t\r]*", rest))
+    return dim > 0 and (len(rest) < min(2 * dim - 1, 8) or not _PRINTABLE.fullmatch(rest))
 
 
 def _is_text(head: bytes, may_be_raw: bool) -> bool:

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from graphbuild.progress import log
-from graphbuild.sources.arrays import Array, library_of, sliced
+from graphbuild.sources.arrays import Array
 from graphbuild.sources.faults import quote
 from graphbuild.sources.heading import SCALARS, Columns, Heading, Holds, columns_in, holds_of
 from graphbuild.sources.options import ReadOptions
+from graphbuild.sources.slicing import library_of, sliced
 
 SAMPLE_ROWS = 1024  # Among them, the first values that are not null show what a column holds.
 COLUMN_ROWS = 16384
@@ -128,7 +129,7 @@ class _Polars(Frame):
 
     def _matrix(self, positions: list[int]) -> _Sliced:
         chosen = self._table[:, positions]
-        return _Sliced(len(chosen), lambda rows: chosen[rows].to_numpy(order="c"))
+        return _Sliced(len(chosen), lambda rows: chosen[rows].to_numpy())
 
 
 class _HuggingFace(Frame):

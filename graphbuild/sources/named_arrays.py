@@ -55,7 +55,7 @@ def _chosen(name: str, arrays: Arrays, options: ReadOptions) -> Array:
     columns = columns_in(name, _heading(arrays), options)
     *id_key, key = columns.named(columns.stored)
     ids = _sequence(name, arrays, id_key[0]) if id_key else None
-    return Array(f"{name}, array {quote(key)}", arrays[key], ids, sliced=True)
+    return Array(f"{name}, array {quote(key)}", arrays[key], ids, stored=True)
 
 
 def _sequence(name: str, arrays: Arrays, key: str) -> Any:

@@ -7,12 +7,13 @@ from typing import Any
 
 from graphbuild.errors import InputError
 from graphbuild.progress import log
-from graphbuild.sources.arrays import Array, library_of
+from graphbuild.sources.arrays import Array
 from graphbuild.sources.dataset import Dataset, is_dataset
 from graphbuild.sources.file import File
 from graphbuild.sources.frames import Frame, frame_class
 from graphbuild.sources.listing import Listing
 from graphbuild.sources.one_pass import OnePass
+from graphbuild.sources.slicing import library_of
 from graphbuild.sources.streams import Stream, is_stream
 
 _PATHS = (str, bytes, os.PathLike)
@@ -114,7 +115,9 @@ def _is_vector(item: Any) -> bool:
         return False
     first: Any = next(iter(item), None)
     first = first.as_py() if hasattr(first, "as_py") else first
-    return not _is_list(first) and not len(getattr(first, "shape", ()))
+    if hasattr(first, "shape"):
+        return not len(first.shape)
+    return isinstance(first, _PATHS) or not hasattr(first, "__len__")
 
 
 def _is_rows(item: Any) -> bool:

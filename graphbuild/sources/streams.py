@@ -7,11 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 from graphbuild.errors import InputError
-from graphbuild.sources.arrays import library_of
 from graphbuild.sources.batch import Batch
 from graphbuild.sources.heading import Columns, Heading, columns_in
 from graphbuild.sources.one_pass import OnePass
 from graphbuild.sources.options import ReadOptions
+from graphbuild.sources.slicing import library_of
 
 STREAMED_ROWS = 1024  # In a batch that is asked of Hugging Face.
 
@@ -43,7 +43,7 @@ class Stream(OnePass):
                     f"{self.name}: it has no rows. A stream can be read only once, so open it "
                     "again, or give a table."
                 )
-            heading = heading_of_sample(first.replace_schema_metadata(), None)
+            heading = heading_of_sample(first, None)
             self._started.append((heading, itertools.chain([first], batches)))
         return self._started[0][0]
 

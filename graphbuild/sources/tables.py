@@ -30,7 +30,7 @@ def heading_of(schema: pa.Schema, rows: int | None, first: Callable[[int], Any])
     for index in indexes:  # pandas stores a RangeIndex here alone.
         if isinstance(index, dict) and index["name"] not in (None, *names):
             values = range(index["start"], index["stop"], index["step"])
-            if rows in (None, len(values)):  # Else the table was cut after pandas had it.
+            if rows == len(values):  # Else the table may have been cut after pandas had it.
                 ranges[len(names)] = values
                 names, holds = [*names, str(index["name"])], [*holds, Holds.OTHER]
     return Heading(names, holds, empty=rows == 0, ranges=ranges)

@@ -4,7 +4,9 @@ import json
 import re
 
 # With commas too, so that a column of "1,234" is refused as numbers and not passed over as text.
-_NUMBER = re.compile(r"[-+]?((\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.I | re.A)
+_NUMBER = re.compile(
+    r"[-+]?((\d[\d,]*(\.\d*)?|[\d.]*,\d+|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.I | re.A
+)
 # What NumPy and PyTorch print around a vector's numbers. Python and Arrow both read this pattern.
 WRAPPERS = r"np\.\w+\(|^\s*(array|tensor)\(|,\s*(dtype|device|grad_fn)=.*|\)"
 BRACKETS = "[](){} \t\r\n"

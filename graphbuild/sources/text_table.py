@@ -118,7 +118,8 @@ class TextTable:
         try:
             while more := contents.read(max(SAMPLE_BYTES, len(head))):
                 head += more
-                lines = max(head.count(b"\n"), head.count(b"\r"))
+                newline = "\n" if b"\n" in head else "\r"
+                lines = min(len(Syntax(newline, m, True).records(head, False)[0]) for m in ",;\t")
                 if len(head) >= (SAMPLE_BYTES if lines >= SAMPLE_LINES else MAX_RECORD_BYTES):
                     break
         except OSError as error:

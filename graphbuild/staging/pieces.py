@@ -15,6 +15,7 @@ from graphbuild.execute.budget import release_memory
 from graphbuild.execute.cancel import heartbeat
 from graphbuild.sources import plain
 from graphbuild.sources.batch import Plain, Source, Span
+from graphbuild.sources.faults import ENDINGS
 from graphbuild.sources.options import ReadOptions
 from graphbuild.sources.rules import Schema, Skipped, screen
 from graphbuild.staging.id_pages import IdPageWriter, Page, write_at
@@ -151,8 +152,10 @@ class _Filling:
                 rows, values = screen(
                     source.name, batch, self._schema, self._options, piece.skipped
                 )
-                piece.records[index] = batch.first + len(batch)
-                if batch.ids is not None and (len(values) or batch.lengths.any()):
+                ended = len(values) < len(batch) and batch.faults[-1] in ENDINGS
+                piece.records[index] = batch.first + len(batch) - ended
+                # Under --ids, bad Examples have blank IDs whether or not their file has any.
+                if batch.ids is not None and (len(values) or self._options.ids is None):
                     piece.named.add(index)
                 if len(values):
                     self._write(values)

@@ -62,6 +62,7 @@ def test_bfloat16_tensors_are_read_exactly():
 def test_two_vectors_are_two_rows_and_two_matrices_two_inputs():
     for rows in (ROWS[:2].tolist(), list(ROWS[:2]), [ROWS[:1], ROWS[1:2].tolist()]):
         check(rows, [0, 1], ROWS[:2])
+    check([(pa.array(IDS[:9]), ROWS[:9]), (pa.array(IDS[9:]), ROWS[9:])], IDS)
 
 
 @pytest.mark.parametrize(

@@ -53,6 +53,7 @@ def test_a_truncated_file_is_refused_or_its_whole_rows_kept(cut, tmp_path):
     path = write(tmp_path / "data", saved(ROWS)[:-30])
     assert "record 38: the file is truncated" in refusal(path, tuning=cut)
     assert np.array_equal(staged(path, on_bad_record="skip", tuning=cut).rows, ROWS[:38])
+    assert staged([path, ROWS[:2]], on_bad_record="skip", tuning=cut).ids == list(range(40))
 
 
 def test_a_header_is_not_trusted_for_the_number_of_rows(tmp_path):

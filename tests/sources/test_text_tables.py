@@ -196,6 +196,19 @@ def test_spaces_and_digits_in_an_id_are_not_taken_for_cells(tmp_path):
     assert (result.ids, result.rows.tolist()) == ([line[0] for line in lines[1:]], ROWS.tolist())
 
 
+def test_two_columns_of_integers_are_not_taken_for_word2vecs_counts(tmp_path):
+    for rows in ([[3, 1], [4, 5]], [[3, 40], [4, 5]]):
+        np.savetxt(tmp_path / "data", rows, "%d")
+        assert staged(tmp_path / "data").rows.tolist() == rows
+
+
+def test_a_first_row_may_be_longer_than_the_sample(tmp_path):
+    lines = [[*HEADER, "text", "day"], *([*row, "t", "01.02.2024"] for row in CELLS)]
+    lines[1][-2] = '"' + "A line.\n" * 20_000 + '"'
+    result = staged(write(tmp_path / "data", text(lines).encode()))
+    assert (result.ids, result.rows.tolist()) == (IDS, ROWS.tolist())
+
+
 def test_a_comma_that_may_group_thousands_is_not_guessed_at(tmp_path):
     path = write(tmp_path / "data", b"id;a;b\nx;1,234;5\ny;2,500;6\n")
     assert "'1,234' in column 'a' is not a number" in refusal(path)
