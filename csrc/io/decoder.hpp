@@ -55,14 +55,16 @@ struct IdSink {
 
 // What a record may be, besides an ID and a typed vector.
 struct Leniency {
-  uint64_t raw_type = 0, raw_size = 1;  // TensorFlow's number and the size of the type in raw bytes.
+  uint64_t raw_type = 0, raw_size = 1;  // Of raw bytes: TensorFlow's type, and its size.
   bool no_id = false;
 };
 
 class Decoder {
  public:
   Decoder(std::string id_name, std::string embedding_name, Leniency allowed = {})
-      : id_name_(std::move(id_name)), embedding_name_(std::move(embedding_name)), allowed_(allowed) {}
+      : id_name_(std::move(id_name)),
+        embedding_name_(std::move(embedding_name)),
+        allowed_(allowed) {}
 
   // About this many bytes will come before the next `take`.
   void expect(size_t bytes) { expected_bytes_ = bytes; }

@@ -121,7 +121,8 @@ nb::list decode(Decoder& decoder, Work&& work) {
   return batches;
 }
 
-nb::tuple find_records(nb::handle text, uint8_t newline, uint8_t delimiter, bool quoted, bool last) {
+nb::tuple find_records(nb::handle text, uint8_t newline, uint8_t delimiter, bool quoted,
+                       bool last) {
   const Borrowed data(text);
   std::vector<int64_t> bounds;
   size_t rest;

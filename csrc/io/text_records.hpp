@@ -17,7 +17,7 @@ class TextRecords {
   // With `last`, no text follows.
   TextRecords(Bytes text, TextSyntax syntax, bool last) : text_(text), is_(syntax), last_(last) {}
 
-  // Appends the start and stop of each whole record that is not blank. Returns where the rest begins.
+  // Appends the start and stop of each whole record that is not blank. Returns the last stop.
   size_t find(std::vector<int64_t>& bounds) const {
     size_t start = 0;
     for (size_t stop; start < text_.size() && (stop = stop_of(start)) != kUnknown; start = stop) {

@@ -14,25 +14,18 @@ def with_columns(sources: Sequence[Any], options: ReadOptions) -> list[Source]:
     if not options.frames_are_tables:
         matrices = [s.as_matrix(options) if isinstance(s, Frame) else None for s in sources]
         sources = [s if m is None else m for s, m in zip(sources, matrices, strict=True)]
-    chosen = choose_for_each_format(sources, options)
-    for columns in filter(None, chosen.values()):
-        announce(columns)
+    chosen: dict[str, Columns | None] = {}  # None for a format that has no columns.
+    for source in sources:
+        if (format := getattr(source, "format", "")) and format not in chosen:
+            heading = source.heading(options)
+            if heading is None:
+                chosen[format] = None
+            elif not heading.empty:
+                chosen[format] = columns = choose(source.name, heading, options)
+                announce(columns)
     return [
         source.with_columns(chosen.get(source.format), options)
         if getattr(source, "format", "")
         else source
         for source in sources
     ]
-
-
-def choose_for_each_format(
-    sources: Sequence[Any], options: ReadOptions
-) -> dict[str, Columns | None]:
-    """The first table with rows decides. A format that has no columns gets None."""
-    chosen: dict[str, Columns | None] = {}
-    for source in sources:
-        if (format := getattr(source, "format", "")) and format not in chosen:
-            heading = source.heading(options)
-            if heading is None or not heading.empty:
-                chosen[format] = heading and choose(source.name, heading, options)
-    return chosen

@@ -151,5 +151,9 @@ def describe(fault: Fault, details: list[str], options: ReadOptions) -> tuple[st
         return missing(fault, "feature", details, options)
     cause, remedy = _WORDING[fault]
     names = {"id": quote(options.id_feature), "embedding": quote(options.embedding_feature)}
-    raw = f"that are no whole number of {options.dtype}" if options.dtype else "of no stated type"
+    raw = (
+        f"that are no whole number of {options.dtype}"
+        if options.dtype
+        else "of no stated numeric type"
+    )
     return cause.format(detail=", ".join(details), raw=raw, **names), remedy

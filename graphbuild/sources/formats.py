@@ -36,7 +36,7 @@ FOREIGN = {
     rb"\xba\x16\x4f\x2f": "a fastText model. Give its .vec file",
     rb"SQLite format": "an SQLite database. Export the table as CSV or Parquet",
     rb"version https://git-lfs": "a Git LFS pointer. Fetch the real file",
-    rb"(\xff\xfe|\xfe\xff)(.\0|\0.){2}": "UTF-16 text. Save it as UTF-8",
+    rb"(\xff\xfe|\xfe\xff)(.\0|\0.){4}": "UTF-16 text. Save it as UTF-8",
 }
 _SAMPLE_BYTES = 4096
 _CONTROL = re.compile(rb"[\0-\x08]")
@@ -99,5 +99,6 @@ def _is_text(head: bytes, may_be_raw: bool) -> bool:
     """Text may have IDs that are not UTF-8, or a stray control character, but not both."""
     is_utf8, controls = "\ufffd" not in head.decode(errors="replace")[:-1], _CONTROL.findall(head)
     if may_be_raw:
-        return is_utf8 and not controls and bool(re.search(rb"\d[\s,;|].*\d", head))
+        plain = is_utf8 and not controls and not re.search(rb"[\x0e-\x1f]", head)
+        return plain and bool(re.search(rb"\d[\s,;|].*\d", head))
     return not controls or (is_utf8 and 100 * len(controls) <= len(head))

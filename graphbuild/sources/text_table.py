@@ -24,9 +24,7 @@ from graphbuild.sources.options import ReadOptions
 SAMPLE_BYTES = 64 << 10  # Of a file's start, from which its layout is worked out.
 SAMPLE_LINES = 8  # At least, however long they are.
 MAX_RECORD_BYTES = 16 << 20
-VALUE_BYTES = (
-    12  # Text with shorter values is parsed in smaller blocks, as each takes the same room.
-)
+VALUE_BYTES = 12  # Shorter values are parsed in smaller blocks, as each takes the same room.
 
 
 class Syntax(NamedTuple):
@@ -129,11 +127,8 @@ class TextTable:
         text = head.removeprefix(codecs.BOM_UTF8)
         layout = _cached(self.layout_of, name, text, not more)
         values = 1 + sum(map(head.count, b",;|\t ")) - head.count(b", ")
-        return (
-            layout,
-            layout.start + len(head) - len(text),
-            min(1, len(head) / values / VALUE_BYTES),
-        )
+        start = layout.start + len(head) - len(text)
+        return layout, start, min(1, len(head) / values / VALUE_BYTES)
 
 
 @lru_cache(4)
