@@ -114,7 +114,7 @@ def test_a_mutated_example_that_protobuf_can_parse_gives_its_values():
         ids = [*name.bytes_list.value, *name.int64_list.value]
         values = [*vector.float_list.value, *map(float, vector.int64_list.value)]
         offsets = np.array([0, len(data)])
-        ((numbers, text, found, _, faults, _),) = _io.Decoder("id", "embedding").parse(
+        ((numbers, text, found, _, faults, _),) = _io.Decoder("id", "embedding", 0, 1, False).parse(
             offsets, data
         )
         if len(ids) == 1 and values:
