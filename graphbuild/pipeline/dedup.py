@@ -35,7 +35,7 @@ from graphbuild.sources.resolve import resolve
 from graphbuild.sources.side_column import read_column
 from graphbuild.staging.own_files import OwnFiles
 from graphbuild.storage import Location, open_folder, redact
-from graphbuild.vectors.staged import Vectors
+from graphbuild.storage.checksums import StoredFile
 
 _NOT_PARQUET = (".csv", ".tsv", ".txt", ".json", ".jsonl")
 
@@ -109,7 +109,7 @@ def dedup_to(
     graph = data if isinstance(data, StoredGraph) else None
     _check_options(output, settings)
     if graph:
-        _check_against_graph(graph, settings, isinstance(prefer, str), inputs is not None)
+        _check_for_graph(graph, settings, isinstance(prefer, str), inputs is not None)
     elif inputs is not None:
         raise InputError("--inputs (inputs=) goes with a stored graph. Here, leave it out.")
     if prefer is not None and (settings.against is not None or (graph and _two_sets(graph))):
@@ -139,42 +139,40 @@ def _of_data(inputs: Any, prefer: Any, out: ExportOutput) -> dict[str, Any]:
         budget = Budget(resources.budget.memory, resources.budget.threads)
         budget = budget.take(resources.backend.host_bytes)
         budget = room_for_dedup(budget, vectors.count, vectors.nodes_file)
-        ranks, copies = _ranks(prefer, inputs, vectors, settings), Copies()
+        ranks = _ranks(prefer, inputs, vectors.count, vectors.nodes_file, settings)
+        copies = Copies()
         if settings.against is None:
-            many = settings.tuning.dedup_copies
-            copies = find_copies(
-                vectors, ranks, goal.metric, goal.threshold, many, resources.threads
-            )
+            how = (goal.metric, goal.threshold, settings.tuning.dedup_copies, resources.threads)
+            copies = find_copies(vectors, ranks, *how)
+        # The search was promised the whole budget.
+        (waiting := out.scratch / "ranks").write_bytes(ranks.data)
+        del ranks
         searched = copies.left_out(vectors)
         checkpoint = Checkpoint(out, searched, summary.settings(settings))
-        held = ranks.nbytes + 2 * copies.later.nbytes
-        resources = replace(resources, budget=resources.budget.take(held))
         found = find_edges(searched, checkpoint, out, resources)
     graph = UnpublishedGraph(vectors.count, vectors.nodes_file, *found)
+    ranks = np.fromfile(waiting, np.int32)
     return write_dedup(Pairs(graph, _threshold(settings), vectors.rows), ranks, copies, out, budget)
 
 
 def _of_graph(graph: StoredGraph, inputs: Any, prefer: Any, out: ExportOutput) -> dict[str, Any]:
-    settings = out.settings
-    budget = room_for_dedup(Budget.of(settings), graph.num_nodes, nodes_file(graph))
+    settings, vectors = out.settings, None
     with ExitStack() as stack:
-        if inputs is None:
-            rows, ranks = None, ranks_by(prefer, graph.num_nodes)
-        else:
-            here = replace(
-                settings, device="cpu", scheduler=None, workers=None, scratch=out.scratch
-            )
-            vectors, as_built, _ = stack.enter_context(restaged(graph, inputs, here))
-            rows, ranks = vectors.rows, _ranks(prefer, inputs, vectors, as_built)
-        return write_dedup(Pairs(graph, _threshold(settings), rows), ranks, Copies(), out, budget)
+        if inputs is not None:
+            here = replace(settings, device="cpu", scheduler=None, workers=None)
+            here.scratch = out.scratch
+            vectors, settings, _ = stack.enter_context(restaged(graph, inputs, here))
+        budget = room_for_dedup(Budget.of(settings), graph.num_nodes, nodes_file(graph))
+        ranks = _ranks(prefer, inputs, graph.num_nodes, nodes_file(graph), settings)
+        pairs = Pairs(graph, _threshold(out.settings), vectors.rows if vectors else None)
+        return write_dedup(pairs, ranks, Copies(), out, budget)
 
 
-def _ranks(prefer: Any, inputs: Any, vectors: Vectors, settings: Settings) -> np.ndarray:
+def _ranks(prefer: Any, inputs: Any, rows: int, ids: StoredFile, settings: Settings) -> np.ndarray:
     if isinstance(prefer, str):
-        ids = pa.chunked_array(ids_in(vectors.nodes_file))
-        values = read_column(inputs, prefer, settings=settings, nodes=ids)
+        values = read_column(inputs, prefer, settings=settings, nodes=pa.chunked_array(ids_in(ids)))
         prefer = as_scores(values, f"The column {prefer!r}")
-    return ranks_by(prefer, vectors.count)
+    return ranks_by(prefer, rows)
 
 
 def _threshold(settings: Settings) -> float:
@@ -198,7 +196,7 @@ def _check_options(output: Location, settings: Settings) -> None:
         )
 
 
-def _check_against_graph(
+def _check_for_graph(
     graph: StoredGraph, settings: Settings, by_column: bool, has_inputs: bool
 ) -> None:
     rule, metric = rule_of(graph), metric_of(graph.manifest)
@@ -214,19 +212,17 @@ def _check_against_graph(
             f"{graph.path} was built at the threshold {own:.12g}, so it lacks the pairs that only "
             f"reach {asked:.12g}. Run dedup on its inputs, or leave out the threshold."
         )
-    needs = {
-        "A stricter threshold than the graph's needs the vectors, as its weights are float32": (
-            asked != own
-        ),
-        "A graph does not hold the column to prefer by": by_column and not _two_sets(graph),
-        "The graph has its second set already, and --against only names its files": (
-            settings.against is not None and _two_sets(graph)
-        ),
-    }
     if settings.against is not None and not _two_sets(graph):
         raise InputError(
             f"{graph.path} was built from one set. To match it against another, run dedup on its "
             "inputs."
         )
-    for cause in (cause for cause, holds in needs.items() if holds and not has_inputs):
-        raise InputError(f"{cause}. Give the build's inputs, with --inputs (inputs= in Python).")
+    if has_inputs:
+        return
+    remedy = "Give the build's inputs, with --inputs (inputs= in Python)."
+    if asked != own:
+        raise InputError(f"A stricter threshold than the graph's needs its vectors. {remedy}")
+    if settings.against is not None:
+        raise InputError(f"With a graph, --against only names its build's second set. {remedy}")
+    if by_column and not _two_sets(graph):
+        raise InputError(f"A graph does not hold the column to prefer by. {remedy}")

@@ -36,7 +36,8 @@ def telling_thresholds(vectors: Vectors, goal: Goal, threads: Threads) -> list[f
         scores = np.hstack([*blocks, np.full((len(nodes), DEGREES[-1]), NO_PAIR, np.float32)])
         return np.partition(scores, -DEGREES[-1], axis=1)[:, -DEGREES[-1] :].copy()
 
-    found = np.sort(scan(vectors, metric, nodes, best, lambda b: best(*b), threads))[:, ::-1]
+    found = scan(vectors, metric, nodes, best, lambda b: best(*b), threads)
+    found = np.sort(found.astype(np.float64))[:, ::-1]
     scores = np.append(
         np.quantile(found[:, 0], ISOLATED_SHARES, method="lower"),
         np.quantile(found[:, np.array(DEGREES) - 1], 0.5, axis=0, method="lower"),
@@ -46,9 +47,9 @@ def telling_thresholds(vectors: Vectors, goal: Goal, threads: Threads) -> list[f
     if metric.highest == 1:
         weakest = max(t for t in (-1, *ROUND_THRESHOLDS) if t <= np.clip(scores.min(), -1, 0.8))
         return [t for t in ROUND_THRESHOLDS if t >= weakest]
-    digits = 3 + int(
-        np.clip(np.log10((abs(scores).max() + 1e-38) / (np.ptp(scores) + 1e-38)), 0, 4)
-    )
+    # Scores that lie close together, far from 0, need more digits to stay apart.
+    closeness = (abs(scores).max() + 1e-38) / (np.ptp(scores) + 1e-38)
+    digits = 3 + int(np.clip(np.log10(closeness), 0, 4))
     return sorted({float(f"{score:.{digits}g}") + 0.0 for score in scores})
 
 

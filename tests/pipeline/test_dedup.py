@@ -4,6 +4,8 @@ import datetime
 import json
 import os
 import re
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -72,7 +74,7 @@ def tuned(folder, data, threshold, prefer=None, tuning=TINY, inputs=None, **sett
     return pq.read_table(folder / "keep.parquet")
 
 
-SEEDS = [*range(6), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(6, 24))]
+SEEDS = [*range(6), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(6, 30))]
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -249,12 +251,34 @@ def test_what_cannot_be_answered_is_refused_with_its_cause(built, settings, mess
         graphbuild.dedup(data, **settings)
 
 
-def test_the_budget_that_a_refusal_names_is_accepted():
-    graph = graphbuild.build(CHAIN, threshold=0.9)
+@pytest.mark.parametrize("given", ["data", "graph", "graph and inputs"])
+def test_the_budget_that_a_refusal_names_is_accepted(given):
+    data = graphbuild.build(CHAIN, threshold=0.9) if "graph" in given else CHAIN
+    dedup = partial(
+        graphbuild.dedup, data, threshold=0.9, inputs=CHAIN if "inputs" in given else None
+    )
     with pytest.raises(InputError, match=r"Try --memory \d+MB") as refusal:
-        graphbuild.dedup(graph, memory="50MB")
-    table = graphbuild.dedup(graph, memory=re.search(r"\d+MB", str(refusal.value))[0])
+        dedup(memory="50MB")
+    table = dedup(memory=re.search(r"\d+MB", str(refusal.value))[0])
     assert table["keep"].to_pylist() == [True, False, True]
+
+
+@pytest.mark.parametrize("name", ["format1", "format1-two-sets", "format2-dot"])
+def test_a_graph_of_an_earlier_release_is_deduplicated(name):
+    graph = graphbuild.open_graph(Path(__file__).parents[1] / "graph" / name)
+    scores, side = np.full((graph.num_nodes,) * 2, -np.inf), graph.manifest["side_start"]
+    src, dst, weight = oracle.stored(graph)
+    scores[src, dst] = scores[dst, src] = weight
+    due = [other is None for other in plain_loop(scores, weight.min())]
+    due = due if side is None else [row not in src for row in range(side)]
+    assert graphbuild.dedup(graph)["keep"].to_pylist() == due and not all(due)
+
+
+def test_the_output_may_be_a_url():
+    fsspec = pytest.importorskip("fsspec")
+    dedup_to("memory://dedup/keep.parquet", CHAIN, checked(Settings(similarity_threshold=0.9)))
+    with fsspec.open("memory://dedup/keep.parquet") as file:
+        assert pq.read_table(file)["keep"].to_pylist() == [True, False, True]
 
 
 def test_a_stopped_search_leaves_no_table_and_the_same_call_carries_on(tmp_path, monkeypatch):

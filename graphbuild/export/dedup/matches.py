@@ -64,19 +64,16 @@ def among_kept(
     pairs: Pairs, ranks: np.ndarray, kept: np.ndarray, copies: Copies, threads: int
 ) -> Matches:
     matches = Matches(pairs, len(ranks))
-    # The first copy has the edges of them all. One to a later kept row goes to the next copy.
+    # The first copy has the edges of them all. One to a later kept row goes to the next copy,
+    # which is looked up among the `places`: a group's first node and a member's rank, as one key.
     groups = sorted(copies.groups, key=lambda group: group[0])
-    members = np.concatenate([*groups, [-1]]).astype(np.int32)
-    places = np.concatenate(
-        [*(group[0] << 32 | ranks[group].astype(int) for group in groups), [2**63 - 1]]
-    )
+    keys = (group[0] << 32 | ranks[group].astype(np.int64) for group in groups)
+    places = np.concatenate([*keys, [2**63 - 1]])
+    members = np.concatenate([*groups, [NONE]]).astype(np.int32)
 
     def take(edges: Edges) -> None:
-        from_kept, to_kept = (np.flatnonzero(kept.take(ends)) for ends in edges[:2])
-        for offers in (
-            edges.only(to_kept),
-            Edges(edges.dst, edges.src, edges.weight).only(from_kept),
-        ):
+        for way in (edges, Edges(edges.dst, edges.src, edges.weight)):
+            offers = way.only(np.flatnonzero(kept.take(way.dst)))
             in_time = ranks[offers.dst] < ranks[offers.src]
             matches.offer(offers.only(in_time))
             if groups:
