@@ -50,6 +50,9 @@ LOSSES = {
     Fault.FEWER_ROWS: "The rest is missing.",
 }
 
+# These follow a file's last record, and so take no row number.
+ENDINGS = (Fault.CUT_SHORT, Fault.BAD_COMPRESSION, Fault.FEWER_ROWS)
+
 _COPY, _WRITE = "Copy or write the file again", "Correct the program that wrote it"
 _WORDING = {
     Fault.NOT_ONE_ID: ("feature {id} has {detail} values, and an ID is one", _WRITE),
@@ -148,5 +151,9 @@ def describe(fault: Fault, details: list[str], options: ReadOptions) -> tuple[st
         return missing(fault, "feature", details, options)
     cause, remedy = _WORDING[fault]
     names = {"id": quote(options.id_feature), "embedding": quote(options.embedding_feature)}
-    raw = f"that are no whole number of {options.dtype}" if options.dtype else "of no stated type"
+    raw = (
+        f"that are no whole number of {options.dtype}"
+        if options.dtype
+        else "of no stated numeric type"
+    )
     return cause.format(detail=", ".join(details), raw=raw, **names), remedy

@@ -36,10 +36,11 @@ FOREIGN = {
     rb"\xba\x16\x4f\x2f": "a fastText model. Give its .vec file",
     rb"SQLite format": "an SQLite database. Export the table as CSV or Parquet",
     rb"version https://git-lfs": "a Git LFS pointer. Fetch the real file",
-    rb"(\xff\xfe|\xfe\xff)(.\0|\0.){2}": "UTF-16 text. Save it as UTF-8",
+    rb"(\xff\xfe|\xfe\xff)(.\0|\0.){4}": "UTF-16 text. Save it as UTF-8",
 }
 _SAMPLE_BYTES = 4096
 _CONTROL = re.compile(rb"[\0-\x08]")
+_PRINTABLE = re.compile(rb"[ -~\t\r\n]*")
 _JSON = re.compile(rb'(.*\n){0,3}?\s*(\{\s*("[^"]|\})|\[\s*(\[\s*[-\d]|\{\s*"))')
 _WORD2VEC = re.compile(rb"\d{1,12} (\d{1,6}) ?\r?\n[^ ]* ([^\n]*)")
 
@@ -88,15 +89,16 @@ def _inflated_head(stream: BinaryIO, head: bytes) -> bytes:
 
 def _is_binary_word2vec(head: bytes) -> bool:
     """Whether the counts and the first word are followed by anything but numbers in text."""
-    if not (found := _WORD2VEC.match(head)):
+    if not (found := _WORD2VEC.match(head)) or _PRINTABLE.fullmatch(head):
         return False
     dim, rest = int(found[1]), found[2]
-    return dim > 0 and (len(rest) < min(2 * dim - 1, 8) or not re.fullmatch(rb"[ -~\t\r]*", rest))
+    return dim > 0 and (len(rest) < min(2 * dim - 1, 8) or not _PRINTABLE.fullmatch(rest))
 
 
 def _is_text(head: bytes, may_be_raw: bool) -> bool:
     """Text may have IDs that are not UTF-8, or a stray control character, but not both."""
     is_utf8, controls = "\ufffd" not in head.decode(errors="replace")[:-1], _CONTROL.findall(head)
     if may_be_raw:
-        return is_utf8 and not controls and bool(re.search(rb"\d[\s,;|].*\d", head))
+        plain = is_utf8 and not controls and not re.search(rb"[\x0e-\x1f]", head)
+        return plain and bool(re.search(rb"\d[\s,;|].*\d", head))
     return not controls or (is_utf8 and 100 * len(controls) <= len(head))
