@@ -21,7 +21,7 @@ VARIANTS = {
     "centred": {"center": True},
     "against": {"against": clustered(500)},
 }
-WHOLE = ["edges", "manifest.json", "nodes.parquet"]
+WHOLE = ["edges", "fingerprints.bin", "manifest.json", "nodes.parquet"]
 
 
 @pytest.fixture
@@ -81,7 +81,6 @@ def test_a_bad_record_that_a_worker_reads_is_reported_as_it_is_locally(cluster, 
 def test_workers_with_emulated_gpus_too_small_for_the_rows_give_the_true_edges(cluster, inputs):
     def plug_in():
         from graphbuild import backends
-        from tests.backends.cuda.emulator import emulated_backend
 
         backend = emulated_backend(48 << 10, threads=1)
         join, backend.tasks = backend.join, []
@@ -101,6 +100,8 @@ def test_workers_with_emulated_gpus_too_small_for_the_rows_give_the_true_edges(c
         tasks = cluster.client.run(unplug)
     assert pairs(graph) == true_pairs(vectors)
     assert all(tasks.values())
+    planned = build(path, "planned", backend=emulated_backend()).manifest["plan"]
+    assert graph.manifest["plan"]["cycles"] == pytest.approx(planned["cycles"], rel=0.2)
 
 
 def test_a_local_cluster_leaves_nothing_but_the_graph(inputs, capfd):

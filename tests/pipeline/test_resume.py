@@ -10,7 +10,7 @@ from graphbuild import GraphBuilderConfig, GraphBuildError, build_graph_from_con
 from graphbuild.config import Settings
 from tests.execute.builds import SMALL_TASKS, THRESHOLD, Held, clustered, pairs, true_pairs
 
-WHOLE = ["edges", "manifest.json", "nodes.parquet"]
+WHOLE = ["edges", "fingerprints.bin", "manifest.json", "nodes.parquet"]
 
 
 @pytest.fixture

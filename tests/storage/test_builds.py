@@ -25,7 +25,7 @@ def shards(s3, bucket, tmp_path):
 def assert_only_the_true_graph(s3, bucket):
     assert pairs(open_graph(f"s3://{bucket}/graph")) == true_pairs(clustered())
     names = {name.split("/")[2] for name in s3.find(f"{bucket}/graph")}
-    assert names == {"edges", "manifest.json", "nodes.parquet"}
+    assert names == {"edges", "fingerprints.bin", "manifest.json", "nodes.parquet"}
 
 
 def test_a_build_outlasts_a_restart_of_the_server_and_shows_no_secret(
