@@ -90,7 +90,10 @@ class Job:
         require(fingerprint(self.output) == self.edges, "the edges are an unbroken build's")
         verify_stored(open_graph(self.output), Threads(2))
         names = {*os.listdir(self.output), *os.listdir(self.folder)} - {"graph", "vectors.npy"}
-        require(names == {"edges", "fingerprints.bin", "manifest.json", "nodes.parquet"}, f"no litter: {names}")
+        require(
+            names == {"edges", "fingerprints.bin", "manifest.json", "nodes.parquet"},
+            f"no litter: {names}",
+        )
         shutil.rmtree(self.output)
         return counts
 

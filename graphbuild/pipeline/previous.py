@@ -56,7 +56,7 @@ def compare(
     except DamagedFile as error:
         return full_build(Previous(), f"its {prints.name} {error.finding}")
     with resources.clock("match"), Progress("Matching rows"):
-        changes = find_changes(old, prints, vectors, in_order=bool(goal.k))
+        changes = find_changes(old, prints, vectors, bool(goal.k), resources.threads)
     previous = Previous(changes, {**changes.counts, "full_build": None})
     if goal.k or _pays(changes, vectors, goal, resources):
         return previous

@@ -88,9 +88,8 @@ def _copies(sample: Sample) -> Iterator[Finding]:
             "copies",
             f"About {human_count(pairs)} pairs are copies of one vector: "
             f"{pairs / sampled.counts.sum():.0%} of the edges.",
-            f"Remove the copies first (build at --threshold {sample.goal.metric.highest:g} with "
-            "--max-neighbors 1, then run `graphbuild groups`), or bound the graph with "
-            "--max-neighbors.",
+            f"Remove the copies first (`graphbuild dedup --threshold "
+            f"{sample.goal.metric.highest:g}`), or bound the graph with --max-neighbors.",
         )
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from graphbuild import InputError, build_graph_from_config, open_graph
 from graphbuild.config import Settings
+from tests.backends.cuda.emulator import emulated_backend
 from tests.execute.builds import SMALL_TASKS, THRESHOLD, Held, clustered, pairs, true_pairs
 
 METHODS = {

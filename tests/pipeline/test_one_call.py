@@ -46,7 +46,12 @@ def test_save_copies_the_graph_whole_and_replaces_only_when_asked(tmp_path):
     with pytest.raises(GraphBuildError, match=r"nodes\.parquet"):
         other.save(tmp_path / "g", overwrite=True)
     assert saved.save(tmp_path / "g", overwrite=True).manifest == graph.manifest
-    assert sorted(os.listdir(tmp_path / "g")) == ["edges", "fingerprints.bin", "manifest.json", "nodes.parquet"]
+    assert sorted(os.listdir(tmp_path / "g")) == [
+        "edges",
+        "fingerprints.bin",
+        "manifest.json",
+        "nodes.parquet",
+    ]
 
 
 @pytest.mark.parametrize("metric", ["cosine", "euclidean"])

@@ -4,10 +4,14 @@ from array import array
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from graphbuild.execute.cancel import heartbeat
+from graphbuild.execute.threads import Threads
 from graphbuild.graph.decoding import BATCH_NODES, read_batches
 from graphbuild.graph.edges import node_dtype
 from graphbuild.graph.reader import StoredGraph, nodes_file
@@ -34,7 +38,7 @@ class Changes:
 
 
 def find_changes(
-    old: StoredGraph, old_prints: StoredFile, vectors: Vectors, in_order: bool
+    old: StoredGraph, old_prints: StoredFile, vectors: Vectors, in_order: bool, threads: Threads
 ) -> Changes:
     """With `in_order`, the fewest rows count as fresh that leave the others in their old order.
 
@@ -43,14 +47,15 @@ def find_changes(
     """
     assert vectors.fingerprints
     renumbered = np.full(old.num_nodes, -1, node_dtype(vectors.count))
-    earlier, _ = _id_hashes(nodes_file(old), old.num_nodes)
-    later, numbered = _id_hashes(vectors.nodes_file, vectors.count)
-    if numbered:
+    before = (nodes_file(old), old.num_nodes, old.manifest["side_start"])
+    today = (vectors.nodes_file, vectors.count, vectors.side_start)
+    earlier, later = threads.map(lambda graph: _Ids.of(*graph), [before, today])
+    if later.numbered:
         log.info("The IDs are the row numbers, so rows are matched by their place in the input.")
-    sides = _sides(old.manifest["side_start"]), _sides(vectors.side_start)
-    for before, after in zip(*sides, strict=True):
-        _match(earlier[before], later[after], renumbered[before], after.start)
-    del earlier, later
+    for sides in zip(earlier.sides, later.sides, strict=True):
+        match = partial(_match, *sides, renumbered)
+        threads.map(match, range(0, len(sides[0].hashes), BATCH_NODES))
+    del earlier, later, sides, match
 
     matched = int(np.count_nonzero(renumbered >= 0))
     prints = np.empty((vectors.count, 2), np.uint64)
@@ -96,37 +101,42 @@ def side_shares(nodes: np.ndarray, middle: int | None) -> list[float]:
     return [int(np.count_nonzero(side)) / max(1, len(side)) for side in sides]
 
 
-def _sides(middle: int | None) -> list[slice]:
-    return [slice(0, middle)] + ([] if middle is None else [slice(middle, None)])
+class _Side(NamedTuple):
+    hashes: np.ndarray  # Of its IDs, ascending,
+    nodes: np.ndarray  # and their nodes.
 
 
-def _id_hashes(nodes: StoredFile, count: int) -> tuple[np.ndarray, bool]:
-    """Each node's, and whether the first IDs are their own row numbers."""
-    hashes, start, numbered = np.empty(count, np.uint64), 0, False
-    for batch in filter(len, read_batches(nodes, BATCH_NODES, ["id"])):
-        ids = ids_of(batch["id"])
-        hashes[start : start + len(ids)] = _io.hash_ids(ids.offsets, ids.data)
-        if not start and ids.kind == Kind.INTEGER:
-            numbered = np.array_equal(ids.integers, np.arange(len(ids)))
-        start += len(ids)
-        heartbeat()
-    return hashes, numbered
+class _Ids(NamedTuple):
+    sides: list[_Side]
+    numbered: bool  # Whether the first IDs are their own row numbers.
+
+    @classmethod
+    def of(cls, file: StoredFile, count: int, middle: int | None) -> "_Ids":
+        hashes, start, numbered = np.empty(count, np.uint64), 0, False
+        for batch in filter(len, read_batches(file, BATCH_NODES, ["id"])):
+            ids = ids_of(batch["id"])
+            hashes[start : start + len(ids)] = _io.hash_ids(ids.offsets, ids.data)
+            if not start and ids.kind == Kind.INTEGER:
+                numbered = np.array_equal(ids.integers, np.arange(len(ids)))
+            start += len(ids)
+            heartbeat()
+        sides = []
+        for first, last in pairwise([0, count] if middle is None else [0, middle, count]):
+            sides.append(_Side(hashes[first:last], np.argsort(hashes[first:last])))
+            sides[-1].hashes.sort()
+            sides[-1].nodes[:] += first
+        return cls(sides, numbered)
 
 
-def _match(earlier: np.ndarray, later: np.ndarray, renumbered: np.ndarray, first: int) -> None:
-    """Gives each earlier hash the node of an equal later one, no node twice. Sorts both."""
-    if not len(later):
+def _match(earlier: _Side, later: _Side, renumbered: np.ndarray, start: int) -> None:
+    """Gives a batch of earlier nodes the later ones with their hashes, and no node twice."""
+    if not len(later.hashes):
         return
-    old, new = np.argsort(earlier), np.argsort(later)
-    earlier.sort()
-    later.sort()
-    distinct = np.append(True, earlier[1:] != earlier[:-1])
-    for start in range(0, len(earlier), 1 << 20):
-        some = earlier[start : start + (1 << 20)]
-        at = later.searchsorted(some).clip(max=len(later) - 1)
-        found = (later[at] == some) & distinct[start : start + len(some)]
-        renumbered[old[start : start + len(some)][found]] = first + new[at[found]]
-        heartbeat()
+    some = earlier.hashes[start : start + BATCH_NODES]
+    at = later.hashes.searchsorted(some).clip(max=len(later.hashes) - 1)
+    first = np.append(not start or some[0] != earlier.hashes[start - 1], some[1:] != some[:-1])
+    found = np.flatnonzero(first & (later.hashes[at] == some))
+    renumbered[earlier.nodes[start + found]] = later.nodes[at[found]]
 
 
 def _fingerprints(stored: StoredFile) -> Iterator[tuple[int, np.ndarray]]:
