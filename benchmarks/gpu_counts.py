@@ -30,6 +30,7 @@ from benchmarks.synthetic import RECIPES, embeddings
 from graphbuild.backends.cpu import CpuBackend
 from graphbuild.backends.cuda.backend import CudaBackend
 from graphbuild.backends.cuda.filtering import GROUP_ROWS, STRIP_ROWS, TILE_COLUMNS
+from graphbuild.backends.cuda.meetings import count_meetings
 from graphbuild.backends.protocol import SCORED, Backend, Groups, Space, Tiles
 from graphbuild.backends.resources import Resources
 from graphbuild.config import Settings
@@ -157,8 +158,7 @@ def hard_counts(count: int = 10_000_000, some: int = 16_384) -> Counts:
         pairs = replace(small.pairs, live=count, total=count * (count - 1) / 2)
         start = time.process_time()
         for tiles in exact_tiles(replace(small, index=index, pairs=pairs)):
-            turns = np.maximum(0, -((tiles.first - tiles.last) // tiles.step))
-            candidates = hits * float(turns @ cells.sizes) * cells.sizes.mean()
+            candidates = hits * float(count_meetings(tiles) @ cells.sizes) * cells.sizes.mean()
             backend.gpu.rates = Rates.of(tiles, candidates, share * candidates)
             edges_of(backend, space, tiles, {})
         seconds, cuda = time.process_time() - start, backend.gpu.cuda

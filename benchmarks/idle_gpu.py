@@ -17,6 +17,7 @@ from graphbuild.backends.cpu import CpuBackend
 from graphbuild.backends.cuda import device
 from graphbuild.backends.cuda.backend import CudaBackend
 from graphbuild.backends.cuda.filtering import STRIP_ROWS, STRIP_TILES
+from graphbuild.backends.cuda.meetings import count_meetings
 from graphbuild.backends.cuda.stream import WARP
 from graphbuild.backends.protocol import SCORED, Space, Tiles
 from graphbuild.graph.edges import Edges
@@ -33,7 +34,7 @@ class Rates:
     @classmethod
     def of(cls, tiles: Tiles, candidates: float, edges: float) -> "Rates":
         """Those at which a join of these tiles finds so many candidates and edges."""
-        turns = np.maximum(0, -((tiles.first - tiles.last) // tiles.step))
+        turns = count_meetings(tiles)
         strips = max(1, int(turns @ -(-np.diff(tiles.left.starts) // STRIP_ROWS)))
         return cls(strips / max(1, turns.sum()), candidates / strips, edges / max(1, candidates))
 

@@ -52,7 +52,8 @@ def test_workers_give_the_edges_of_a_local_build(cluster, inputs, kind):
     graph = build(inputs, "dask", scheduler=cluster.client, **settings)
     assert pairs(graph) == pairs(build(inputs, "local", **settings)) != []
     assert kind != "exact" or pairs(graph) == true_pairs(clustered())
-    assert sorted(os.listdir(graph.path)) == WHOLE
+    absent = {"fingerprints.bin"} if kind == "centred" else set()
+    assert set(os.listdir(graph.path)) == set(WHOLE) - absent
 
 
 @pytest.mark.parametrize("method", METHODS)

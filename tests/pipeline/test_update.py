@@ -5,6 +5,7 @@ import logging
 import shutil
 from dataclasses import replace
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -229,6 +230,12 @@ def test_rows_without_ids_are_matched_by_number_whatever_their_type(build_rows, 
     new = build_rows(later, 0.85, previous=old, progress=True)
     assert list(new.manifest["update"].values()) == [20, 0, 1, 299, None]
     assert "IDs are the row numbers" in notices.text
+
+
+def test_a_graph_from_an_older_release_gives_a_full_build(build_rows, rows):
+    stored = sorted(Path(__file__).parents[1].glob("graph/format*/manifest.json"))
+    made = [build_rows(rows.rows[:50], 0.85, previous=manifest.parent) for manifest in stored]
+    assert made and all("no fingerprints" in g.manifest["update"]["full_build"] for g in made)
 
 
 @pytest.mark.parametrize("fault", ["missing", "another's", "not in the manifest"])

@@ -68,7 +68,7 @@ class Filter:
         self.pieces, self._loader = width // PIECE, Loader(stream, cache, space.codes)
         self._kernel = f"filter_{width if width <= RESIDENT_WIDTH else 'wide'}"
         self._room = max(STRIP_ROWS, stream.nbytes // 4 // _WORD_BYTES)  # At least one tile's.
-        self._pass, self._met, self._meetings = _FIRST_PASS, 0, count_meetings(tiles)
+        self._pass, self._met, self._meetings = _FIRST_PASS, 0, int(count_meetings(tiles).sum())
         self.centroids: Buffer | None = None
         with stream.timed("upload", tally):
             self._rights = self._loader.cut(tiles.right)

@@ -11,8 +11,9 @@ from graphbuild.backends.protocol import CellRule, Tiles
 Meetings = Callable[[Block, int], Iterator[np.ndarray]]
 
 
-def count_meetings(tiles: Tiles) -> int:
-    return int(np.maximum(0, -((tiles.first - tiles.last) // tiles.step)).sum())
+def count_meetings(tiles: Tiles) -> np.ndarray:
+    """Those of each left group."""
+    return np.maximum(0, -((tiles.first - tiles.last) // tiles.step))
 
 
 def busy_groups(tiles: Tiles, left: Block) -> np.ndarray:

@@ -59,7 +59,9 @@ class EdgeUpdate(Update):
         tiles = index.cells.search(nodes[changes.fresh[nodes]], sample.threshold, self.rule)
         partners = tiles.last - tiles.first
         sizes = np.diff(tiles.left.starts) * partners
-        searching = cut(1, sizes * (self.search_cycles / max(1, sizes.sum())) + 1, partners, target)
+        # A rule groups the rows otherwise, so a resume on another device must see other names.
+        cycles = sizes * (self.search_cycles / max(1, sizes.sum())) + 1
+        searching = cut(1 if self.rule else 2, cycles, partners, target)
         runner.drop_stale(folder, carrying + searching, of_lists=False)
 
         stricter = sample.threshold if self._is_stricter(sample) else None
