@@ -1,6 +1,6 @@
 """An update beside a fresh build of the same rows, and what fingerprints add to a build.
 
-    python -m benchmarks.update FOLDER [--sets sparse wordnet:k15 lines:0.99] [--share 1] [--turns 3]
+    python -m benchmarks.update FOLDER [--sets wordnet:k15 lines:0.99] [--share 1] [--turns 3]
 
 A set is named as in datasets.py; `:k15` asks for lists, and `:0.99` for that recall. Of its rows,
 `--share` percent are added, half as many removed, and half as many changed. Times are of whole

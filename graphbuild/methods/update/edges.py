@@ -80,10 +80,12 @@ class EdgeUpdate(Update):
         sampled, old = super().footprint(sample), self.changes.old
         if self._is_stricter(sample):
             return sampled
-        kept = self.changes.renumbered >= 0
-        carried = old.num_edges * _pairs_among(kept, old.manifest["side_start"])
+        lost = 1 - _pairs_among(self.changes.renumbered >= 0, old.manifest["side_start"])
         fresh = 1 - _pairs_among(~self.changes.fresh, sample.index.vectors.side_start)
-        return sampled._replace(edges=tuple(carried + fresh * count for count in sampled.edges))
+        # The few rows that differ may have half or twice the usual degree.
+        ends = zip(sampled.edges, (1, 0.5, 2), strict=True)
+        edges = (old.num_edges * max(0, 1 - lost / by) + fresh * count * by for count, by in ends)
+        return sampled._replace(edges=tuple(edges))
 
     def _is_stricter(self, sample: Sample) -> bool:
         built = self.changes.old.manifest["settings"]["similarity_threshold"]
