@@ -11,7 +11,7 @@ from graphbuild.sources.arrays import Array
 from graphbuild.sources.faults import quote
 from graphbuild.sources.heading import SCALARS, Columns, Heading, Holds, columns_in, holds_of
 from graphbuild.sources.options import ReadOptions
-from graphbuild.sources.slicing import library_of, sliced
+from graphbuild.sources.slicing import sliced
 
 SAMPLE_ROWS = 1024  # Among them, the first values that are not null show what a column holds.
 COLUMN_ROWS = 16384
@@ -144,13 +144,12 @@ class _HuggingFace(Frame):
 
 
 def frame_class(item: Any) -> type[Frame] | None:
-    kinds = {kind.__name__ for kind in type(item).__mro__}
+    # By library too: beside PyTorch, Hugging Face's streams derive from its `Dataset`.
+    kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(item).__mro__}
     known = {
         ("pandas", "DataFrame"): _Pandas,
         ("polars", "DataFrame"): _Polars,
         ("datasets", "Dataset"): _HuggingFace,
         ("pyarrow", "_Tabular"): Frame,
     }
-    return next(
-        (c for (lib, kind), c in known.items() if kind in kinds and library_of(item) == lib), None
-    )
+    return next((frame for kind, frame in known.items() if kind in kinds), None)

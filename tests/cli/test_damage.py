@@ -178,12 +178,7 @@ def test_a_part_that_is_harmed_between_a_stop_and_the_next_run_is_redone(
     damage(next(tmp_path.rglob("part-00000.parquet")))
     store(tmp_path, tasks)
     assert found(open_graph(tmp_path)) == expected(tasks)
-    assert sorted(os.listdir(tmp_path)) == [
-        "edges",
-        "fingerprints.bin",
-        "manifest.json",
-        "nodes.parquet",
-    ]
+    assert sorted(os.listdir(tmp_path)) == ["edges", "manifest.json", "nodes.parquet"]
 
 
 @pytest.mark.parametrize("damage", [os.unlink, cut])

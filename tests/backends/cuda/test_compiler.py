@@ -24,7 +24,7 @@ def source(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "arch", [75, 90, *(pytest.param(a, marks=pytest.mark.slow) for a in (80, 86, 89))]
+    "arch", [90, *(pytest.param(a, marks=pytest.mark.slow) for a in (75, 80, 86, 89))]
 )
 def test_every_kernel_compiles_with_no_warning_and_no_spill(nvrtc, arch):
     uncached = ["--no-cache"] * (nvrtc.getVersion() >= (12, 9))  # A cached result has no log.
