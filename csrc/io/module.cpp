@@ -14,6 +14,7 @@
 #include "io/repeats.hpp"
 #include "io/row_arrays.hpp"
 #include "io/text_records.hpp"
+#include "io/transpose.hpp"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -71,6 +72,15 @@ std::vector<Range> to_ranges(const nb::list& list) {
     ranges.push_back({path.c_str(), nb::cast<uint64_t>(item[1]), nb::cast<uint64_t>(item[2])});
   }
   return ranges;
+}
+
+template <class T>
+void copy_columns(nb::ndarray<const T, nb::ndim<2>, nb::device::cpu> from,
+                  nb::ndarray<T, nb::ndim<2>, nb::c_contig, nb::device::cpu> to) {
+  if (from.stride(0) != 1 || from.shape(0) != to.shape(0) || from.shape(1) != to.shape(1))
+    throw nb::value_error("the columns must be contiguous, and the shapes equal");
+  nb::gil_scoped_release released;
+  transpose(from.data(), from.stride(1), to.shape(0), to.shape(1), to.data());
 }
 
 // Hands a vector's memory to NumPy, as an array of T.
@@ -341,6 +351,8 @@ NB_MODULE(_io, m) {
     return nb::make_tuple(to_numpy<uint8_t>(std::move(values)),
                           to_numpy<int64_t>(std::move(lengths)));
   });
+  m.def("copy_columns", &copy_columns<float>, "source"_a.noconvert(), "target"_a.noconvert());
+  m.def("copy_columns", &copy_columns<double>, "source"_a.noconvert(), "target"_a.noconvert());
   bind_staging(m);
 
   nb::class_<Decoder>(m, "Decoder")

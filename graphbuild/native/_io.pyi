@@ -66,6 +66,9 @@ def join_rows(
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """The bytes and lengths of NumPy vectors; None unless all are contiguous and of this type."""
 
+def copy_columns(source: np.ndarray, target: np.ndarray) -> None:
+    """Copies a float32 or float64 matrix with contiguous columns to one with contiguous rows."""
+
 def hash_rows(rows: np.ndarray) -> np.ndarray:
     """For each float32 or float64 row: ZERO_ROW, NOT_FINITE_ROW or a 64-bit hash."""
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 import numpy as np
 
 from graphbuild.errors import InputError
-from graphbuild.native._io import MAX_DIMENSION
+from graphbuild.native._io import MAX_DIMENSION, copy_columns
 from graphbuild.sources.faults import Fault
 from graphbuild.sources.ids import ID_BATCH_BYTES, Ids
 from graphbuild.sources.options import ReadOptions
@@ -126,6 +126,9 @@ def as_floats(values: np.ndarray) -> np.ndarray:
     """Flattens values to float32, or to float64 for wider floats and for very large integers."""
     if values.dtype == BFLOAT16:
         return (values["bfloat16"].astype(np.uint32, order="C") << 16).view(np.float32).reshape(-1)
+    if _lies_by_column(values):
+        copy_columns(values, rows := np.empty(values.shape, values.dtype))
+        return rows.reshape(-1)
     if values.dtype.itemsize <= (2 if values.dtype.kind in "iu" else 4):
         return np.require(values, np.float32, ["C", "A"]).reshape(-1)
     with np.errstate(over="ignore"):
@@ -133,6 +136,12 @@ def as_floats(values: np.ndarray) -> np.ndarray:
     if values.dtype.kind in "iu" and ((narrow := wide.astype(np.float32)) == wide).all():
         return narrow
     return wide
+
+
+def _lies_by_column(values: np.ndarray) -> bool:
+    """Whether it is a matrix of floats whose columns are contiguous, as a frame's are."""
+    plain = values.ndim == 2 and values.dtype in (np.float32, np.float64) and values.flags.aligned
+    return plain and values.strides[0] == values.itemsize and not values.flags.c_contiguous
 
 
 def is_matrix(shape: tuple[int, ...] | None, dtype: np.dtype) -> bool:

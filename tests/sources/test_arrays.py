@@ -14,6 +14,18 @@ def test_a_view_is_read_as_it_looks(rows):
     assert staged(rows, tuning=SMALL).rows.tolist() == rows.tolist()
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8", ">f4", "f2"])
+@pytest.mark.parametrize("shape", [(2, 2), (15, 17), (16, 16), (257, 33), (600, 200)])
+def test_a_matrix_stored_by_column_gives_the_same_rows(shape, dtype):
+    rows = np.asfortranarray(normal(*shape), dtype)
+    rows.flags.writeable = False
+    record = np.zeros(shape[1], [("odd", "u1"), ("column", dtype, shape[0])])
+    record["column"] = rows.T
+    views = [rows, rows[1:], rows[:, ::-1], rows[:, ::2], rows[::2], record["column"].T]
+    for view in [*views, np.broadcast_to(rows[:, :1], shape)]:
+        assert staged(view).rows.tolist() == view.tolist()
+
+
 @pytest.mark.parametrize(
     "convert", [list, tuple, np.array, pa.array, lambda x: np.array(x, object)]
 )
