@@ -31,6 +31,7 @@ from graphbuild.backends.cpu import CpuBackend
 from graphbuild.backends.cuda.backend import CudaBackend
 from graphbuild.backends.cuda.filtering import GROUP_ROWS, STRIP_ROWS, TILE_COLUMNS
 from graphbuild.backends.cuda.meetings import count_meetings
+from graphbuild.backends.cuda.nvrtc import wheel_nvrtc
 from graphbuild.backends.protocol import SCORED, Backend, Groups, Space, Tiles
 from graphbuild.backends.resources import Resources
 from graphbuild.config import Settings
@@ -48,7 +49,6 @@ from graphbuild.pipeline.resources import open_resources, read_inputs
 from graphbuild.tuning import Tuning
 from graphbuild.vectors.table import Table
 from tests.backends.cuda.emulator import EmulatedCuda, emulated_backend, emulated_gpu
-from tests.backends.cuda.nvrtc import load_nvrtc
 
 TARGETS = {
     "filter_32": 110,
@@ -96,7 +96,7 @@ def filter_counts() -> Counts:
     """The instructions for a tile with no hit, in the SASS for sm_90."""
     if not (nvdisasm := sass.find_nvdisasm()):
         sys.exit("nvdisasm is not installed. Run `pip install nvidia-cuda-nvdisasm`.")
-    kernels = sass.disassembled(load_nvrtc(), nvdisasm, 90)
+    kernels = sass.disassembled(wheel_nvrtc(13), nvdisasm, 90)
     return {name: len(sass.tile_loop(kernels[name])) for name in ("filter_32", "filter_128")}
 
 

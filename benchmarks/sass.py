@@ -23,7 +23,7 @@ def find_nvdisasm() -> str | None:
 def disassembled(nvrtc: Any, nvdisasm: str, arch: int) -> dict[str, str]:
     """Each kernel's SASS."""
     with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
-        file.write(compile_kernels(nvrtc, f"sm_{arch}")[0] + b"\0")  # CuPy drops that last byte.
+        file.write(compile_kernels(nvrtc, f"sm_{arch}")[0])
         file.flush()
         listing = subprocess.run([nvdisasm, "-c", file.name], capture_output=True, check=True)
     _, *parts = re.split(r"^\.text\.(\w+):", listing.stdout.decode(), flags=re.M)

@@ -1,6 +1,5 @@
 """`protocol.Backend` on one GPU, within a budget of its memory."""
 
-import os
 import threading
 import weakref
 from collections.abc import Iterator
@@ -22,6 +21,7 @@ from graphbuild.backends.cuda.ranking import best_edges
 from graphbuild.backends.cuda.stream import Stream
 from graphbuild.backends.kmeans import chained
 from graphbuild.backends.protocol import Planes, Polytopes, Space, Tiles
+from graphbuild.execute.limits import default_threads
 from graphbuild.execute.threads import Threads
 from graphbuild.graph.edges import Edges
 from graphbuild.progress import log
@@ -41,7 +41,7 @@ class CudaBackend(CpuBackend):
         super().__init__(device=f"cuda:{gpu.index}")
         self.gpu, self.name = gpu, gpu.name
         memory = int(FREE_SHARE * gpu.free_bytes) if memory is None else memory
-        threads = threads or max(16, os.cpu_count() or 1)
+        threads = threads or max(16, default_threads())
         self._stream_bytes = min(memory // 4 // threads, _MOST_STREAM_BYTES)
         self._cache = DeviceCache(gpu, memory - threads * self._stream_bytes)
         # Streams are dear to make, so they last from stage to stage: as long as a build's rows.

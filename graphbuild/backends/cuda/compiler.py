@@ -59,7 +59,7 @@ def kernel_image(nvrtc: Any, arch: int) -> bytes:
 
 
 def compile_kernels(nvrtc: Any, target: str, *options: str) -> tuple[bytes, str]:
-    """The image and the compiler's log. `nvrtc` is `cupy.cuda.nvrtc`."""
+    """The image and the compiler's log. `nvrtc` has the calls of `cupy.cuda.nvrtc`."""
     headers = _sources()
     main = headers.pop(MAIN).decode()
     program = nvrtc.createProgram(main, MAIN, list(headers.values()), [n.encode() for n in headers])

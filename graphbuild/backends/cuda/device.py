@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from graphbuild.backends.cuda.compiler import check_versions, kernel_image
+from graphbuild.backends.cuda.nvrtc import wheel_nvrtc
 from graphbuild.errors import GraphBuildError
 from graphbuild.execute.gpus import FORKED
 
@@ -58,15 +59,16 @@ Argument = Buffer | None | int | float | tuple[Any, ...]
 class Gpu:
     """One GPU with the kernels loaded. `cuda` is the module `cupy.cuda`."""
 
-    def __init__(self, cuda: Any, index: int) -> None:
+    def __init__(self, cuda: Any, index: int, nvrtc: Any = None) -> None:
+        nvrtc = nvrtc or cuda.nvrtc
         self._runtime, self._driver = runtime, driver = cuda.runtime, cuda.driver
         self.index, self._process = index, os.getpid()
-        versions = cuda.nvrtc.getVersion(), divmod(runtime.driverGetVersion() // 10, 100)
+        versions = nvrtc.getVersion(), divmod(runtime.driverGetVersion() // 10, 100)
         check_versions(*versions, same_minor=False)
         properties = runtime.getDeviceProperties(index)
         self.name: str = properties["name"].decode()
         self.arch: int = 10 * properties["major"] + properties["minor"]
-        image = kernel_image(cuda.nvrtc, self.arch)
+        image = kernel_image(nvrtc, self.arch)
         previous = driver.ctxGetCurrent()
         try:
             runtime.setDevice(index)  # Since CUDA 12 this makes its primary context current.
@@ -171,4 +173,4 @@ def pack(argument: Argument) -> bytes:
 def open_gpu(index: int) -> Gpu:
     import cupy.cuda
 
-    return Gpu(cupy.cuda, index)
+    return Gpu(cupy.cuda, index, wheel_nvrtc(cupy.cuda.runtime.driverGetVersion() // 1000))

@@ -3,14 +3,14 @@ import re
 import pytest
 
 from graphbuild.backends.cuda import compiler
+from graphbuild.backends.cuda.nvrtc import wheel_nvrtc
 from graphbuild.errors import GraphBuildError
 from tests.backends.cuda.emulator import kernel_names
-from tests.backends.cuda.nvrtc import load_nvrtc
 
 
 @pytest.fixture(scope="module")
 def nvrtc():
-    return load_nvrtc()
+    return wheel_nvrtc(13) or pytest.importorskip("cupy.cuda").nvrtc
 
 
 @pytest.fixture
@@ -71,3 +71,12 @@ def test_a_compile_error_carries_the_compilers_words(nvrtc, source):
     source.write_text("int broken = undeclared;")
     with pytest.raises(GraphBuildError, match="undeclared"):
         compiler.kernel_image(nvrtc, 90)
+
+
+def test_the_compiler_is_the_newest_on_the_path_that_the_driver_takes(tmp_path, monkeypatch):
+    for folder, major in (("cu13", 13), ("cuda_nvrtc", 12)):
+        (library := tmp_path / "nvidia" / folder / "lib").mkdir(parents=True)
+        (library / f"libnvrtc.so.{major}").touch()
+    monkeypatch.setattr("sys.path", [str(tmp_path)])
+    monkeypatch.setattr("graphbuild.backends.cuda.nvrtc.Nvrtc", lambda path: path.suffix)
+    assert [wheel_nvrtc(driver) for driver in (11, 12, 13, 14)] == [None, ".12", ".13", ".13"]

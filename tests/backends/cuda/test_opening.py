@@ -188,3 +188,12 @@ def test_a_forked_child_is_told_why_it_cannot_use_its_parents_gpu(plant):
             os._exit(1)
     assert os.waitpid(child, 0)[1] == 0
     assert gpu.allocate(1).nbytes == 1
+
+
+def test_streams_are_sized_for_the_cores_that_the_job_may_use(monkeypatch):
+    from graphbuild.backends.cuda.backend import CudaBackend
+
+    monkeypatch.setattr(os, "cpu_count", lambda: 224)
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "16")
+    gpu = SimpleNamespace(index=0, name="A card", free_bytes=80 << 30)
+    assert CudaBackend(gpu)._stream_bytes == 1 << 30
