@@ -18,6 +18,8 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+import distributed
+
 from benchmarks import datasets, synthetic
 from benchmarks.figures import seconds_text, table
 from benchmarks.fingerprint import fingerprint
@@ -87,12 +89,15 @@ def workers(inputs: Path, work: Path, args: argparse.Namespace) -> None:
 
     count = args.workers
     print(machine(count))
-    with local_cluster([None] * count, 1, work) as (address, _):
+    with (
+        local_cluster([None] * count, 1, work) as (address, security, _),
+        distributed.Client(address, security=security, set_as_default=False) as client,
+    ):
         for recall in (1.0, 0.99):
             each = partial(build, recall=recall)
             sides: dict[str, Build] = {
                 f"{count} threads": partial(each, threads=count),
-                f"{count} one-thread workers": partial(each, scheduler=address, workers=count),
+                f"{count} one-thread workers": partial(each, scheduler=client, workers=count),
             }
             if recall == 1:
                 compare("Warming up", sides, work, 1)

@@ -20,7 +20,6 @@ def open_executor(
     device: str,
     probe: Path | None = None,
     check: Callable[[], None] | None = None,
-    witness: Callable[[], None] | None = None,  # Another name for `check`, which 0.1.0 offered.
 ) -> AbstractContextManager[Executor]:
     """Local threads, or with a `scheduler` ("local", an address or a Client) Dask's workers.
 
@@ -36,4 +35,4 @@ def open_executor(
         raise InputError(
             f"--scheduler needs Dask ({error}). Install it: pip install 'graphbuild[dask]'"
         ) from None
-    return open_cluster(scheduler, workers, threads, device, probe, check or witness)
+    return open_cluster(scheduler, workers, threads, device, probe, check)

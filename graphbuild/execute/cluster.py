@@ -36,13 +36,14 @@ def open_cluster(
     """See `open_executor`. Waits `patience` seconds for workers, and less for the scheduler."""
     with ExitStack() as stack:
         revive: Callable[[], None] | None = None  # Replaces a local cluster's dead workers.
+        security = None
         if ours := scheduler == "local":
             workers = len(gpus := assign_gpus(workers, device))
             log.info("Starting %d local Dask worker%s.", workers, "s" * (workers != 1))
-            scheduler, revive = stack.enter_context(local_cluster(gpus, threads, probe))
+            scheduler, security, revive = stack.enter_context(local_cluster(gpus, threads, probe))
         client = scheduler
         if isinstance(scheduler, str):
-            client = stack.enter_context(_connect(scheduler, patience / 12))
+            client = stack.enter_context(_connect(scheduler, patience / 12, security))
         if not isinstance(client, distributed.Client) or client.asynchronous:
             raise InputError(f"scheduler: {client!r} is not a synchronous Dask Client.")
 
@@ -73,9 +74,9 @@ def open_cluster(
         yield DaskExecutor(client, probe, wait_for_workers, sum(each), max(each), memory)
 
 
-def _connect(address: str, seconds: float) -> distributed.Client:
+def _connect(address: str, seconds: float, security: Any) -> distributed.Client:
     try:
-        return distributed.Client(address, timeout=seconds, set_as_default=False)
+        return distributed.Client(address, timeout=seconds, security=security, set_as_default=False)
     except (ValueError, TypeError) as error:
         raise InputError(f"--scheduler {address}: {error}. Give tcp://HOST:PORT.") from None
     except OSError:
