@@ -12,6 +12,7 @@ from graphbuild.errors import InputError
 from graphbuild.metrics import METRICS
 from graphbuild.tuning import Tuning
 from graphbuild.units import parse_bytes
+from graphbuild.urls import without_secrets
 
 # Each names a module of `graphbuild.methods`.
 APPROXIMATE_METHODS = (
@@ -26,19 +27,19 @@ MAX_LSH_SPLITS = 1024
 MAX_LSH_ROUNDS = 100_000
 MAX_SEED = 2**32 - 1  # What NSL's RandomState takes.
 MAX_THREADS = 4096
-# NSL's default. A threshold that is this very object was left unset, and is none under `k`.
-_UNSET = float("0.8")
-# Likewise a name that is one of these objects was left unset, so a table need not have it.
-_ID, _EMBEDDING = "ID".lower(), "EMBEDDING".lower()
+ORDERS = ("text", "natural")
+DELIMITERS = {",": ",", ";": ";", "|": "|", "tab": "\t", "space": " "}
+# What NSL takes where a config says nothing.
+DEFAULT_THRESHOLD, DEFAULT_ID, DEFAULT_EMBEDDING = 0.8, "id", "embedding"
 
 
 @dataclass
 class GraphBuilderConfig:
-    """The settings of a build (docs/usage.md). The first six are NSL's, with its defaults."""
+    """The settings of a build (docs/usage.md). The first six are NSL's; None is "not given"."""
 
-    id_feature_name: str = _ID
-    embedding_feature_name: str = _EMBEDDING
-    similarity_threshold: float | None = _UNSET
+    id_feature_name: str | None = None
+    embedding_feature_name: str | None = None
+    similarity_threshold: float | None = None
     lsh_splits: int = 0
     lsh_rounds: int = 1
     random_seed: int | None = None
@@ -62,15 +63,15 @@ class GraphBuilderConfig:
     progress: bool = True
     k: int | None = None
     mutual: bool = False
-    metric: str = "cosine"
+    metric: str | None = None
     ids: Any = None
     dtype: str | None = None
     dim: int | None = None
     previous: Any = None
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Leaves out what is unset, so that it is still unset after pickling."""
-        return {name: value for name, value in vars(self).items() if not is_unset(value)}
+    order: str | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
 
 
 @dataclass
@@ -81,7 +82,11 @@ class Settings(GraphBuilderConfig):
     memory: int | None = None  # In bytes.
     tuning: Tuning = field(default_factory=Tuning)
     backend: Any = None  # Used in place of the one that `device` names.
-    frames_are_tables: bool = False  # Else one that holds only numbers is a plain matrix.
+    aside: tuple[str, ...] = ()  # Columns that have another role, and so are no dimensions.
+
+    @property
+    def metric_name(self) -> str:
+        return self.metric or "cosine"
 
 
 _FIELDS = tuple(field.name for field in fields(GraphBuilderConfig))
@@ -107,11 +112,6 @@ def checked(config: Any) -> Settings:
     _check_method(config)
     _check_resources(config)
     return config
-
-
-def is_unset(value: object) -> bool:
-    """Whether a threshold or a feature's name is the default because none was given."""
-    return any(value is default for default in (_UNSET, _ID, _EMBEDDING))
 
 
 def memory_bytes(memory: Any) -> int | None:
@@ -170,13 +170,14 @@ def _as_typed(value: float) -> float:
 def _check_input(config: GraphBuilderConfig) -> None:
     for name in ("id_feature_name", "embedding_feature_name"):
         value = getattr(config, name)
-        if not isinstance(value, str) or not value:
+        if value is not None and (not isinstance(value, str) or not value):
             _refuse(name, value, "the name of a feature or column")
-        setattr(config, name, str(value))
-    if config.id_feature_name == config.embedding_feature_name:
+        setattr(config, name, value and str(value))
+    both = config.id_feature_name or DEFAULT_ID
+    if both == (config.embedding_feature_name or DEFAULT_EMBEDDING):
         raise InputError(
             f"{_named('id_feature_name')} and {_named('embedding_feature_name')} are both "
-            f"{config.id_feature_name!r}. They name two different features."
+            f"{both!r}. They name two different features."
         )
     _choice("on_duplicate_id", config.on_duplicate_id, ON_DUPLICATE_ID)
     if config.on_bad_record != "skip_missing_embedding":  # NSL's rule, for graphbuild.nsl alone.
@@ -197,22 +198,33 @@ def _check_input(config: GraphBuilderConfig) -> None:
         _choice("dtype", config.dtype, DTYPES)
     if config.dim is not None:
         config.dim = _integer("dim", config.dim, 1)
+    if config.header is not None:
+        config.header = _switch("header", config.header)
+    if config.delimiter in ("\t", "\\t", " "):
+        config.delimiter = "space" if config.delimiter == " " else "tab"
+    for name, choices in {"order": ORDERS, "delimiter": DELIMITERS, "decimal": ".,"}.items():
+        if (value := getattr(config, name)) is not None:
+            _choice(name, value, list(choices))
 
 
 def _check_threshold(config: Settings) -> None:
-    _choice("metric", config.metric, list(METRICS))
-    threshold: Any = config.similarity_threshold
-    if config.k and (threshold is _UNSET or threshold is None):
-        config.similarity_threshold = None
-        return
-    if threshold is _UNSET and config.metric != "cosine":
-        raise InputError(
-            f"{_named('metric')} is {config.metric}, which has no default threshold. "
-            f"Give {_named('similarity_threshold')} or {_named('k')}."
-        )
-    lowest, highest = METRICS[config.metric]
+    if config.metric is not None:
+        _choice("metric", config.metric, list(METRICS))
+    metric, threshold = config.metric_name, config.similarity_threshold
+    if threshold is None:
+        if config.k:
+            return
+        choices = f"Give {_named('similarity_threshold')} or {_named('k')}."
+        if config.max_neighbors:
+            raise InputError(f"max_neighbors only caps the edges of a threshold. {choices}")
+        if metric != "cosine":
+            raise InputError(
+                f"{_named('metric')} is {metric}, which has no default threshold. {choices}"
+            )
+        threshold = DEFAULT_THRESHOLD
+    lowest, highest = METRICS[metric]
     if not (_is_number(threshold) and lowest <= threshold <= highest and abs(threshold) < math.inf):
-        wanted, hint = f"a {config.metric}, from {lowest:g} to {highest:g}", _percent(threshold)
+        wanted, hint = f"a {metric}, from {lowest:g} to {highest:g}", _percent(threshold)
         if highest == math.inf:
             wanted, hint = "a finite " + ("number" if lowest else "distance of 0 or more"), ""
         _refuse("similarity_threshold", threshold, wanted, hint)
@@ -319,7 +331,9 @@ def _named(name: str) -> str:
 def _refuse(name: str, value: object, wanted: str, hint: str = "") -> NoReturn:
     shown = f"{value:.12g}" if isinstance(value, float) else str(value)
     shown = shown if _is_number(value) else repr(value)
-    raise InputError(f"{_named(name)} is {shown[:80]}, but it must be {wanted}.{hint}")
+    raise InputError(
+        f"{_named(name)} is {without_secrets(shown)[:80]}, but it must be {wanted}.{hint}"
+    )
 
 
 def _is_number(value: object) -> bool:

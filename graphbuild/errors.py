@@ -5,12 +5,17 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from graphbuild.urls import without_secrets
+
 _NO_MEMORY = re.compile("std::bad_alloc|not enough memory|failed to map segment")
 _NO_THREAD = re.compile("can't start new thread|Failed to launch worker thread")
 
 
 class GraphBuildError(Exception):
     """The work could not be done (a full disk, a failed device). The CLI exits with 1."""
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(without_secrets(message))
 
 
 class InputError(GraphBuildError, ValueError):

@@ -12,6 +12,8 @@ import numpy as np
 from graphbuild.errors import InputError
 from graphbuild.metrics.cosine import COSINE
 from graphbuild.pipeline.one_call import build
+from graphbuild.storage.scratch import scratch_folder
+from graphbuild.vectors.table import Table
 
 try:
     from joblib import effective_n_jobs
@@ -90,8 +92,10 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         empty = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
         batches = ([column.to_numpy() for column in batch.columns] for batch in graph.edges())
         rows, columns, weights = map(np.concatenate, zip(empty, *batches, strict=True))
+        if metric != "euclidean":  # 1 less a float32 cosine would lose a small distance.
+            weights = 1 - _cosines(sets, rows, columns)
         # A weight's rounding must not carry a distance past the radius that it was found within.
-        distances = np.clip(weights if metric == "euclidean" else 1 - weights, 0, radius)
+        distances = np.clip(weights, 0, radius)
         if queries is not None:
             return rows, columns - len(queries), distances
         if k:
@@ -247,6 +251,16 @@ class RadiusNeighborsTransformer(_Transformer):
 
     def _check_size(self) -> None:
         _check_radius(self.radius)
+
+
+def _cosines(sets: list[np.ndarray], src: np.ndarray, dst: np.ndarray) -> np.ndarray:
+    """In float64, for pairs of nodes, which are the rows of one set after those of the other."""
+    with scratch_folder() as folder:
+        shape = sum(map(len, sets)), sets[0].shape[1]
+        table = Table.create(folder / "rows", np.result_type(*sets), *shape)
+        for start, rows in zip((0, len(sets[0])), sets, strict=False):
+            table.write(start, np.ascontiguousarray(rows, table.dtype))
+        return np.nan_to_num(COSINE.scores(table.held(), src, dst))  # A zero row has none.
 
 
 def _check_mode(mode: Any) -> None:

@@ -7,6 +7,7 @@ import pytest
 
 from graphbuild import GraphBuilderConfig, InputError
 from graphbuild.config import Settings, checked
+from graphbuild.sources.options import ReadOptions
 
 NSL_DEFAULTS = {
     "id_feature_name": "id",
@@ -19,7 +20,9 @@ NSL_DEFAULTS = {
 
 
 def test_no_config_means_nsls_defaults():
-    assert dataclasses.asdict(checked(None)).items() >= NSL_DEFAULTS.items()
+    found = dataclasses.asdict(settings := checked(None))
+    found["id_feature_name"], found["embedding_feature_name"] = ReadOptions.of(settings).features
+    assert found.items() >= NSL_DEFAULTS.items()
 
 
 def test_the_callers_config_is_left_alone_and_a_second_check_changes_nothing():
@@ -77,7 +80,7 @@ def test_numpy_scalars_become_plain_numbers():
         {"lsh_splits": 8, "method": "lsh"},
         {"method": "lsh", "recall": 0.9},
         {"method": "exact", "recall": 0.9},
-        {"min_neighbors": 3, "max_neighbors": 3},
+        {"min_neighbors": 3, "max_neighbors": 3, "similarity_threshold": 0.5},
         {"device": "cuda:1"},
         {"scheduler": "local", "workers": 2},
         {"scheduler": "tcp://127.0.0.1:8786"},

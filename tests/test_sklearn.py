@@ -90,3 +90,14 @@ def test_spectral_clustering_gives_the_same_clusters():
 def test_what_cannot_be_done_gets_its_cause(parameters, message):
     with pytest.raises(ValueError, match=message):
         ours.KNeighborsTransformer(**parameters).fit_transform(ROWS)
+
+
+@pytest.mark.parametrize("is_fitted_set", [True, False])
+def test_small_cosine_distances_keep_their_digits(is_fitted_set):
+    rng = np.random.default_rng(0)
+    rows = rng.standard_normal((20, 64)).repeat(3, 0) + 1e-4 * rng.standard_normal((60, 64))
+    queries = None if is_fitted_set else rows[:9] + 1e-4
+    found, true = (
+        model.fit(rows).kneighbors(queries, 2)[0] for model in both(KINDS[0], metric="cosine")
+    )
+    np.testing.assert_allclose(found, true, rtol=1e-5)

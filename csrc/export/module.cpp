@@ -173,7 +173,7 @@ void bind_tsv(nb::module_& m) {
   });
 
   m.def("format_edges", [](const Names& names, In<int32_t> src, In<int32_t> dst, In<double> weight,
-                           bool both_ways, Out<uint8_t> lines) {
+                           bool both_ways, bool relative, Out<uint8_t> lines) {
     Unlocked unlocked;
     require_below(src, weight.size(), names.size());
     require_below(dst, weight.size(), names.size());
@@ -181,34 +181,35 @@ void bind_tsv(nb::module_& m) {
     char *first = reinterpret_cast<char*>(lines.data()), *out = first;
     for (size_t i = 0, count = src.size(); i < count; ++i) {
       require(std::fabs(weight.data()[i]) < 1e39 && out - first + most <= lines.size());
-      out = put_edge(out, names[src.data()[i]], names[dst.data()[i]], weight.data()[i], both_ways);
+      out = put_edge(out, names[src.data()[i]], names[dst.data()[i]], weight.data()[i], both_ways,
+                     relative);
     }
     return size_t(out - first);
-  }, "names"_a, "src"_a, "dst"_a, "weight"_a, "both_ways"_a, "lines"_a.noconvert());
+  }, "names"_a, "src"_a, "dst"_a, "weight"_a, "both_ways"_a, "relative"_a, "lines"_a.noconvert());
 
-  // Both return the two offsets that `parse_edges` does, and the edges.
+  // Both return the offset that `parse_edges` does, and the edges.
   m.def("parse_edges", [](nb::bytes lines) {
     nb::list edges;
-    const auto offsets = parse_edges(view(lines), [&](Bytes source, Bytes target, double weight) {
+    const auto bad = parse_edges(view(lines), [&](Bytes source, Bytes target, double weight) {
       edges.append(nb::make_tuple(text(source), text(target), weight));
     });
-    return std::make_pair(offsets, edges);
+    return std::make_pair(bad, edges);
   });
 
   // Each edge as (int32 source, int32 target, float64 weight), with -1 for an unknown ID.
   m.def("parse_links", [](const Names& names, nb::bytes lines) {
     Buffer links;
     const Bytes all = view(lines);
-    std::pair<size_t, size_t> offsets;
+    size_t bad;
     {
       Unlocked unlocked;
-      offsets = parse_edges(all, [&](Bytes source, Bytes target, double weight) {
+      bad = parse_edges(all, [&](Bytes source, Bytes target, double weight) {
         graphbuild::io::append_value(links, names.find(source));
         graphbuild::io::append_value(links, names.find(target));
         graphbuild::io::append_value(links, weight);
       });
     }
-    return std::make_pair(offsets, copy(graphbuild::io::view(links)));
+    return std::make_pair(bad, copy(graphbuild::io::view(links)));
   });
 }
 

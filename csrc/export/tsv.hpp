@@ -45,15 +45,28 @@ inline char* put_weight(char* out, double value) {
   return out + 8;
 }
 
+// Nine significant digits, which give a float32 back. The point is put by hand here too.
+inline char* put_small_weight(char* out, double value) {
+  char exact[32];
+  const int size = std::snprintf(exact, sizeof exact, "%.8e", value);
+  const char* fraction = std::strchr(exact, 'e') - 8;
+  out = std::copy_n(exact, 1 + std::signbit(value), out);
+  *out++ = '.';
+  return std::copy(fraction, static_cast<const char*>(exact) + size, out);
+}
+
 inline char* put_field(char* out, std::string_view field, char end) {
   std::memcpy(out, field.data(), field.size());
   out[field.size()] = end;
   return out + field.size() + 1;
 }
 
-inline char* put_edge(char* out, std::string_view a, std::string_view b, double weight, bool both_ways) {
+// With `relative`, a weight under 1 keeps its digits, as a distance or an inner product must.
+inline char* put_edge(char* out, std::string_view a, std::string_view b, double weight, bool both_ways,
+                      bool relative) {
   char digits[kLineOverhead + kMoreDigits];
-  const std::string_view score(digits, put_weight(digits, weight) - digits);
+  const bool small = relative && weight != 0 && std::fabs(weight) < 1;
+  const std::string_view score(digits, (small ? put_small_weight : put_weight)(digits, weight) - digits);
   out = put_field(put_field(put_field(out, a, '\t'), b, '\t'), score, '\n');
   return both_ways ? put_field(put_field(put_field(out, b, '\t'), a, '\t'), score, '\n') : out;
 }
@@ -80,7 +93,11 @@ inline const char* tsv_obstacle(std::string_view id) {
   for (const char c : id) {
     if (c == '\t') return "holds a tab";
     if (c == '\n' || c == '\r') return "holds a line break";
+    if (c == '\0') return "holds a zero byte";
   }
+  if (id.empty()) return "is empty";
+  // NSL's reader would keep the quote, and every other would take it for quoting.
+  if (id.front() == '"') return "starts with a quote";
   if (id.substr(0, 3) == "\xEF\xBB\xBF") return "starts with a byte-order mark";
   return is_utf8(id) ? nullptr : "is not UTF-8 text";
 }
@@ -88,8 +105,7 @@ inline const char* tsv_obstacle(std::string_view id) {
 inline bool parse_weight(std::string_view text, double& weight) {
   while (!text.empty() && text.front() == ' ') text.remove_prefix(1);
   while (!text.empty() && text.back() == ' ') text.remove_suffix(1);
-  weight = 1.0;
-  if (text.empty()) return true;
+  if (text.empty()) return false;
   if (text.front() == '+' && text.substr(1, 1) != "-") text.remove_prefix(1);
 #ifdef __cpp_lib_to_chars
   const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), weight);
@@ -103,36 +119,27 @@ inline bool parse_weight(std::string_view text, double& weight) {
   return whole && !std::isnan(weight);
 }
 
-// Such an ID is legal, but more often a spreadsheet's title, total or padding.
-inline bool is_doubtful(std::string_view id) {
-  return id.empty() || id.front() == ' ' || id.back() == ' ';
-}
-
 // Calls visit(source, target, weight) for each line that is not blank; later columns are ignored.
-// Returns the offsets of the first line that is not an edge and of the first that has a doubtful
-// ID or an empty weight; text.size() stands for none.
+// Returns the offset of the first line that is not an edge, or text.size() if there is none.
 template <class Visit>
-std::pair<size_t, size_t> parse_edges(std::string_view text, Visit visit) {
+size_t parse_edges(std::string_view text, Visit visit) {
   constexpr size_t none = std::string_view::npos;
-  size_t doubtful = text.size();
   for (size_t start = 0, stop; start < text.size(); start = stop + 1) {
     stop = std::min(text.find('\n', start), text.size());
     const std::string_view line = text.substr(start, stop - start);
     if (line.find_first_not_of(" \t") == none) continue;
     const size_t first = line.find('\t');
-    if (first == none) return {start, doubtful};
+    if (first == none) return start;
     const size_t second = line.find('\t', first + 1);
     const std::string_view source = line.substr(0, first);
     const std::string_view target = line.substr(first + 1, second - first - 1);
-    std::string_view third = second == none ? "1" : line.substr(second + 1);
-    third = third.substr(0, third.find('\t'));
+    const std::string_view third = second == none ? "1" : line.substr(second + 1);
     double weight;
-    if (!parse_weight(third, weight)) return {start, doubtful};
-    if (is_doubtful(source) || is_doubtful(target) || third.find_first_not_of(' ') == none)
-      doubtful = std::min(doubtful, start);
+    if (source.empty() || target.empty() || !parse_weight(third.substr(0, third.find('\t')), weight))
+      return start;
     visit(source, target, weight);
   }
-  return {text.size(), doubtful};
+  return text.size();
 }
 
 }  // namespace graphbuild::exports

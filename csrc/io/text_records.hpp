@@ -17,14 +17,14 @@ class TextRecords {
   // With `last`, no text follows.
   TextRecords(Bytes text, TextSyntax syntax, bool last) : text_(text), is_(syntax), last_(last) {}
 
-  // Appends the start and stop of each whole record that is not blank. Returns the last stop.
+  // Appends the start and stop of each whole record that holds anything. Returns the last stop.
   size_t find(std::vector<int64_t>& bounds) const {
     size_t start = 0;
     for (size_t stop; start < text_.size() && (stop = stop_of(start)) != kUnknown; start = stop) {
       const auto is_blank = [&](char c) {
         return c == is_.delimiter || c == ' ' || c == '\t' || c == '\r' || c == '\n';
       };
-      if (!std::all_of(&text_[start], text_.data() + stop, is_blank))
+      if (!std::all_of(&text_[start], text_.data() + stop, is_blank) && !is_fence(start, stop))
         bounds.insert(bounds.end(), {int64_t(start), int64_t(stop)});
     }
     return start;
@@ -32,6 +32,13 @@ class TextRecords {
 
  private:
   static constexpr size_t kUnknown = Bytes::npos;  // It depends on the text that follows.
+
+  // Markdown's ``` or ```csv, around text that was pasted.
+  bool is_fence(size_t start, size_t stop) const {
+    const Bytes line = text_.substr(start, stop - start);
+    return line.substr(0, 3) == "```" &&
+           line.find_first_not_of("abcdefghijklmnopqrstuvwxyz\r\n", 3) == Bytes::npos;
+  }
 
   size_t line_stop(size_t at) const {
     const size_t newline = text_.find(is_.newline, at);

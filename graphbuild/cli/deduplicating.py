@@ -3,7 +3,8 @@
 import argparse
 
 from graphbuild.cli import building, options
-from graphbuild.cli.command import Command, Outcome
+from graphbuild.cli.command import Command, Outcome, aligned
+from graphbuild.cli.inspecting import notes_of
 from graphbuild.errors import InputError
 from graphbuild.units import counted
 
@@ -35,7 +36,8 @@ def _dedup(args: argparse.Namespace) -> Outcome:
         f"Wrote {done['path']}: of {counted(done['nodes'], 'row')}, keep {done['kept']:,} "
         f"and drop {done['duplicates']:,}, at the threshold {done['threshold']:.12g}."
     )
-    return Outcome(done, text)
+    notes = aligned(notes_of(done))
+    return Outcome(done, f"{text}\n{notes}" if notes else text)
 
 
 DEDUP = Command(

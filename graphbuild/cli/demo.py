@@ -1,6 +1,7 @@
 """`demo`: made-up TFRecord shards to a graph, checked against NumPy."""
 
 import argparse
+import re
 import tempfile
 import time
 from pathlib import Path
@@ -37,6 +38,7 @@ def _demo(args: argparse.Namespace) -> Outcome:
             raise InputError("The demo's output must be a local folder, such as demo/.")
         if not args.overwrite and any((folder / name).exists() for name in ("shards", "graph")):
             raise InputError(f"{folder} already holds shards/ or graph/. Add --overwrite.")
+        _check_own(folder / "shards")
         outcome = _run(folder, config)
         hint = f"Next: graphbuild report {folder / 'graph'} -o {folder / 'report.html'}"
     else:
@@ -46,6 +48,16 @@ def _demo(args: argparse.Namespace) -> Outcome:
         hint = "Nothing was kept; `graphbuild demo -o demo/` keeps the shards and the graph."
     own = f"Your own data: graphbuild build shards/ -o graph/ --threshold {THRESHOLD}"
     return outcome._replace(text=f"{outcome.text}\n{hint}\n{own}")
+
+
+def _check_own(shards: Path) -> None:
+    """Not even --overwrite replaces shards that an earlier demo did not write."""
+    for path in shards.glob("part-*.tfrecord"):
+        with open(path, "rb") as file:
+            if path.stat().st_size and not re.search(rb"topic\d{3}-item\d{5}", file.read(1 << 16)):
+                raise InputError(
+                    f"{path} is not the demo's, so it is left alone. Choose another -o."
+                )
 
 
 def _run(folder: Path, config: Settings) -> Outcome:

@@ -16,10 +16,10 @@ FAISS = ("faiss-cpu", "faiss-gpu", "faiss-gpu-cu12", "faiss-gpu-cu11", "faiss")
 CUPY = ("cupy-cuda12x", "cupy-cuda13x", "cupy-cuda11x", "cupy")
 # Each extra: the distributions of which any one provides it, and what it adds.
 EXTRAS = {
-    "cpu": (FAISS, "Faiss, which only the benchmarks use"),
     "gpu": (CUPY, "NVIDIA GPUs"),
     "gpu-cu13": (("cupy-cuda13x",), "NVIDIA GPUs with CUDA 13"),
     "tensorflow": (("tensorflow", "tensorflow-cpu", "tf-nightly"), "tf.data"),
+    "delta": (("deltalake",), "Delta tables"),
     "dask": (("distributed",), "--scheduler"),
     "s3": (("s3fs",), "s3:// URLs"),
     "gs": (("gcsfs",), "gs:// URLs"),

@@ -47,7 +47,7 @@ def _export(args: argparse.Namespace) -> Outcome:
 
 def _add_groups_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_graph(parser)
-    options.add_output(parser, "FILE", "the Parquet file to write: id, group, size, keep")
+    options.add_output(parser, "FILE", "the Parquet file to write: id, group, size")
     options.add_resources(parser, "threads", "memory", "scratch")
 
 
@@ -58,9 +58,8 @@ def _groups(args: argparse.Namespace) -> Outcome:
     done = write_groups(args.graph, args.output, config)
     text = (
         f"Wrote {done['path']}: {done['nodes']:,} nodes in {done['groups']:,} groups, "
-        f"the largest of {done['largest']:,}. "
-        f"Keeping one of each drops {done['duplicates']:,} nodes.\n"
-        "Groups follow chains of edges; `graphbuild dedup` drops only duplicates of kept rows."
+        f"the largest of {done['largest']:,}.\n"
+        "Groups follow chains of edges. For the rows to keep, use `graphbuild dedup`."
     )
     return Outcome(done, text)
 
@@ -95,6 +94,12 @@ def _add_pack_arguments(parser: argparse.ArgumentParser) -> None:
         "--shards", type=options.whole, default=1, metavar="N", help="write N files (default: 1)"
     )
     options.add_id_feature(parser)
+    parser.add_argument(
+        "--on-duplicate-id",
+        choices=("error", "last"),
+        metavar="error|last",
+        help="stop (the default), or keep the last Example of an ID",
+    )
     options.add_resources(parser, "memory", "scratch")
 
 

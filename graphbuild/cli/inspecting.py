@@ -16,9 +16,12 @@ def describe(graph: Any, path: str, title: str = "{}") -> Outcome:
 
     manifest = {key: value for key, value in graph.manifest.items() if key != "parts"}
     data = {**manifest, "path": redact(path), "bytes": stored_bytes(graph.manifest)}
-    notes = [("Note", f"{d['finding']} {d['remedy']}") for d in manifest.get("diagnostics", [])]
-    rows = aligned([*facts(graph.manifest), *notes])
+    rows = aligned([*facts(graph.manifest), *notes_of(manifest)])
     return Outcome(data, f"{title.format(redact(path))}\n{rows}")
+
+
+def notes_of(summary: dict[str, Any]) -> list[tuple[str, str]]:
+    return [("Note", f"{d['finding']} {d['remedy']}") for d in summary.get("diagnostics", [])]
 
 
 def _info(args: argparse.Namespace) -> Outcome:

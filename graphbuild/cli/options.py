@@ -7,7 +7,15 @@ import argparse
 from dataclasses import fields
 from typing import Any
 
-from graphbuild.config import DTYPES, ON_BAD_RECORD, ON_DUPLICATE_ID, Settings, checked
+from graphbuild.config import (
+    DELIMITERS,
+    DTYPES,
+    ON_BAD_RECORD,
+    ON_DUPLICATE_ID,
+    ORDERS,
+    Settings,
+    checked,
+)
 
 INPUT_HELP = "a file of embeddings (TFRecord, Parquet, .npy, CSV and more), a folder, glob or URL"
 
@@ -24,6 +32,12 @@ def whole(word: str) -> int:
         return int(word)
     except ValueError:
         raise argparse.ArgumentTypeError(f"{word!r} is not a whole number") from None
+
+
+def yes_or_no(word: str) -> bool:
+    if word not in ("yes", "no"):
+        raise argparse.ArgumentTypeError(f"{word!r} is neither yes nor no")
+    return word == "yes"
 
 
 def path(word: str) -> str:
@@ -64,7 +78,7 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
         "--embedding-feature",
         dest="embedding_feature_name",
         metavar="NAME",
-        help="the one that holds the vector (default: embedding, or a table's only vectors)",
+        help="the one with the vector (default: embedding); or a.dotted.path, 'emb_*' or x..z",
     )
     group.add_argument(
         "--ids",
@@ -73,6 +87,14 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
         type=path,
         metavar="FILE",
         help="IDs for inputs that have none, in their order: lines of text, .npy or tables",
+    )
+    group.add_argument(
+        "--order", metavar="|".join(ORDERS), help="of files with no IDs: part_10 or part_2 first"
+    )
+    group.add_argument("--delimiter", metavar="MARK", help=f"of a CSV file: {' '.join(DELIMITERS)}")
+    group.add_argument("--decimal", metavar="MARK", help="of its numbers: a point or a comma")
+    group.add_argument(
+        "--header", type=yes_or_no, metavar="yes|no", help="whether its first row has the names"
     )
     group.add_argument("--dtype", metavar="TYPE", help=f"of raw bytes: {', '.join(DTYPES)}")
     group.add_argument(

@@ -23,10 +23,12 @@ def index_examples(
     copy: IO[bytes],
     budget: Budget,
     beside: int,
+    last_counts: bool,
 ) -> _export.Examples:
     """Writes the Examples to `copy`, and returns the index that reads them from there.
 
-    It refuses as soon as the index leaves less than `beside` bytes of the budget.
+    It refuses as soon as the index leaves less than `beside` bytes of the budget. An ID that
+    occurs twice is refused too, unless the `last_counts`.
     """
     examples = _export.Examples(id_feature, copy.fileno())
     total = sum(file.size for file in (*labeled, *unlabeled))
@@ -55,6 +57,11 @@ def index_examples(
             first = examples.records
             if problem := add(file, is_labeled=number < len(labeled)):
                 raise InputError(f"{file.name}, record {examples.records - first}: {problem}")
+            if examples.replaced and not last_counts:
+                raise InputError(
+                    f"{file.name}: an Example repeats an earlier ID. Give each its own, or keep "
+                    "the last with --on-duplicate-id last."
+                )
     copy.flush()
     if examples.replaced:
         log.warning(

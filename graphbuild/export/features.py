@@ -14,9 +14,9 @@ from graphbuild.export.ids import ids_in, names_of, shown
 from graphbuild.export.npy_file import NpyFile, sizes_of
 from graphbuild.graph.decoding import reading_bytes
 from graphbuild.graph.reader import StoredGraph, nodes_file
-from graphbuild.progress import Progress, log
+from graphbuild.progress import Progress
 from graphbuild.sources.options import ReadOptions, as_built
-from graphbuild.sources.resolve import resolve
+from graphbuild.sources.resolve import id_lists_of, paths_of, resolve
 from graphbuild.staging.own_files import OwnFiles
 from graphbuild.staging.schedule import TASK_MEMORY
 from graphbuild.staging.stage import stage
@@ -43,7 +43,7 @@ class Features:
 
     @property
     def paths(self) -> list[str]:
-        return [source.name for source in (*self._sources, *(self._against or ()))]
+        return paths_of(self._sources, self._against, id_lists_of(self._options))
 
     def read(self, folder: Path, budget: Budget) -> Table:
         """Stages the inputs. Row n of the table is the vector of node n, without centering."""
@@ -57,11 +57,12 @@ class Features:
                 f"{graph.num_nodes:,} nodes. {_REMEDY}"
             )
         _check_same_ids(ids_in(nodes_file(graph)), ids_in(vectors.nodes_file))
-        centred = graph.manifest.get("settings", {}).get("center")
-        if not centred and vectors.digest != graph.manifest.get("input_digest"):
-            log.warning(
-                "The inputs have the graph's IDs, but not the vectors it was built from. They are "
-                "used as given; if the IDs are row numbers, check that the order is the same."
+        same = vectors.digest == graph.manifest.get("input_digest")
+        if not same and vectors.numbered and vectors.dim == graph.manifest.get("dim"):
+            raise InputError(
+                "The inputs have other vectors than the graph was built from, or have them in "
+                f"another order, and no ID tells the rows apart. {_REMEDY} For other features, "
+                "give them the nodes' numbers as IDs, with --ids."
             )
         return vectors.rows
 

@@ -23,6 +23,7 @@ from graphbuild.export.target import PARTIAL, FolderContents, Target
 from graphbuild.export.torch_file import write_torch_file
 from graphbuild.export.tsv import TsvFormat
 from graphbuild.graph.reader import StoredGraph, nodes_file, part_names
+from graphbuild.metrics import metric_of
 from graphbuild.staging.own_files import OwnFiles
 from graphbuild.storage import open_folder, open_read, redact
 from graphbuild.storage.folder import remove_tree
@@ -116,7 +117,15 @@ def _check_options(format: str, inputs: Any, against: Any, normalize: bool) -> N
 
 def _write_tsv(graph: StoredGraph, out: ExportOutput, budget: Budget) -> None:
     nodes, side_start = nodes_file(graph), graph.manifest.get("side_start")
-    tsv = TsvFormat(nodes, graph.num_nodes, side_start, graph.directed, budget, out.settings.tuning)
+    tsv = TsvFormat(
+        nodes,
+        graph.num_nodes,
+        side_start,
+        graph.directed,
+        metric_of(graph.manifest),
+        budget,
+        out.settings.tuning,
+    )
     out.check_room(tsv.least_bytes(graph.num_edges))
     with out.create() as file:
         batches = stored_edges(graph, part_names(graph))

@@ -19,7 +19,7 @@ from graphbuild.native import _export
 
 
 def write_groups(graph: Any, output: Any, settings: Settings) -> dict[str, Any]:
-    """Writes one Parquet row per node, in node order: `id`, `group`, `size` and `keep`."""
+    """Writes one Parquet row per node, in node order: `id`, `group` and `size`."""
     graph = opened(graph)
     held = 9 * graph.num_nodes + reading_bytes(nodes_file(graph))
     budget = Budget.of(settings).take(held, SCAN_BYTES)
@@ -33,7 +33,6 @@ def write_groups(graph: Any, output: Any, settings: Settings) -> dict[str, Any]:
         "path": out.name,
         "nodes": graph.num_nodes,
         "groups": groups,
-        "duplicates": graph.num_nodes - groups,
         "largest": int(sizes.max(initial=0)),
     }
 
@@ -59,7 +58,6 @@ def _rows(graph: StoredGraph, roots: np.ndarray, sizes: np.ndarray) -> Iterator[
             "id": nodes["id"],
             "group": column(group),
             "size": column(sizes[group]),
-            "keep": column(group == np.arange(start, start + len(nodes))),
         }
         if "side" in nodes.schema.names:
             columns["side"] = nodes["side"]

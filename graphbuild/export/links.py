@@ -9,7 +9,7 @@ import numpy as np
 from graphbuild.errors import InputError
 from graphbuild.export.ids import names_of, shown
 from graphbuild.export.scan import check_edge_count, stored_edges
-from graphbuild.export.tsv_reader import Offsets, read_chunks
+from graphbuild.export.tsv_reader import read_chunks
 from graphbuild.graph.reader import StoredGraph, node_batches, part_names
 from graphbuild.native import _export
 from graphbuild.progress import Progress, log
@@ -91,7 +91,7 @@ class TsvLinks:
         self._spill, counts = spill, _Counts(examples)
         matched, sample = False, None
 
-        def parse(lines: bytes) -> tuple[Offsets, bytes]:
+        def parse(lines: bytes) -> tuple[int, bytes]:
             nonlocal sample
             if sample is None and lines.strip():
                 sample = lines.lstrip(b"\n").partition(b"\t")[0]

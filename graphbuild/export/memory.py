@@ -2,8 +2,6 @@
 
 import importlib
 import os
-import tempfile
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,6 +18,7 @@ from graphbuild.graph.decoding import BATCH_EDGES, read_batches
 from graphbuild.graph.reader import StoredGraph, nodes_file, part_file, part_names, with_ids
 from graphbuild.metrics import metric_of
 from graphbuild.staging.own_files import OwnFiles
+from graphbuild.storage.scratch import scratch_folder
 from graphbuild.tuning import Tuning
 from graphbuild.units import human_bytes
 
@@ -66,8 +65,8 @@ def to_scipy(graph: Any, *, normalize: bool = False, mode: str = "weight") -> An
         indices[span], weights[span] = band.columns, band.weights
 
     matrix = Adjacency(graph, budget, normalize, Tuning())
-    with tempfile.TemporaryDirectory(prefix="graphbuild-") as scratch:
-        matrix.sort(Path(scratch), place)
+    with scratch_folder() as scratch:
+        matrix.sort(scratch, place)
     if mode == "distance" and not metric.is_distance:
         np.subtract(1, weights, out=weights)
     return sparse.csr_array((weights, indices, matrix.indptr.astype(index)), shape=(nodes, nodes))
@@ -97,8 +96,8 @@ def to_pyg(
         span = slice(band.start, band.start + len(band.columns))
         index[0, span], index[1, span], weights[span] = band.rows(), band.columns, band.weights
 
-    with tempfile.TemporaryDirectory(prefix="graphbuild-") as scratch:
-        Adjacency(graph, budget, normalize, Tuning()).sort(Path(scratch), place)
+    with scratch_folder() as scratch:
+        Adjacency(graph, budget, normalize, Tuning()).sort(scratch, place)
     return geometric.Data(
         x=None if x is None else x.to(device, torch.float32),
         edge_index=torch.from_numpy(index).to(device),
@@ -110,9 +109,9 @@ def to_pyg(
 def _features(torch: Any, graph: StoredGraph, features: Any) -> Any:
     paths = features if isinstance(features, list | tuple) else [features]
     if all(isinstance(path, str | os.PathLike) for path in paths):
-        with tempfile.TemporaryDirectory(prefix="graphbuild-") as scratch:
+        with scratch_folder() as scratch:
             rows = Features(graph, features, Settings(), OwnFiles()).read(
-                Path(scratch), budget_beside(0, "pyg")
+                scratch, budget_beside(0, "pyg")
             )
             budget_beside(rows.nbytes, "pyg")
             features = rows.read(0, rows.count)

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 from graphbuild.config import Settings
 from graphbuild.errors import GraphBuildError, InputError
 from graphbuild.export.target import PARTIAL, FolderContents, Target
-from graphbuild.progress import Progress, log
+from graphbuild.progress import Progress
 from graphbuild.storage import Location
 from graphbuild.storage.checksums import RESUME, StoredFile
 from graphbuild.storage.folder import WORK, LocalFolder, checksum
@@ -17,8 +17,6 @@ from graphbuild.storage.journal import DRAFT, Move
 from graphbuild.storage.output import Output
 from graphbuild.storage.scratch import remove_if_empty
 from graphbuild.units import human_bytes
-
-_OLD_BUILD = "graph"  # Where version 0.1.0 kept the parts of an unfinished TSV.
 
 
 class ExportOutput(Output):
@@ -42,13 +40,13 @@ class ExportOutput(Output):
 
     def _open(self) -> None:
         super()._open()
-        if _OLD_BUILD in self.home.names():
-            log.warning("%s holds another version's unfinished build. Starting afresh.", self.home)
-            self.home.remove(_OLD_BUILD)
         # Where nothing can be renamed, the draft is written in the scratch folder and sent later.
         work = Path(str(self.root), self.work) if self._renames else self.scratch
         self._drafts, self.draft = work / DRAFT, work / DRAFT / self._target.leaf
         (self.draft if self._target.contents else self._drafts).mkdir(parents=True)
+
+    def check_sources(self, sources: Iterable[Any]) -> None:
+        self._target.check_sources(sources)
 
     def check_room(self, size: int, spill: int = 0) -> None:
         """`spill` bytes go to the scratch folder first, and are deleted as the output grows."""
@@ -101,7 +99,7 @@ class ExportOutput(Output):
 
     def _was_interrupted(self) -> bool:
         names = self.home.names()
-        if self.home.is_file() or set(names) - {WORK, _OLD_BUILD}:
+        if self.home.is_file() or set(names) - {WORK}:
             raise InputError(f"{self.home} is in the way. Move it, or choose another output.")
         return bool(names) or os.path.isdir(str(self.home))
 

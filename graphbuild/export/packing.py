@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from graphbuild.config import Settings
+from graphbuild.config import DEFAULT_ID, Settings
 from graphbuild.errors import InputError
 from graphbuild.execute.budget import Budget
 from graphbuild.export.examples import held_bytes, index_examples
@@ -67,8 +67,9 @@ def pack_neighbors(
         open(out.scratch / "examples", "w+b") as copy,
     ):
         with unchanged([*seed_files, *other_files]):
-            files = seed_files, other_files, settings.id_feature_name
-            examples = index_examples(*files, copy, budget, fixed + _WORKING_BYTES)
+            files = seed_files, other_files, settings.id_feature_name or DEFAULT_ID
+            last = settings.on_duplicate_id == "last"
+            examples = index_examples(*files, copy, budget, fixed + _WORKING_BYTES, last)
         if not examples.seeds:
             raise InputError(f"{seed_files[0].name}: there is no labelled Example to pack.")
         budget = budget.take(fixed + held_bytes(examples), _WORKING_BYTES)
@@ -80,8 +81,14 @@ def pack_neighbors(
         names = [f"part-{shard:05}-of-{shards:05}.tfrecord" for shard in range(shards)]
         paths = [out.draft / name for name in names] if contents else [out.draft]
         counts = _Packer(examples, links, max_neighbors, budget).write(out, paths)
+        if examples.own_weights:
+            raise InputError(
+                f'{examples.own_weights:,} neighbours have a feature called "weight", which would '
+                "take the place of the edge's weight, NL_nbr_<i>_weight. Rename the feature."
+            )
         out.publish()
-    _warn(examples, counts, max_neighbors)
+    if max_neighbors != 0 and not counts.any():
+        log.warning("No labelled Example has a neighbour. Try a graph with a lower threshold.")
     return {
         "paths": [f"{out.name.rstrip('/')}/{name}" for name in names] if contents else [out.name],
         "examples": examples.seeds,
@@ -183,13 +190,3 @@ def _stored_or_tsv(graph: Any) -> Any:
     if not place.names():
         raise InputError(f"{redact(graph)}: there is no TSV file or graph here.")
     return _stored_or_tsv(opened(graph))
-
-
-def _warn(examples: _export.Examples, counts: np.ndarray, limit: int | None) -> None:
-    if limit != 0 and not counts.any():
-        log.warning("No labelled Example has a neighbour. Try a graph with a lower threshold.")
-    if examples.own_weights:
-        log.warning(
-            f'{examples.own_weights:,} packed neighbours have a feature called "weight", which as '
-            "in NSL takes the place of the edge's weight. Rename the feature to keep both."
-        )

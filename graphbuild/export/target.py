@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from graphbuild.errors import InputError
-from graphbuild.graph.manifest import EDGES, MANIFEST, NODES
+from graphbuild.graph.manifest import EDGES, FINGERPRINTS, MANIFEST, NODES
 from graphbuild.storage import Folder, Location, is_url, local_path, open_folder, redact
 from graphbuild.storage.folder import WORK, LocalFolder
-from graphbuild.storage.urls import Url
+from graphbuild.urls import Url, real_places
 
 PARTIAL = ".partial"
 
@@ -63,16 +63,12 @@ class Target:
         return [os.path.join(self.leaf, name) for name in held]
 
     def check_sources(self, sources: Iterable[Any]) -> None:
-        local = isinstance(self.root, LocalFolder)
         target = os.path.join(str(self.root), self.leaf).rstrip("/")
-        for source in map(str, sources):
-            place = redact(source).rstrip("/")
-            if local and not is_url(source):
-                place = os.path.realpath(local_path(source))
+        for place in real_places(sources):
             if f"{place}/".startswith(f"{target}/"):
                 raise InputError(f"{self.name} is or holds an input. Choose another output.")
             first = target.removeprefix(f"{place}/").partition("/")[0]
-            if first in (EDGES, MANIFEST, NODES, WORK):
+            if first in (EDGES, FINGERPRINTS, MANIFEST, NODES, WORK):
                 raise InputError(f"{self.name} is part of the graph. Choose another output.")
 
     def check_replaceable(self, interrupted: bool) -> None:

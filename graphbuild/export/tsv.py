@@ -13,8 +13,9 @@ from graphbuild.export.ids import all_names, names_bytes, shown
 from graphbuild.export.scan import SCAN_BYTES
 from graphbuild.graph.decoding import reading_bytes
 from graphbuild.graph.edges import Edges
+from graphbuild.metrics.base import Metric
 from graphbuild.native import _export
-from graphbuild.progress import Progress, log
+from graphbuild.progress import Progress
 from graphbuild.storage.checksums import StoredFile
 from graphbuild.tuning import Tuning
 
@@ -30,10 +31,12 @@ class TsvFormat:
         count: int,
         side_start: int | None,
         directed: bool,
+        metric: Metric,
         budget: Budget,
         tuning: Tuning,
     ):
         self._chunk_bytes, self._ways = tuning.text_bytes, 1 if directed else 2
+        self._relative = metric.name != "cosine"  # Whether small weights need more digits.
         held = names_bytes(nodes, count) + reading_bytes(nodes)
         self._budget = budget.take(held, SCAN_BYTES + 3 * self._chunk_bytes)
         self._names = all_names(nodes, count)
@@ -45,9 +48,9 @@ class TsvFormat:
                 "hold it. Change the ID, or keep the graph as a folder."
             )
         if side_start is not None and (shared := self._names.count_shared(side_start)):
-            log.warning(
+            raise InputError(
                 f"{shared:,} IDs are on both sides, and a TSV cannot tell their two nodes apart. "
-                "Give each side its own IDs, or keep the graph as a folder."
+                "Give each side its own IDs, as with --ids, or keep the graph as a folder."
             )
 
     @property
@@ -66,9 +69,10 @@ class TsvFormat:
 
         def text(edges: Edges) -> tuple[int, np.ndarray]:
             src, dst, weights = edges.src, edges.dst, score(edges)
-            long = 1 + np.count_nonzero(abs(weights) >= 9)
+            long = 1 + np.count_nonzero((abs(weights) >= 9) | (self._relative & (abs(weights) < 1)))
             lines = np.empty(len(src) * edge_bytes + long * widest, np.uint8)
-            size = _export.format_edges(self._names, src, dst, weights, self._ways == 2, lines)
+            how = self._ways == 2, self._relative
+            size = _export.format_edges(self._names, src, dst, weights, *how, lines)
             return len(edges.src), lines[:size]
 
         def drain(to: int) -> None:
@@ -84,7 +88,9 @@ class TsvFormat:
             ThreadPoolExecutor(threads) as pool,
             Progress("Writing TSV", total, "edges") as progress,
         ):
-            for chunk in _chunks(batches, max(1, self._chunk_bytes // edge_bytes)):
+            for chunk in _chunks(
+                batches, max(1, self._chunk_bytes // (edge_bytes + self._relative * widest))
+            ):
                 pending.append(pool.submit(text, chunk))
                 drain(2 * threads)
             drain(0)

@@ -14,9 +14,11 @@ from graphbuild.sources.changes import as_listed, unchanged
 from graphbuild.storage import open_read, redact
 
 Parsed = TypeVar("Parsed")
-Offsets = tuple[int, int]  # Of the first bad line and the first doubtful one, or else the end.
 CHUNK_CHARACTERS = 1 << 20
 
+# R quotes every ID, and a spreadsheet those that hold a quote. NSL quotes none.
+_QUOTED = re.compile(r'(?<![^\t\n])"((?:[^"\t\n]|"")*)"(?![^\t\n])')
+_ESCAPED = re.compile(r'(?<![^\t\n])"([^"\t\n]*(?:""[^"\t\n]*)+)"(?![^\t\n])')
 _FORM = "Every line after the header must be source<TAB>target<TAB>weight."
 _SUFFIX = r"(?:[ _-]?(?:id|node))?"
 _SOURCE = rf"(?:src|source|from|head|(?:id|node)[ _-]?[1a]){_SUFFIX}"
@@ -31,9 +33,9 @@ _HEADER = re.compile(
 )
 
 
-def read_chunks(path: Any, parse: Callable[[bytes], tuple[Offsets, Parsed]]) -> Iterator[Parsed]:
-    """Gives `parse` whole lines in UTF-8, and yields its results."""
-    name, line, warned = redact(str(path)), 1, False
+def read_chunks(path: Any, parse: Callable[[bytes], tuple[int, Parsed]]) -> Iterator[Parsed]:
+    """Yields the results of `parse`, which takes whole lines and also says where a bad one is."""
+    name, line, quoted = redact(str(path)), 1, _ESCAPED
     try:
         with (
             unchanged([as_listed(path)]),
@@ -41,17 +43,15 @@ def read_chunks(path: Any, parse: Callable[[bytes], tuple[Offsets, Parsed]]) -> 
             Progress("Reading edges", None, "bytes") as progress,
         ):
             for number, text in enumerate(_chunks(raw)):
-                chunk = (_without_header(text, name) if number == 0 else text).encode()
-                (bad, doubtful), result = parse(chunk)
+                if number == 0:
+                    text = _without_header(text, name)
+                    quoted = _QUOTED if re.match(r'\s*"[^\t]*"\t"[^\t]*"', text) else _ESCAPED
+                if '"' in text:
+                    text = quoted.sub(lambda field: field[1].replace('""', '"'), text)
+                bad, result = parse(chunk := text.encode())
                 if bad < len(chunk):
                     where, edge = _line_at(chunk, bad, line)
                     raise InputError(f"{name}, line {where}: {_cause(edge)}")
-                if doubtful < len(chunk) and not warned:
-                    (where, edge), warned = _line_at(chunk, doubtful, line), True
-                    log.warning(
-                        f"{name}, line {where}: {edge[:80]!r} has an empty field, or spaces around "
-                        "an ID. IDs are taken as written, and an empty weight is 1."
-                    )
                 line += chunk.count(b"\n")
                 progress.advance(len(chunk))
                 yield result
@@ -88,8 +88,6 @@ def _without_header(text: str, name: str) -> str:
         return header["blank"] + text[header.end() :]
     if "\0" in first:
         raise InputError(f"{name}, line 1: not a text file. Give a TSV file in UTF-8.")
-    if re.match(r'"[^\t]*"\t"[^\t]*"', first):
-        log.warning(f"{name}: the quotes in {first!r} are read as part of the IDs.")
     return text
 
 
@@ -97,6 +95,8 @@ def _cause(line: str) -> str:
     fields = line.split("\t")
     if len(fields) == 1:
         return f"no tab in {line[:80]!r}. {_FORM}"
+    if not all(fields[:2]) or not fields[2].strip():
+        return f"{line[:80]!r} has an empty field. {_FORM}"
     if re.fullmatch(r" *[-+]?\d*,\d+ *", fields[2]):
         return f"the weight {fields[2]!r} has a decimal comma. Write it with a point."
     if fields[2].startswith('"'):

@@ -18,7 +18,7 @@ from graphbuild.errors import GraphBuildError
 from graphbuild.execute.cancel import heartbeat
 from graphbuild.execute.protocol import Executor
 from graphbuild.graph.reader import StoredGraph, part_names, read_part
-from graphbuild.progress import Progress, log
+from graphbuild.progress import Progress
 
 MAX_PASSES = 16
 _MAX_RANGES = 4096  # In one pass: each run keeps an offset for each.
@@ -31,13 +31,13 @@ def find_repeat(graph: StoredGraph, executor: Executor, memory: int) -> tuple[in
     room = shutil.disk_usage(tempfile.gettempdir()).free // 2
     at_once = min(_MAX_RANGES, max(1, room // (8 * run)))
     passes = -(-ranges // at_once)
-    if passes > MAX_PASSES or graph.num_nodes > 2**32:
-        log.warning(
-            "Repeated pairs were not looked for: the graph is too large for that, or %s too "
-            "small (set TMPDIR).",
-            tempfile.gettempdir(),
+    if graph.num_nodes > 2**32:
+        raise GraphBuildError(f"{graph.path}: repeated pairs are found only among 2^32 nodes.")
+    if passes > MAX_PASSES:
+        raise GraphBuildError(
+            f"{graph.path}: its files are whole, but {tempfile.gettempdir()} is too small to look "
+            "for repeated pairs. Set TMPDIR to a disk with a byte free for each edge."
         )
-        return None
     lows = np.array([(number << 64) // ranges for number in range(ranges)], np.uint64)
     with Progress("Comparing pairs", (passes + 1) * graph.num_edges) as progress:
         for first in range(0, ranges, at_once):

@@ -1,6 +1,6 @@
 """Turns the parts that a build's tasks wrote into a graph's folder, which is whole or absent."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timezone
 from functools import partial
 from typing import Any, Protocol
@@ -34,6 +34,7 @@ from graphbuild.storage.lock import LEASE, LOCK
 from graphbuild.storage.output import CHECKPOINT, Output
 from graphbuild.storage.records import is_sealed, seal, to_json
 from graphbuild.storage.scratch import NOTE
+from graphbuild.urls import real_place, real_places
 from graphbuild.version import __version__
 
 _CLUTTER = {"lost+found", ".DS_Store", ".gitkeep", ".ipynb_checkpoints"}
@@ -122,6 +123,13 @@ class GraphWriter(Output):
         self.root.make(f"{_DRAFT}/{EDGES}")
         moves = [self._draft_copy(file, file.name) for file in _files(graph)]
         self._publish([*moves, self._draft_manifest(seal(graph.manifest))], self._present())
+
+    def check_sources(self, sources: Iterable[Any]) -> None:
+        root = real_place(str(self.root))
+        ours = tuple(f"{root}/{name}/" for name in self._present())
+        for place in real_places(sources) if ours else ():
+            if f"{place}/".startswith(ours):
+                raise InputError(f"{place} is an input, and part of the output. Choose another.")
 
     def _present(self) -> list[str]:
         names = self.root.names()

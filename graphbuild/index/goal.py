@@ -44,7 +44,7 @@ class Goal:
 
     @classmethod
     def of(cls, settings: Settings) -> "Goal":
-        seed, metric = settings.random_seed or 0, metric_named(settings.metric)
+        seed, metric = settings.random_seed or 0, metric_named(settings.metric_name)
         threshold = settings.similarity_threshold
         return cls(
             metric.lowest if threshold is None else metric.flipped(threshold),

@@ -5,11 +5,12 @@ import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from graphbuild.errors import InputError
 from graphbuild.nsl.tools import build_graph, pack_nbrs
 from graphbuild.pipeline.program import run
+from graphbuild.urls import without_secrets
 
 _TRUE, _FALSE = ("true", "t", "1"), ("false", "f", "0")
 # Every absl program takes these. They steer its logging, so here they do nothing.
@@ -23,8 +24,13 @@ def _boolean(text: str) -> bool:
     return text.lower() in _TRUE
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(without_secrets(message))
+
+
 def _parser(program: str, usage: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         f"python -m graphbuild.nsl {program}",
         f"%(prog)s [FLAGS] {usage}",
         formatter_class=argparse.ArgumentDefaultsHelpFormatter,

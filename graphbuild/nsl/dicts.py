@@ -8,7 +8,7 @@ from graphbuild.config import Settings
 from graphbuild.errors import InputError
 
 Adjacency = dict[Any, dict[Any, float]]
-_UNWRITABLE = re.compile("[\t\n\r\ud800-\udfff]|^\ufeff")
+_UNWRITABLE = re.compile('[\0\t\n\r\ud800-\udfff]|^[\ufeff"]|^$')
 
 
 def add_edge(graph: Adjacency, edge: Sequence[Any]) -> bool:
@@ -49,12 +49,20 @@ def write_tsv_graph(filename: Any, graph: Adjacency) -> None:
         with out.create() as file:
             for source, targets in graph.items():
                 for target, weight in targets.items():
-                    file.write(f"{_field(source)}\t{_field(target)}\t{float(weight):f}\n".encode())
+                    file.write(f"{_field(source)}\t{_field(target)}\t{_weight(weight)}\n".encode())
         out.publish()
 
 
 def _field(node: Any) -> str:
     text = str(node)
     if found := _UNWRITABLE.search(text):
-        raise InputError(f"The ID {text!r} holds {found[0]!r}, which a TSV cannot. Change the ID.")
+        cause = f"holds {found[0]!r}" if text else "is empty"
+        cause = "starts with a quote" if found[0] == '"' else cause
+        raise InputError(f"The ID {text!r} {cause}, so a TSV cannot hold it. Change the ID.")
     return text
+
+
+def _weight(weight: Any) -> str:
+    """NSL's six decimals, unless they leave fewer than six digits of it."""
+    value = float(weight)
+    return f"{value:f}" if abs(value) >= 0.1 or round(value, 6) == value else repr(value)

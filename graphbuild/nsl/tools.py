@@ -1,5 +1,6 @@
 """Building and packing under NSL's names and rules."""
 
+import re
 from typing import Any
 
 from graphbuild.config import GraphBuilderConfig, Settings, checked, memory_bytes
@@ -24,7 +25,7 @@ def build_graph_from_config(
         config.on_bad_record = "skip_missing_embedding"
     config.overwrite = True
     with showing(config.progress), TsvWriter(output_graph_path, config) as writer:
-        _refuse_examples_as_output(output_graph_path)
+        _refuse_embeddings_as_output(output_graph_path)
         build(embedding_files, writer, config)
 
 
@@ -74,24 +75,28 @@ def pack_nbrs(
         unlabeled_examples_path,
         graph_path,
         output_training_data_path,
-        Settings(id_feature_name, overwrite=True, memory=memory_bytes(memory)),
+        Settings(
+            id_feature_name, on_duplicate_id="last", overwrite=True, memory=memory_bytes(memory)
+        ),
         add_undirected_edges=add_undirected_edges,
         max_neighbors=max_nbrs,
         shards=shards,
     )
 
 
-def _refuse_examples_as_output(path: Any) -> None:
+def _refuse_embeddings_as_output(path: Any) -> None:
     """Refuses to replace a shard, which a user who forgets the output would name as one."""
+    from graphbuild.sources.changes import as_listed
     from graphbuild.sources.text import is_text
-    from graphbuild.storage import open_folder, open_read, redact
+    from graphbuild.staging.own_files import is_edge_list
+    from graphbuild.storage import open_folder
 
-    if not open_folder(path).is_file():
+    if not open_folder(path).is_file() or is_edge_list(file := as_listed(path)):
         return
-    with open_read(path) as file:
-        start = file.read(4096)
-    if not is_text(start):
+    with file.open() as stream:
+        start = stream.read(1 << 18)
+    if not is_text(start) or len(re.findall(rb"\d\.\d|\d[\s,;|\0]+-?\d", start)) > 1:
         raise InputError(
-            f"{redact(path)} holds something other than text, so it is left alone. "
+            f"{file.name} is no list of edges and may hold embeddings, so it is left alone. "
             "Name the graph's file last, after the embedding files, or delete this file first."
         )

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from graphbuild.backends.resources import Resources
-from graphbuild.config import Settings, checked, is_unset
+from graphbuild.config import Settings, checked
 from graphbuild.graph.parts import Done, Parts
 from graphbuild.graph.reader import StoredGraph
 from graphbuild.graph.writer import GraphWriter
@@ -19,7 +19,7 @@ from graphbuild.methods.update.base import Update
 from graphbuild.pipeline import summary
 from graphbuild.pipeline.checkpoint import Checkpoint
 from graphbuild.pipeline.graph import Graph
-from graphbuild.pipeline.outputs import Writer, check_disk, graph_of, open_writer, scratch_folder
+from graphbuild.pipeline.outputs import Writer, check_disk, graph_of, open_writer
 from graphbuild.pipeline.previous import (
     Previous,
     choose_update,
@@ -34,10 +34,12 @@ from graphbuild.planning.choice import choose_method
 from graphbuild.planning.estimate import estimate
 from graphbuild.planning.forecast import Forecast
 from graphbuild.planning.thresholds import telling_thresholds, threshold_table
-from graphbuild.progress import log, showing
+from graphbuild.progress import showing
 from graphbuild.staging.fingerprints import write_fingerprints
 from graphbuild.storage import Location
 from graphbuild.storage.output import Output
+from graphbuild.storage.scratch import scratch_folder
+from graphbuild.urls import real_place
 from graphbuild.vectors.staged import Vectors
 
 
@@ -66,7 +68,8 @@ def find_edges(
     The index goes with the call. Its tables are unmapped, which leaves the caller the whole budget.
     """
     settings = output.settings
-    goal, previous, resources = _compared(old, vectors, settings, resources)
+    in_place = old is not None and real_place(old.path) == real_place(output.name)
+    goal, previous, resources = _compared(old, vectors, settings, resources, in_place)
     if changes := previous.changes:  # An update's work is never mixed with a full build's.
         earlier = {"previous": changes.old.manifest["crc32c"]}
         checkpoint = Checkpoint(output, vectors, summary.settings(settings) | earlier)
@@ -94,17 +97,17 @@ def build_graph_from_config(
     """Writes the graph that the config asks for, or carries on with a build that was stopped.
 
     The input is a path, folder, glob or URL, a table, an array, a pair (ids, array), a
-    `tf.data.Dataset`, or a list of these. A frame of numbers alone is read as a plain matrix.
-    The output is a folder, or NSL's TSV if its name ends in `.tsv`.
+    `tf.data.Dataset`, or a list of these. The output is a folder, or NSL's TSV if its name ends
+    in `.tsv`.
     """
-    settings = _checked(graph_builder_config)
+    settings = checked(graph_builder_config)
     with showing(settings.progress), open_writer(output_graph_path, settings) as writer:
         return build(embedding_files, writer, settings)
 
 
 def plan(embedding_files: Any, graph_builder_config: Any = None) -> Forecast:
     """What that build would find and cost. Reads all of the input, and writes no graph."""
-    settings = _checked(graph_builder_config)
+    settings = checked(graph_builder_config)
     old = open_previous(settings)
     with _staged(embedding_files, settings) as (vectors, resources):
         vectors = _fingerprinted(vectors, settings, resources) if old else vectors
@@ -133,7 +136,7 @@ def survey(inputs: Any, settings: Settings) -> dict[str, Any]:
 def _staged(inputs: Any, settings: Settings) -> Iterator[tuple[Vectors, Resources]]:
     with (
         showing(settings.progress),
-        scratch_folder(settings) as scratch,
+        scratch_folder(settings.scratch) as scratch,
         open_resources(settings, scratch) as resources,
     ):
         yield read_inputs(inputs, settings, resources)
@@ -145,17 +148,6 @@ def index_and_sample(vectors: Vectors, settings: Settings, resources: Resources)
     return take_sample(build_index(vectors, goal, resources), goal, resources)
 
 
-def _checked(config: Any) -> Settings:
-    settings = checked(config)
-    if settings.max_neighbors and is_unset(config.similarity_threshold):
-        log.warning(
-            "max_neighbors=%d only caps the edges that reach the default threshold of 0.8. For "
-            "each row's nearest at any similarity, use k=%d; or set similarity_threshold.",
-            *[settings.max_neighbors] * 2,
-        )
-    return settings
-
-
 def _fingerprinted(vectors: Vectors, settings: Settings, resources: Resources) -> Vectors:
     if settings.center:  # No update could use them.
         return vectors
@@ -164,10 +156,14 @@ def _fingerprinted(vectors: Vectors, settings: Settings, resources: Resources) -
 
 
 def _compared(
-    old: StoredGraph | None, vectors: Vectors, settings: Settings, resources: Resources
+    old: StoredGraph | None,
+    vectors: Vectors,
+    settings: Settings,
+    resources: Resources,
+    in_place: bool = False,
 ) -> tuple[Goal, Previous, Resources]:
     goal = _goal(settings, vectors, resources)
-    previous = compare(old, vectors, goal, settings, resources) if old else Previous()
+    previous = compare(old, vectors, goal, settings, resources, in_place) if old else Previous()
     if previous.changes:
         resources = replace(resources, budget=resources.budget.take(previous.changes.nbytes))
     return narrowed(goal, previous.changes, vectors), previous, resources

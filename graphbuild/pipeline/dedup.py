@@ -13,7 +13,7 @@ from graphbuild.config import Settings, checked
 from graphbuild.errors import GraphBuildError, InputError
 from graphbuild.execute.budget import Budget
 from graphbuild.export.dedup.copies import Copies, find_copies
-from graphbuild.export.dedup.order import as_scores, ranks_by
+from graphbuild.export.dedup.order import as_scores, by_ids, by_index_of, columns_of, ranks_by
 from graphbuild.export.dedup.pairs import Pairs
 from graphbuild.export.dedup.table import is_dedup, room_for_dedup, write_dedup
 from graphbuild.export.ids import ids_in
@@ -27,15 +27,18 @@ from graphbuild.pipeline import summary
 from graphbuild.pipeline.build import find_edges
 from graphbuild.pipeline.checkpoint import Checkpoint
 from graphbuild.pipeline.one_call import named_in_full
-from graphbuild.pipeline.outputs import scratch_folder
 from graphbuild.pipeline.recheck import restaged
 from graphbuild.pipeline.resources import open_resources, read_inputs
+from graphbuild.planning.diagnostics import zero_vectors
 from graphbuild.progress import log, showing
-from graphbuild.sources.resolve import resolve
+from graphbuild.sources.options import ReadOptions
+from graphbuild.sources.resolve import id_lists_of, paths_of, resolve
 from graphbuild.sources.side_column import read_column
 from graphbuild.staging.own_files import OwnFiles
 from graphbuild.storage import Location, open_folder, redact
 from graphbuild.storage.checksums import StoredFile
+from graphbuild.storage.scratch import scratch_folder
+from graphbuild.urls import real_places
 
 _NOT_PARQUET = (".csv", ".tsv", ".txt", ".json", ".jsonl")
 
@@ -66,8 +69,10 @@ def dedup(
     if given.get("similarity_threshold") is None:
         raise InputError("Which rows are duplicates? Give threshold=0.9, say, or a graph.")
     config = checked(Settings(against=against, **given))
-    with showing(config.progress), scratch_folder(config) as folder:
-        dedup_to(folder / "keep.parquet", graph or data, config, prefer, inputs)
+    with showing(config.progress), scratch_folder(config.scratch) as folder:
+        done = dedup_to(folder / "keep.parquet", graph or data, config, prefer, inputs)
+        for note in done["diagnostics"]:  # A table has no place to show them.
+            log.warning("%s %s", note["finding"], note["remedy"])
         with pq.ParquetFile(folder / "keep.parquet") as file:
             return file.read()
 
@@ -112,20 +117,26 @@ def dedup_to(
         _check_for_graph(graph, settings, isinstance(prefer, str), inputs is not None)
     elif inputs is not None:
         raise InputError("--inputs (inputs=) goes with a stored graph. Here, leave it out.")
+    if not graph:
+        settings = replace(settings, aside=columns_of(prefer, data))
     if prefer is not None and (settings.against is not None or (graph and _two_sets(graph))):
         log.warning("Against a second set the order of the rows is of no account; ignoring prefer.")
         prefer = None
-    prefer = prefer if prefer is None or isinstance(prefer, str) else as_scores(prefer)
+    prefer = by_index_of(inputs if graph else data, prefer)
+    if not (prefer is None or isinstance(prefer, str) or hasattr(prefer, "iloc")):
+        prefer = as_scores(prefer)
 
     is_ours = OwnFiles(output, is_dedup)
     first, second = (
         None if given is None else resolve(given, is_ours)
         for given in (inputs if graph else data, settings.against)
     )
+    if not graph:
+        _check_apart(data, settings.against, first, second)
     settings = replace(settings, against=second)
     if second and not graph and settings.recall == 1 and not settings.lsh_splits:
         settings.k = 1  # Only each row's best match counts, however many there are.
-    names = [source.name for source in (*(first or ()), *(second or ()))]
+    names = paths_of(first, second, id_lists_of(ReadOptions.of(settings)))
     with ExportOutput(output, settings, sources=[*names, graph.path] if graph else names) as out:
         found = _of_graph(graph, first, prefer, out) if graph else _of_data(first, prefer, out)
     return {"path": out.name, **found}
@@ -150,6 +161,10 @@ def _of_data(inputs: Any, prefer: Any, out: ExportOutput) -> dict[str, Any]:
         searched = copies.left_out(vectors)
         checkpoint = Checkpoint(out, searched, summary.settings(settings))
         found = find_edges(searched, checkpoint, out, resources)
+    notes = [note for note in found[2]["diagnostics"] if note["kind"] != "zero_vectors"]
+    found[2]["diagnostics"] = (
+        zero_vectors(vectors.zero) + notes
+    )  # The search had copies among them.
     graph = UnpublishedGraph(vectors.count, vectors.nodes_file, *found)
     ranks = np.fromfile(waiting, np.int32)
     return write_dedup(Pairs(graph, _threshold(settings), vectors.rows), ranks, copies, out, budget)
@@ -172,6 +187,8 @@ def _ranks(prefer: Any, inputs: Any, rows: int, ids: StoredFile, settings: Setti
     if isinstance(prefer, str):
         values = read_column(inputs, prefer, settings=settings, nodes=pa.chunked_array(ids_in(ids)))
         prefer = as_scores(values, f"The column {prefer!r}")
+    elif hasattr(prefer, "iloc"):
+        prefer = as_scores(by_ids(prefer, pa.chunked_array(ids_in(ids))))
     return ranks_by(prefer, rows)
 
 
@@ -197,6 +214,16 @@ def _check_options(output: Location, settings: Settings) -> None:
     if redact(output).lower().endswith(_NOT_PARQUET):
         raise InputError(
             f"{redact(output)}: dedup writes Parquet. Give a name such as keep.parquet."
+        )
+
+
+def _check_apart(data: Any, against: Any, first: Any, second: Any) -> None:
+    """Each row of an input that is in both sets would be dropped as a duplicate of itself."""
+    both = set(real_places(paths_of(first))) & set(real_places(paths_of(second)))
+    if both or (against is not None and data is against):
+        raise InputError(
+            f"{min(both, default='The table')} is on both sides of --against, so each of its rows "
+            "would match itself. Leave it out of the second set."
         )
 
 

@@ -11,8 +11,8 @@ from graphbuild.config import GraphBuilderConfig, Settings, checked, suggestion
 from graphbuild.errors import InputError
 from graphbuild.pipeline.build import build_graph_from_config
 from graphbuild.pipeline.graph import Graph
-from graphbuild.pipeline.outputs import temporary_folder
 from graphbuild.storage import Location
+from graphbuild.storage.scratch import temporary_folder
 
 _OWN = {"build": ["output"], "dedup": ["prefer", "inputs"]}
 
@@ -43,7 +43,7 @@ def build(
     if output is not None:
         return build_graph_from_config(data, output, config)
 
-    folder = temporary_folder(config)
+    folder = temporary_folder(config.scratch)
     try:
         graph = build_graph_from_config(data, folder / "graph", config)
     except BaseException:
@@ -70,7 +70,7 @@ def named_in_full(
         if short.get(name) is not None:
             raise InputError(f"{name} is given twice, also under its short name. Give one.")
     given = {name: value for name, value in short.items() if value is not None}
-    return settings | given | {"frames_are_tables": True}
+    return settings | given
 
 
 def _remove(folder: Path, owner: int) -> None:

@@ -2,10 +2,6 @@
 
 import os
 import shutil
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from graphbuild.config import Settings
@@ -15,11 +11,10 @@ from graphbuild.graph.writer import GraphWriter
 from graphbuild.metrics import metric_named
 from graphbuild.pipeline.graph import Graph
 from graphbuild.planning.forecast import Forecast
-from graphbuild.storage import Location, is_url, local_path
+from graphbuild.storage import Location, is_url
 from graphbuild.storage.output import Output
-from graphbuild.storage.scratch import making_scratch
-from graphbuild.storage.urls import Url
 from graphbuild.units import human_bytes
+from graphbuild.urls import Url
 
 if TYPE_CHECKING:
     from graphbuild.pipeline.tsv_writer import TsvWriter
@@ -45,23 +40,6 @@ def graph_of(writer: Writer, manifest: dict[str, Any]) -> Graph:
     )
 
 
-def temporary_folder(settings: Settings) -> Path:
-    """A new folder, for a command with no output to work in. The caller removes it."""
-    parent = local_path(settings.scratch) if settings.scratch else Path(tempfile.gettempdir())
-    with making_scratch(parent):
-        parent.mkdir(parents=True, exist_ok=True)
-        return Path(tempfile.mkdtemp(prefix="graphbuild-", dir=parent)).absolute()
-
-
-@contextmanager
-def scratch_folder(settings: Settings) -> Iterator[Path]:
-    folder = temporary_folder(settings)
-    try:
-        yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
-
-
 def check_disk(forecast: Forecast, scratch: int, writer: Output, written: Parts) -> None:
     """Refuses a build that will not fit. `scratch` is the bytes still to be written there."""
     graph = forecast.disk_bytes - sum(done.bytes for done in written.finished().values())
@@ -71,7 +49,7 @@ def check_disk(forecast: Forecast, scratch: int, writer: Output, written: Parts)
     room = shutil.disk_usage(folder).free
     shared = free is not None and abs(free - room) <= room / 1000  # Then it is one disk.
     if free is not None and graph + shared * scratch > free:
-        stricter = "Lower" if metric_named(writer.settings.metric).is_distance else "Raise"
+        stricter = "Lower" if metric_named(writer.settings.metric_name).is_distance else "Raise"
         cap = ", set --max-neighbors" * hasattr(writer, "commit")  # `dedup` takes no cap.
         fewer = "Lower --k" if writer.settings.k else f"{stricter} --threshold{cap}"
         raise GraphBuildError(

@@ -8,6 +8,7 @@ import numpy as np
 
 from graphbuild.backends.resources import SORT_BYTES, Resources
 from graphbuild.config import Settings
+from graphbuild.errors import InputError
 from graphbuild.graph.reader import StoredGraph, fingerprints_file, open_stored
 from graphbuild.index.goal import Goal
 from graphbuild.index.guess import Guess
@@ -16,14 +17,22 @@ from graphbuild.index.sample import FREE_CYCLES, Sample
 from graphbuild.methods.base import Method
 from graphbuild.methods.knn.directed import Directed
 from graphbuild.methods.update.base import Update
-from graphbuild.methods.update.changes import MATCH_BYTES, Changes, find_changes, side_shares
+from graphbuild.methods.update.changes import (
+    MATCH_BYTES,
+    Changes,
+    find_changes,
+    kept_by_set,
+    match_ids,
+    side_shares,
+    unmatch_changed,
+)
 from graphbuild.methods.update.edges import EdgeUpdate
 from graphbuild.methods.update.lists import ListUpdate
 from graphbuild.metrics import metric_named, metric_of
 from graphbuild.pipeline.resources import NODE_BYTES
 from graphbuild.planning.choice import WORTHWHILE, choose_method
 from graphbuild.progress import Progress, log
-from graphbuild.storage.checksums import DamagedFile
+from graphbuild.storage.checksums import DamagedFile, StoredFile
 from graphbuild.vectors.staged import Vectors
 
 NARROW_WALK = 0.25  # About what `cells` costs under a recall target, over the exact search.
@@ -42,25 +51,65 @@ def open_previous(settings: Settings) -> StoredGraph | None:
 
 
 def compare(
-    old: StoredGraph, vectors: Vectors, goal: Goal, settings: Settings, resources: Resources
+    old: StoredGraph,
+    vectors: Vectors,
+    goal: Goal,
+    settings: Settings,
+    resources: Resources,
+    in_place: bool,
 ) -> Previous:
-    if reason := _obstacle(old, vectors, goal, settings):
-        return full_build(Previous(), reason)
+    """`in_place` says that today's graph replaces `old`, which must then keep most of its rows."""
     room = resources.budget.spare + (NODE_BYTES + SORT_BYTES) * vectors.count  # No index yet.
-    if MATCH_BYTES * (old.num_nodes + vectors.count) > room:
-        return full_build(Previous(), "matching its rows needs a larger --memory")
-    prints = fingerprints_file(old)
+    fits = MATCH_BYTES * (old.num_nodes + vectors.count) <= room
+    reason, prints = _obstacle(old, vectors, goal, settings), fingerprints_file(old)
+    if prints and (in_place or not reason):
+        try:
+            prints.check()
+        except DamagedFile as error:
+            reason, prints = reason or f"its {prints.name} {error.finding}", None
+    if reason or not fits:
+        if in_place:
+            _check_kept(old, _kept(old, prints, vectors, resources) if fits else None)
+        return full_build(Previous(), reason or "matching its rows needs a larger --memory")
     assert prints
-    try:
-        prints.check()
-    except DamagedFile as error:
-        return full_build(Previous(), f"its {prints.name} {error.finding}")
     with resources.clock("match"), Progress("Matching rows"):
         changes = find_changes(old, prints, vectors, bool(goal.k), resources.threads)
+    if in_place:
+        _check_kept(old, changes.kept_by_set)
     previous = Previous(changes, {**changes.counts, "full_build": None})
     if goal.k or _pays(changes, vectors, goal, resources):
         return previous
     return full_build(previous, TOO_MUCH)
+
+
+def _kept(
+    old: StoredGraph, prints: StoredFile | None, vectors: Vectors, resources: Resources
+) -> list[int] | None:
+    """How many rows of each old set are still there, if that can be told."""
+    renumbered = match_ids(old, vectors, resources.threads)
+    if prints and vectors.fingerprints:
+        unmatch_changed(renumbered, prints, vectors.fingerprints)
+    elif vectors.numbered and vectors.digest != old.manifest["input_digest"]:
+        return None
+    return kept_by_set(old, renumbered)
+
+
+def _check_kept(old: StoredGraph, kept: list[int] | None) -> None:
+    """Someone who gives only the day's batch expects the stored rows to stay."""
+    middle = old.manifest["side_start"]
+    sizes = [old.num_nodes] if middle is None else [middle, old.num_nodes - middle]
+    finding = "Whether today's input still has the rows of {} cannot be told"
+    if kept is not None:
+        short = [
+            (size - own, size) for own, size in zip(kept, sizes, strict=True) if 2 * own < size
+        ]
+        if not short:
+            return
+        finding = "This update would drop or change {:,} of {:,} rows of {{}}".format(*short[0])
+    raise InputError(
+        f"{finding.format(old.path)}, and replace that graph. An update takes the whole input, "
+        "old rows and new. If a graph of just these inputs is meant, leave --from out."
+    )
 
 
 def full_build(previous: Previous, reason: str) -> Previous:
@@ -111,16 +160,14 @@ def update_facts(previous: Previous, facts: dict[str, Any]) -> dict[str, Any]:
 
 def _obstacle(old: StoredGraph, vectors: Vectors, goal: Goal, settings: Settings) -> str | None:
     """Why none of the graph's edges can be carried over, if that is so."""
-    built, metric = old.manifest["settings"], metric_named(settings.metric)
+    built, metric = old.manifest["settings"], metric_named(settings.metric_name)
     before, after = (
         -np.inf if threshold is None else metric.flipped(threshold)
         for threshold in (built["similarity_threshold"], settings.similarity_threshold)
     )
     obstacles = {
         "under --center a change of one row moves them all": built["center"] or settings.center,
-        "it has no fingerprints, like any graph from before version 0.5.0": not fingerprints_file(
-            old
-        ),
+        "it has no fingerprints": not fingerprints_file(old),
         f"its metric is {metric_of(old.manifest).name}": built.get("metric", "cosine")
         != metric.name,
         f"its vectors have {old.manifest['dim']:,} dimensions": old.manifest["dim"] != vectors.dim,

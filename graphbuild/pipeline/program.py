@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from graphbuild.errors import GraphBuildError, InputError, raise_if_exhausted
+from graphbuild.urls import without_secrets
 
 
 def run(program: Callable[[], int]) -> int:
@@ -43,14 +44,12 @@ def _open_standard_streams() -> None:
 
 
 def _explain(error: OSError) -> str:
-    from graphbuild.storage import redact
-
     if error.filename is None or not error.strerror:
         return str(error)
-    return f"{redact(str(error.filename))}: {error.strerror}."
+    return f"{error.filename}: {error.strerror}."
 
 
 def fail(status: int, message: str) -> int:
     with suppress(OSError):
-        print(message, file=sys.stderr, flush=True)
+        print(without_secrets(message), file=sys.stderr, flush=True)
     return status

@@ -23,10 +23,10 @@ from graphbuild.methods.knn.forecast import draw_owners
 from graphbuild.methods.knn.lists import Lister
 from graphbuild.metrics import metric_of
 from graphbuild.pipeline.build import index_and_sample
-from graphbuild.pipeline.outputs import scratch_folder
 from graphbuild.pipeline.resources import open_resources, read_inputs
 from graphbuild.progress import Progress
 from graphbuild.sources.options import as_built
+from graphbuild.storage.scratch import scratch_folder
 from graphbuild.vectors.staged import Vectors
 
 _RULE = ("similarity_threshold", "center", "max_neighbors", "min_neighbors")
@@ -54,7 +54,7 @@ def restaged(
     rule |= {"k": built.get("k"), "mutual": built.get("mutual", False)}
     rule["metric"] = metric_of(graph.manifest).name
     config = checked(replace(as_built(config, graph.manifest), **rule))
-    with scratch_folder(config) as folder, open_resources(config, folder) as resources:
+    with scratch_folder(config.scratch) as folder, open_resources(config, folder) as resources:
         vectors, resources = read_inputs(inputs, config, resources)
         if vectors.digest != graph.manifest["input_digest"]:
             raise InputError(

@@ -18,8 +18,8 @@ from graphbuild.execute.budget import THREAD_BYTES, Budget
 from graphbuild.index.goal import Goal
 from graphbuild.progress import log
 from graphbuild.sources.options import ReadOptions
-from graphbuild.sources.resolve import resolve
-from graphbuild.staging.own_files import OwnFiles, is_text_file
+from graphbuild.sources.resolve import id_lists_of, paths_of, resolve
+from graphbuild.staging.own_files import OwnFiles, is_edge_list
 from graphbuild.staging.schedule import TASK_MEMORY
 from graphbuild.staging.stage import stage
 from graphbuild.storage.output import Output
@@ -67,11 +67,13 @@ def read_inputs(
 ) -> tuple[Vectors, Resources]:
     """Stages the inputs. The resources come back with what these vectors leave of the budget."""
     goal, budget, executor = Goal.of(settings), resources.budget, resources.executor
-    is_ours, metric = OwnFiles(output.name if output else None, is_text_file), goal.metric
+    is_ours, metric = OwnFiles(output.name if output else None, is_edge_list), goal.metric
     with resources.clock("read"):
         sources = resolve(inputs, is_ours)
         against = None if settings.against is None else resolve(settings.against, is_ours)
-        files = len(sources) + len(against or ())
+        files, options = len(sources) + len(against or ()), ReadOptions.of(settings)
+        if output:
+            output.check_sources(paths_of(sources, against, id_lists_of(options)))
 
         def later(rows: int) -> int:
             return sum(search_bytes(goal, rows, WIDEST_USUAL))
@@ -80,7 +82,7 @@ def read_inputs(
         budget.expecting(max(listed + THREAD_BYTES, later(files))).take(
             listed, TASK_MEMORY, f"{files:,} files need"
         )
-        where = (ReadOptions.of(settings), resources.scratch, executor, budget.take(listed))
+        where = (options, resources.scratch, executor, budget.take(listed))
         # Moving every row changes no distance, and would only round it.
         center, scores_zero = settings.center and not metric.is_distance, metric.scores_zero
         vectors = stage(

@@ -4,7 +4,7 @@ from typing import Any
 
 from graphbuild.backends.protocol import Backend
 from graphbuild.backends.resources import Resources
-from graphbuild.config import Settings
+from graphbuild.config import DEFAULT_EMBEDDING, DEFAULT_ID, Settings
 from graphbuild.index.build import Index
 from graphbuild.index.goal import Goal
 from graphbuild.index.recall import Recall
@@ -12,6 +12,7 @@ from graphbuild.methods.base import Found, Method
 from graphbuild.methods.runner import Runner
 from graphbuild.planning.forecast import Forecast, headlines
 from graphbuild.progress import log
+from graphbuild.sources.options import LAYOUT
 
 LOW_RECALL = 0.9
 
@@ -20,13 +21,14 @@ def settings(config: Settings) -> dict[str, Any]:
     """All that decides the edges, or how `verify` must read the inputs again."""
     names = (
         *("similarity_threshold", "recall", "method", "lsh_splits", "lsh_rounds", "center"),
-        *("max_neighbors", "min_neighbors", "id_feature_name", "embedding_feature_name"),
-        *("on_duplicate_id", "on_bad_record"),
+        *("max_neighbors", "min_neighbors", "on_duplicate_id", "on_bad_record"),
     )
     chosen = {name: getattr(config, name) for name in names}
-    if config.metric != Settings.metric:
+    chosen["id_feature_name"] = config.id_feature_name or DEFAULT_ID
+    chosen["embedding_feature_name"] = config.embedding_feature_name or DEFAULT_EMBEDDING
+    if config.metric_name != "cosine":
         chosen["metric"] = config.metric
-    chosen |= {name: value for name in ("dtype", "dim") if (value := getattr(config, name))}
+    chosen |= {name: value for name in LAYOUT if (value := getattr(config, name)) is not None}
     if config.k:
         chosen |= {"k": config.k, "mutual": config.mutual}
     return chosen | {"random_seed": config.random_seed or 0, "against": config.against is not None}

@@ -57,7 +57,7 @@ class TsvWriter(ExportOutput):
     ) -> dict[str, Any]:
         """Scores every edge again in float64, which six true decimals need, and prints it."""
         release_memory()
-        tsv, metric = self._format(vectors, None), metric_named(self.settings.metric)
+        tsv, metric = self._format(vectors, None), metric_named(self.settings.metric_name)
         # The allocator keeps some of what the join used, so only half of the rest counts as free.
         rows = vectors.rows.held(2 * vectors.rows.nbytes < tsv.spare_bytes)
         tasks = [done[task] for task in sorted(done)]
@@ -89,4 +89,5 @@ class TsvWriter(ExportOutput):
     def _format(self, vectors: Vectors, side_start: int | None) -> TsvFormat:
         budget, tuning = Budget.of(self.settings), self.settings.tuning
         directed = is_directed({"settings": vars(self.settings)})
-        return TsvFormat(vectors.nodes_file, vectors.count, side_start, directed, budget, tuning)
+        how = side_start, directed, metric_named(self.settings.metric_name), budget, tuning
+        return TsvFormat(vectors.nodes_file, vectors.count, *how)

@@ -1,6 +1,6 @@
 """What in the input may surprise a user, each with its remedy."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -29,19 +29,31 @@ def diagnose(sample: Sample, backend: Backend) -> list[dict[str, str]]:
         found += [*_copies(sample), *_bucket(sample, goal.hash, backend)]
         if not (goal.min_neighbors or goal.k) and sample.threshold == goal.threshold:
             found += _isolated(sample)
-    return [dict(zip(("kind", "finding", "remedy"), one, strict=True)) for one in found]
+    return _as_dicts(found)
 
 
 def _zero_vectors(sample: Sample) -> Iterator[Finding]:
     if not sample.index.vectors.count:
         yield "no_vectors", "The input holds no records.", "Check that these are the right files."
-    if count := len(sample.index.vectors.zero):
+    yield from _zeros(sample.index.vectors.zero)
+
+
+def zero_vectors(nodes: np.ndarray) -> list[dict[str, str]]:
+    return _as_dicts(_zeros(nodes))
+
+
+def _zeros(nodes: np.ndarray) -> Iterator[Finding]:
+    if count := len(nodes):
         yield (
             "zero_vectors",
             f"{count:,} of the vectors {'is' if count == 1 else 'are'} zero, the first being node "
-            f"{sample.index.vectors.zero[0]}. A zero vector is a node with no edges.",
+            f"{nodes[0]}. A zero vector is a node with no edges.",
             "If that is not meant, look for empty inputs to the model that made them.",
         )
+
+
+def _as_dicts(found: Iterable[Finding]) -> list[dict[str, str]]:
+    return [dict(zip(("kind", "finding", "remedy"), one, strict=True)) for one in found]
 
 
 def _cone(sample: Sample) -> Iterator[Finding]:

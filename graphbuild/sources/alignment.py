@@ -1,6 +1,7 @@
 """Lines a column of the inputs up with the nodes of the graph that was built from them."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -9,16 +10,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphbuild.errors import InputError
+from graphbuild.native import _io
 from graphbuild.sources.batch import Span
 from graphbuild.sources.choice import with_columns
+from graphbuild.sources.columns import ids_of
 from graphbuild.sources.faults import quote
 from graphbuild.sources.file import File
 from graphbuild.sources.id_lists import column_ids, read_ids
 from graphbuild.sources.ids import Ids, Kind
 from graphbuild.sources.one_pass import OnePass
 from graphbuild.sources.options import ReadOptions
-from graphbuild.sources.resolve import resolve_files
+from graphbuild.sources.resolve import id_lists_of
 from graphbuild.sources.rules import Skipped, find_schema, screen
+from graphbuild.sources.shards import check_order, in_order
+from graphbuild.sources.table_rule import id_of
 
 _REMEDY = "Give the inputs of the build, in the same order."
 
@@ -30,15 +35,13 @@ def of_nodes(
     options: ReadOptions,
 ) -> Iterator[pa.Array]:
     """The chunks, less the records that the build dropped. Raises if the rest are not the nodes."""
-    sources = [
-        replace(s, format=s.inspect(options)[0]) if isinstance(s, File) else s for s in sources
-    ]
-    places, start = None, 0
+    sources, places, start = _inspected(sources, options), None, 0
     if not any(isinstance(source, OnePass) for source in sources):
         may_drop = options.on_bad_record != "error" or options.on_duplicate_id != "error"
         if may_drop and sum(map(len, chunks())) != len(nodes):
-            places = _kept_records(sources, len(nodes), options)
-        _check_ids(sources, nodes, places, options)
+            places, _ = _kept_records(sources, len(nodes), options)
+        if not _same_ids(sources, nodes, places, options):
+            check_order(sources, options, of_ids=True)
     for chunk in chunks():
         stop = start + len(chunk)
         if places is not None:
@@ -46,6 +49,38 @@ def of_nodes(
         yield chunk
         start = stop
     _check_count(start if places is None else int((places < start).sum()), len(nodes))
+
+
+def has_ids_of(sources: list[Any], nodes: pa.ChunkedArray, options: ReadOptions) -> bool:
+    """Whether IDs settle which row is which node, be it by a refusal from `of_nodes`."""
+    with suppress(InputError):
+        return _same_ids(_inspected(in_order(sources, options), options), nodes, None, options)
+    return True
+
+
+def digests(
+    sources: list[Any], nodes: pa.ChunkedArray, first: int, dim: int, options: ReadOptions
+) -> set[int]:
+    """What these rows add to a graph's `input_digest`, if they are its `nodes` from `first` on.
+
+    IDs of digits may have been integers, which gives a second value. There is none if the inputs
+    have no vectors of the graph's dimension.
+    """
+    sources = _inspected(in_order(sources, options), options)
+    try:
+        if find_schema(with_columns([sources], options)[0], options).dim != dim:
+            return set()
+    except InputError:
+        return set()
+    hashes, forms = _kept_records(sources, len(nodes), options)[1], [nodes.combine_chunks()]
+    with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        forms.append(forms[0].cast(pa.int64()))
+    id_hashes = (_io.hash_ids(ids.offsets, ids.data) for ids in map(ids_of, forms))
+    return {_io.hash_nodes(first, own, hashes) for own in id_hashes}
+
+
+def _inspected(sources: list[Any], options: ReadOptions) -> list[Any]:
+    return [replace(s, format=s.inspect(options)[0]) if isinstance(s, File) else s for s in sources]
 
 
 def as_bytes(ids: Ids) -> pa.Array:
@@ -65,55 +100,59 @@ def _check_count(rows: int, nodes: int) -> None:
         raise InputError(f"The inputs give {rows:,} rows, and the graph has {nodes:,}. {_REMEDY}")
 
 
-def _kept_records(sources: list[Any], nodes: int, options: ReadOptions) -> np.ndarray:
-    """The places of the records that a build keeps, found by reading them as it does."""
-    sources = with_columns(sources, options)
+def _kept_records(
+    sources: list[Any], nodes: int, options: ReadOptions
+) -> tuple[np.ndarray, np.ndarray]:
+    """The places and the hashes of the rows that a build keeps, found by reading as it does."""
+    (sources,) = with_columns([sources], options)
     schema, start, named = find_schema(sources, options), 0, False
-    found, ids = [np.empty(0, np.int64)], []
+    found, hashes, ids = [np.empty(0, np.int64)], [np.empty(0, np.uint64)], []
     for source in sources:
         count = 0
         for batch in source.read(Span(getattr(source, "size", 0)), options):
             rows, _ = screen(source.name, batch, schema, options, Skipped())
             count, named = batch.first + len(batch), named or batch.ids is not None
             found.append(start + rows.records)
+            hashes.append(rows.hashes)
             ids.append(Ids.of_integers(found[-1]) if batch.ids is None else rows.ids)
         start += count
     places, names = np.concatenate(found), _joined(ids)
     if len(places) > nodes:
         if options.ids is not None and not named:
-            names = _joined(
-                i for file in resolve_files(options.ids) for i in read_ids(file, options)
-            )
+            names = _joined(i for file in id_lists_of(options) for i in read_ids(file, options))
             names = names.take(places[places < len(names)])
         order = slice(None, None, -1 if options.on_duplicate_id == "last" else 1)
         names = names[order]
         first = np.asarray(pc.index_in(names, names.combine_chunks())) == np.arange(len(names))
         places = places[: len(first)][first[order]]
     _check_count(len(places), nodes)
-    return places
+    return places, np.concatenate(hashes)[np.concatenate(found).searchsorted(places)]
 
 
-def _check_ids(
+def _same_ids(
     sources: list[Any], nodes: pa.ChunkedArray, places: np.ndarray | None, options: ReadOptions
-) -> None:
-    """Compares the inputs' IDs with the nodes, unless either are row numbers."""
-    if pa.types.is_integer(nodes.type):
-        if np.array_equal(nodes, np.arange(len(nodes)) if places is None else places):
-            return
-        nodes = nodes.cast(pa.string())
+) -> bool:
+    """Whether the inputs' IDs show that they are the nodes. Raises if they show otherwise."""
     batches = []
     for ids in (ids for source in sources for ids in _own_ids(source, options)):
         if ids is None:
-            return
+            return False
         batches.append(ids)
     given = _joined(batches) if places is None else _joined(batches).take(places)
     _check_count(len(given), len(nodes))
-    stored = nodes.cast(pa.large_binary())
-    if (node := pc.index(pc.equal(given, stored), False).as_py()) >= 0:
-        ours, theirs = (quote(c[node].as_py().decode(errors="replace")) for c in (stored, given))
-        raise InputError(
-            f"Node {node} has the ID {ours} in the graph, but {theirs} in the inputs. {_REMEDY}"
-        )
+    numbered = pa.types.is_integer(nodes.type)
+    stored = (nodes.cast(pa.string()) if numbered else nodes).cast(pa.large_binary())
+    if (node := pc.index(pc.equal(given, stored), False).as_py()) < 0:
+        return True
+    numbered = numbered and np.array_equal(
+        nodes, np.arange(len(nodes)) if places is None else places
+    )
+    if numbered and not pc.all(pc.is_in(given, stored.combine_chunks())).as_py():
+        return False  # The graph has row numbers, and these are other IDs.
+    ours, theirs = (quote(c[node].as_py().decode(errors="replace")) for c in (stored, given))
+    raise InputError(
+        f"Node {node} has the ID {ours} in the graph, but {theirs} in the inputs. {_REMEDY}"
+    )
 
 
 def _own_ids(source: Any, options: ReadOptions) -> Iterator[Ids | None]:
@@ -123,5 +162,6 @@ def _own_ids(source: Any, options: ReadOptions) -> Iterator[Ids | None]:
         for batch in source.read(Span(getattr(source, "size", 0)), options):
             yield Ids.of_integers(batch.lengths) if batch.faults.all() else batch.ids
     elif not heading.empty:
-        at = heading.find(source.name, options.id_feature)
+        at = heading.find(source.name, options.features[0])
+        at = at if options.id_feature else id_of(source.name, heading, options)
         yield from [None] if at is None else column_ids(source, heading, at, options)

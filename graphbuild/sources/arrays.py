@@ -2,6 +2,9 @@
 
 import mmap
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -57,7 +60,7 @@ class Array:
         step = most if self.ids is None or _knows_lengths(self.ids) else PEEK_ROWS
         while start < stop:
             rows = slice(start, min(start + step, start + most, stop))
-            ids = None if self.ids is None else self._ids(rows)
+            ids = None if self.ids is None else replace(self._ids(rows), untyped=True)
             if ids is not None and ids.is_large:
                 step = text_id_rows(int(ids.lengths.max()))
                 rows = slice(start, min(rows.stop, start + step))
@@ -98,18 +101,23 @@ class Array:
         else:
             from graphbuild.sources import columns
 
-            yield from columns.read(self.name, rows.start, ids, self._arrow(block), options)
+            yield from columns.read(
+                self.name, rows.start, ids, self._arrow(block, rows.start), options
+            )
 
-    def _arrow(self, block: Any) -> Any:
+    def _arrow(self, block: Any, first: int) -> Any:
         import pyarrow as pa
 
-        try:
-            return block if library_of(block) == "pyarrow" else pa.array(map(_plain, block))
-        except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError) as error:
-            raise InputError(
-                f"{self.name}: its rows are not all vectors ({str(error)[:200]}). "
-                "Give a list or an array of numbers for each."
-            ) from None
+        if library_of(block) == "pyarrow":
+            return block
+        rows = list(map(_plain, block))
+        with suppress(pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
+            return pa.array(rows)
+        odd = next((at for at, row in enumerate(rows) if not _is_numbers(row)), 0)
+        raise InputError(
+            f"{self.name}, record {first + odd}: its rows are not all vectors. "
+            "Give a list or an array of numbers for each."
+        )
 
     def _ids(self, rows: slice) -> Ids:
         try:
@@ -119,7 +127,8 @@ class Array:
 
                 return ids_of(some)
             # HDF5 gives all its text as bytes.
-            return from_python(some, Kind.TEXT if library_of(self.ids) == "h5py" else Kind.BINARY)
+            is_text = library_of(self.ids) == "h5py" or hasattr(self.ids, "bytes_are_text")
+            return from_python(some, Kind.TEXT if is_text else Kind.BINARY)
         except InputError:
             raise
         except ValueError as error:
@@ -170,6 +179,10 @@ def _joined(rows: Any) -> tuple[np.ndarray, np.ndarray] | None:
     except (TypeError, ValueError, RuntimeError):
         return None
     return (narrowed(values), lengths) if values.ndim == 1 and values.dtype.kind in "fiub" else None
+
+
+def _is_numbers(row: Any) -> bool:
+    return row is None or (isinstance(row, list) and all(isinstance(x, Real | None) for x in row))
 
 
 def _plain(row: Any) -> Any:

@@ -11,7 +11,9 @@ from graphbuild.errors import InputError
 from graphbuild.sources import tables
 from graphbuild.sources.arrow_messages import survey
 from graphbuild.sources.batch import Batches, Span
-from graphbuild.sources.heading import Heading, columns_in
+from graphbuild.sources.choice import columns_in
+from graphbuild.sources.columns import field_in
+from graphbuild.sources.heading import Heading
 from graphbuild.sources.options import ReadOptions
 
 USUAL_BYTES = 8 << 20  # A task has room for a record batch of this size.
@@ -49,8 +51,9 @@ def read(name: str, stream: BinaryIO, span: Span, options: ReadOptions) -> Batch
 
 
 def column(name: str, stream: BinaryIO, at: int, options: ReadOptions) -> Iterator[Any]:
+    stored, keys = heading(name, stream, options).place(at)
     with _opened(name, stream) as (_, batches):
-        yield from (batch.column(at) for batch in batches)
+        yield from (field_in(batch.column(stored), keys) for batch in batches)
 
 
 @contextmanager

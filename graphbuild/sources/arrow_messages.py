@@ -8,7 +8,17 @@ import struct
 from contextlib import suppress
 from typing import BinaryIO
 
-_RECORD_BATCH = 3
+_SCHEMA, _RECORD_BATCH = 1, 3
+
+
+def is_unmarked_stream(head: bytes) -> bool:
+    """Whether a file starts as streams did before Arrow 0.15: a length, and a schema's message."""
+    with suppress(struct.error):
+        header = head[4:][: _number(head, 0, "<I")]
+        if 8 <= (message := _number(header, 0, "<I")) <= 32:
+            at_start = 4 <= message - _number(header, message, "<i") < message
+            return at_start and _field(header, message, 1, "B") == _SCHEMA
+    return False
 
 
 def survey(stream: BinaryIO, whole: bool) -> tuple[int | None, int]:
@@ -22,13 +32,14 @@ def survey(stream: BinaryIO, whole: bool) -> tuple[int | None, int]:
         at = _first_batch(stream, size) if stream.read(6) == b"ARROW1" else 0
         while 0 <= at < size:
             stream.seek(at)
-            marker, length = struct.unpack("<ii", stream.read(8))
-            if marker != -1 or not 0 < length < size:
+            if (length := _number(stream.read(4), 0, "<i")) == -1:  # A mark since Arrow 0.15.
+                length = _number(stream.read(4), 0, "<i")
+            if not 0 < length < size:
                 break
             header = stream.read(length)
             message = _number(header, 0, "<I")
             body = _field(header, message, 3, "<q")
-            need, at = body, at + 8 + length + max(0, body)
+            need, at = body, stream.tell() + max(0, body)
             if _field(header, message, 1, "B") == _RECORD_BATCH:
                 batch = _child(header, message, 2)
                 rows += _field(header, batch, 0, "<q")

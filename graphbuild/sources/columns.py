@@ -15,13 +15,13 @@ from graphbuild.native._io import MAX_DIMENSION
 from graphbuild.sources.batch import Batch, any_by_row, narrowed
 from graphbuild.sources.dtypes import RAW_TYPES
 from graphbuild.sources.faults import Fault, quote
-from graphbuild.sources.ids import Ids, Kind
+from graphbuild.sources.heading import SPARK_FIELDS, Keys
+from graphbuild.sources.ids import Ids, Kind, from_python
 from graphbuild.sources.options import ReadOptions
 
 DENSE_VALUES = 1 << 18  # Sparse vectors are made dense this many values at a time.
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 _LIST_VIEWS = (pa.ListViewType, pa.LargeListViewType)
-_SPARK_FIELDS = ["type", "size", "indices", "values"]
 _STRINGS = {
     pa.string(): (Kind.TEXT, np.int32),
     pa.large_string(): (Kind.TEXT, np.int64),
@@ -44,14 +44,18 @@ def is_bytes(kind: pa.DataType) -> bool:
     return fixed or kind in (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
+def is_list(kind: pa.DataType) -> bool:
+    return isinstance(kind, (*_LISTS, *_LIST_VIEWS))
+
+
 def holds_vectors(kind: pa.DataType) -> bool:
     if isinstance(kind, pa.BaseExtensionType):
         return holds_vectors(kind.storage_type)
-    if _is_wrapper(kind):
-        return holds_vectors(kind[0].type)
+    if is_list(kind) and is_list(kind.value_type):  # A list of one vector stands for it.
+        return holds_vectors(kind.value_type)
     if pa.types.is_struct(kind):
         return (
-            [field.name for field in kind] == _SPARK_FIELDS
+            [field.name for field in kind] == SPARK_FIELDS
             and all(pa.types.is_integer(kind[i].type) for i in (0, 1))
             and all(_is_list_of_numbers(kind[i].type) for i in (2, 3))
         )
@@ -69,6 +73,16 @@ def read(
         yield from read(place, first, ids, column.flatten()[0], options)
     elif pa.types.is_dictionary(kind):
         yield from read(place, first, ids, column.dictionary_decode(), options)
+    elif is_list(kind) and is_list(kind.value_type):
+        vectors, several = _only_items(column)
+        for batch in read(place, first, ids, vectors, options):
+            batch.faults[several] = Fault.SEVERAL
+            batch.details[Fault.SEVERAL] = []
+            yield batch
+    elif is_list(kind) and is_string(kind.value_type):
+        import pyarrow.compute as pc
+
+        yield _from_text(first, ids, pc.binary_join(column.cast(pa.list_(pa.string())), ";"))
     elif is_string(kind):
         yield _from_text(first, ids, column)
     elif is_bytes(kind) and options.dtype:
@@ -94,6 +108,19 @@ def read(
             yield _from_spark(first + start, some, column.slice(start, step))
     else:
         yield _from_lists(first, ids, column)
+
+
+def field_in(column: pa.Array, keys: Keys) -> pa.Array:
+    """A nested field. Lists on the way to it stay lists, unless each holds one item."""
+    if not keys:
+        return column
+    if not is_list(column.type):
+        return field_in(column.flatten()[column.type.get_field_index(keys[0])], keys[1:])
+    items, lengths = _flatten(column)
+    found = field_in(items, keys)
+    if (lengths == 1).all():
+        return found
+    return pa.LargeListArray.from_arrays(np.append(0, np.cumsum(lengths)), found)
 
 
 def from_dimensions(first: int, ids: Ids | None, columns: list[pa.Array]) -> Batch:
@@ -124,6 +151,10 @@ def ids_of(column: pa.Array) -> Ids:
         return ids_of(column.dictionary_decode())
     if types.is_integer(kind):
         return Ids.of_integers(_numbers(column), missing)
+    if types.is_floating(kind):
+        return Ids.of_floats(_numbers(column), missing)
+    if is_list(kind) or types.is_date(kind) or types.is_timestamp(kind):
+        return from_python(column.to_pylist())
     if types.is_decimal(kind) and kind.scale == 0:
         return Ids.of_integers(np.array([int(x or 0) for x in column.to_pylist()], object), missing)
     if kind in (pa.string_view(), pa.null()):
@@ -149,7 +180,7 @@ def _is_wrapper(kind: pa.DataType) -> bool:
 
 
 def _is_list_of_numbers(kind: pa.DataType) -> bool:
-    if not isinstance(kind, (*_LISTS, *_LIST_VIEWS)):
+    if not is_list(kind):
         return False
     value = kind.value_type
     return is_number(value[0].type if _is_wrapper(value) else value)
@@ -185,6 +216,14 @@ def _flatten(lists: pa.Array) -> tuple[pa.Array, np.ndarray]:
     else:
         bounds = _numbers(lists.offsets).astype(np.int64)
     return lists.values[bounds[0] : bounds[-1]], np.diff(bounds)
+
+
+def _only_items(lists: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    """Each list's one item or else a null, and a mask of the lists that have several."""
+    items, lengths = _flatten(lists)
+    if (lengths != 1).any():
+        items = items.take(pa.array(np.cumsum(lengths) - lengths, mask=lengths != 1))
+    return items, lengths > 1
 
 
 def _from_lists(first: int, ids: Ids | None, lists: pa.Array) -> Batch:

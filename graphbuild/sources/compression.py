@@ -1,13 +1,16 @@
 """Opens a text or word2vec file that may be compressed. TFRecords have `sources.inflate`."""
 
 import io
+import json
+import re
 from typing import Any, BinaryIO
 
-_CODECS = {b"\x1f\x8b\x08": "gzip", b"BZh": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
+# Zstandard may start with a skippable frame.
+_CODECS = {rb"\x1f\x8b\x08": "gzip", rb"BZh": "bz2", rb"\x28\xb5\x2f\xfd|[P-_]\*M\x18": "zstd"}
 
 
 def codec_of(head: bytes) -> str | None:
-    return next((codec for magic, codec in _CODECS.items() if head.startswith(magic)), None)
+    return next((codec for magic, codec in _CODECS.items() if re.match(magic, head)), None)
 
 
 def unpacked(stream: BinaryIO) -> Any:
@@ -20,6 +23,17 @@ def unpacked(stream: BinaryIO) -> Any:
     import pyarrow as pa
 
     return pa.CompressedInputStream(pa.PythonFile(_Borrowed(stream), "r"), codec)
+
+
+def as_utf8(stream: BinaryIO) -> Any:
+    """Like `unpacked`, for text. Reading raises UnicodeError at broken UTF-16."""
+    encoding = json.detect_encoding(unpacked(stream).read(4))
+    if encoding.startswith("utf-8"):
+        return unpacked(stream)
+    import pyarrow as pa
+
+    contents = pa.PythonFile(_Borrowed(unpacked(stream)), "r")
+    return pa.transcoding_input_stream(contents, encoding, "utf-8")
 
 
 class _Borrowed(io.RawIOBase):

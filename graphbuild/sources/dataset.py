@@ -87,7 +87,7 @@ class Dataset(OnePass):
 
         spec = self._dataset.element_spec
         names = list(spec) if isinstance(spec, Mapping) else getattr(spec, "_fields", None)
-        keys: list[Any] = [options.embedding_feature, options.id_feature]
+        keys: list[Any] = list(options.features[::-1])
         if isinstance(spec, tf.TypeSpec):
             return [None]
         if names is None:

@@ -3,25 +3,31 @@
 import re
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from graphbuild.sources import columns as arrow
+from graphbuild.sources import totals
 from graphbuild.sources.dialect import dialect_of
 from graphbuild.sources.heading import Columns
 from graphbuild.sources.ids import Ids
-from graphbuild.sources.text_table import TextTable
+from graphbuild.sources.text import respelt
+from graphbuild.sources.text_table import Given, TextTable
 
 _UNIT_SEPARATOR = "\x1f"
 
 
 class Delimited:
-    def __init__(self, name: str, head: bytes, whole: bool) -> None:
-        dialect = dialect_of(head, whole)
+    def __init__(self, name: str, head: bytes, whole: bool, given: Given) -> None:
+        dialect = dialect_of(name, head, whole, given)
         self.syntax, self.heading, self.start, self.stated_rows = dialect[:4]
-        self._decimal_point, self._words = dialect.decimal_point, dialect.words
+        self._dialect, mark = dialect, re.escape(self.syntax.delimiter).encode()
+        label = rb'(^|%b) *"?%b"? *(%b|\s*$)' % (mark, totals.LABEL, mark)
+        self.total = None if dialect.words else re.compile(label)
 
     def parse(self, text: memoryview, count: int, columns: Columns) -> pa.Table:
         _, delimiter, quoted = self.syntax
@@ -40,7 +46,7 @@ class Delimited:
             raise
 
     def ids_of(self, column: pa.Array) -> Ids:
-        return arrow.ids_of(column) if self._words else spelt_ids(column)
+        return arrow.ids_of(column) if self._dialect.words else spelt_ids(column)
 
     def _evened(self, line: bytes) -> bytes:
         """A line with any white space between its cells. A word may hold spaces too."""
@@ -53,34 +59,57 @@ class Delimited:
         self, text: bytes | memoryview, count: int, columns: Columns, delimiter: str, quoted: bool
     ) -> pa.Table:
         types = dict.fromkeys(map(str, columns.stored), pa.string())
-        if columns.embedding and columns.is_wide:
-            types |= dict.fromkeys(map(str, columns.embedding), pa.float64())
-        names = list(map(str, range(len(self.heading.names))))
+        wide = list(map(str, columns.embedding)) if columns.embedding and columns.is_wide else []
+        read = partial(self._read, text, delimiter, quoted)
         try:
-            table = pa.csv.read_csv(
-                pa.py_buffer(text),
-                pa.csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names),
-                pa.csv.ParseOptions(
-                    delimiter=delimiter, quote_char=quoted and '"', newlines_in_values=quoted
-                ),
-                pa.csv.ConvertOptions(
-                    check_utf8=False,
-                    column_types=types,
-                    decimal_point=self._decimal_point,
-                    include_columns=list(types),
-                ),
-            )
+            table = read(types | dict.fromkeys(wide, pa.float64()))
         except pa.ArrowInvalid as error:
-            raise ValueError(self._reworded(str(error))) from None
+            try:
+                table = self._respelt(read(types), wide)
+            except ValueError:
+                raise ValueError(self._reworded(str(error))) from None
         if len(table) != count:
             raise ValueError("a quote or a carriage return is out of place")
+        if columns.id in self._dialect.whole:
+            ids = pc.replace_substring_regex(table.column(0), r"^(-?\d+)[.,]0$", r"\1")
+            table = table.set_column(0, "id", ids)
         return table
+
+    def _read(self, text: Any, delimiter: str, quoted: bool, types: dict[str, Any]) -> pa.Table:
+        names = list(map(str, range(len(self.heading.names))))
+        return pa.csv.read_csv(
+            pa.py_buffer(text),
+            pa.csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names),
+            pa.csv.ParseOptions(
+                delimiter=delimiter, quote_char=quoted and '"', newlines_in_values=quoted
+            ),
+            pa.csv.ConvertOptions(
+                check_utf8=False,
+                column_types=types,
+                decimal_point=self._dialect.decimal_point,
+                include_columns=list(types),
+            ),
+        )
+
+    def _respelt(self, cells: pa.Table, wide: list[str]) -> pa.Table:
+        """Parses the dimensions in Python, which knows more ways to write a number than Arrow."""
+        swap = str.maketrans(",.", ".,") if self._dialect.decimal_point == "," else {}
+        found = {name: cells[name] for name in cells.column_names}
+        for name in wide:
+            texts = [respelt(cell).strip().translate(swap) for cell in cells[name].to_pylist()]
+            found[name] = pa.array(texts, pa.string()).cast(pa.float64())
+        return pa.table(found)
 
     def _reworded(self, message: str) -> str:
         if found := re.search(r"Expected (\d+) columns, got (\d+)", message):
             return f"it has {found[2]} cells, and the first rows have {found[1]}"
         if found := re.search(r"column #(\d+).*invalid value ('.*')", message):
-            return f"{found[2]} in column '{self.heading.names[int(found[1])]}' is not a number"
+            hint = " (if it is one, give --decimal ',')" * bool(
+                re.fullmatch(r"'-?\d+,\d+'", found[2])
+            )
+            return (
+                f"{found[2]} in column '{self.heading.names[int(found[1])]}' is not a number{hint}"
+            )
         return message
 
 

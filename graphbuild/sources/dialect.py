@@ -5,14 +5,20 @@ from collections import Counter
 from itertools import pairwise
 from typing import NamedTuple
 
+from graphbuild.config import DELIMITERS
+from graphbuild.errors import InputError
+from graphbuild.progress import log
 from graphbuild.sources.heading import Heading, Holds
-from graphbuild.sources.text import count_numbers
-from graphbuild.sources.text_table import Syntax
+from graphbuild.sources.table_rule import LEAST_FAMILY
+from graphbuild.sources.text import count_numbers, respelt
+from graphbuild.sources.text_table import Given, Syntax
+from graphbuild.units import counted
 
 SAMPLE_RECORDS = 48
 _SEPARATORS = [("\t", True), (";", True), (",", True), ("|", True), (" ", False), (" ", True)]
 _NULLS = {"", "na", "n/a", "#n/a", "null", "none"}
 _INTEGER = re.compile(r"[-+]?[0-9]+")
+_WHOLE = re.compile(r"-?[0-9]{1,15}[.,]0")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
@@ -24,6 +30,7 @@ class Dialect(NamedTuple):
     stated_rows: int = 0
     decimal_point: str = "."
     words: bool = False  # Whether each line is a word and its vector, as in GloVe.
+    whole: frozenset[int] = frozenset()  # The columns of integers that pandas wrote as floats.
 
 
 class _Row(NamedTuple):
@@ -32,47 +39,65 @@ class _Row(NamedTuple):
     stop: int
 
 
-def dialect_of(head: bytes, whole: bool) -> Dialect:
+def dialect_of(name: str, head: bytes, whole: bool, given: Given) -> Dialect:
     newline = "\n" if b"\n" in head else "\r"
-    syntaxes = [Syntax(newline, *separator) for separator in _SEPARATORS]
+    wanted = DELIMITERS.get(given.delimiter or "")
+    syntaxes = [Syntax(newline, *own) for own in _SEPARATORS if wanted in (None, own[0])]
     readings = [(syntax, rows) for syntax in syntaxes if (rows := _rows(head, syntax, whole))]
     if not readings:
         return Dialect(syntaxes[0], Heading([], [], empty=True))
-    syntax, rows = max(readings, key=lambda reading: _merit(*reading))
+    syntax, rows = _best(name, readings)
     width = _width(rows)
     body = [row for row in rows if len(row.cells) == width]
     body = [row for row in body if any(row.numbers)] or body
-    numeric = [at for at in range(width) if _holds(body, at) != Holds.OTHER]
+    numeric = [at for at in range(width) if _holds(body, at) not in (Holds.TEXT, Holds.NOTHING)]
 
     counts = rows[0].cells  # word2vec's first line.
     stated = syntax.delimiter == " " and len(counts) == 2 and all(map(str.isdecimal, counts))
     stated = stated and (len(rows) == 1 or 2 < width == int(counts[1]) + 1)
-    header, above = (None, 1) if stated else _header(rows, width, numeric, syntax)
+    header, above = (None, 1) if stated else _header(name, rows, width, numeric, syntax, given)
+    if (titles := above - bool(header or stated)) > 0:
+        log.info("%s: leaving out %s of title above the data.", name, counted(titles, "line"))
     data = [row for row in rows[above:] if len(row.cells) == width]
     holds = [_holds(data, at) for at in range(width)]
-    names = [str(at) for at in range(width)]
+    # A sheet may start in any column, and a separator may end each line.
+    used = [at for at in range(width) if holds[at] != Holds.NOTHING or (header and header[at])]
+    first, last = (used[0], used[-1]) if used else (0, width)
+    names = ["Unnamed: 0" if at <= first else str(at) if at <= last else "" for at in range(width)]
     if header:
-        names = [name.strip() or f"Unnamed: {at}" for at, name in enumerate(header)]
-    elif stated or (holds[0] != Holds.FLOATS and any(map(_starts_with_word, data))):
-        names[0], holds[0] = "id", Holds.OTHER
+        names = [own.strip() or blank for own, blank in zip(header, names, strict=True)]
+    elif stated or (holds[first] != Holds.FLOATS and any(_is_word(row, first) for row in data)):
+        names[first], holds[first] = "id", Holds.TEXT
+    else:
+        names[first] = str(first)
 
-    notes = []
-    if not header and not stated and data and width > 2 and _counts_up(data[0], first=0):
-        notes.append("its first row is read as data. If it is pandas' header, remove it.")
-    if (titles := above - bool(header or stated)) > 0:
-        notes.append(f"{titles} of its first lines are read as a title, and left out.")
-    commas = [cell for row in data for cell in row.cells if _DECIMAL_COMMA.fullmatch(cell)]
+    commas = [cell for row in data for cell in row.cells if _DECIMAL_COMMA.fullmatch(respelt(cell))]
     points = sum("." in row.cells[at] for row in data for at in numeric)
     decimal_comma = len(commas) > points and not all(map(_THOUSANDS.fullmatch, commas))
     words = syntax.delimiter == " " and not header and names[0] == "id"
     return Dialect(
         syntax._replace(quoted=False) if words else syntax,
-        Heading(names, holds, empty=whole and not rows[above:], notes=tuple(notes)),
+        Heading(names, holds, empty=whole and not rows[above:], has_header=bool(header)),
         rows[above - 1].stop if above else 0,
         int(counts[0]) if stated else 0,
-        "," if decimal_comma else ".",
+        given.decimal or ("," if decimal_comma else "."),
         words,
+        frozenset(
+            at
+            for at in numeric
+            if all(_WHOLE.fullmatch(r.cells[at]) for r in data if r.numbers[at])
+        ),
     )
+
+
+def _best(name: str, readings: list[tuple[Syntax, list[_Row]]]) -> tuple[Syntax, list[_Row]]:
+    merits = [_merit(*reading) for reading in readings]
+    best = [own for own, merit in zip(readings, merits, strict=True) if merit == max(merits)]
+    marks = [word for word, mark in DELIMITERS.items() if any(mark == s.delimiter for s, _ in best)]
+    if len(marks) > 1 and max(merits)[0] and max(merits)[1]:
+        choices = " or ".join(f"--delimiter '{mark}'" for mark in marks)
+        raise InputError(f"{name}: it reads equally well with either separator. Give {choices}.")
+    return best[0]
 
 
 def _rows(head: bytes, syntax: Syntax, whole: bool) -> list[_Row]:
@@ -86,11 +111,30 @@ def _rows(head: bytes, syntax: Syntax, whole: bool) -> list[_Row]:
             line = head[start:stop].decode(errors="replace").rstrip("\r\n") + syntax.delimiter
             cells = [(a.replace('""', '"') or b).strip() for a, b in field.findall(line)]
         rows.append(_Row(cells, list(map(count_numbers, cells)), stop))
-    return rows
+    return _with_whole_words(rows) if syntax.delimiter == " " and not syntax.quoted else rows
 
 
-def _starts_with_word(row: _Row) -> bool:
-    return bool(row.cells[0]) and not row.numbers[0] and any(row.numbers)
+def _with_whole_words(rows: list[_Row]) -> list[_Row]:
+    """Joins the words before each row's numbers, unless a header has a name for each."""
+    if any(len(row.cells) == _width(rows) for row in rows if not any(row.numbers)):
+        return rows
+    joined = []
+    for row in rows:
+        words = max((at + 1 for at, count in enumerate(row.numbers) if not count), default=0)
+        if 1 < words < len(row.cells) - 1 and not any(
+            "." in cell for cell, n in zip(row.cells[:words], row.numbers, strict=False) if n
+        ):
+            row = _Row(
+                [" ".join(row.cells[:words]), *row.cells[words:]],
+                row.numbers[words - 1 :],
+                row.stop,
+            )
+        joined.append(row)
+    return joined
+
+
+def _is_word(row: _Row, at: int) -> bool:
+    return bool(row.cells[at]) and not row.numbers[at] and any(row.numbers)
 
 
 def _width(rows: list[_Row]) -> int:
@@ -101,16 +145,17 @@ def _width(rows: list[_Row]) -> int:
     return max(votes, key=lambda width: (votes[width], width))
 
 
-def _merit(syntax: Syntax, rows: list[_Row]) -> tuple[float, bool, int]:
+def _merit(syntax: Syntax, rows: list[_Row]) -> tuple[float, bool, int, int, int]:
     """The right separator finds the most numbers in rows of one width."""
     width = _width(rows)
     even = [row for row in rows if len(row.cells) == width]
     numbers = sum(sum(row.numbers) for row in even)
     if syntax.delimiter == " " and 3 * numbers < width * len(rows):  # It is prose.
-        return 0, False, 0
+        return 0, False, 0, 0, 0
     # Spaces also find the numbers in IDs and text, and any line of numbers is one cell too.
     weight = 0.5 if width == 1 else 0.6 if syntax.delimiter == " " else 1
-    return weight * numbers, width > 1, len(even)
+    words = sum(row.numbers.count(0) for row in even)
+    return weight * numbers, width > 1, len(even), max(max(row.numbers) for row in even), -words
 
 
 def _holds(rows: list[_Row], at: int) -> Holds:
@@ -118,7 +163,7 @@ def _holds(rows: list[_Row], at: int) -> Holds:
     filled = [row for row in rows if row.cells[at].lower() not in _NULLS]
     numeric = [row for row in filled if row.numbers[at]]
     if not numeric or 2 * len(numeric) < len(filled):
-        return Holds.OTHER
+        return Holds.TEXT if filled else Holds.NOTHING
     if any(row.numbers[at] > 1 for row in numeric):
         return Holds.VECTORS
     whole = all(_INTEGER.fullmatch(row.cells[at]) for row in numeric)
@@ -126,7 +171,7 @@ def _holds(rows: list[_Row], at: int) -> Holds:
 
 
 def _header(
-    rows: list[_Row], width: int, numeric: list[int], syntax: Syntax
+    name: str, rows: list[_Row], width: int, numeric: list[int], syntax: Syntax, given: Given
 ) -> tuple[list[str] | None, int]:
     """The names of the columns, if a row has them, and how many rows lie above the data."""
 
@@ -137,41 +182,70 @@ def _header(
 
     first = next((at for at, row in enumerate(rows) if is_data(row)), len(rows))
     found = []
-    for at, row in enumerate(rows[:first]):
+    for at, row in enumerate(rows[:first] if given.header is not False else ()):
         names = [row.cells[0].removeprefix("# "), *row.cells[1:]]  # As np.savetxt writes it.
         if len(names) == width - 1 > 1:  # A separator ends each line, or R left a name out.
             names = ["", *names] if rows[-1].cells[-1] else [*names, ""]
-        # The first name is blank above pandas' index.
-        named = sum(not at or bool(names[at]) for at in numeric) if len(names) == width else -1
-        if 2 * named >= len(numeric):
+        named = sum(_is_name(names[at], at) for at in numeric) if len(names) == width else -1
+        decimals = any(
+            n == 1 and "." in cell for cell, n in zip(row.cells, row.numbers, strict=True)
+        )
+        if 2 * named >= len(numeric) and not decimals:
             known = bool({"id", "embedding"}.intersection(map(str.lower, names)))
             found.append((known, sum(map(bool, names)), at if numeric else -at, at, names))
     if found:
         *_, at, names = max(found)
-        return names, at + 1
-    top, below = rows[first : first + 1], rows[first + 1 :]
-    if top and len(top[0].cells) == width and _has_numbers_as_names(top[0], below, syntax):
-        return top[0].cells, first + 1
-    return None, first
+        return names, at + 1 + (at + 1 < first and _is_units(rows[at + 1], names, numeric))
+    if first < len(rows) and len(rows[first].cells) == width:
+        stated = given.header
+        if _numbers_are_names(name, rows[first:], syntax) if stated is None else stated:
+            return rows[first].cells, first + 1
+
+    def is_title(row: _Row) -> bool:
+        """With no header to end the title, what could be a damaged record counts as one."""
+        if syntax.delimiter == " " or row.cells[0].startswith("#"):
+            return not any(
+                n and "." in cell for cell, n in zip(row.cells[1:], row.numbers[1:], strict=True)
+            )
+        return not any(row.numbers) and (
+            len(row.cells) != width or (0 in numeric and not any(row.cells[1:]))
+        )
+
+    return None, next((at for at in range(first) if not is_title(rows[at])), first)
 
 
-def _has_numbers_as_names(row: _Row, below: list[_Row], syntax: Syntax) -> bool:
-    """Whether a row such as `id,0,1,2` is a header. One of numbers alone never is."""
-    texts = [cell.lower() for cell, n in zip(row.cells, row.numbers, strict=True) if not n]
-    if not _counts_up(row) or (not any(texts) and row.cells[0]):
+def _is_units(row: _Row, names: list[str], numeric: list[int]) -> bool:
+    """A row below the header with one unit for all the numbers, and no ID of its own."""
+    ids = [at for at, name in enumerate(names) if name.lower() == "id"]
+    if len(row.cells) != len(names) or any(row.numbers) or not ids:
         return False
-    if "id" in texts or not row.cells[0]:
-        return True
-    decimals = any(n and "." in c for r in below for c, n in zip(r.cells, r.numbers, strict=True))
-    return syntax.delimiter != " " and (_counts_up(row, first=0) or decimals)
+    units = {row.cells[at] for at in numeric} - {""}
+    return len(units) == 1 and row.cells[ids[0]] in ("", *units)
 
 
-def _counts_up(row: _Row, first: int | None = None) -> bool:
-    """Whether the row's numbers are rising integers; with `first`, consecutive ones from there."""
-    cells = [cell for cell, number in zip(row.cells, row.numbers, strict=True) if number]
+def _is_name(cell: str, at: int) -> bool:
+    """The first is blank above pandas' index."""
+    return cell.lower() not in _NULLS or not (at or cell)
+
+
+def _numbers_are_names(name: str, rows: list[_Row], syntax: Syntax) -> bool:
+    """Whether a first row such as `0,1,2` or `id,0,1,2` is a header."""
+    top, *below = rows
+    cells = [cell for cell, count in zip(top.cells, top.numbers, strict=True) if count]
     if len(cells) < 2 or not all(_INTEGER.fullmatch(cell) and len(cell) < 10 for cell in cells):
         return False
-    numbers = list(map(int, cells))
-    if first is None:
-        return all(a < b for a, b in pairwise(numbers))
-    return numbers == list(range(first, first + len(numbers)))
+    numbers, many = list(map(int, cells)), len(cells) >= LEAST_FAMILY
+    rising = all(a < b for a, b in pairwise(numbers))
+    counting = (rising or many) and sorted(numbers) in ([*range(n, n + len(cells))] for n in (0, 1))
+    texts = [cell.lower() for cell, count in zip(top.cells, top.numbers, strict=True) if not count]
+    if (rising or counting) and ("id" in texts or not top.cells[0]):
+        return True
+    if not (counting or (rising and many)) or (texts and syntax.delimiter == " "):
+        return False
+    values = (c for row in below for c, n in zip(row.cells, row.numbers, strict=True) if n)
+    if counting and not all(map(_INTEGER.fullmatch, values)):
+        return True
+    raise InputError(
+        f"{name}: its first row, {', '.join(top.cells[:3])} and so on, may be a header or a row "
+        "of data. Give --header yes or --header no."
+    )

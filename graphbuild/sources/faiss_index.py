@@ -34,6 +34,8 @@ def read(name: str, stream: BinaryIO, span: Span, options: ReadOptions) -> Batch
             rows = take(start, min(step, index.ntotal - start))
             if binary and options.dtype != "bits":
                 rows = np.unpackbits(rows, axis=1).astype(np.float32) * 2 - 1
+            elif not binary and options.metric is None:
+                _check_cosine(name, index.metric_type, rows, faiss)
             some = None if ids is None else Ids.of_integers(ids[start : start + step])
             batch = Batch.of_matrix(start, some, rows)
             batch.progress = (start + len(batch)) / index.ntotal
@@ -45,6 +47,17 @@ def read(name: str, stream: BinaryIO, span: Span, options: ReadOptions) -> Batch
             f"{name}: Faiss cannot read its vectors ({reason}). Copy it again, or give the "
             "vectors that the index was built from."
         ) from None
+
+
+def _check_cosine(name: str, metric: int, rows: np.ndarray, faiss: Any) -> None:
+    """The default metric ranks as the index does only if the rows have length 1."""
+    own = {faiss.METRIC_L2: "euclidean", faiss.METRIC_INNER_PRODUCT: "dot"}.get(metric)
+    if own is None or (abs(np.linalg.norm(rows, axis=1) - 1) > 1e-3).any():
+        remedy = f"Give --metric {own} to search as it does, or" if own else "Give"
+        raise InputError(
+            f"{name}: the index has another metric than the default, the cosine. "
+            f"{remedy} --metric cosine."
+        )
 
 
 def _contents(

@@ -39,6 +39,7 @@ class Fault(IntEnum):
     FEWER_ROWS = 26
     NOT_BITS = 27
     NOT_DIM = 28
+    SEVERAL = 29
 
 
 # Damage that may hide any number of records, and what skipping it loses.
@@ -101,6 +102,10 @@ _WORDING = {
         "the embedding holds a value that is no byte, so it is not packed bits",
         "Leave --dtype bits out",
     ),
+    Fault.SEVERAL: (
+        "it holds a list of several embeddings, and a record is one row",
+        "Write a record for each",
+    ),
     Fault.NOT_DIM: ("the embedding has {detail}", "Check --dim and --dtype"),
 }
 
@@ -133,7 +138,7 @@ def missing(
     import difflib
     import shlex
 
-    wanted, other = options.embedding_feature, options.id_feature
+    other, wanted = options.features
     flag, hints = "--embedding-feature", ("emb", "vec", "feat")
     if fault == Fault.NO_ID:
         wanted, other, flag, hints = other, wanted, "--id-feature", ("id", "key", "name")
@@ -150,7 +155,7 @@ def describe(fault: Fault, details: list[str], options: ReadOptions) -> tuple[st
     if fault in (Fault.NO_EMBEDDING, Fault.NO_ID):
         return missing(fault, "feature", details, options)
     cause, remedy = _WORDING[fault]
-    names = {"id": quote(options.id_feature), "embedding": quote(options.embedding_feature)}
+    names = dict(zip(("id", "embedding"), map(quote, options.features), strict=True))
     raw = (
         f"that are no whole number of {options.dtype}"
         if options.dtype

@@ -1,6 +1,7 @@
 """Tells a file's format from its first bytes. Only formats that have no mark go by its name."""
 
 import codecs
+import json
 import re
 from contextlib import suppress
 from importlib import import_module
@@ -8,10 +9,12 @@ from typing import Any, BinaryIO
 
 from graphbuild.native import _io
 from graphbuild.sources import flat
-from graphbuild.sources.compression import codec_of, unpacked
+from graphbuild.sources.arrow_messages import is_unmarked_stream
+from graphbuild.sources.compression import as_utf8, codec_of, unpacked
 from graphbuild.sources.inflate import HEAD_BYTES, DamagedStream, chunks, is_compressed
 from graphbuild.sources.options import ReadOptions
 
+_HDF5 = b"\x89HDF\r\n"
 # A pattern that a format's files start with, and its module in this package. The module, or its
 # `FORMAT`, has `spans` and `read`; `heading` and `column` if it is a table; and `opening_bytes`
 # if opening a file can take much memory.
@@ -20,7 +23,7 @@ FORMATS = {
     rb"\x93NUMPY": "npy",
     rb"PK\x03\x04": "npz",
     rb"ARROW1\0\0|\xff{4}..\0\0.\0\0\0": "arrow_file",
-    rb"\x89HDF\r\n": "hdf5",
+    _HDF5: "hdf5",
     rb'.{4}\0{4}\{\s*["}]': "safetensors",
     rb"I[BHLNRwxv][A-Za-z0-9]{2}...\0": "faiss_index",
 }
@@ -36,12 +39,12 @@ FOREIGN = {
     rb"\xba\x16\x4f\x2f": "a fastText model. Give its .vec file",
     rb"SQLite format": "an SQLite database. Export the table as CSV or Parquet",
     rb"version https://git-lfs": "a Git LFS pointer. Fetch the real file",
-    rb"(\xff\xfe|\xfe\xff)(.\0|\0.){4}": "UTF-16 text. Save it as UTF-8",
 }
 _SAMPLE_BYTES = 4096
 _CONTROL = re.compile(rb"[\0-\x08]")
 _PRINTABLE = re.compile(rb"[ -~\t\r\n]*")
-_JSON = re.compile(rb'(.*\n){0,3}?\s*(\{\s*("[^"]|\})|\[\s*(\[\s*[-\d]|\{\s*"))')
+_JSON = re.compile(rb'(.*\n){0,3}?\s*\{\s*("[^"]|\})|\s*\[\s*(\[\s*[-\d\[]|\{\s*"|\]\s*$)')
+_LONGEST_LINE = 16 << 20
 _WORD2VEC = re.compile(rb"\d{1,12} (\d{1,6}) ?\r?\n[^ ]* ([^\n]*)")
 
 
@@ -65,18 +68,53 @@ def format_of(name: str, stream: BinaryIO, size: int, options: ReadOptions) -> s
             return "delimited" if len(inflated) == HEAD_BYTES else "tfrecord"
     elif head and flat.is_flat(name, head, size, options):
         return "flat"
+    elif b"\0" in head and _has_user_block(stream, size):
+        return "hdf5"
+    elif is_unmarked_stream(head):
+        return "arrow_file"
     if not head or first_match(FOREIGN, head):
         return "tfrecord"
     if _is_binary_word2vec(head):
         return "word2vec"
     raw = bool(options.dtype and options.dim and not codec)
-    if _is_text(head, raw):
-        return "json_lines" if _JSON.match(head.removeprefix(codecs.BOM_UTF8)) else "delimited"
-    return "flat" if raw else "tfrecord"
+    if not (encoding := json.detect_encoding(head)).startswith("utf-8"):
+        head = head.decode(encoding, "replace").encode()
+        head = (
+            head if re.search(rb"[ -~\t\r\n]{8}", head) else b"\0"
+        )  # Any bytes may pass for UTF-16.
+    if not _is_text(head, raw):
+        return "flat" if raw else "tfrecord"
+    if not _JSON.match(head.removeprefix(codecs.BOM_UTF8)):
+        return "delimited"
+    return "json_lines" if _has_objects_as_lines(stream) else "json_document"
 
 
 def first_match(patterns: dict[bytes, str], head: bytes) -> str | None:
     return next((what for mark, what in patterns.items() if re.match(mark, head, re.DOTALL)), None)
+
+
+def _has_user_block(stream: BinaryIO, size: int) -> bool:
+    """HDF5's mark may follow 512 bytes of anything, or 1,024, and so on."""
+    for power in range(9, min(size.bit_length(), 25)):
+        stream.seek(1 << power)
+        if stream.read(len(_HDF5)) == _HDF5:
+            return True
+    return False
+
+
+def _has_objects_as_lines(stream: BinaryIO) -> bool:
+    """Whether there are several lines, and one of the first is a whole object."""
+    head, lines = b"", list[bytes]()
+    with suppress(OSError, UnicodeError):
+        contents = as_utf8(stream)
+        while len(lines) < 4 and (more := contents.read(max(_SAMPLE_BYTES, len(head)))):
+            head += more
+            lines = list(filter(bytes.strip, head.removeprefix(codecs.BOM_UTF8).splitlines()))
+            if len(head) > _LONGEST_LINE:
+                break
+    if len(lines) < 2 or re.search(rb"^\s*\[|[\[{]\s*$", lines[0]):
+        return False
+    return any(re.fullmatch(rb"\s*\{.*\}\s*", line) for line in lines[:4])
 
 
 def _inflated_head(stream: BinaryIO, head: bytes) -> bytes:

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from graphbuild.progress import log
 from graphbuild.sources.arrays import Array
-from graphbuild.sources.faults import quote
-from graphbuild.sources.heading import SCALARS, Columns, Heading, Holds, columns_in, holds_of
+from graphbuild.sources.choice import columns_in
+from graphbuild.sources.heading import Columns, Heading, Holds, field_of, fields_of, holds_of
 from graphbuild.sources.options import ReadOptions
-from graphbuild.sources.slicing import sliced
+from graphbuild.sources.slicing import library_of, sliced
 
 SAMPLE_ROWS = 1024  # Among them, the first values that are not null show what a column holds.
 COLUMN_ROWS = 16384
@@ -44,36 +43,39 @@ class Frame:
         return heading_of_sample(self._sample(), len(self._table))
 
     def column(self, at: int, options: ReadOptions) -> Iterator[Any]:
-        values = self._column(at)
+        values = self._field(self.heading(options), at)
         for start in range(0, len(values), COLUMN_ROWS):
             yield sliced(values, slice(start, start + COLUMN_ROWS))
-
-    def as_matrix(self, options: ReadOptions) -> Array | None:
-        """A frame of numbers alone as the plain matrix that `build_graph_from_config` reads."""
-        heading, stored = self.heading(options), range(self._table.shape[1])
-        if not hasattr(self._table, "__array__") or any(
-            heading.holds[at] not in SCALARS for at in stored
-        ):
-            return None
-        if options.id_feature.lower() in map(str.lower, heading.names):
-            log.warning(
-                "In %s every column is a dimension, and %s is not read as the ID. For that, call "
-                "graphbuild.build, or give a pair (ids, vectors).",
-                *(self.name, quote(options.id_feature)),
-            )
-        return Array(self.name, self._matrix(list(stored)))
 
     def with_columns(self, chosen: Columns, options: ReadOptions) -> Array:
         heading = self.heading(options)
         if heading.empty:
             return Array(self.name, [])
         columns = columns_in(self.name, heading, replace(options, columns=chosen))
-        ids = None
-        if columns.id is not None:
-            ids = heading.ranges.get(columns.id) or self._column(columns.id)
-        if columns.is_wide:
-            return Array(self.name, self._matrix(list(columns.embedding)), ids)
-        return Array(self.name, self._column(columns.embedding[0]), ids)
+        ids = None if columns.id is None else self._field(heading, columns.id)
+        if not columns.is_wide:
+            return Array(self.name, self._field(heading, columns.embedding[0]), ids)
+        if heading.nested.keys() & set(columns.embedding):
+            return Array(
+                self.name,
+                _side_by_side([self._field(heading, at) for at in columns.embedding]),
+                ids,
+            )
+        return Array(self.name, self._matrix(list(columns.embedding)), ids)
+
+    def _field(self, heading: Heading, at: int) -> Any:
+        """Any column of the heading: a stored one, a field that is nested in one, or a range."""
+        stored, keys = heading.place(at)
+        values = heading.ranges.get(at) or self._column(stored)
+
+        def take(rows: slice) -> Any:
+            if library_of(some := sliced(values, rows)) != "pyarrow":
+                return [field_of(value, keys) for value in some]
+            from graphbuild.sources.columns import field_in
+
+            return field_in(some, keys)
+
+        return _Sliced(len(values), take) if keys else values
 
     def _sample(self) -> Any:
         return self._table.slice(0, SAMPLE_ROWS)
@@ -82,11 +84,39 @@ class Frame:
         return self._table.column(at)
 
     def _matrix(self, positions: list[int]) -> _Sliced:
-        """Its slices are 2-D arrays, with NaN for a null."""
+        return _side_by_side(list(map(self._column, positions)))
+
+
+def _side_by_side(columns: list[Any]) -> _Sliced:
+    """Its slices are 2-D arrays, with NaN for a null."""
+
+    def take(rows: slice) -> np.ndarray:
         from graphbuild.sources.columns import matrix_of
 
-        columns = list(map(self._column, positions))
-        return _Sliced(len(self._table), lambda rows: matrix_of([sliced(c, rows) for c in columns]))
+        some = [sliced(column, rows) for column in columns]
+        return matrix_of(some) if library_of(some[0]) == "pyarrow" else np.array(some, float).T
+
+    return _Sliced(len(columns[0]), take)
+
+
+class Lists(Frame):
+    """Columns of Python's values, by name."""
+
+    def __init__(self, name: str, table: dict[str, list[Any]], about: Heading) -> None:
+        """`about` has all but the names and what they hold."""
+        super().__init__(name, list(table.values()))
+        firsts = [
+            [value for value in own[:SAMPLE_ROWS] if value is not None] for own in self._table
+        ]
+        self._heading = replace(
+            about, names=list(table), holds=[holds_of(own[:16]) for own in firsts]
+        ).with_fields(lambda at: fields_of(firsts[at][:64]))
+
+    def heading(self, options: ReadOptions) -> Heading:
+        return self._heading
+
+    def _column(self, at: int) -> Any:
+        return self._table[at]
 
 
 class _Pandas(Frame):
@@ -95,21 +125,34 @@ class _Pandas(Frame):
     def heading(self, options: ReadOptions) -> Heading:
         frame = self._table
         names = list(map(str, frame.columns))
-        holds = [_KINDS.get(dtype.kind) or self._holds(at) for at, dtype in enumerate(frame.dtypes)]
-        for level in frame.index.names:
-            if level is not None and str(level) not in names:
-                names, holds = [*names, str(level)], [*holds, Holds.OTHER]
-        return Heading(names, holds, empty=not len(frame))
+        holds = [
+            _KINDS.get(dtype.kind) or holds_of(self._firsts(at))
+            for at, dtype in enumerate(frame.dtypes)
+        ]
+        for name, _ in self._levels():
+            names, holds = [*names, name], [*holds, Holds.TEXT]
+        levels = set(map(str, frame.index.names))
+        index = [at for at, name in enumerate(names) if name in levels or at >= frame.shape[1]]
+        heading = Heading(names, holds, empty=not len(frame), index=tuple(index))
+        return heading.with_fields(lambda at: fields_of(self._firsts(at)))
 
-    def _holds(self, at: int) -> Holds:
-        return holds_of(self._column(at).iloc[:SAMPLE_ROWS].dropna().iloc[:16].tolist())
+    def _levels(self) -> list[tuple[str, Any]]:
+        """The levels of the index that have a name or hold text, and are not columns too."""
+        index, found = self._table.index, []
+        for number, name in enumerate(index.names):
+            level = index.get_level_values(number)
+            if name is None and any(isinstance(label, str) for label in (*level[:1], *level[-1:])):
+                name = f"__index_level_{number}__"
+            if name is not None and name not in self._table.columns:
+                found.append((str(name), level))
+        return found
+
+    def _firsts(self, at: int) -> list[Any]:
+        return self._column(at).iloc[:SAMPLE_ROWS].dropna().iloc[:16].tolist()
 
     def _column(self, at: int) -> Any:
         frame = self._table
-        if at < frame.shape[1]:
-            return frame.iloc[:, at]
-        name = self.heading(ReadOptions()).names[at]
-        return frame.index.get_level_values(list(map(str, frame.index.names)).index(name))
+        return frame.iloc[:, at] if at < frame.shape[1] else self._levels()[at - frame.shape[1]][1]
 
     def _matrix(self, positions: list[int]) -> _Sliced:
         frame = self._table

@@ -1,22 +1,22 @@
-"""The columns of a table, and the one rule that chooses its ID and its embedding among them."""
+"""The columns of a table: their names, what they hold, and the fields that are nested in them."""
 
 import re
-import shlex
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from numbers import Integral, Number
 from typing import Any, NamedTuple
 
-from graphbuild.config import is_unset
 from graphbuild.errors import InputError
-from graphbuild.progress import log
-from graphbuild.sources.faults import Fault, listed, missing, quote
-from graphbuild.sources.options import ReadOptions
+from graphbuild.sources.faults import listed, quote
 from graphbuild.sources.text import count_numbers
 
-_PANDAS_INDEX = re.compile(r"(Unnamed: \d+(\.\d+)?|__index_level_\d+__)?")
+MAX_DEPTH = 32  # Of nested fields.
+SPARK_FIELDS = ["type", "size", "indices", "values"]
+UNNAMED_INDEX = re.compile(r"(Unnamed: 0(\.\d+)?|__index_level_\d+__)?")  # As pandas saves it.
+
+Keys = tuple[str, ...]  # The way from a column down to a field that is nested in it.
 
 
 class Holds(Enum):
@@ -24,7 +24,10 @@ class Holds(Enum):
     FLOATS = auto()
     INTEGERS = auto()
     BOOLEANS = auto()
+    TEXT = auto()
     BYTES = auto()
+    FIELDS = auto()  # Objects, each of whose fields is a column too.
+    NOTHING = auto()  # Only nulls, in the rows that were looked at.
     OTHER = auto()
 
 
@@ -37,13 +40,31 @@ class Heading:
     holds: list[Holds]
     noun: str = "column"
     empty: bool = False  # Whether the table has no rows.
-    ranges: dict[int, range] = field(default_factory=dict)  # The last columns, if not stored.
-    notes: tuple[str, ...] = ()  # Warnings about how the table was understood.
+    index: tuple[int, ...] = ()  # The columns that label the rows, as pandas' index does.
+    ranges: dict[int, range] = field(default_factory=dict)  # Those of them that are not stored.
+    nested: dict[int, tuple[int, Keys]] = field(default_factory=dict)  # Each field's column.
+    partitions: tuple[str, ...] = ()  # The names of Hive's partition columns.
+    has_header: bool = True  # Else the names are only positions.
+    prefix: str = ""  # The table's own path within a JSON document.
+
+    def with_fields(self, fields: Callable[[int], Iterable[tuple[Keys, Holds]]]) -> "Heading":
+        """Appends a column, named by its dotted path, for each field that is nested in another."""
+        names, holds, nested = list(self.names), list(self.holds), {}
+        for column in (at for at, own in enumerate(self.holds) if own == Holds.FIELDS):
+            for keys, own in fields(column):
+                nested[len(names)] = column, keys
+                names.append(".".join((names[column], *keys)))
+                holds.append(own)
+        return replace(self, names=names, holds=holds, nested=nested)
+
+    def place(self, at: int) -> tuple[int, Keys]:
+        """The stored column in which a column lies, and the way down to it."""
+        return self.nested.get(at, (at, ()))
 
     def find(self, source: str, name: str) -> int | None:
         """The position of the column with this name, or else with it in another letter case."""
         found = [at for at, other in enumerate(self.names) if other == name]
-        found = found or [at for at, other in enumerate(self.names) if _key(other) == _key(name)]
+        found = found or [at for at, other in enumerate(self.names) if key(other) == key(name)]
         if len(found) > 1:
             both = " and ".join(dict.fromkeys(quote(self.names[at]) for at in found[:2]))
             raise InputError(f"{source}: two {self.noun}s are named {both}. Rename one.")
@@ -55,13 +76,11 @@ class Heading:
             raise InputError(f"{source}: no {self.noun} {quote(name)}; it has {has}. {remedy}.")
         return at
 
-    def holding(self, *kinds: Holds) -> list[int]:
-        """The positions of such columns. pandas' unnamed index is never one."""
-        return [
-            at
-            for at, (name, holds) in enumerate(zip(self.names, self.holds, strict=True))
-            if holds in kinds and not _PANDAS_INDEX.fullmatch(name)
-        ]
+    @property
+    def labels(self) -> list[int]:
+        """The index, also one that pandas saved and then read back as a column."""
+        saved = (at for at, name in enumerate(self.names) if UNNAMED_INDEX.fullmatch(name))
+        return sorted({*self.index, *saved})
 
 
 class Columns(NamedTuple):
@@ -75,7 +94,7 @@ class Columns(NamedTuple):
     @property
     def is_wide(self) -> bool:
         """Whether each dimension has a column of its own."""
-        return self.heading.holds[self.embedding[0]] in SCALARS
+        return len(self.embedding) > 1 or self.heading.holds[self.embedding[0]] in SCALARS
 
     @property
     def stored(self) -> list[int]:
@@ -87,115 +106,64 @@ class Columns(NamedTuple):
         return [self.heading.names[at] for at in positions]
 
 
+def key(name: str) -> str:
+    """What two names share if they differ only in letter case and padding."""
+    return name.strip().lower()
+
+
 def holds_of(values: Iterable[Any]) -> Holds:
     """What most of a column's first values are, nulls aside."""
     votes = Counter(_holds(value) for value in values if value is not None)
     if votes[Holds.FLOATS]:
         votes[Holds.FLOATS] += votes.pop(Holds.INTEGERS, 0)
-    return votes.most_common(1)[0][0] if votes else Holds.OTHER
+    return votes.most_common(1)[0][0] if votes else Holds.NOTHING
 
 
-def columns_in(source: str, heading: Heading, options: ReadOptions) -> Columns:
-    """Where this table has the columns that were chosen for all shards."""
-    first = options.columns or choose(source, heading, options)
-    if heading.names == first.heading.names:
-        return first._replace(source=source, heading=heading)
-    remedy = f"Every shard needs the {heading.noun}s that were chosen in {first.source}"
-    known, places = set(map(_key, first.heading.names)), {n: i for i, n in enumerate(heading.names)}
-    dimensions = heading.holding(Holds.FLOATS) if first.is_wide else []
-    for at in [heading.find(source, options.id_feature), *dimensions]:
-        if at is not None and _key(name := heading.names[at]) not in known:
-            raise InputError(
-                f"{source}: it has the {heading.noun} {quote(name)}, and {first.source} has not. "
-                f"Give every shard the same {heading.noun}s."
-            )
-
-    def place(at: int) -> int:
-        name = first.heading.names[at]
-        if name in places and len(places) == len(heading.names):
-            return places[name]
-        return heading.require(source, name, remedy)
-
-    id = None if first.id is None else place(first.id)
-    return Columns(source, heading, id, tuple(map(place, first.embedding)))
+def fields_of(values: list[Any], keys: Keys = ()) -> Iterator[tuple[Keys, Holds]]:
+    """The fields at any depth of a column's first values, which are objects or lists of them."""
+    found: dict[str, list[Any]] = {}
+    for value in values:
+        for item in value[:8] if _is_list(value) else [value]:
+            for name, own in item.items() if isinstance(item, dict) else ():
+                found.setdefault(str(name), []).append(own)
+    for name, own in found.items():
+        yield (*keys, name), (holds := holds_of(own))
+        if holds == Holds.FIELDS and len(keys) < MAX_DEPTH:
+            yield from fields_of(own, (*keys, name))
 
 
-def choose(source: str, heading: Heading, options: ReadOptions) -> Columns:
-    """Applies the rule of docs/inputs.md."""
-    id = heading.find(source, options.id_feature)
-    embedding = heading.find(source, options.embedding_feature)
-    vectors = heading.holding(Holds.VECTORS, *[Holds.BYTES] * bool(options.dtype))
-    if embedding is None and not is_unset(options.embedding_feature):
-        raise _missing(source, heading, Fault.NO_EMBEDDING, vectors, options)
-    if id is None and not is_unset(options.id_feature) and options.ids is None:
-        others = [at for at in range(len(heading.names)) if at not in vectors]
-        raise _missing(source, heading, Fault.NO_ID, others, options)
-    if embedding is not None:
-        return Columns(source, heading, id, (embedding,))
-
-    vectors = [at for at in vectors if at != id]
-    if len(vectors) > 1:
-        names = [heading.names[at] for at in vectors]
-        example = shlex.quote(next(filter(str.isprintable, names), "NAME"))
-        raise InputError(
-            f"{source}: several {heading.noun}s hold vectors: {listed(names)}. "
-            f"Choose one, as in --embedding-feature {example}."
-        )
-    numbers = [at for at in heading.holding(Holds.FLOATS, Holds.INTEGERS) if at != id]
-    if chosen := vectors or numbers or heading.holding(Holds.BOOLEANS):
-        return Columns(source, heading, id, tuple(chosen))
-    remedy = "If it is no input, leave it out with a narrower glob"
-    if raw := [heading.names[at] for at in heading.holding(Holds.BYTES) if at != id]:
-        remedy = f"If the bytes in {quote(raw[0])} are vectors, give their type with --dtype"
-    raise InputError(
-        f"{source}: no {heading.noun} holds vectors or numbers; it has {listed(heading.names)}. "
-        f"{remedy}."
-    )
+def field_of(value: Any, keys: Keys) -> Any:
+    """A nested field's value, or None. A list that holds one item stands for that item."""
+    for depth, name in enumerate(keys):
+        if _is_list(value):
+            found = [field_of(item, keys[depth:]) for item in value]
+            return found[0] if len(found) == 1 else found or None
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
 
 
-def announce(columns: Columns) -> None:
-    """Logs the choice, and warns of what makes it doubtful."""
-    source, heading, id, embedding = columns
-    names, noun = columns.named(embedding), heading.noun
-    what = f"the {noun} {quote(names[0])}"
-    if len(names) > 1:
-        what = f"the {len(names):,} {noun}s from {quote(names[0])} to {quote(names[-1])}"
-    ids = "the row number" if id is None else f"the {noun} {quote(heading.names[id])}"
-    log.info("In %s, the ID is %s and the embedding is %s.", source, ids, what)
-    for note in heading.notes:
-        log.warning("%s: %s", source, note)
-    whole = [at for at in embedding if heading.holds[at] == Holds.INTEGERS]
-    if columns.is_wide and (len(embedding) == 1 or 0 < len(whole) <= max(1, len(embedding) // 4)):
-        log.warning(
-            "%s: the embedding includes %s, which may be an ID or a label. If so, name it with "
-            "--id-feature, or remove it.",
-            *(source, listed(columns.named(whole or embedding))),
-        )
-
-
-def _key(name: str) -> str:
-    return name.strip().lower()
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple) or len(getattr(value, "shape", ())) > 0
 
 
 def _holds(value: Any) -> Holds:
     if isinstance(value, str):
-        return Holds.VECTORS if count_numbers(value) > 1 else Holds.OTHER
+        return Holds.VECTORS if count_numbers(value) > 1 else Holds.TEXT
     if isinstance(value, bytes):
         return Holds.BYTES
     if isinstance(value, Number):
         if isinstance(value, bool):
             return Holds.BOOLEANS
         return Holds.INTEGERS if isinstance(value, Integral) else Holds.FLOATS
+    if isinstance(value, dict):
+        return Holds.VECTORS if list(value) == SPARK_FIELDS else Holds.FIELDS
     items = value.tolist() if hasattr(value, "tolist") else value
-    if not isinstance(items, list | tuple) or not items:
+    if not isinstance(items, list | tuple) or not len(items):
         return Holds.OTHER
-    items = items[0] if len(items) == 1 and isinstance(items[0], list) else items
-    return Holds.VECTORS if any(isinstance(item, Number) for item in items[:8]) else Holds.OTHER
-
-
-def _missing(
-    source: str, heading: Heading, fault: Fault, fit: Sequence[int], options: ReadOptions
-) -> InputError:
-    fits = {heading.names[at] for at in fit}.__contains__
-    cause, remedy = missing(fault, heading.noun, heading.names, options, fits)
-    return InputError(f"{source}: {cause}. {remedy}.")
+    if isinstance(items[0], dict):  # BigQuery wraps each number in an object.
+        return Holds.VECTORS if list(items[0]) == ["element"] else Holds.FIELDS
+    items = items[0] if _is_list(items[0]) else items
+    some = items[:8]
+    spelt = len(some) == 8 and all(isinstance(x, str) and count_numbers(x) == 1 for x in some)
+    is_vector = "." in "".join(some) if spelt else any(isinstance(x, Number) for x in some)
+    return Holds.VECTORS if is_vector else Holds.OTHER

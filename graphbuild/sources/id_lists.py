@@ -9,23 +9,24 @@ from typing import Any
 
 import pyarrow as pa
 
-from graphbuild.config import is_unset
+from graphbuild.config import DEFAULT_ID
 from graphbuild.errors import InputError
 from graphbuild.sources import npy
 from graphbuild.sources.columns import ids_of
-from graphbuild.sources.compression import unpacked
+from graphbuild.sources.compression import as_utf8
 from graphbuild.sources.delimited import spelt_ids
 from graphbuild.sources.file import File, unreadable
 from graphbuild.sources.formats import FOREIGN, first_match
 from graphbuild.sources.heading import Heading
 from graphbuild.sources.ids import Ids, Kind, from_python
 from graphbuild.sources.options import ReadOptions
+from graphbuild.sources.table_rule import id_of
 
 BATCH_ROWS = 1024
 
 
 def read_ids(file: File, options: ReadOptions) -> Iterator[Ids]:
-    options = replace(options, dtype=None, dim=None)
+    options = replace(options, dtype=None, dim=None, delimiter=None, header=None)
     file, count = replace(file, format=file.inspect(options)[0]), 0
     try:
         for ids in _batches(file, options):
@@ -53,22 +54,19 @@ def column_ids(table: Any, heading: Heading, at: int, options: ReadOptions) -> I
 def _batches(file: File, options: ReadOptions) -> Iterator[Ids]:
     if file.format == "npy":
         return _from_npy(file, options)
-    heading, name = file.heading(options), options.id_feature
-    if heading is None:
+    if (heading := file.heading(options)) is None:
         with file.open() as stream:
             what = first_match(FOREIGN, stream.read(512)) or "no list of IDs"
         raise InputError(f"{file.name}: it looks like {what}. --ids takes lines, .npy or tables.")
-    if file.format == "delimited" and is_unset(name) and not _has_header(heading.names):
+    at = None if heading.empty else id_of(file.name, heading, replace(options, ids=None))
+    is_table = at is not None and heading.has_header and len(heading.names) > 1
+    if file.format == "delimited" and options.id_feature is None and not is_table:
         return _from_lines(file)
     if heading.empty:
         return iter(())
-    at = heading.require(file.name, name, "Name the one with the IDs, with --id-feature")
+    if at is None:
+        at = heading.require(file.name, DEFAULT_ID, "Name the one with the IDs, with --id-feature")
     return column_ids(file, heading, at, options)
-
-
-def _has_header(names: list[str]) -> bool:
-    """Whether delimited text names its ID column. A file with no header has "id" and then "1"."""
-    return len(names) > 1 and "id" in map(str.lower, names) and names[:2] != ["id", "1"]
 
 
 def _from_npy(file: File, options: ReadOptions) -> Iterator[Ids]:
@@ -89,7 +87,7 @@ def _from_npy(file: File, options: ReadOptions) -> Iterator[Ids]:
 
 def _from_lines(file: File) -> Iterator[Ids]:
     """Empty lines are passed over. Latin-1 keeps every byte as it is."""
-    with file.open() as stream, io.TextIOWrapper(unpacked(stream), "latin-1") as text:
+    with file.open() as stream, io.TextIOWrapper(as_utf8(stream), "latin-1") as text:
         lines = (line.rstrip("\n").encode("latin-1") for line in text)
         names = filter(None, (line.removeprefix(codecs.BOM_UTF8) for line in lines))
         while some := list(islice(names, BATCH_ROWS)):

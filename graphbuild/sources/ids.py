@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 from enum import IntEnum
 from numbers import Integral
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
@@ -26,7 +28,7 @@ class Ids:
     data: np.ndarray  # uint8
     nulls: np.ndarray | None = None  # A mask; what stands in a null's place is arbitrary.
     digits: bool = False  # Whether they are integers as text, because one does not fit int64.
-    untyped: bool = False  # Whether they are cells of text, which agree with IDs of any kind.
+    untyped: bool = False  # Whether they come from a table, and so agree with IDs of any kind.
 
     @classmethod
     def of_integers(cls, numbers: np.ndarray, nulls: np.ndarray | None = None) -> "Ids":
@@ -36,6 +38,17 @@ class Ids:
                 return replace(cls.of_digits(numbers), nulls=nulls, digits=True)
         data = np.ascontiguousarray(numbers, np.int64).view(np.uint8)
         return cls(Kind.INTEGER, np.arange(0, len(data) + 1, 8, dtype=np.int64), data, nulls)
+
+    @classmethod
+    def of_floats(cls, numbers: np.ndarray, nulls: np.ndarray | None = None) -> "Ids":
+        """Whole numbers, as pandas leaves them after a join. Raises ValueError for others."""
+        nulls = np.isnan(numbers) if nulls is None else nulls | np.isnan(numbers)
+        numbers = np.where(nulls, 0, numbers)
+        # From here on two integers may have been rounded to one float.
+        rounded = abs(numbers) >= 2.0 ** min(53, np.finfo(numbers.dtype).nmant + 1)
+        if len(odd := numbers[rounded | (numbers != np.rint(numbers))]):
+            raise ValueError(f"the IDs are of type float, and {odd[0]} is no exact whole number")
+        return cls.of_integers(numbers.astype(np.int64), nulls)
 
     @classmethod
     def of_digits(cls, numbers: np.ndarray) -> "Ids":
@@ -98,46 +111,52 @@ class Ids:
 
 
 def from_python(ids: Any, bytes_are: Kind = Kind.BINARY) -> Ids:
-    """A sequence of str, bytes, integers or UUIDs, and nulls. Raises ValueError for others."""
+    """A sequence of str, bytes, whole numbers, UUIDs or dates, and nulls. A mix becomes text.
+
+    Raises ValueError for others.
+    """
     if isinstance(ids, range):
         ids = np.asarray(ids)
-    if type(ids) is np.ndarray and ids.ndim == 1 and ids.dtype.kind in "iu":
-        return Ids.of_integers(ids)
+    if type(ids) is np.ndarray and ids.ndim == 1:
+        if ids.dtype.kind in "iuf":
+            return (Ids.of_floats if ids.dtype.kind == "f" else Ids.of_integers)(ids)
+        ids = ids.astype("datetime64[us]") if ids.dtype.kind == "M" else ids
     items = ids.tolist() if hasattr(ids, "tolist") else ids
-    kinds = {_kind(given) for given in set(map(type, items))}
-    nulls = None
+    kinds, nulls = {_kind(given) for given in set(map(type, items))}, None
     if None in kinds:
-        nulls = np.array([_kind(type(item)) is None and _check_null(item) for item in items])
-        blank = 0 if Kind.INTEGER in kinds else ""
-        items = [blank if null else item for item, null in zip(items, nulls, strict=True)]
-    if Kind.INTEGER not in kinds:
-        try:
-            strings = [
-                item
-                if isinstance(item, bytes)
-                else (item if isinstance(item, str) else str(item)).encode()
-                for item in items
-            ]
-        except UnicodeError:
-            raise ValueError("an ID holds a lone surrogate, which UTF-8 cannot encode") from None
-        return Ids.of_strings(strings, bytes_are if Kind.BINARY in kinds else Kind.TEXT, nulls)
-    if kinds - {Kind.INTEGER, None}:
-        raise ValueError("some IDs are integers and some are strings")
-    return Ids.of_integers(np.array(list(map(int, items)), object), nulls)
+        items = [item if _kind(type(item)) is not None else _plain(item) for item in items]
+        kinds = {_kind(given) for given in set(map(type, items))} - {None}
+        nulls = np.array([item is None for item in items])
+        items = [0 if item is None else item for item in items]
+    if kinds == {Kind.INTEGER}:
+        return Ids.of_integers(np.array(list(map(int, items)), object), nulls)
+    try:
+        strings = [item if isinstance(item, bytes) else _text(item).encode() for item in items]
+    except UnicodeError:
+        raise ValueError("an ID holds a lone surrogate, which UTF-8 cannot encode") from None
+    return Ids.of_strings(strings, bytes_are if Kind.BINARY in kinds else Kind.TEXT, nulls)
+
+
+def _text(item: Any) -> str:
+    return item if isinstance(item, str) else str(item)
 
 
 def _kind(given: type) -> Kind | None:
     if issubclass(given, Integral) and given is not bool:
         return Kind.INTEGER
-    if issubclass(given, str) or given.__name__ == "UUID":
+    if issubclass(given, str | UUID | date) and given.__name__ != "NaTType":
         return Kind.TEXT
     return Kind.BINARY if issubclass(given, bytes) else None
 
 
-def _check_null(item: Any) -> bool:
-    """True for None, NaN and pandas' NA. Anything else is no usable ID, and raises."""
-    if item is None or type(item).__name__ == "NAType" or (type(item) is float and item != item):
-        return True
+def _plain(item: Any) -> Any:
+    """The ID that a float or a list of one stands for, or None for a null."""
+    if isinstance(item, list | np.ndarray) and len(item) == 1:
+        return item[0] if _kind(type(item[0])) is not None else _plain(item[0])
+    if item is None or type(item).__name__ in ("NAType", "NaTType"):
+        return None
+    if isinstance(item, float | np.floating):
+        return None if item != item else Ids.of_floats(np.array([item]))[0]
     raise ValueError(f"the IDs are of type {type(item).__name__}")
 
 

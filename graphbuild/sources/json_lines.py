@@ -11,64 +11,81 @@ import pyarrow.json
 
 from graphbuild.errors import InputError
 from graphbuild.sources import columns as arrow
-from graphbuild.sources.heading import Columns, Heading, Holds, holds_of
-from graphbuild.sources.text_table import Syntax, TextTable
+from graphbuild.sources import tables
+from graphbuild.sources.heading import Columns, Heading, Keys, field_of, fields_of, holds_of
+from graphbuild.sources.text_table import Given, Syntax, TextTable
 
 SAMPLE_RECORDS = 64
+_COMMENTS = re.compile(rb"\A(\s*(//|#)[^\r\n]*)+")  # Above the first record.
 _LONG_INTEGERS = pa.decimal128(38, 0)
 
 
 class JsonLines:
-    start = stated_rows = 0
+    stated_rows = 0
+    total: re.Pattern[bytes] | None = None
     ids_of = staticmethod(arrow.ids_of)
 
-    def __init__(self, name: str, head: bytes, whole: bool) -> None:
+    def __init__(self, name: str, head: bytes, whole: bool, given: Given) -> None:
         self.syntax = Syntax("\n" if b"\n" in head else "\r")
-        lines = [head[a:b] for a, b in self.syntax.records(head, whole)[0][:SAMPLE_RECORDS]]
-        rows = []
-        for line in lines:
+        self.start = len(head) - len(_COMMENTS.sub(b"", head))
+        self._rows, self._schemas = [], dict[Any, pa.Schema]()
+        for start, stop in self.syntax.records(head, whole)[0][:SAMPLE_RECORDS]:
             with suppress(ValueError):
-                rows.append(_object(line))
-        if not rows or re.match(rb"\s*(\[|\{\s*\n)", head):
-            raise InputError(
-                f"{name}: it is not JSON Lines, which has an object on each line. Save it so, as "
-                "with to_json(orient='records', lines=True), or leave it out with a narrower glob."
-            )
-        names = list(dict.fromkeys(key for row in rows for key in row))
-        values = [[row[key] for row in rows if row.get(key) is not None] for key in names]
-        self.heading = Heading(names, list(map(holds_of, values)), "field")
-        self._firsts = [own[0] if own else None for own in values]
-        self._long = [any(map(_is_long, own)) for own in values]
+                self._rows.append(_object(head[start:stop]))
+        if not self._rows:
+            raise InputError(f"{name}: none of its first lines is a JSON object. Copy it again.")
+        names = list(dict.fromkeys(key for row in self._rows for key in row))
+        values = [[row.get(key) for row in self._rows] for key in names]
+        heading = Heading(names, list(map(holds_of, values)), "field")
+        self.heading = heading.with_fields(lambda at: fields_of(values[at]))
 
     def parse(self, text: memoryview, count: int, columns: Columns) -> pa.Table:
-        types = [self._type(at, at == columns.id) for at in columns.stored]
-        schema = pa.schema(zip(columns.named(columns.stored), types, strict=True))
         reading = pa.json.ReadOptions(use_threads=False, block_size=len(text) + 1)
-        parsing = pa.json.ParseOptions(schema, unexpected_field_behavior="ignore")
-        with suppress(pa.ArrowInvalid):
+        with suppress(pa.ArrowInvalid, pa.ArrowTypeError):
+            parsing = pa.json.ParseOptions(
+                self._schema(columns), unexpected_field_behavior="ignore"
+            )
             if len(table := pa.json.read_json(pa.py_buffer(text), reading, parsing)) == count:
-                return table
-        # Arrow refuses the NaN that Python writes, and an ID of another type than the first.
+                (batch,) = table.combine_chunks().to_batches()
+                found = tables.selected(columns, lambda at: batch.column(self.heading.names[at]))
+                return pa.Table.from_batches([found])
+        # Arrow refuses the NaN that Python writes, and a value of another type than the first.
         rows = list(map(_object, filter(None, bytes(text).split(self.syntax.newline.encode()))))
-        values = [[row.get(name) for row in rows] for name in schema.names]
-        if columns.id is not None:
-            types[0] = None
-            if any(map(_is_long, values[0])):
-                values[0] = [Decimal(value) if type(value) is int else value for value in values[0]]
+        values = [[field_of(row, self._keys(at)) for row in rows] for at in columns.stored]
+        if columns.id is not None and any(map(_is_long, values[0])):
+            values[0] = [Decimal(value) if type(value) is int else value for value in values[0]]
         try:
-            return pa.table(list(map(pa.array, values, types)), schema.names)
+            return pa.table(list(map(pa.array, values)), columns.named(columns.stored))
         except (TypeError, OverflowError) as error:
             raise ValueError(error) from None
 
-    def _type(self, at: int, is_id: bool) -> pa.DataType:
-        first = self._firsts[at]
-        if isinstance(first, str):
-            return pa.string()
-        if isinstance(first, bool):
-            return pa.bool_()
-        if is_id and self.heading.holds[at] == Holds.INTEGERS:
-            return _LONG_INTEGERS if self._long[at] else pa.int64()
-        return pa.float64() if isinstance(first, int | float) else pa.list_(pa.float64())
+    def _keys(self, at: int) -> Keys:
+        stored, keys = self.heading.place(at)
+        return self.heading.names[stored], *keys
+
+    def _schema(self, columns: Columns) -> pa.Schema:
+        """The fields to read, each in the shape that the first record with it has."""
+        if (chosen := (columns.id, columns.embedding)) not in self._schemas:
+            schemas = []
+            for at in columns.stored:
+                keys = self._keys(at)
+                found = (row for row in self._rows if field_of(row, keys) is not None)
+                schemas.append(pa.schema(_type(next(found, {}), keys, at == columns.id)))
+            self._schemas[chosen] = pa.unify_schemas(schemas, promote_options="permissive")
+        return self._schemas[chosen]
+
+
+def _type(value: Any, keys: Keys, is_id: bool) -> pa.DataType:
+    """The type of a value, with only the field that `keys` lead to if there are any."""
+    if isinstance(value, list):
+        return pa.list_(_type(next((x for x in value if x is not None), 0.0), keys, is_id))
+    if keys:
+        inner = value.get(keys[0]) if isinstance(value, dict) else None
+        return pa.struct({keys[0]: _type(inner, keys[1:], is_id)})
+    if is_id and type(value) is int:
+        return _LONG_INTEGERS if _is_long(value) else pa.int64()
+    # An object does not fit any of these, and so is left to Python.
+    return {str: pa.string(), bool: pa.bool_()}.get(type(value), pa.float64())
 
 
 def _object(line: bytes) -> dict[str, Any]:

@@ -1,35 +1,38 @@
-"""Warns of files that belong to a Delta, Iceberg or Hudi table.
+"""The current files of a Delta table. An Iceberg or Hudi table is refused.
 
 Such a table keeps its deleted and outdated rows in files, and says only in its log which count.
 """
 
 import os
 import posixpath
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
 
-from graphbuild.progress import log
+from graphbuild.errors import InputError
 from graphbuild.sources.file import File
+from graphbuild.sources.libraries import library
 from graphbuild.storage import redact
 from graphbuild.storage.remote import AT_ONCE, Store
 
 MOST_REMOTE_FOLDERS = 256  # Each costs a few requests.
-_LOGS = {"_delta_log": "a Delta", ".hoodie": "a Hudi"}
-_ICEBERG = "an Iceberg"
+_DELTA, _ICEBERG = "a Delta", "an Iceberg"
+_LOGS = {"_delta_log": _DELTA, ".hoodie": "a Hudi"}
 
 Names = Callable[[str], list[str]]
 
 
 class Tables:
-    """Warns once of each table, however many patterns lead into it."""
+    """Looks at each folder once, however many patterns lead into it."""
 
     def __init__(self) -> None:
-        self._kinds: dict[str, str | None] = {}  # By the name that a folder is shown under.
+        self._seen: set[str] = set()  # By the name that a folder is shown under.
+        self._current: dict[str, set[str]] = {}  # The real paths of each Delta table's files.
 
     def data_files(self, files: list[File]) -> list[File]:
-        """The files of one pattern, less Iceberg's metadata, which no hidden name sets apart."""
+        """The files of one pattern, less those that a table no longer has."""
         if not files:
             return files
         if files[0].remote:
@@ -38,7 +41,7 @@ class Tables:
             shown: Callable[[str], str] = lambda folder: redact(store.url(folder))  # noqa: E731
         else:
             paths, shown = [os.path.abspath(file.path) for file in files], str
-        folders = [f for f in _folders_above(paths, files[0].remote) if shown(f) not in self._kinds]
+        folders = [f for f in _folders_above(paths, files[0].remote) if shown(f) not in self._seen]
         if files[0].remote:
             # A partition such as day=3 is never a table's own folder.
             folders = list(islice((f for f in folders if "=" not in f), MOST_REMOTE_FOLDERS))
@@ -46,20 +49,46 @@ class Tables:
         else:
             kinds = [_kind(os.path.lexists, os.listdir, folder) for folder in folders]
         for folder, kind in zip(folders, kinds, strict=True):
-            self._kinds[shown(folder)] = kind
-            if kind:
-                log.warning(
-                    "%s is %s table. Its log is not read, so deleted and outdated rows count too. "
-                    "To leave them out, save the current rows as plain Parquet, and use that.",
-                    *(shown(folder), kind),
-                )
-        return [
-            file for file, path in zip(files, paths, strict=True) if not self._is_log(shown, path)
-        ]
+            self._seen.add(shown(folder))
+            if kind == _DELTA and not files[0].remote:
+                self._current[os.path.realpath(folder)] = _delta_files(folder)
+            elif kind:
+                raise _refusal(shown(folder), kind, "its files may hold deleted or outdated rows")
+        return [file for file in files if file.remote or not self._is_outdated(file.path)]
 
-    def _is_log(self, shown: Callable[[str], str], path: str) -> bool:
-        table, folder = posixpath.split(posixpath.dirname(path))
-        return folder == "metadata" and self._kinds.get(shown(table)) == _ICEBERG
+    def _is_outdated(self, path: str) -> bool:
+        if not self._current or not re.search(r"\.parquet$|/deletion_vector_[^/]*$", path):
+            return False
+        real = os.path.realpath(path)
+        holders = [own for table, own in self._current.items() if real.startswith(f"{table}/")]
+        return bool(holders) and not any(real in own for own in holders)
+
+
+def _delta_files(folder: str) -> set[str]:
+    deltalake = library("deltalake", f"{folder} is a Delta table")
+    try:
+        table = deltalake.DeltaTable(folder)
+        files = set(map(os.path.realpath, table.file_uris()))
+        mapped = table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none"
+        masked = any(map(len, table.deletion_vectors()))
+    except Exception as error:  # Its errors have no base class in common.
+        reason = str(error).partition("\n")[0]
+        raise _refusal(folder, _DELTA, f"its log cannot be read ({reason})") from None
+    if mapped or masked:
+        raise _refusal(
+            folder, _DELTA, f"it has {'column mapping' if mapped else 'deletion vectors'}"
+        )
+    for path in sorted(files):
+        if not (path.startswith(f"{os.path.realpath(folder)}/") and os.path.isfile(path)):
+            raise _refusal(folder, _DELTA, f"its file {path} is missing from its folder")
+    return files
+
+
+def _refusal(table: str, kind: str, cause: str) -> InputError:
+    return InputError(
+        f"{table} is {kind} table, and {cause}. Save its current rows as plain Parquet in another "
+        "folder; or in Python, read it with its own library and pass the Arrow stream."
+    )
 
 
 def _folders_above(paths: Sequence[str], remote: bool) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from graphbuild.errors import InputError
 
-_PACKAGES = {"faiss": "faiss-cpu", "h5py": "h5py", "scipy.sparse": "scipy"}
+_PACKAGES = {"faiss": "faiss-cpu", "scipy.sparse": "scipy"}
 
 
 def library(module: str, source: str) -> Any:
@@ -14,5 +14,5 @@ def library(module: str, source: str) -> Any:
     except ImportError as error:
         raise InputError(
             f"{source}: reading it needs {module} ({error}). "
-            f"Install it: pip install {_PACKAGES[module]}"
+            f"Install it: pip install {_PACKAGES.get(module, module)}"
         ) from None

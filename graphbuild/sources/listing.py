@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from graphbuild.errors import InputError
 from graphbuild.sources.file import File, unreadable
 from graphbuild.sources.lakehouse import Tables
+from graphbuild.sources.shards import check_series
 from graphbuild.storage import is_url, redact
 from graphbuild.storage.folder import version
 from graphbuild.storage.remote import Store
@@ -28,6 +29,7 @@ class Listing:
     def __init__(self) -> None:
         self._seen: dict[object, tuple[str, ...]] = {}
         self._tables = Tables()
+        self.named: list[File] = []  # The files that were named singly, as a shell's glob does.
 
     def files(self, pattern: str) -> list[File]:
         """The files that the pattern names, sorted, less those that were listed before."""
@@ -38,6 +40,9 @@ class Listing:
             found = self._remote(pattern) if is_url(pattern) else self._local(pattern)
         except OSError as error:
             raise unreadable(str(error.filename or shown), error) from None
+        inside = os.path.join(os.path.expanduser(shown.removeprefix("file://")), "")
+        check_series(found, is_folder=all(file.name.startswith(inside) for file in found))
+        self.named += [file for file in found if file.name == inside[:-1]]
         return self._tables.data_files(found)
 
     def _remote(self, pattern: str) -> list[File]:
@@ -93,6 +98,11 @@ def _glob(pattern: str) -> list[str]:
     return glob.glob(glob.escape(folder) + pattern[len(folder) :], recursive=True)
 
 
+def _is_hidden(name: str) -> bool:
+    """A partition such as _day=3 is not."""
+    return name.startswith(HIDDEN) and not (name[0] == "_" and "=" in name)
+
+
 def _visible(path: str, pattern: str) -> bool:
     """A name that starts with _ or a dot counts only if the pattern spells that start out."""
     if not _HAS_HIDDEN.search(path):
@@ -101,7 +111,7 @@ def _visible(path: str, pattern: str) -> bool:
     return not _MARKER.fullmatch(os.path.basename(path)) and all(
         part in asked or any(fnmatchcase(part, wanted) for wanted in asked)
         for part in path.split("/")
-        if part.startswith(HIDDEN)
+        if _is_hidden(part)
     )
 
 
@@ -114,4 +124,4 @@ def _walk(paths: list[str], above: tuple[str, ...], found: dict[str, os.stat_res
             raise InputError(f"{path}: it is a pipe or a device, not a file. Save it to a file.")
         elif (real := os.path.realpath(path)) not in above:  # A link may lead back up.
             names, folder = sorted(os.listdir(path)), os.path.join(path, "")
-            _walk([folder + name for name in names if name[0] not in HIDDEN], (*above, real), found)
+            _walk([folder + name for name in names if not _is_hidden(name)], (*above, real), found)

@@ -1,4 +1,6 @@
-"""Vectors that are written as text, such as "[0.1, 0.2]" or "0.1 0.2", parsed by Arrow."""
+"""Vectors in text, such as "[0.1, 0.2]", "0.1 0.2" or "0.1;0.2", parsed by Arrow."""
+
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -12,10 +14,15 @@ _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?)$"
 def parse(cells: pa.Array) -> tuple[pa.Array, np.ndarray, str]:
     """Lists of float64, the rows that hold something other than a number, and the first such."""
     cells = cells.cast(pa.large_string())
-    try:
+    with suppress(pa.ArrowInvalid):
         return _numbers(_pieces(cells)), np.empty(0, np.int64), ""
-    except pa.ArrowInvalid:
-        lists = _pieces(pc.replace_substring_regex(cells, WRAPPERS, ""))
+    cells = pc.replace_substring(cells, "\u2212", "-")
+    cells = pc.ascii_trim(pc.replace_substring_regex(cells, WRAPPERS, ""), BRACKETS)
+    # Where these join the numbers, a comma is a decimal one.
+    joined = pc.replace_substring_regex(pc.replace_substring(cells, ",", "."), "[;|]", ",")
+    lists = _pieces(pc.if_else(pc.match_substring_regex(cells, "[;|]"), joined, cells))
+    with suppress(pa.ArrowInvalid):
+        return _numbers(lists), np.empty(0, np.int64), ""
     pieces = pc.ascii_trim_whitespace(lists.flatten())
     odd = pc.invert(pc.match_substring_regex(pieces, _NUMBER))
     rows = np.array(pc.list_parent_indices(lists).filter(odd).unique().to_pylist(), np.int64)

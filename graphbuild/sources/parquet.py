@@ -11,9 +11,10 @@ from graphbuild.errors import InputError
 from graphbuild.native._io import MAX_DIMENSION
 from graphbuild.sources import tables
 from graphbuild.sources.batch import Batch, Batches, Span, batch_rows, text_id_rows
-from graphbuild.sources.columns import ids_of, uuid_text
+from graphbuild.sources.choice import columns_in
+from graphbuild.sources.columns import field_in, ids_of, uuid_text
 from graphbuild.sources.faults import Fault
-from graphbuild.sources.heading import Columns, Heading, columns_in
+from graphbuild.sources.heading import Columns, Heading
 from graphbuild.sources.options import ReadOptions
 from graphbuild.sources.parquet_pages import (
     FOOTER_GROWTH,
@@ -46,7 +47,7 @@ def spans(name: str, stream: BinaryIO, span_bytes: int, options: ReadOptions) ->
         file, columns = _open_columns(name, stream, options)
     except InputError:
         return [Span(size, memory=opening)]
-    metadata, names = file.metadata, columns.named(columns.stored) if columns else []
+    metadata, names = file.metadata, _roots(columns) if columns else []
     count, pages, small = metadata.num_row_groups, [], small_chunk(len(names))
     if any(metadata.row_group(group).total_byte_size > small for group in range(count)):
         pages = page_bytes(stream, names, every_page=isinstance(stream, FileIO) and len(names) <= 2)
@@ -76,11 +77,12 @@ def read(name: str, stream: BinaryIO, span: Span, options: ReadOptions) -> Batch
 
 def column(name: str, stream: BinaryIO, at: int, options: ReadOptions) -> Iterator[Any]:
     file = _open(name, stream)
-    wanted = file.schema_arrow.names[at]
-    is_uuid = _is_uuid(file, wanted)
+    found = tables.heading_of(file.schema_arrow, file.metadata.num_rows, lambda at: [])
+    is_uuid, wanted = _is_uuid(file, found.names[at]), _paths(file, found, [at])
     try:
-        for table in file.iter_batches(1024, columns=[wanted], use_threads=False):
-            yield uuid_text(table.column(0)) if is_uuid else table.column(0)
+        for table in file.iter_batches(1024, columns=wanted, use_threads=False):
+            values = field_in(table.column(0), found.place(at)[1])
+            yield uuid_text(values) if is_uuid else values
     except (pa.ArrowException, OSError) as error:
         raise _corrupt(name, error) from None
 
@@ -100,6 +102,28 @@ def _open(name: str, stream: BinaryIO, buffer_bytes: int = BUFFER_BYTES) -> Any:
     return file
 
 
+def _roots(columns: Columns) -> list[str]:
+    """The names of the stored columns in which the ID and the embedding lie."""
+    return columns.named(dict.fromkeys(columns.heading.place(at)[0] for at in columns.stored))
+
+
+def _paths(file: Any, heading: Heading, positions: list[int]) -> list[str]:
+    """What to ask pyarrow for, so that it reads a nested field and not its neighbours."""
+    found = [heading.names[at] for at in positions if at not in heading.nested]
+    for column, keys in (heading.nested[at] for at in positions if at in heading.nested):
+        for root, *rest in file.reader.column_paths:
+            steps = iter(rest)  # Among the keys, a path has the wrappers of each list on the way.
+            if root == heading.names[column] and all(name in steps for name in keys):
+                found.append(".".join((root, *rest)))
+    return found
+
+
+def _chunks(file: Any, paths: list[str]) -> list[int]:
+    """The numbers of the column chunks that hold these paths."""
+    leaves = enumerate(file.reader.column_paths)
+    return [at for at, path in leaves if path[0] in paths or ".".join(path) in paths]
+
+
 def _is_uuid(file: Any, name: str | None) -> bool:
     """Older versions of pyarrow give a UUID as plain bytes."""
     leaves = (at for at, path in enumerate(file.reader.column_paths) if path == [name])
@@ -116,7 +140,7 @@ def _corrupt(name: str, error: Exception) -> InputError:
 def _heading(file: Any, options: ReadOptions) -> Heading:
     schema = file.schema_arrow
     # Text is looked at only if the embedding has yet to be found, as that reads a page of it.
-    looks = not options.columns and options.embedding_feature not in schema.names
+    looks = not options.columns and options.features[1] not in schema.names
 
     def first_values(at: int) -> list[Any]:
         try:
@@ -151,8 +175,13 @@ class _Groups:
     def __init__(self, file: Any, columns: Columns, first: int, options: ReadOptions) -> None:
         self._file, self._columns, self._first, self._options = file, columns, first, options
         self._names = columns.named(columns.stored)
-        self._id = self._names[0] if len(self._names) > len(columns.embedding) else None
-        self._ids_of = (lambda ids: ids_of(uuid_text(ids))) if _is_uuid(file, self._id) else ids_of
+        self._paths = _paths(file, columns.heading, columns.stored)
+        id = columns.stored[: -len(columns.embedding)]
+        self._id_chunks, self._vector_chunks = (
+            _chunks(file, _paths(file, columns.heading, own)) for own in (id, columns.stored[-1:])
+        )
+        is_uuid = id and _is_uuid(file, self._names[0])
+        self._ids_of = (lambda ids: ids_of(uuid_text(ids))) if is_uuid else ids_of
         self._batch_rows = 0  # For the width of the last group that was read alone.
 
     def read(self, groups: range) -> Batches:
@@ -207,10 +236,9 @@ class _Groups:
         first = None
         if about.total_byte_size // about.num_rows <= 8 * MAX_DIMENSION:
             first = next(self._tables([group], 1), None)
-        paths, columns = list(enumerate(self._file.reader.column_paths)), self._columns
+        first, columns = first and self._selected(first), self._columns
         vectors, ids = (
-            [about.column(index) for index, path in paths if path[0] == name]
-            for name in (self._names[-1], self._id)
+            list(map(about.column, own)) for own in (self._vector_chunks, self._id_chunks)
         )
         width = max((chunk.num_values for chunk in vectors), default=1) // about.num_rows
         width *= len(columns.embedding)
@@ -220,22 +248,27 @@ class _Groups:
                 f"and the limit is {MAX_DIMENSION:,}. Reduce the dimension."
             )
         if vectors and "BYTE_ARRAY" in vectors[0].physical_type and width == 1:  # Text or bytes.
-            seen = first.column(self._names[-1]).nbytes if first else 0
+            seen = first.columns[-1].nbytes if first else 0
             width = max(seen, vectors[0].total_uncompressed_size // about.num_rows)
         rows = min(MAX_BATCH_ROWS, batch_rows(options.tuning, width, BYTES_PER_VALUE))
         if ids and "BYTE_ARRAY" in ids[0].physical_type:
             # IDs that are stored without their common prefix are longer than their mean.
-            seen = first.column(self._id).nbytes if first else 0
+            seen = first.column(0).nbytes if first else 0
             mean = ids[0].total_uncompressed_size // about.num_rows
             rows = min(rows, text_id_rows(max(seen, mean)))
         return rows
 
     def _tables(self, groups: list[int], rows: int) -> Iterator[pa.RecordBatch]:
-        return self._file.iter_batches(rows, groups, self._names, use_threads=False)
+        return self._file.iter_batches(rows, groups, self._paths, use_threads=False)
+
+    def _selected(self, table: pa.RecordBatch) -> pa.RecordBatch:
+        if not (heading := self._columns.heading).nested:
+            return table.select(self._names)
+        return tables.selected(self._columns, lambda at: table.column(heading.names[at]))
 
     def _batches(self, found: Iterable[pa.RecordBatch]) -> Batches:
         how = (self._columns, self._options, self._ids_of)
         for table in found:
-            for batch in tables.batches(self._first, table.select(self._names), *how):
+            for batch in tables.batches(self._first, self._selected(table), *how):
                 self._first += len(batch)
                 yield batch

@@ -72,7 +72,7 @@ def copy(
     ranges = [(f.path, span.at, span.at + span.size) for f, span in zip(files, spans, strict=True)]
     examples = None
     if spans[0].plain == Plain.EXAMPLES:
-        examples = options.id_feature, options.embedding_feature, bool(schema.integer_ids)
+        examples = *options.features, bool(schema.integer_ids)
     elif not schema.integer_ids or spans[0].size != 4 * schema.dim * (spans[0].records or 0):
         ranges = []
     counts, hashes, offsets, data = _io.copy(ranges, examples, to.file, schema.dim, *to[1:])

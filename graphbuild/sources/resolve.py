@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from graphbuild.config import DEFAULT_EMBEDDING
 from graphbuild.errors import InputError
 from graphbuild.progress import log
 from graphbuild.sources.arrays import Array
@@ -13,6 +14,8 @@ from graphbuild.sources.file import File
 from graphbuild.sources.frames import Frame, frame_class
 from graphbuild.sources.listing import Listing
 from graphbuild.sources.one_pass import OnePass
+from graphbuild.sources.options import ReadOptions
+from graphbuild.sources.shards import check_order, check_series, in_order, of_saved_data_sets
 from graphbuild.sources.slicing import library_of
 from graphbuild.sources.streams import Stream, is_stream
 
@@ -39,6 +42,8 @@ def resolve(inputs: Any, is_ours: Callable[[File], bool] | None = None) -> list[
     for index, item in enumerate(items):
         which = f" at position {index}" * (len(items) > 1)
         sources += _sources(item, which, listing)
+    check_series(listing.named, is_folder=False)
+    sources = of_saved_data_sets(sources)
     if not sources:
         raise InputError(f"There are no inputs. {_FORMS}")
     sources, ours = _parted(sources, is_ours or (lambda file: False))
@@ -61,6 +66,17 @@ def resolve_files(paths: Any, is_ours: Callable[[File], bool] | None = None) -> 
     return files
 
 
+def paths_of(*sets: Iterable[Any] | None) -> list[str]:
+    return [source.path for own in sets for source in own or () if isinstance(source, File)]
+
+
+def id_lists_of(options: ReadOptions) -> list[File]:
+    """The files of `--ids`, in the order in which they name the rows."""
+    files = [] if options.ids is None else in_order(resolve_files(options.ids), options)
+    check_order(files, options, of_ids=True)
+    return files
+
+
 def _parted(sources: list[Any], is_left_out: Callable[[File], bool]) -> tuple[list[Any], str]:
     """The sources that stay, and the names of the others."""
     out = {id(s): s.name for s in sources if isinstance(s, File) and is_left_out(s)}
@@ -80,12 +96,25 @@ def _sources(item: Any, which: str, listing: Listing) -> Iterator[Any]:
     elif is_stream(item):
         yield Stream(f"the stream{which}", item)
     elif _is_pair(item):
+        _check_aligned(item[0], item[1], which)
         yield Array(f"the array{which}", item[1], item[0])
+    elif library_of(item) == "pandas" and hasattr(item, "iloc") and item.dtype.kind == "O":
+        yield from _sources(item.to_frame(DEFAULT_EMBEDDING), which, listing)  # With its index.
     elif _is_array(item) or _is_rows(item):
         yield Array(f"the array{which}", item)
     else:
         kind = type(item).__name__
         raise InputError(f"The input{which} is of type {kind}. {_HINTS.get(kind, _FORMS)}")
+
+
+def _check_aligned(ids: Any, vectors: Any, which: str) -> None:
+    if not (hasattr(ids, "iloc") and hasattr(vectors, "iloc")):
+        return
+    if not ids.index.equals(vectors.index) and ids.index.isin(vectors.index).all():
+        raise InputError(
+            f"The IDs and the vectors{which} have their pandas index in different orders. Give "
+            "one frame; or to pair them by position, give the IDs as a list."
+        )
 
 
 def _is_single(inputs: Any) -> bool:

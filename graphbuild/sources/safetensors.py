@@ -25,6 +25,34 @@ _TYPES = {"BF16": BFLOAT16, "BOOL": np.dtype(bool)} | {
     for size in (1, 2, 4, 8)[kind == "f" :]
 }
 
+# The bits of the exponent, its bias, and the bytes that are no finite number.
+_FLOAT8 = {
+    "F8_E4M3": (4, 7, [0x7F, 0xFF]),
+    "F8_E5M2": (5, 15, [*range(0x7C, 0x80), *range(0xFC, 0x100)]),
+    "F8_E4M3FNUZ": (4, 8, [0x80]),
+    "F8_E5M2FNUZ": (5, 16, [0x80]),
+}
+_TYPES |= dict.fromkeys(_FLOAT8, np.dtype("u1"))
+
+
+class _Float8:
+    """NumPy has no floats of eight bits, so each byte is looked up."""
+
+    dtype = np.dtype(np.float32)
+
+    def __init__(self, stored: StoredArray, kind: str) -> None:
+        self._stored, self.shape, (width, bias, odd) = stored, stored.shape, _FLOAT8[kind]
+        exponent, fraction = np.divmod(np.arange(128), steps := 128 >> width)
+        sizes = (fraction / steps + (exponent > 0)) * 2.0 ** (np.maximum(exponent, 1) - bias)
+        self._values = np.append(sizes, -sizes).astype(np.float32)
+        self._values[odd] = np.nan
+
+    def __len__(self) -> int:
+        return len(self._stored)
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        return self._values[self._stored[rows]]
+
 
 @contextmanager
 def _opened(name: str, stream: BinaryIO, options: ReadOptions) -> Iterator[Arrays]:
@@ -40,7 +68,8 @@ def _opened(name: str, stream: BinaryIO, options: ReadOptions) -> Iterator[Array
             fits = entry["dtype"] not in _TYPES or stop - start == math.prod(shape) * dtype.itemsize
             if not (fits and min((start, *shape)) >= 0 and 8 + length + stop <= size):
                 raise ValueError
-            arrays[key] = StoredArray(stream, shape, dtype, 8 + length + start, size)
+            array = StoredArray(stream, shape, dtype, 8 + length + start, size)
+            arrays[key] = _Float8(array, entry["dtype"]) if entry["dtype"] in _FLOAT8 else array
     except (ValueError, TypeError, KeyError, RecursionError):
         raise InputError(
             f"{name}: the safetensors file is truncated or corrupt. Copy or write it again."

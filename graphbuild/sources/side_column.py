@@ -19,6 +19,7 @@ from graphbuild.sources.file import File
 from graphbuild.sources.ids import Kind
 from graphbuild.sources.options import ReadOptions
 from graphbuild.sources.resolve import resolve
+from graphbuild.sources.shards import in_order
 
 
 def read_column(
@@ -58,7 +59,8 @@ def column_batches(
     `nodes` are the IDs of a graph that was built from these inputs with `settings`. Given them,
     there is one value for each node, and inputs that are not the graph's are refused.
     """
-    sources, options = resolve(inputs, is_ours), ReadOptions.of(settings or Settings())
+    options = ReadOptions.of(settings or Settings())
+    sources = in_order(resolve(inputs, is_ours), options)
 
     def chunks() -> Iterator[pa.Array]:
         return (chunk for source in sources for chunk in _values(source, name, options))

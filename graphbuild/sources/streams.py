@@ -8,7 +8,8 @@ from typing import Any
 
 from graphbuild.errors import InputError
 from graphbuild.sources.batch import Batch
-from graphbuild.sources.heading import Columns, Heading, columns_in
+from graphbuild.sources.choice import columns_in
+from graphbuild.sources.heading import Columns, Heading
 from graphbuild.sources.one_pass import OnePass
 from graphbuild.sources.options import ReadOptions
 from graphbuild.sources.slicing import library_of
@@ -44,12 +45,17 @@ class Stream(OnePass):
                     "again, or give a table."
                 )
             heading = heading_of_sample(first, None)
+            layout: Any = getattr(self._stream, "partitioning", None)
+            if type(layout).__name__ == "HivePartitioning":
+                heading = replace(heading, partitions=tuple(layout.schema.names))
             self._started.append((heading, itertools.chain([first], batches)))
         return self._started[0][0]
 
     def column(self, at: int, options: ReadOptions) -> Iterator[Any]:
-        self.heading(options)
-        return (batch.column(at) for batch in self._started.pop()[1])
+        from graphbuild.sources.columns import field_in
+
+        stored, keys = self.heading(options).place(at)
+        return (field_in(batch.column(stored), keys) for batch in self._started.pop()[1])
 
     def with_columns(self, chosen: Columns, options: ReadOptions) -> "Stream":
         stream, options = copy(self), replace(options, columns=chosen)

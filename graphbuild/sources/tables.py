@@ -1,6 +1,7 @@
 """Arrow tables, from any file or from memory, as headings and as batches."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from graphbuild.errors import InputError, raise_if_exhausted
 from graphbuild.sources import columns as arrow
 from graphbuild.sources.batch import Batch, Batches, batch_rows
 from graphbuild.sources.faults import quote
-from graphbuild.sources.heading import SCALARS, Columns, Heading, Holds, holds_of
+from graphbuild.sources.heading import MAX_DEPTH, SCALARS, Columns, Heading, Holds, Keys, holds_of
 from graphbuild.sources.ids import Ids
 from graphbuild.sources.options import ReadOptions
 
@@ -23,21 +24,30 @@ def heading_of(schema: pa.Schema, rows: int | None, first: Callable[[int], Any])
         indexes = (schema.pandas_metadata or {}).get("index_columns", [])
     except ValueError:
         indexes = []
-    names, holds, ranges = schema.names, [], {}
-    for at, kind in enumerate(schema.types):
-        found = _holds(kind) if not arrow.is_string(kind) else holds_of(first(at))
-        holds.append(Holds.OTHER if names[at] in indexes else found)
-    for index in indexes:  # pandas stores a RangeIndex here alone.
-        if isinstance(index, dict) and index["name"] not in (None, *names):
-            values = range(index["start"], index["stop"], index["step"])
+    names, holds, ranges = schema.names, list(map(_holds, schema.types)), {}
+    index = [at for at, name in enumerate(names) if name in indexes]
+    for at in (at for at, kind in enumerate(schema.types) if arrow.is_string(kind)):
+        if at not in index and holds_of(first(at)) == Holds.VECTORS:
+            holds[at] = Holds.VECTORS
+    for level in indexes:  # pandas stores a RangeIndex here alone.
+        if isinstance(level, dict) and level["name"] not in (None, *names):
+            values = range(level["start"], level["stop"], level["step"])
             if rows == len(values):  # Else the table may have been cut after pandas had it.
                 ranges[len(names)] = values
-                names, holds = [*names, str(index["name"])], [*holds, Holds.OTHER]
-    return Heading(names, holds, empty=rows == 0, ranges=ranges)
+                names, holds = [*names, str(level["name"])], [*holds, Holds.INTEGERS]
+    heading = Heading(names, holds, empty=rows == 0, index=(*index, *ranges), ranges=ranges)
+    return heading.with_fields(lambda at: _fields(schema.types[at]))
 
 
 def heading_of_sample(sample: Any, rows: int | None) -> Heading:
     return heading_of(sample.schema, rows, lambda at: sample.column(at)[:SAMPLE_ROWS].to_pylist())
+
+
+def selected(columns: Columns, stored: Callable[[int], pa.Array]) -> pa.RecordBatch:
+    """The table of `columns.stored`, from a function that gives a stored column."""
+    places = map(columns.heading.place, columns.stored)
+    found = [arrow.field_in(stored(at), keys) for at, keys in places]
+    return pa.RecordBatch.from_arrays(found, columns.named(columns.stored))
 
 
 def batches(
@@ -53,7 +63,7 @@ def batches(
         ids = Ids.of_integers(np.asarray(columns.heading.ranges[columns.id][first:][: len(table)]))
     elif columns.id is not None:
         try:
-            ids = ids_of(table.column(0))
+            ids = replace(ids_of(table.column(0)), untyped=True)
         except pa.ArrowException:
             raise
         except ValueError as error:
@@ -77,7 +87,7 @@ def stream(tables: Iterable[pa.RecordBatch], columns: Columns, options: ReadOpti
     """The rows of tables that have every column, and may be of any size."""
     first = 0
     for whole in filter(len, tables):
-        table = whole.select(columns.stored)
+        table = selected(columns, whole.column)
         # Each byte may become a float.
         step = batch_rows(options.tuning, table.nbytes // len(table))
         for start in range(0, len(table), step):
@@ -97,13 +107,25 @@ def _place(columns: Columns, at: int) -> str:
     return f"{columns.source}, column {quote(columns.heading.names[at])}"
 
 
+def _fields(kind: pa.DataType, keys: Keys = ()) -> Iterator[tuple[Keys, Holds]]:
+    for field in kind.value_type if arrow.is_list(kind) else kind:
+        yield (*keys, field.name), (holds := _holds(field.type))
+        if holds == Holds.FIELDS and len(keys) < MAX_DEPTH:
+            yield from _fields(field.type, (*keys, field.name))
+
+
 def _holds(kind: pa.DataType) -> Holds:
     if pa.types.is_null(kind):
-        return Holds.OTHER
+        return Holds.NOTHING
     if arrow.is_number(kind):
         if pa.types.is_boolean(kind):
             return Holds.BOOLEANS
         return Holds.INTEGERS if pa.types.is_integer(kind) else Holds.FLOATS
+    if arrow.is_string(kind.value_type if pa.types.is_dictionary(kind) else kind):
+        return Holds.TEXT
     if arrow.is_bytes(kind):
         return Holds.BYTES
-    return Holds.VECTORS if arrow.holds_vectors(kind) else Holds.OTHER
+    if arrow.holds_vectors(kind):
+        return Holds.VECTORS
+    is_struct = pa.types.is_struct(kind.value_type if arrow.is_list(kind) else kind)
+    return Holds.FIELDS if is_struct else Holds.OTHER

@@ -2,14 +2,17 @@
 
 import json
 import re
+import unicodedata
 
 # With commas too, so that a column of "1,234" is refused as numbers and not passed over as text.
 _NUMBER = re.compile(
     r"[-+]?((\d[\d,]*(\.\d*)?|[\d.]*,\d+|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.I | re.A
 )
+_DECIMAL = re.compile(r"[.,]")
+_NEGATIVE = re.compile(r" *(?:\((\d*[.,]\d+)\)|(\d*[.,]\d+)-) *")
 # What NumPy and PyTorch print around a vector's numbers. Python and Arrow both read this pattern.
 WRAPPERS = r"np\.\w+\(|^\s*(array|tensor)\(|,\s*(dtype|device|grad_fn)=.*|\)"
-BRACKETS = "[](){} \t\r\n"
+BRACKETS = "[](){} \t\r\n;|"  # With a separator that ends the last number too.
 
 
 def is_text(head: bytes) -> bool:
@@ -19,16 +22,25 @@ def is_text(head: bytes) -> bool:
     return "\0" not in text and not ("\ufffd" in text[:-1] and re.search(r"[\x01-\x08]", text))
 
 
+def respelt(cell: str) -> str:
+    """With numbers as Python writes them, where a spreadsheet has (0.5), 0.5- or another minus."""
+    if not cell.isascii():
+        cell = unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
+    return f"-{found[1] or found[2]}" if (found := _NEGATIVE.fullmatch(cell)) else cell
+
+
 def count_numbers(cell: str) -> int:
     """1 if a table's cell is a number, the dimension if it is a vector, and else 0."""
-    if _NUMBER.fullmatch(cell) and cell.count(",") < 2:
+    if _NUMBER.fullmatch(cell := respelt(cell)) and cell.count(",") < 2:
         return 1
     inner = (re.sub(WRAPPERS, "", cell) if "(" in cell else cell).strip(BRACKETS)
-    pieces = inner.split("," if "," in inner else None)
+    pieces = inner.split(next((mark for mark in ";|," if mark in inner), None))
     # NumPy prints "..." in a long vector. It counts here, so that it is reported when it is read.
     if not all(_NUMBER.fullmatch(piece) or piece == "..." for piece in map(str.strip, pieces)):
         return 0
-    if inner == cell.strip() and "." not in inner and len(pieces) < 8:  # Such as "555 0100".
+    if (
+        inner == cell.strip() and not any(map(_DECIMAL.search, pieces)) and len(pieces) < 8
+    ):  # Such as "555 0100".
         return int(bool(_NUMBER.fullmatch(inner)))
     # "[0.1" is the start of a vector that lacks its quotes, and must not be passed over either.
     return len(pieces) if len(pieces) > 1 else int(("[" in cell) != ("]" in cell))

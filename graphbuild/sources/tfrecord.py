@@ -48,8 +48,7 @@ def read(name: str, stream: BinaryIO, span: Span, options: ReadOptions) -> Batch
 def new_decoder(options: ReadOptions) -> _io.Decoder:
     raw = RAW_TYPES.get(options.dtype or "")
     raw_type = (raw.tensorflow, raw.numpy.itemsize) if raw else (0, 1)
-    names = options.id_feature, options.embedding_feature
-    return _io.Decoder(*names, *raw_type, options.ids is not None)
+    return _io.Decoder(*options.features, *raw_type, options.ids is not None)
 
 
 def as_batch(first: int, decoded: "_io.Decoded") -> Batch:

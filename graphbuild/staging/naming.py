@@ -15,19 +15,19 @@ from graphbuild.sources.changes import unchanged
 from graphbuild.sources.file import File
 from graphbuild.sources.ids import Ids, Kind
 from graphbuild.sources.options import ReadOptions
-from graphbuild.sources.resolve import resolve_files
+from graphbuild.sources.resolve import id_lists_of
 from graphbuild.sources.rules import Rows
 from graphbuild.staging.id_pages import IdPageWriter, Page, with_ids
 from graphbuild.staging.pieces import Piece
 
 
 def id_files(
-    sides: list[Sequence[Source]], options: ReadOptions
+    sides: Sequence[Sequence[Source]], options: ReadOptions
 ) -> tuple[list[Sequence[Source]], list[File]]:
     """The sides less the files of `--ids`, which may share their folder, and those files."""
     if options.ids is None:
-        return sides, []
-    files = resolve_files(options.ids)
+        return list(sides), []
+    files = id_lists_of(options)
     places = {_place(file) for file in files}
     return [[s for s in side if _place(s) not in places] or side for side in sides], files
 

@@ -1,19 +1,18 @@
-"""Which input gave which nodes, and whether shards came in the order of their numbers."""
+"""Which input gave which nodes."""
 
 import os
-import re
 from collections.abc import Sequence
-from itertools import groupby
 
 import numpy as np
 
-from graphbuild.progress import log
+from graphbuild.errors import InputError
 from graphbuild.sources.batch import Source
 from graphbuild.sources.file import File
+from graphbuild.sources.totals import ends_in_total
 from graphbuild.staging.nodes import Side
+from graphbuild.staging.pieces import Piece
 from graphbuild.vectors.staged import Origin
-
-_NUMBER = re.compile(r"([0-9]+)")
+from graphbuild.vectors.table import Table
 
 
 def origins(inputs: Sequence[Sequence[Source]], sides: Sequence[Side]) -> tuple[Origin, ...]:
@@ -32,17 +31,21 @@ def origins(inputs: Sequence[Sequence[Source]], sides: Sequence[Side]) -> tuple[
     return tuple(found)
 
 
-def warn_of_shard_order(sources: Sequence[Source]) -> None:
-    """Files are sorted as text, here and by a shell, which puts shard 10 before shard 2."""
-    names = [source.name for source in sources if isinstance(source, File)]
-    for _, run in groupby(names, lambda name: _NUMBER.split(name)[::2]):
-        shards = list(run)
-        in_order = sorted(shards, key=lambda name: list(map(int, _NUMBER.findall(name))))
-        if sorted(shards) == shards != in_order:
-            log.warning(
-                "%s is read before %s, as files are sorted as text. Nodes and row numbers follow "
-                "that order. For the order of their numbers, name the files in it, or pad the "
-                "numbers with zeros.",
-                *next(pair for pair in zip(shards, in_order, strict=True) if pair[0] != pair[1]),
-            )
-            return
+def check_totals(
+    inputs: Sequence[Sequence[Source]],
+    pieces: list[list[Piece]],
+    found: Sequence[Origin],
+    rows: Table,
+) -> None:
+    """Refuses an input whose last row is named as a total, and is one. A CSV file drops its own."""
+    each = iter(found)
+    for sources, own in zip(inputs, pieces, strict=True):
+        named = {index: flag for piece in own for index, flag in piece.totals.items()}
+        for index, (source, (_, first, count)) in enumerate(zip(sources, each, strict=False)):
+            step = 1 + (1 << 22) // max(1, rows.row_bytes)
+            starts = range(first, first + count, step)
+            blocks = (rows.read(at, min(at + step, first + count)) for at in starts)
+            if named.get(index) and ends_in_total(blocks):
+                raise InputError(
+                    f"{source.name}: its last row is a Total or a mean of the others. Remove it."
+                )

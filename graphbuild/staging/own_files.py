@@ -1,23 +1,22 @@
 """Tells graphbuild's own outputs from the inputs that share a folder with them."""
 
-import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
 
-from graphbuild.errors import GraphBuildError, InputError
+from graphbuild.errors import GraphBuildError
 from graphbuild.graph.manifest import EDGES, FINGERPRINTS, FORMAT, MANIFEST, NODES
 from graphbuild.sources.file import File
 from graphbuild.sources.text import is_text
-from graphbuild.storage import Location, is_url, local_path, open_folder, redact
+from graphbuild.storage import Location, open_folder
 from graphbuild.storage.records import from_json
 from graphbuild.storage.scratch import NAME
-from graphbuild.storage.urls import Url
+from graphbuild.urls import Url, real_place
 
 _OF_GRAPH = re.compile(
     rf"(.*)/(?:{MANIFEST}|{NODES}|{FINGERPRINTS}|{EDGES}/part-\d+\.parquet)", re.DOTALL
 )
-_EDGE = re.compile(rb"[^\t]*(\t[^\t]*(\t-?\d+\.\d{1,6})?)?")
+_EDGE = re.compile(rb"[^\t]*\t(?!-?\d*\.\d+\t)[^\t]*\t-?\d+(\.\d+)?(e[-+]\d+)?\r?")
 
 
 class OwnFiles:
@@ -30,7 +29,7 @@ class OwnFiles:
     def __init__(
         self, output: Location | None = None, is_output: Callable[[File], bool] | None = None
     ) -> None:
-        self._output, self._is_output = output and _place(output), is_output
+        self._output, self._is_output = output and real_place(output), is_output
         self._graphs: dict[str, bool] = {}
         self._folders: dict[str, str] = {}
 
@@ -48,27 +47,17 @@ class OwnFiles:
             return False
         folder, _, name = file.name.rpartition("/") if file.remote else file.path.rpartition("/")
         if folder not in self._folders:
-            self._folders[folder] = _place(folder or "/")
+            self._folders[folder] = real_place(folder or "/")
         place = f"{self._folders[folder]}/{name}/"
         return place.startswith(f"{self._output}/") and self._is_output(file)
 
 
-def is_text_file(file: File) -> bool:
-    """Whether a file at the output's place is text. A TSV that is no list of edges is refused."""
+def is_edge_list(file: File) -> bool:
+    """Whether a file is NSL's TSV. One with a decimal in its second column is a table."""
     with file.open() as stream:
-        head = stream.read(4096)
-    lines = head.split(b"\n")[:-1] or head.splitlines()
-    if (
-        file.name.lower().endswith(".tsv")
-        and is_text(head)
-        and not all(map(_EDGE.fullmatch, lines))
-    ):
-        raise InputError(f"{file.name}: it is both an input and the output. Choose another output.")
-    return is_text(head)
-
-
-def _place(path: Location) -> str:
-    return redact(path).rstrip("/") if is_url(path) else os.path.realpath(local_path(path))
+        head = stream.read(1 << 18)
+    lines = head.split(b"\n")[:-1][:64] or head.splitlines()
+    return is_text(head) and all(map(_EDGE.fullmatch, lines))
 
 
 def _is_graph(folder: str) -> bool:

@@ -18,6 +18,7 @@ from graphbuild.sources.batch import Plain, Source, Span
 from graphbuild.sources.faults import ENDINGS
 from graphbuild.sources.options import ReadOptions
 from graphbuild.sources.rules import Schema, Skipped, screen
+from graphbuild.sources.totals import is_label
 from graphbuild.staging.id_pages import IdPageWriter, Page, write_at
 from graphbuild.vectors.shared_file import SharedFile
 
@@ -51,6 +52,7 @@ class Piece:
     wide: bool = False
     records: dict[int, int] = field(default_factory=dict)  # Of each source, so far.
     named: set[int] = field(default_factory=set)  # The sources that have IDs of their own.
+    totals: dict[int, bool] = field(default_factory=dict)  # Whether a source's last ID is "Total".
     skipped: Skipped = field(default_factory=Skipped)
     error: InputError | None = None
 
@@ -158,6 +160,7 @@ class _Filling:
                 if batch.ids is not None and (len(values) or self._options.ids is None):
                     piece.named.add(index)
                 if len(values):
+                    piece.totals[index] = is_label(rows.ids[len(values) - 1])
                     self._write(values)
                     self._id_pages.add(rows, [index], [len(values)])
                 yield batch.progress

@@ -17,6 +17,7 @@ from graphbuild.sources import plain
 from graphbuild.sources.choice import with_columns
 from graphbuild.sources.file import File
 from graphbuild.sources.options import ReadOptions
+from graphbuild.sources.shards import check_empty, check_order
 from graphbuild.staging.pieces import Item, Reading, Segment
 from graphbuild.tuning import Tuning
 from graphbuild.units import human_bytes
@@ -64,7 +65,10 @@ def find_spans(
         need, name = max((need, name), (own, sources[index].name))
     executor = readers(threads, budget.expecting(TASK_MEMORY + need + UNSEEN_BYTES), need, name)
     rest = iter(sources)
-    sides = [with_columns(list(itertools.islice(rest, len(side))), options) for side in sides]
+    sides = with_columns([list(itertools.islice(rest, len(side))) for side in sides], options)
+    for side in sides:
+        check_empty(side, options)
+        check_order(side, options)
     sources = list(itertools.chain(*sides))
     files = [sources[index] for index in others]
     found = _spread(partial(_each, partial(File.spans, options=options)), files, executor)

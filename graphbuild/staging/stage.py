@@ -19,13 +19,14 @@ from graphbuild.sources.changes import unchanged
 from graphbuild.sources.file import File
 from graphbuild.sources.options import ReadOptions
 from graphbuild.sources.rules import Schema, Skipped, find_schema
+from graphbuild.sources.shards import in_order
 from graphbuild.staging.assemble import assemble
 from graphbuild.staging.center import center_rows
 from graphbuild.staging.duplicates import find_dropped
 from graphbuild.staging.id_pages import IdPages
 from graphbuild.staging.naming import id_files, named_pages
 from graphbuild.staging.nodes import Side, write_nodes
-from graphbuild.staging.origins import origins, warn_of_shard_order
+from graphbuild.staging.origins import check_totals, origins
 from graphbuild.staging.pieces import Item, Piece, Reader
 from graphbuild.staging.schedule import TASK_MEMORY, find_spans, plan_readings, readers, usual_bytes
 from graphbuild.storage.checksums import RESUME, StoredFile
@@ -57,9 +58,8 @@ def stage(
     a budget that is enough for them too. With `scores_zero`, a zero row is a row like any other.
     """
     work = folder.absolute() / "staging"
-    sides, given_ids = id_files([sources] if against is None else [sources, against], options)
-    for side in (*sides, given_ids):
-        warn_of_shard_order(side)
+    sets = [in_order(side, options) for side in (sources, against) if side is not None]
+    sides, given_ids = id_files(sets, options)
     inputs = _with_caches(sides, work / DOWNLOADS)
     try:
         shutil.rmtree(work, ignore_errors=True)
@@ -127,16 +127,17 @@ def _stage(
     segments = [[segment for piece in side for segment in piece.segments] for side in pieces]
     masks = [side.dropped for side in sides]
     assemble(list(zip(segments, masks, strict=True)), rows, executor, tuning)
+    found = origins(inputs, sides)
+    check_totals(inputs, pieces, found, rows)
     zero = zero[:0] if scores_zero else zero
     if center:
         _discard({segment.path for side in segments for segment in side}, executor)
         how = (executor, tuning.sum_values, scores_zero)
         rows, zero = center_rows(rows, count - len(zero), path, *how)
+    numbered = not given_ids and not all(any(piece.named for piece in own) for own in pieces)
     side_start = sides[0].count if len(sides) > 1 else None
     nodes_file = StoredFile(LocalFolder(work.parent), nodes_path.name, *checksum, RESUME)
-    return Vectors(
-        rows, nodes_file, zero, side_start, dropped, digest, peak, origins(inputs, sides)
-    )
+    return Vectors(rows, nodes_file, zero, side_start, dropped, digest, peak, found, numbered)
 
 
 def _with_caches(inputs: list[Sequence[Source]], folder: Path) -> list[Sequence[Source]]:

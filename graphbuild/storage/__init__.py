@@ -5,12 +5,11 @@ from typing import BinaryIO
 from graphbuild.storage.folder import Folder, LocalFolder
 from graphbuild.storage.remote import Store
 from graphbuild.storage.remote_folder import RemoteFolder
-from graphbuild.storage.urls import Location, is_url, local_path, redact
+from graphbuild.urls import Location, is_url, local_path, redact
 
 __all__ = [
     "Folder",
     "Location",
-    "expand",
     "is_url",
     "local_path",
     "open_folder",
@@ -29,11 +28,3 @@ def open_read(path: Location, size: int | None = None) -> BinaryIO:
         store = Store(str(path))
         return store.open(store.path, size)
     return open(local_path(path), "rb")
-
-
-def expand(pattern: str) -> dict[str, int]:
-    """The size of each file that a URL names, in order: itself, a glob's, or all below a folder.
-
-    The keys are URLs with the pattern's credentials, so only `redact(url)` may be shown.
-    """
-    return {url: entry.size for url, entry in Store(pattern).expand().items()}

@@ -1,8 +1,7 @@
-"""Keeps a second build out of an output: by a file lock, or else by a lease."""
+"""Keeps a second build out of an output: by a lease, and a file lock where there are any."""
 
 import os
 import secrets
-import socket
 import threading
 import time
 from contextlib import suppress
@@ -16,6 +15,7 @@ from graphbuild.execute.cancel import Cancelled, listening
 from graphbuild.progress import log
 from graphbuild.storage import Folder
 from graphbuild.storage.folder import WORK, LocalFolder
+from graphbuild.storage.processes import host, is_dead
 from graphbuild.storage.records import from_json, to_json
 
 LOCK = "graphbuild.lock"
@@ -28,8 +28,8 @@ _given_up: set[str] = set()  # This process's old leases, which an outage may ha
 class Lock:
     """Held from construction to `release`. Also finds out whether the folder is a plain disk.
 
-    The system frees a killed build's file lock at once. Object stores have no locks, and those of
-    mounted stores reach one machine at most, so there the holder keeps rewriting a lease instead.
+    A file lock refuses a second build at once. But object stores have none, and on NFS, Lustre and
+    mounted stores it may reach only one machine. So the holder also keeps rewriting a lease.
     """
 
     def __init__(self, folder: Folder, renew_seconds: float) -> None:
@@ -39,15 +39,18 @@ class Lock:
         self.plain = False  # Whether files can be changed in place, and folders renamed.
         try:
             if isinstance(folder, LocalFolder):
+                folder.make("")
+                (folder.path / WORK).mkdir(0o700, exist_ok=True)  # It holds IDs and edges.
                 self._file = _lock_file(folder)
-                self._lease = None if self._file else _Lease(folder, renew_seconds)
-                self.plain = _is_plain(folder)
+            self._lease = _Lease(folder, renew_seconds, exclusive=self._file is not None)
+            self.plain = isinstance(folder, LocalFolder) and _is_plain(folder)
+            self._lease.in_place = self.plain
             if not self.plain:
-                self._lease = self._lease or _Lease(folder, renew_seconds)
                 self._close()
         except BaseException as error:
-            # On a full disk, remove a work folder that was made for this lock alone.
-            unused = is_disk_full(error) and set(folder.names(WORK)) <= {LOCK}
+            # Remove a work folder that was made for this lock alone.
+            ours = {LOCK, LEASE} if self._lease else {LOCK}
+            unused = bool(self._file or is_disk_full(error)) and set(folder.names(WORK)) <= ours
             self.release(remove=unused)
             raise
 
@@ -121,23 +124,31 @@ def _is_plain(folder: LocalFolder) -> bool:
 
 
 class _Lease:
-    def __init__(self, folder: Folder, renew_seconds: float) -> None:
+    def __init__(self, folder: Folder, renew_seconds: float, exclusive: bool) -> None:
+        """With `exclusive`, only one of two builds can create a file, as on any disk with locks."""
         self._folder, self._period, self._token = folder, renew_seconds, secrets.token_hex(8)
         self._stopped = threading.Event()
-        self._wait_for_holder()
+        self.in_place = False  # Whether a renewal can leave the file whole, even on a full disk.
+        seen = self._read()
+        self._wait_for_holder(seen)
         folder.make(WORK)
         self._thread = threading.Thread(target=self._renew, name="graphbuild-lease", daemon=True)
         try:
-            self._write()
+            if not (exclusive and self._create(seen)):
+                self._write()
+                time.sleep(SETTLE_SECONDS)  # Of two that start together, the last to write stays.
         except OSError as error:
             if is_disk_full(error):
                 folder.remove(f"{WORK}/{LEASE}")
             raise
-        time.sleep(SETTLE_SECONDS)  # Of two builds that start together, the last to write stays.
         if not self.is_held():
             raise _busy(folder)
-        with starting_threads():
-            self._thread.start()
+        try:
+            with starting_threads():
+                self._thread.start()
+        except BaseException:
+            folder.remove(f"{WORK}/{LEASE}")
+            raise
 
     def is_held(self) -> bool:
         for _ in range(3):  # On a mounted store, a renewal may be half written.
@@ -154,16 +165,32 @@ class _Lease:
     def _read(self) -> dict[str, Any] | None:
         return from_json(self._folder.read(f"{WORK}/{LEASE}"))
 
-    def _write(self) -> None:
-        lease = {"token": self._token, "host": _host(), "pid": os.getpid(), "at": time.time()}
-        self._folder.write(f"{WORK}/{LEASE}", to_json(lease))
+    def _record(self) -> bytes:
+        lease = {"token": self._token, "host": host(), "pid": os.getpid(), "at": time.time_ns()}
+        return to_json(lease)
 
-    def _wait_for_holder(self) -> None:
+    def _create(self, seen: dict[str, Any] | None) -> bool:
+        """False if the file is there already. Refuses if another build has just written it."""
+        try:
+            with open(f"{self._folder}/{WORK}/{LEASE}", "xb") as file:
+                file.write(self._record())
+        except FileExistsError:
+            if self._read() not in (seen, None):
+                raise _busy(self._folder) from None
+            return False
+        return True
+
+    def _write(self) -> None:
+        if not self.in_place:
+            return self._folder.write(f"{WORK}/{LEASE}", self._record())
+        with open(f"{self._folder}/{WORK}/{LEASE}", "r+b") as file:
+            file.write(self._record())  # Every record has the same length.
+
+    def _wait_for_holder(self, lease: dict[str, Any] | None) -> None:
         """Raises if another build renews its lease while we watch. Clocks need not agree."""
-        lease = self._read()
         if lease is None or lease.get("token") in _given_up:
             return
-        if lease.get("host") == _host() and _is_dead(lease.get("pid")):
+        if lease.get("host") == host() and is_dead(lease.get("pid")):
             return
         holder = f" (process {lease.get('pid')} on {str(lease.get('host')).partition(' ')[0]})"
         wait = MISSED_RENEWALS * self._period
@@ -185,21 +212,3 @@ class _Lease:
                     if not self.is_held():
                         return
                     self._write()
-
-
-def _host() -> str:
-    """Names the machine and its namespace of process IDs, within which an ID is unique."""
-    try:
-        return f"{socket.gethostname()} {os.readlink('/proc/self/ns/pid')}"
-    except OSError:
-        return socket.gethostname()
-
-
-def _is_dead(pid: Any) -> bool:
-    try:
-        os.kill(pid, 0)
-    except ProcessLookupError:
-        return True
-    except (OSError, TypeError):
-        pass
-    return False

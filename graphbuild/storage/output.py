@@ -6,7 +6,7 @@
 import os
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,6 +19,7 @@ from graphbuild.storage.checksums import RESUME, StoredFile, check_files
 from graphbuild.storage.folder import WORK, Folder, LocalFolder
 from graphbuild.storage.journal import DRAFT, JOURNAL, OLD, READY, Journal, Move
 from graphbuild.storage.lock import LEASE, LOCK, Lock
+from graphbuild.storage.permissions import inherit
 from graphbuild.storage.scratch import NOTE, Scratch, missing_folders, remove_if_empty
 
 CHECKPOINT = "graphbuild.build"  # In the work folder of a build that can be resumed.
@@ -59,6 +60,10 @@ class Output(ABC):
     @abstractmethod
     def _exists(self, interrupted: bool) -> bool:
         """Whether an earlier output is there. Refuses what not even --overwrite may replace."""
+
+    @abstractmethod
+    def check_sources(self, sources: Iterable[Any]) -> None:
+        """Refuses to replace one of these paths, which the command reads."""
 
     def _open(self) -> None:
         self._interrupted, left = self._was_interrupted(), self.home.names(WORK)
@@ -118,6 +123,8 @@ class Output(ABC):
         self.check_lock()
         unsure = [move for move in moves if move.source not in trusted]
         check_files([StoredFile(self.root, move.source, *move[2:], RESUME) for move in unsure])
+        if isinstance(self.root, LocalFolder) and self._renames:
+            inherit(self.root.path, self.root.path / self.work / DRAFT, (m[:2] for m in moves))
         sources = [move.source for move in moves]
         for name in (*sources, *set(map(os.path.dirname, sources))):
             try:

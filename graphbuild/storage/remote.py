@@ -13,7 +13,7 @@ from graphbuild.errors import GraphBuildError, InputError, raise_if_exhausted
 from graphbuild.execute.cancel import heartbeat
 from graphbuild.execute.threads import Threads
 from graphbuild.progress import log
-from graphbuild.storage.urls import Url, redact, scrub
+from graphbuild.urls import Url, redact, scrub
 
 T = TypeVar("T")
 

@@ -12,7 +12,7 @@ from graphbuild.execute.cancel import heartbeat
 from graphbuild.lazy import lazy
 from graphbuild.storage.folder import Write
 from graphbuild.storage.remote import AT_ONCE, Store, T
-from graphbuild.storage.urls import redact
+from graphbuild.urls import redact
 
 _UPLOAD_BYTES = 8 << 20
 

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import secrets
-import socket
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,10 +13,11 @@ from pathlib import Path
 from graphbuild.errors import GraphBuildError, InputError, is_disk_full, raise_if_exhausted
 from graphbuild.storage import Folder, Location, is_url, local_path, redact
 from graphbuild.storage.folder import WORK, LocalFolder, remove_tree
+from graphbuild.storage.processes import host, is_dead
 from graphbuild.storage.records import from_json, to_json
 
 NOTE = "graphbuild.scratch"
-NAME = re.compile(r"graphbuild-[0-9a-f]{12}-[0-9a-f]{8}")
+NAME = re.compile(r"graphbuild-[0-9a-f]{12}-[0-9a-f]{8,}")  # The host, a token, the process.
 
 
 def missing_folders(path: Path) -> list[Path]:
@@ -44,35 +45,64 @@ def making_scratch(parent: Path) -> Iterator[None]:
         ) from error
 
 
+def temporary_folder(root: Location | None = None) -> Path:
+    """A new folder in `root` or TMPDIR, for work that has no output. The caller removes it."""
+    _create(folder := _new_name(_parent(root)))
+    return folder
+
+
+@contextmanager
+def scratch_folder(root: Location | None = None) -> Iterator[Path]:
+    folder = temporary_folder(root)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 class Scratch:
-    """A new scratch folder, which no earlier run's task can know. Needs the output's lock."""
+    """An output's new scratch folder, which no earlier run's task can know. Needs its lock."""
 
     def __init__(self, output: Folder, root: Location | None, plain: bool) -> None:
-        if root is not None and is_url(root):
-            raise InputError(f"--scratch {redact(root)}: give a folder on a disk, not a URL.")
-        if root is not None:
-            parent = local_path(root).absolute()
-        elif plain and isinstance(output, LocalFolder):
-            parent = output.path / WORK
-        else:
-            parent = Path(tempfile.gettempdir())
-        place = output.path.resolve() if isinstance(output, LocalFolder) else output
-        owner = hashlib.sha256(os.fsencode(f"{socket.gethostname()} {place}")).hexdigest()[:12]
-        self.path = parent / f"graphbuild-{owner}-{secrets.token_hex(4)}"
-        self._created = missing_folders(parent)
-
-        # The note finds an earlier run's folder under another root; the name finds it even if
-        # the output was deleted since.
+        inside = root is None and plain and isinstance(output, LocalFolder)
+        self.path = _new_name(Path(str(output), WORK) if inside else _parent(root))
+        self._created = missing_folders(self.path.parent)
+        # The note finds an earlier run's folder under another root, or from another machine.
         noted = Path((from_json(output.read(f"{WORK}/{NOTE}")) or {}).get("path", ""))
-        with making_scratch(parent):
-            for old in (noted, *parent.glob(f"graphbuild-{owner}-*")):
-                if NAME.fullmatch(old.name):
-                    with suppress(OSError):  # Where it cannot be removed, it does no harm.
-                        remove_tree(old)
+        if NAME.fullmatch(noted.name):
+            with suppress(OSError):
+                remove_tree(noted)
         output.write(f"{WORK}/{NOTE}", to_json({"path": str(self.path)}))
-        with making_scratch(parent):
-            self.path.mkdir(parents=True)
+        _create(self.path)
 
     def remove(self) -> None:
         remove_tree(self.path)
         remove_if_empty(self._created)
+
+
+def _parent(root: Location | None) -> Path:
+    if root is not None and is_url(root):
+        raise InputError(f"--scratch {redact(root)}: give a folder on a disk, not a URL.")
+    return (Path(tempfile.gettempdir()) if root is None else local_path(root)).absolute()
+
+
+def _prefix() -> str:
+    return f"graphbuild-{hashlib.sha256(os.fsencode(host())).hexdigest()[:12]}-"
+
+
+def _new_name(parent: Path) -> Path:
+    return parent / f"{_prefix()}{secrets.token_hex(4)}{os.getpid():x}"
+
+
+def _create(folder: Path) -> None:
+    """Makes it for its owner alone, once those of this machine's killed processes are gone."""
+    prefix = _prefix()
+    with making_scratch(folder.parent):
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        for old in folder.parent.glob(f"{prefix}*"):
+            with suppress(OSError, ValueError):  # Where it cannot be removed, it does no harm.
+                if old.lstat().st_uid == os.getuid() and is_dead(
+                    int(old.name[len(prefix) + 8 :], 16)
+                ):
+                    remove_tree(old)
+        folder.mkdir(0o700)

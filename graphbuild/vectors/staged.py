@@ -29,6 +29,7 @@ class Vectors:
     digest: str  # Of the IDs and values, in order; the same at any thread count or budget.
     peak_bytes: int = 0  # The most that the process may have held while it read the inputs.
     origins: tuple[Origin, ...] = ()
+    numbered: bool = False  # Whether a set's IDs are its row numbers.
     fingerprints: StoredFile | None = None  # Of the rows, if they are to be stored or compared.
 
     @property

@@ -52,7 +52,7 @@ def test_every_option_of_build_reaches_the_config():
         scheduler="local",
         workers=4,
     )
-    assert config_of(f"{BUILD} 0.8 --recall 0.9") == Settings(recall=0.9)
+    assert config_of(f"{BUILD} 0.8 --recall 0.9") == Settings(similarity_threshold=0.8, recall=0.9)
 
 
 @pytest.mark.parametrize("word", ["-1", "-0.5", "-.5", "-1.", "-1e-3"])

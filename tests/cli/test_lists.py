@@ -45,7 +45,7 @@ def test_every_command_takes_the_graph(cli, rule):
     assert groups["groups"] == connected_components(matrix, directed=False)[0]
     assert pq.read_table("groups.parquet").num_rows == graph.num_nodes
 
-    for format in ("csr", "pyg", "graphbolt", "tsv"):
+    for format in ("csr", "pyg", "graphbolt"):
         assert cli(f"export g --format {format} -o {format} --json").json["entries"] == len(src)
     assert np.array_equal(np.load("csr/indptr.npy"), matrix.indptr)
     assert np.array_equal(np.load("csr/indices.npy"), matrix.indices)
@@ -55,9 +55,14 @@ def test_every_command_takes_the_graph(cli, rule):
     ]:
         assert np.array_equal(np.load(ends), [src[order], dst[order]])
         assert np.array_equal(np.load(weights), weight[order])
-    lines = [f"{a % 300}\t{b % 300}\t{w:f}\n" for a, b, w in zip(src, dst, weight, strict=True)]
-    with open("tsv") as file:
-        assert sorted(file) == sorted(lines)
+    ran = cli("export g --format tsv -o tsv")
+    if against:
+        assert ran.status == 2 and "on both sides" in ran.err
+    else:
+        lines, order = np.loadtxt("tsv"), np.lexsort((dst, src))
+        wanted = np.stack([src, dst, weight], axis=1)[order]
+        atol = 5.1e-7 * ("--metric" not in rule)
+        np.testing.assert_allclose(lines[np.lexsort(lines.T[1::-1])], wanted, 5.1e-7, atol)
 
 
 def test_a_tsv_of_lists_holds_each_entry_once_with_its_float64_distance(cli):

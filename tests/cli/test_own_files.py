@@ -55,5 +55,5 @@ def test_an_input_that_is_named_as_the_output_by_mistake_is_not_dropped(cli):
 def test_a_table_of_vectors_that_is_named_as_the_tsv_output_is_not_replaced(cli):
     Path("data/vectors.tsv").write_text(before := "a\t0.5\t1\t2\nb\t1\t2\t3\n")
     ran = cli("build data --threshold 0.9 -o data/vectors.tsv --overwrite")
-    assert "both an input and the output" in ran.err
+    assert "is or holds an input" in ran.err
     assert Path("data/vectors.tsv").read_text() == before

@@ -117,7 +117,7 @@ def test_features_are_the_inputs_in_node_order(tmp_path, edges, format, name):
     assert not list(tmp_path.glob("other*"))
 
 
-def test_features_are_read_as_the_build_read_them(tmp_path, caplog):
+def test_features_are_read_as_the_build_read_them(tmp_path):
     x = np.random.default_rng(0).random((5, 3), np.float32)
     first, second = tmp_path / "first", tmp_path / "second"
     write_examples(first, list("aba"), x[:3], "key", "vector")
@@ -128,11 +128,19 @@ def test_features_are_read_as_the_build_read_them(tmp_path, caplog):
         export_graph(graph, tmp_path / "out", "csr", Settings(), inputs=first)
     export_graph(graph, tmp_path / "out", "csr", Settings(against=second), inputs=first)
     np.testing.assert_array_equal(np.load(tmp_path / "out/features.npy"), x[[0, 1, 3, 4]])
-    assert "not the vectors it was built from" not in caplog.text
 
     write_examples(second, list("ac"), x[:2], "key", "vector")
     export_graph(graph, tmp_path / "other", "csr", Settings(against=second), inputs=first)
-    assert "not the vectors it was built from" in caplog.text
+    np.testing.assert_array_equal(np.load(tmp_path / "other/features.npy"), x[[0, 1, 0, 1]])
+
+
+def test_features_with_no_ids_must_be_the_graphs_own_rows(tmp_path):
+    x = np.random.default_rng(0).random((9, 3), np.float32)
+    graph = build_graph_from_config(x, tmp_path / "graph")
+    with pytest.raises(InputError, match="in another order"):
+        export_graph(graph, tmp_path / "out", "csr", Settings(), inputs=x[::-1])
+    export_graph(graph, tmp_path / "out", "csr", Settings(), inputs=(range(9), 2 * x))
+    np.testing.assert_array_equal(np.load(tmp_path / "out/features.npy"), 2 * x)
 
 
 @pytest.mark.parametrize(

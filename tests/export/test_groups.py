@@ -25,7 +25,6 @@ def test_groups_are_scipys_components(tmp_path, nodes, count, threads):
         "id": list(range(nodes)),
         "group": lowest[label].tolist(),
         "size": sizes[label].tolist(),
-        "keep": (lowest[label] == np.arange(nodes)).tolist(),
     }
     assert (done["groups"], done["largest"]) == (groups, sizes.max())
 

@@ -104,20 +104,21 @@ def test_globs_gzip_and_repeated_ids_are_read(tmp_path, caplog):
     path = records.write(tmp_path / "seeds-1", [*first[9:], newer])
     path.write_bytes(gzip.compress(path.read_bytes()))
     lines = random_lines(5)
-    pack_neighbors(
-        str(tmp_path / "seeds-*"), "", tsv(tmp_path, lines), tmp_path / "out", Settings()
-    )
+    given = str(tmp_path / "seeds-*"), "", tsv(tmp_path, lines), tmp_path / "out"
+    with pytest.raises(InputError, match=r"seeds-1: .* --on-duplicate-id last"):
+        pack_neighbors(*given, Settings())
+    pack_neighbors(*given, Settings(on_duplicate_id="last"))
     assert records.read(tmp_path / "out") == records.packed(SEEDS | {NAMES[0]: newer}, {}, lines)
     assert "1 Examples repeat an earlier ID" in caplog.text
 
 
-def test_a_feature_called_weight_is_warned_of(tmp_path, caplog):
+def test_a_feature_that_would_replace_the_edges_weight_is_refused(tmp_path):
     seeds = {name: records.features(name) | {"weight": floats([70])} for name in "ab"}
     records.write(tmp_path / "seeds", seeds.values())
-    lines = [("a", "b", 0.5)]
-    pack_neighbors(tmp_path / "seeds", "", tsv(tmp_path, lines), tmp_path / "out", Settings())
-    assert records.read(tmp_path / "out") == records.packed(seeds, {}, lines)
-    assert 'a feature called "weight"' in caplog.text
+    graph = tsv(tmp_path, [("a", "b", 0.5)])
+    with pytest.raises(InputError, match='a feature called "weight"'):
+        pack_neighbors(tmp_path / "seeds", "", graph, tmp_path / "out", Settings())
+    assert not (tmp_path / "out").exists()
 
 
 @pytest.mark.parametrize("kind", ["tsv", "folder"])

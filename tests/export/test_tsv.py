@@ -13,7 +13,7 @@ from tests.graph.stored import edges_of
 
 IDS = {
     "text": [f"né {i}" + "😀" * (i % 3) for i in range(90)],
-    "bytes": [b"x" * i for i in range(90)],
+    "bytes": [b"x" * i for i in range(1, 91)],
     "integers": [-(2**63), 2**63 - 1, *range(-8, 80)],
 }
 
@@ -46,7 +46,9 @@ def test_weights_are_printed_as_printf_prints_them_even_at_a_rounding_boundary()
     weights = np.concatenate([*near, ties, rng.random(3000), [0, 1, 1e-9, 0.9999995]])
     weights = np.concatenate([weights, -weights])
     ends, lines = np.zeros(len(weights), np.int32), np.empty(len(weights) * 28, np.uint8)
-    size = _export.format_edges(names_of([pa.array(["a"])]), ends, ends, weights, True, lines)
+    size = _export.format_edges(
+        names_of([pa.array(["a"])]), ends, ends, weights, True, False, lines
+    )
     assert lines[:size].tobytes().decode().split()[2::6] == [f"{w:f}" for w in weights]
 
 

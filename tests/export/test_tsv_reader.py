@@ -47,20 +47,22 @@ def test_a_file_that_a_person_saved_reads_like_a_clean_one(read, form):
     assert read(SAVED[form]) == GRAPH
 
 
+@pytest.mark.parametrize("line", ["Total\t\t4.5", "\tb\t1", "a\tb\t"])
+def test_an_empty_field_is_refused(read, line):
+    with pytest.raises(InputError, match=r"line 4: .* has an empty field"):
+        read(f"{CLEAN}{line}\n".encode())
+
+
 @pytest.mark.parametrize(
-    ("line", "edge"),
+    ("text", "graph"),
     [
-        ("Total\t\t4.5", {"Total": {"": 4.5}}),
-        (" a\tb\t1", {" a": {"b": 1}}),
-        ("a\tb \t1", {"a": {"b ": 1}}),
-        ("a\tb\t", {"a": {"b": 1}}),
+        ('"a"\t"b ""c"""\t0.5\n', {"a": {'b "c"': 0.5}}),  # As R writes it.
+        ('a\t"5"" disk"\t0.5\n', {"a": {'5" disk': 0.5}}),  # As a spreadsheet does.
+        ('"Heroes" (live)\t b\t0.5\n', {'"Heroes" (live)': {" b": 0.5}}),  # As NSL does.
     ],
 )
-def test_a_doubtful_line_is_read_as_written_and_warned_of_once(read, caplog, line, edge):
-    assert read(SAVED["other spellings"]) == GRAPH and not caplog.records
-    assert read(f"{CLEAN}{line}\n".encode() * 3) == GRAPH | edge
-    (warning,) = caplog.messages
-    assert f"line 4: {line!r} has an empty field, or spaces" in warning
+def test_quoting_is_undone_and_other_ids_are_as_written(read, text, graph):
+    assert read(text.encode()) == graph
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ def test_a_written_graph_replaces_the_file_and_reads_back(tmp_path):
 
 def test_an_id_with_a_tab_leaves_the_old_file(tmp_path):
     (tmp_path / "graph").write_text("old")
-    with pytest.raises(InputError, match="which a TSV cannot"):
+    with pytest.raises(InputError, match="so a TSV cannot"):
         nsl.write_tsv_graph(tmp_path / "graph", {"a": {"b\tc": 1}})
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 

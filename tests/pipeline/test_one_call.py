@@ -1,16 +1,16 @@
 """`graphbuild.build`, and what its graph offers."""
 
-import copy
+import dataclasses
 import gc
+import json
 import os
-import pickle
 
 import numpy as np
 import pytest
 
 import graphbuild
 from graphbuild import GraphBuilderConfig, GraphBuildError, InputError
-from graphbuild.config import Settings, checked
+from graphbuild.config import checked
 from graphbuild.tuning import Tuning
 from tests import oracle
 
@@ -127,21 +127,17 @@ def test_lists_that_cannot_fit_are_refused_before_the_search(monkeypatch):
         graphbuild.build(rows[:2000], k=500)
 
 
-def test_an_unset_threshold_reads_as_before_and_is_none_under_k():
-    config = GraphBuilderConfig(k=3)
-    assert config.similarity_threshold == 0.8 and type(config.similarity_threshold) is float
-    for same in (config, copy.deepcopy(config), pickle.loads(pickle.dumps(config))):
-        assert checked(same).similarity_threshold is None
-    assert checked(GraphBuilderConfig(similarity_threshold=0.8, k=3)).similarity_threshold == 0.8
-    with pytest.raises(InputError, match="no default threshold"):
-        checked(Settings(metric="euclidean"))
+@pytest.mark.parametrize(
+    ("given", "threshold"),
+    [({}, 0.8), ({"k": 3}, None), ({"k": 3, "similarity_threshold": 0.8}, 0.8)],
+)
+def test_a_config_means_the_same_after_a_trip_through_json(given, threshold):
+    config = GraphBuilderConfig(**given)
+    back = GraphBuilderConfig(**json.loads(json.dumps(dataclasses.asdict(config))))
+    assert checked(back) == checked(config) and checked(back).similarity_threshold == threshold
 
 
-def test_a_cap_alone_keeps_the_default_threshold_and_points_to_k(tmp_path, caplog):
-    alone = GraphBuilderConfig(max_neighbors=3)
-    graph = graphbuild.build_graph_from_config(ROWS, tmp_path / "g", alone)
-    assert graph.manifest["settings"]["similarity_threshold"] == 0.8
-    graphbuild.plan(ROWS, alone)
-    graphbuild.plan(ROWS, GraphBuilderConfig(similarity_threshold=0.8, max_neighbors=3))
-    warnings = [record.message for record in caplog.records if record.levelname == "WARNING"]
-    assert len(warnings) == 2 and all("0.8" in text and "k=3" in text for text in warnings)
+@pytest.mark.parametrize("given", [{"max_neighbors": 3}, {"metric": "euclidean"}])
+def test_the_default_threshold_is_only_for_a_plain_cosine_graph(given):
+    with pytest.raises(InputError, match=r"Give similarity_threshold .* or k"):
+        graphbuild.plan(ROWS, GraphBuilderConfig(**given))

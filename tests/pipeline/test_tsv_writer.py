@@ -1,3 +1,4 @@
+import csv
 import secrets
 
 import fsspec
@@ -63,7 +64,10 @@ def test_an_id_that_a_tsv_cannot_hold_is_refused_before_the_join(tmp_path, monke
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("settings", [{"center": True}, {"max_neighbors": 2}, {"min_neighbors": 9}])
+@pytest.mark.parametrize(
+    "settings",
+    [{"center": True}, {"max_neighbors": 2, "similarity_threshold": 0.8}, {"min_neighbors": 9}],
+)
 def test_a_tsv_holds_the_graph_that_a_folder_would(tmp_path, settings):
     inputs = np.vstack([VECTORS + 0.5, np.zeros(4)])
     wanted = build(tmp_path / "graph", inputs, **settings).to_scipy().toarray()
@@ -73,10 +77,9 @@ def test_a_tsv_holds_the_graph_that_a_folder_would(tmp_path, settings):
     np.testing.assert_allclose(weight, wanted[src.astype(int), dst.astype(int)], atol=2e-6)
 
 
-def test_an_id_on_both_sides_is_warned_of(tmp_path, caplog):
-    build(tmp_path / "graph.tsv", (["a", "b"], VECTORS[:2]), against=(["c", "a"], VECTORS[:2]))
-    assert "1 IDs are on both sides" in caplog.text
-    assert nsl.read_tsv_graph(tmp_path / "graph.tsv")["b"]["a"] == 1
+def test_an_id_on_both_sides_is_refused(tmp_path):
+    with pytest.raises(InputError, match="1 IDs are on both sides"):
+        build(tmp_path / "graph.tsv", (["a", "b"], VECTORS[:2]), against=(["c", "a"], VECTORS[:2]))
 
 
 def test_a_tsv_can_be_built_into_an_object_store():
@@ -88,10 +91,28 @@ def test_a_tsv_can_be_built_into_an_object_store():
     assert sorted(text.decode().splitlines()) == LINES
 
 
-def test_an_unfinished_tsv_of_version_0_1_0_starts_afresh_with_a_notice(tmp_path, caplog):
-    (work := tmp_path / "graph.tsv.partial/graph/_work").mkdir(parents=True)
-    (work / "graphbuild.build").write_text('{"version": "0.1.0"}')
-    build(tmp_path / "graph.tsv")
-    assert "another version's unfinished build. Starting afresh." in caplog.text
-    assert lines_of(tmp_path / "graph.tsv") == LINES
-    assert [path.name for path in tmp_path.iterdir()] == ["graph.tsv"]
+@pytest.mark.parametrize("metric", ["euclidean", "dot"])
+@pytest.mark.parametrize("scale", [1e-9, 1e-3, 1, 1e4])
+def test_a_weight_of_any_size_keeps_its_digits(tmp_path, metric, scale):
+    rows = np.random.default_rng(0).standard_normal((30, 4)) * scale
+    build(tmp_path / "graph.tsv", rows, metric=metric, k=3)
+    src, dst, weight = np.loadtxt(tmp_path / "graph.tsv").T
+    a, b = rows[src.astype(int)], rows[dst.astype(int)]
+    wanted = (a * b).sum(axis=1) if metric == "dot" else np.linalg.norm(a - b, axis=1)
+    np.testing.assert_allclose(weight, wanted, rtol=5.1e-7)
+
+
+@pytest.mark.parametrize("odd", ['"Heroes" (live)', '"unclosed', "", "a\0"])
+def test_an_id_that_readers_would_disagree_on_is_refused(tmp_path, odd):
+    with pytest.raises(InputError, match="a TSV cannot hold it"):
+        build(tmp_path / "graph.tsv", ([odd, "b"], VECTORS[:2]))
+    with pytest.raises(InputError, match="a TSV cannot hold it"):
+        nsl.write_tsv_graph(tmp_path / "graph.tsv", {odd: {"b": 1}})
+
+
+def test_the_csv_module_reads_the_ids_and_weights_that_were_written(tmp_path):
+    graph = {'5" disk': {" a ": 3e-9, "it's": 0.25}}
+    nsl.write_tsv_graph(tmp_path / "graph.tsv", graph)
+    with open(tmp_path / "graph.tsv", newline="") as file:
+        lines = list(csv.reader(file, delimiter="\t"))
+    assert lines == [['5" disk', " a ", "3e-09"], ['5" disk', "it's", "0.250000"]]

@@ -64,7 +64,7 @@ def test_a_masked_value_or_a_missing_id_is_a_bad_record():
         ((IDS[:3], ROWS), "3 IDs for 40 rows"),
         (([1.5, 2.5], ROWS[:2]), "the IDs are of type float"),
         (([True, False], ROWS[:2]), "the IDs are of type bool"),
-        ((["a", 1], ROWS[:2]), "some IDs are integers"),
+        ((np.float32([1, 2**24]), ROWS[:2]), "no exact whole number"),
         ((["a", "\ud800"], ROWS[:2]), "surrogate"),
         (ROWS[0], "it must be (rows, dimension)"),
         (ROWS.astype(str), "real numbers"),

@@ -126,7 +126,11 @@ def test_an_arrow_batch_that_inflates_beyond_the_budget_is_refused_before_it_is_
     ],
 )
 def test_a_faiss_index_gives_its_vectors_and_ids(recipe, ids, tmp_path):
-    check(faiss_file(tmp_path / "a", recipe, ids), NUMBERS if ids is None else ids.tolist())
+    check(
+        faiss_file(tmp_path / "a", recipe, ids),
+        NUMBERS if ids is None else ids.tolist(),
+        metric="dot",
+    )
 
 
 def test_a_binary_faiss_index_gives_its_bits(tmp_path):
@@ -179,7 +183,7 @@ def test_a_file_that_is_cut_short_is_refused_by_name(form, tmp_path):
 def test_a_url_is_read_like_a_file(form, tmp_path):
     store = pytest.importorskip("fsspec").filesystem("memory")
     store.pipe(str(tmp_path / "a"), SAVES[form](tmp_path / "a").read_bytes())
-    assert staged(f"memory:/{tmp_path}/a").rows.tolist() == ROWS.tolist()
+    assert staged(f"memory:/{tmp_path}/a", metric="dot").rows.tolist() == ROWS.tolist()
 
 
 @pytest.mark.parametrize(
@@ -191,3 +195,97 @@ def test_a_missing_library_is_named_with_its_install_command(
     path = SAVES[form](tmp_path / "a")
     monkeypatch.setitem(sys.modules, module, None)
     assert refusal(path).endswith(f"pip install {package}")
+
+
+@pytest.mark.parametrize("save", [npz, safetensors, hdf5])
+def test_an_array_for_each_item_gives_the_names_as_ids(save, tmp_path):
+    result = staged(save(tmp_path / "a", **dict(zip(IDS, ROWS, strict=True))))
+    assert dict(zip(result.ids, result.rows.tolist(), strict=True)) == dict(
+        zip(IDS, ROWS.tolist(), strict=True)
+    )
+
+
+def test_an_items_name_leaves_out_the_groups_that_all_share(tmp_path):
+    arrays = {f"all/{name}/embedding": row[None] for name, row in zip(IDS, ROWS, strict=True)}
+    assert staged(hdf5(tmp_path / "a", **arrays)).ids == sorted(IDS)
+
+
+@pytest.mark.parametrize("source_name", ["embedding", "part"])
+def test_a_virtual_data_set_is_read_whole_or_refused(source_name, tmp_path):
+    h5py = pytest.importorskip("h5py")
+    layout = h5py.VirtualLayout(ROWS.shape, ROWS.dtype)
+    for start in (0, 20):
+        with h5py.File(tmp_path / "whole.h5", "w") as file:
+            hdf5(tmp_path / f"{start}.h5", **{source_name: ROWS[start : start + 20]})
+            layout[start : start + 20] = h5py.VirtualSource(f"{start}.h5", source_name, (20, 8))
+            file.create_virtual_dataset("embedding", layout)
+        assert start or "has no source" in refusal(tmp_path / "whole.h5")
+    check(tmp_path / "whole.h5", NUMBERS)
+    store = pytest.importorskip("fsspec").filesystem("memory")
+    store.pipe(str(tmp_path / "whole.h5"), (tmp_path / "whole.h5").read_bytes())
+    assert "through a URL" in refusal(f"memory:/{tmp_path}/whole.h5")
+    (tmp_path / "20.h5").unlink()
+    assert '"20.h5" is missing' in refusal(tmp_path / "whole.h5")
+
+
+def test_hdf5_links_are_followed(tmp_path):
+    h5py = pytest.importorskip("h5py")
+    hdf5(tmp_path / "other.h5", data=ROWS)
+    links = {"a": h5py.ExternalLink("other.h5", "data"), "b": h5py.SoftLink("/data")}
+    for name, link in links.items():
+        with h5py.File(hdf5(tmp_path / name, data=ROWS, decoy=-ROWS), "a") as file:
+            file["embedding"], file["loop"] = link, h5py.SoftLink("/")
+        check(tmp_path / name, NUMBERS)
+    (tmp_path / "other.h5").unlink()
+    assert "any file that it links to" in refusal(tmp_path / "a")
+
+
+@pytest.mark.parametrize("block", [512, 8192])
+def test_hdf5_with_a_user_block_or_rows_of_variable_length_is_read(block, tmp_path):
+    h5py = pytest.importorskip("h5py")
+    with h5py.File(tmp_path / "a", "w", userblock_size=block) as file:
+        file.create_dataset("v", (40,), h5py.vlen_dtype(np.float32))[:] = list(ROWS)
+    with open(tmp_path / "a", "r+b") as file:
+        file.write(b"Embeddings, 1 2 3\n")
+    check(tmp_path / "a", NUMBERS)
+
+
+def test_hdf5_that_was_never_written_or_is_matlabs_is_not_misread(tmp_path):
+    with pytest.importorskip("h5py").File(tmp_path / "a", "w") as file:
+        file.create_dataset("blank", ROWS.shape, "f4")
+        file.create_dataset("v", data=ROWS.T).attrs["MATLAB_class"] = "single"
+    assert "nothing was written" in refusal(tmp_path / "a", embedding_feature="blank")
+    check(tmp_path / "a", NUMBERS, embedding_feature="v")
+
+
+@pytest.mark.parametrize("kind", ["e4m3fn", "e5m2", "e4m3fnuz", "e5m2fnuz"])
+def test_floats_of_eight_bits_have_the_values_that_pytorch_gives_them(kind, tmp_path):
+    torch = pytest.importorskip("torch")
+    every = torch.arange(256, dtype=torch.uint8).view(getattr(torch, f"float8_{kind}"))[:, None]
+    pytest.importorskip("safetensors.torch").save_file({"v": every}, tmp_path / "a")
+    wanted = every.float()[every.float().isfinite()]
+    assert staged(tmp_path / "a", on_bad_record="skip").rows[:, 0].tolist() == wanted.tolist()
+
+
+def test_an_arrow_stream_from_before_0_15_is_read(tmp_path):
+    table, how = (
+        pa.table({"id": IDS, "v": list(ROWS)}),
+        pa.ipc.IpcWriteOptions(use_legacy_format=True),
+    )
+    with pa.ipc.new_stream(tmp_path / "a", table.schema, options=how) as file:
+        file.write_table(table, max_chunksize=15)
+    check(tmp_path / "a", IDS)
+
+
+def test_zstandard_may_start_with_a_skippable_frame(tmp_path):
+    text = "".join(",".join(map(str, row)) + "\n" for row in ROWS.tolist()).encode()
+    skipped = b"\x50\x2a\x4d\x18\4\0\0\0note"
+    check(write(tmp_path / "a", skipped + pa.compress(text, "zstd", asbytes=True)), NUMBERS)
+
+
+def test_a_file_that_states_another_metric_is_not_searched_by_the_default(tmp_path):
+    assert "--metric euclidean" in refusal(faiss_file(tmp_path / "a", "Flat"))
+    check(tmp_path / "a", NUMBERS, metric="cosine")
+    with pytest.importorskip("h5py").File(hdf5(tmp_path / "b", train=ROWS), "a") as file:
+        file.attrs["distance"] = "euclidean"
+    assert "--metric euclidean" in refusal(tmp_path / "b")

@@ -75,26 +75,43 @@ def test_a_bad_cell_is_a_bad_record(row, cause, pandas):
     check(frame, NUMBERS[:9] + NUMBERS[10:], np.delete(ROWS, 9, 0), on_bad_record="skip")
 
 
-def test_a_pandas_index_is_the_id_only_by_its_name(pandas):
-    frame = TABLE.to_pandas().assign(junk=object())
-    check(frame.set_index("id"), IDS)
-    check(frame.set_index(["junk", "id"]).rename_axis(["a", "key"]), IDS, id_feature="key")
-    check(frame.set_index("id").rename_axis(None))
-    check(frame.astype({"id": "category"})[::-1], IDS[::-1], ROWS[::-1])
+def test_a_pandas_index_gives_the_ids_if_it_has_a_name_or_holds_text(pandas, tmp_path):
+    frame = TABLE.to_pandas().rename(columns={"id": "key"})
+    for indexed, ids in [
+        (frame.set_index("key"), IDS),
+        (frame.set_index("key").rename_axis(None), IDS),
+        (frame.set_index("key", drop=False), IDS),
+        (frame.set_axis(pandas.RangeIndex(5, 45, name="doc")), list(range(5, 45))),
+        (frame.set_axis(NUMBERS[::-1]), NUMBERS),
+    ]:
+        indexed.to_parquet(tmp_path / "a")
+        for inputs in (indexed, indexed["v"], tmp_path / "a"):
+            check(inputs, ids)
+    levels = frame.assign(day=1).set_index(["day", "key"])
+    assert "--id-feature key" in refusal(levels)
+    check(levels, IDS, id_feature="key")
+    check(TABLE.to_pandas().astype({"id": "category"})[::-1], IDS[::-1], ROWS[::-1])
+    assert "different orders" in refusal((frame["key"], frame["v"][::-1]))
+
+
+def test_a_hive_partition_of_an_arrow_data_set_is_no_dimension(tmp_path):
+    table = pa.table({**dict(zip("abcdef", ROWS.T, strict=True)), "year": [2024] * 40})
+    pa.dataset.write_dataset(
+        table, tmp_path, format="parquet", partitioning=["year"], partitioning_flavor="hive"
+    )
+    check(pa.dataset.dataset(tmp_path, partitioning="hive"))
 
 
 def test_a_wide_frame_may_repeat_names_and_mix_types(pandas):
     halves = pandas.DataFrame(ROWS[:, :3]), pandas.DataFrame(ROWS[:, 3:]).astype("Float64")
-    check(pandas.concat(halves, axis=1).assign(id=IDS), IDS)
+    check(pandas.concat(halves, axis=1).assign(id=IDS), IDS, embedding_feature="*")
 
 
-def test_the_released_call_reads_a_frame_of_numbers_as_a_matrix_and_warns(pandas, tmp_path, caplog):
+def test_every_call_reads_a_frame_by_the_same_rule(pandas, tmp_path):
     frame = pandas.DataFrame(ROWS).assign(id=np.arange(40) + 100)
     graph = graphbuild.build_graph_from_config(frame, tmp_path / "a")
-    assert (graph.manifest["dim"], graph.nodes()["id"].to_pylist()) == (7, NUMBERS)
-    assert "every column is a dimension" in caplog.text
-    graph = graphbuild.build_graph_from_config(frame.assign(text="t"), tmp_path / "b")
     assert (graph.manifest["dim"], graph.nodes()["id"].to_pylist()) == (6, list(frame.id))
+    assert graphbuild.plan(frame).as_dict()["dim"] == 6
 
 
 @pytest.mark.parametrize(

@@ -1,31 +1,43 @@
-"""However the files of a table with a log are named, there is a word of its deleted rows."""
+"""However the files of a table with a log are named, its deleted rows are no nodes."""
 
+import sys
+
+import pyarrow as pa
 import pytest
 
 from tests.sources.formats import EVERY
-from tests.sources.staging import normal, staged, write
+from tests.sources.staging import normal, refusal, staged, write
 
 LOGS = {
     "Delta": "_delta_log/00000000000000000000.json",
     "Hudi": ".hoodie/hoodie.properties",
     "Iceberg": "metadata/v1.metadata.json",
-    "": "_metadata",
 }
 
 
 @pytest.mark.parametrize("kind", LOGS)
 @pytest.mark.parametrize("store", ["", "memory:/"])
 @pytest.mark.parametrize(
-    "name", ["t", "t/data", "t/data/*/*.parquet", "*/data/**/*.parquet", "files"]
+    "name", ["t", "t/data", "*/data/**/*.parquet", "t/data/day=0/part.parquet"]
 )
-def test_a_table_is_warned_of_once_and_all_its_rows_are_read(tmp_path, caplog, kind, store, name):
-    files = [tmp_path / f"t/data/day={day}/part.parquet" for day in (0, 1)]
-    for day, path in enumerate(files):
-        EVERY["parquet-list"](write(path, b""), [2 * day, 2 * day + 1], normal(2, 4))
-    log = write(tmp_path / "t" / LOGS[kind], b"{}")
-    for path in [*files, log] * bool(store):
+def test_a_table_whose_log_is_not_read_is_refused(tmp_path, monkeypatch, kind, store, name):
+    monkeypatch.setitem(sys.modules, "deltalake", None)
+    part = EVERY["parquet-list"](
+        write(tmp_path / "t/data/day=0/part.parquet", b""), [0], normal(1, 4)
+    )
+    for path in [part, write(tmp_path / "t" / LOGS[kind], b"{}")] * bool(store):
         pytest.importorskip("fsspec").filesystem("memory").pipe_file(str(path), path.read_bytes())
-    inputs = files if name == "files" else [tmp_path / name]
-    assert staged([f"{store}{path}" for path in inputs]).ids == [0, 1, 2, 3]
-    assert caplog.text.count("deleted and outdated rows") == bool(kind)
-    assert not kind or f"/t is a{'n' * (kind == 'Iceberg')} {kind} table" in caplog.text
+    assert f"/t is a{'n' * (kind == 'Iceberg')} {kind} table" in refusal(
+        f"{store}{tmp_path / name}"
+    )
+
+
+def test_a_delta_table_is_its_current_rows(tmp_path):
+    deltalake = pytest.importorskip("deltalake")
+    rows = pa.table({"id": range(9), "day": ["a b"] * 4 + ["c"] * 5, "v": list(normal(9, 4))})
+    deltalake.write_deltalake(tmp_path, rows, partition_by=["day"])
+    (table := deltalake.DeltaTable(tmp_path)).delete("id = 2")
+    for inputs in (tmp_path, tmp_path / "*/*.parquet", sorted(tmp_path.glob("*/*.parquet"))):
+        assert sorted(staged(inputs).ids) == [0, 1, 3, 4, 5, 6, 7, 8]
+    (tmp_path / table.file_uris()[0]).unlink()
+    assert "is missing" in refusal(tmp_path)

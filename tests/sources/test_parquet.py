@@ -89,9 +89,9 @@ def test_ids_of_any_string_or_integer_type_are_read(ids, tmp_path):
 @pytest.mark.parametrize(
     ("ids", "column", "cause"),
     [
-        ([1.0, 2.0], COLUMN[:2], 'column "id": the IDs are of type double'),
+        ([1.0, 2.5], COLUMN[:2], 'column "id": the IDs are of type float'),
         (["a", "b"], [b"1234", b"5678"], 'column "embedding": the embeddings are raw bytes'),
-        (["a", "b"], [[[1.0]], [[2.0]]], "not a list of numbers"),
+        (["a", "b"], [[b"1"], [b"2"]], "not a list of numbers"),
     ],
 )
 def test_a_column_of_the_wrong_type_is_refused_even_when_skipping(ids, column, cause, tmp_path):

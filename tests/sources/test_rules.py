@@ -81,10 +81,17 @@ def test_a_second_input_of_another_dimension_is_refused(save, tmp_path):
     assert f"record 0: the embedding has 10 values, but that of {tmp_path}/a" in message
 
 
-@each(EVERY)
-def test_integer_ids_do_not_mix_with_strings(save, tmp_path):
-    inputs = [tfrecord(tmp_path / "a", IDS, ROWS), save(tmp_path / "b", list(range(20)), ROWS)]
-    assert "record 0: the ID is an integer, but" in refusal(inputs)
+def test_features_and_row_numbers_do_not_mix_with_strings(tmp_path):
+    for other in (tfrecord(tmp_path / "b", list(range(20)), ROWS), ROWS):
+        inputs = [tfrecord(tmp_path / "a", IDS, ROWS), other]
+        assert "record 0: the ID is an integer, but" in refusal(inputs)
+
+
+@pytest.mark.parametrize("form", ["parquet-list", "pair"])
+def test_a_tables_ids_of_different_types_are_compared_as_text(form, tmp_path):
+    numbers = EVERY[form](tmp_path / "b", list(range(20)), ROWS)
+    assert staged([numbers, (IDS, ROWS)]).ids == [*map(str, range(20)), *IDS]
+    assert 'duplicate ID "7"' in refusal([numbers, (["7"], ROWS[:1])])
 
 
 @each(NAMED)

@@ -8,7 +8,7 @@ from graphbuild.sources.side_column import read_column
 from tests.sources import make_cases as wire
 from tests.sources.formats import frame
 from tests.sources.staging import names, normal, staged, write
-from tests.sources.test_heading import HOLDERS
+from tests.sources.test_table_rule import HOLDERS
 
 ROWS, IDS = normal(6, 3).tolist(), names(6)
 COLUMNS = {"text": list("uvwxyé"), "score": [0.5, 2.0, 3.0, -1.0, 0.0, 7.0], "n": [*range(6)]}

@@ -5,6 +5,7 @@ import csv
 import gzip
 import io
 import json
+import re
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +20,7 @@ from tests.sources.staging import names, normal, refusal, staged, write
 ROWS, IDS, NUMBERS = normal(30, 4, dtype=np.float64), names(30), list(range(30))
 SMALL = Tuning(batch_bytes=256, chunk_bytes=64, span_bytes=300)
 CELLS = [[name, *map(repr, row)] for name, row in zip(IDS, ROWS.tolist(), strict=True)]
-HEADER = ["id", "a", "b", "c", "d"]
+HEADER = ["id", "v1", "v2", "v3", "v4"]
 
 
 def text(rows, mark=",", end="\n"):
@@ -49,6 +50,14 @@ SAVED = {
     "no header": text(CELLS),
     "r's row names": text([HEADER, *([f'"{at}"', *row] for at, row in enumerate(CELLS))]),
     "stray quotes": text([[*HEADER, "t"], *([*row, '"5 inch'] for row in CELLS)], "\t"),
+    "another minus": CLEAN.replace(",-", ",\u2212"),
+    "negatives in brackets": re.sub(r"-(\d\.\d+)", r"(\1)", CLEAN),
+    "code fence": f"```csv\n{CLEAN}```\n",
+    "units": text([HEADER, ["", *"----"], *CELLS]),
+    "total": text([HEADER, *CELLS, ["Total", *map(str, ROWS.sum(0).round(2))]]) + "\n,,,,\n",
+    "unnamed names": text([["", *"0123"], *CELLS]),
+    "starts in column b": text([["", *row] for row in [HEADER, *CELLS]]),
+    "json below a comment": "// Exported\n" + "\n".join(OBJECTS),
     "json": "\ufeff" + "\r\n\r\n".join(OBJECTS),
     "json with NaN": "\n".join(line[:-1] + ', "score": NaN}' for line in OBJECTS),
     "glove": text(CELLS, " "),
@@ -86,13 +95,68 @@ def test_a_first_row_of_numbers_is_data(how, tmp_path):
     assert (result.ids, result.rows.tolist()) == (NUMBERS, ROWS.tolist())
 
 
-def test_pandas_header_of_numbers_is_data_with_a_warning_unless_it_has_an_index(tmp_path, caplog):
-    frame = pytest.importorskip("pandas").DataFrame(ROWS)
-    frame.to_csv(tmp_path / "data")
-    assert staged(tmp_path / "data").rows.tolist() == ROWS.tolist()
-    frame.to_csv(tmp_path / "data", index=False)
-    assert staged(tmp_path / "data").rows.tolist() == [[0, 1, 2, 3], *ROWS.tolist()]
-    assert "If it is pandas' header" in caplog.text
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("form", ["tabs", "total", "json"])
+def test_unicode_text_is_read(form, encoding, tmp_path):
+    data = SAVED[form].removeprefix("\ufeff").encode(encoding)
+    result = staged(write(tmp_path / "data", data), tuning=SMALL)
+    assert (result.ids, result.rows.tolist()) == (IDS, ROWS.tolist())
+    assert "data: " in refusal(write(tmp_path / "data", data[:-1]))
+
+
+@pytest.mark.parametrize("names", ["0123", "1234"])
+def test_a_first_row_that_counts_is_a_header_unless_all_rows_are_integers(names, tmp_path):
+    path = write(tmp_path / "a", text([names, *ROWS.astype(str)]).encode())
+    assert staged(path).rows.tolist() == ROWS.tolist()
+    path = write(tmp_path / "b", text([names, "5678"]).encode())
+    assert "--header yes or --header no" in refusal(path)
+    assert staged(path, header=True).rows.tolist() == [[5, 6, 7, 8]]
+    assert staged(path, header=False).rows.tolist() == [list(map(int, names)), [5, 6, 7, 8]]
+
+
+@pytest.mark.parametrize(
+    ("place", "advice", "options"),
+    [(0, "--id-feature 0", {"id_feature": "0"}), (9, "0..8", {"embedding_feature": "0..8"})],
+)
+def test_whole_numbers_beside_floats_are_not_guessed_at_without_a_header(
+    place, advice, options, tmp_path
+):
+    rows = normal(30, 9, dtype=np.float64)
+    path = write(tmp_path / "a", text(np.insert(rows.astype(str), place, NUMBERS, 1)).encode())
+    assert advice in refusal(path)
+    assert staged(path, **options).rows.tolist() == rows.tolist()
+
+
+@pytest.mark.parametrize("first", ["x,NA,NA,NA,NA", "x,,,,", "x,0.5"])
+def test_a_damaged_first_record_is_no_title(first, tmp_path):
+    assert "record 0: " in refusal(write(tmp_path / "a", f"{first}\n{text(CELLS)}".encode()))
+
+
+def test_a_file_that_two_separators_fit_names_both(tmp_path):
+    path = write(tmp_path / "a", b"a,0.5,1.5,b;2.5;3.5;c\n")
+    assert "--delimiter ',' or --delimiter ';'" in refusal(path)
+    assert staged(path, delimiter=";", embedding_feature="*").rows.tolist() == [[2.5, 3.5]]
+
+
+def test_a_total_is_known_by_its_sums_and_by_its_label_in_any_column(tmp_path):
+    lines = [["", "name", *HEADER[1:]], *([str(at), *row] for at, row in enumerate(CELLS))]
+    for sums, count in ((ROWS.sum(0), 30), (ROWS.mean(0), 30), (ROWS[0], 31)):
+        path = write(tmp_path / "a", text([*lines, ["30", "TOTAL", *map(str, sums)]]).encode())
+        assert staged(path, tuning=SMALL).ids == list(range(count))
+        assert len(read_column(path, "name")) == count
+
+
+def test_ids_that_pandas_wrote_as_floats_are_integers(tmp_path):
+    lines = [HEADER, *([f"{at}.0", *row[1:]] for at, row in enumerate(CELLS))]
+    assert staged(write(tmp_path / "a", text(lines).encode())).ids == NUMBERS
+
+
+@pytest.mark.parametrize("every", [1, 2])
+def test_words_may_hold_spaces_in_any_share_of_the_rows(every, tmp_path):
+    words = [name if at % every else f"Upper {name} Road" for at, name in enumerate(IDS)]
+    lines = [[word, *row[1:]] for word, row in zip(words, CELLS, strict=True)]
+    result = staged(write(tmp_path / "a", text(lines, " ").encode()))
+    assert (result.ids, result.rows.tolist()) == (words, ROWS.tolist())
 
 
 @pytest.mark.parametrize(
@@ -101,6 +165,9 @@ def test_pandas_header_of_numbers_is_data_with_a_warning_unless_it_has_an_index(
         lambda row: str(row.tolist()),
         lambda row: str(list(row)),
         lambda row: " ".join(map(str, row)),
+        lambda row: ";".join(map(str, row)),
+        lambda row: "|".join(map(str, row)) + "|",
+        lambda row: ";".join(map(str, row)).replace(".", ","),
         lambda row: "{" + ",".join(map(str, row)) + "}",
         lambda row: np.array2string(row, 20, floatmode="unique"),
         lambda row: f"tensor({row.tolist()}, dtype=torch.float64)",
@@ -157,7 +224,7 @@ def test_a_json_id_beyond_int64_makes_them_all_text(at, tmp_path):
 @pytest.mark.parametrize(
     ("form", "line", "cause"),
     [
-        ("csv", "x,1.5,oops,3.5,4.5", "'oops' in column 'b' is not a number"),
+        ("csv", "x,1.5,oops,3.5,4.5", "'oops' in column 'v2' is not a number"),
         ("csv", "x,1.5,2.5,3.5", "it has 4 cells, and the first rows have 5"),
         ("csv", "x,1.5,,3.5,4.5", "the embedding holds a null"),
         ("csv", ",1.5,2.5,3.5,4.5", "the ID is null"),
@@ -181,8 +248,8 @@ def test_a_bad_line_is_named_or_skipped_alone(form, line, cause, at, tmp_path):
     ("data", "cause"),
     [
         ("id,v\na,[0.5,1.5,2.5]\nb,[1.5,0.5,3.5]\n", "'[0.5' in column '1' is not a number"),
-        ("oops,1.5,1\n0.5,2.5,1\n0.7,3.5,1\n", "'oops' in column '0' is not a number"),
-        ("// A comment\n" + OBJECTS[0], "record 0: it cannot be parsed"),
+        ("oops,1.5\n0.5,2.5\n0.7,3.5\n", "'oops' in column '0' is not a number"),
+        ("v1,v2,v3\n0.5,1.5,n.a.\n1.5,2.5,n.a.\n", '"v3" of their series holds no numbers'),
     ],
 )
 def test_a_cell_that_is_nearly_a_number_never_costs_a_dimension(data, cause, tmp_path):
@@ -210,14 +277,11 @@ def test_a_first_row_may_be_longer_than_the_sample(tmp_path):
 
 
 def test_a_comma_that_may_group_thousands_is_not_guessed_at(tmp_path):
-    path = write(tmp_path / "data", b"id;a;b\nx;1,234;5\ny;2,500;6\n")
-    assert "'1,234' in column 'a' is not a number" in refusal(path)
-
-
-@pytest.mark.parametrize("indent", [None, 2])
-def test_a_json_document_is_refused_with_the_way_to_save_it(indent, tmp_path):
-    document = json.dumps(list(map(json.loads, OBJECTS)), indent=indent)
-    assert "lines=True" in refusal(write(tmp_path / "data", document.encode()))
+    path = write(tmp_path / "data", b"id;a;b\nx;1,234;5,000\ny;2,500;6\n")
+    assert "'1,234' in column 'a' is not a number (if it is one, give --decimal ',')" in refusal(
+        path
+    )
+    assert staged(path, decimal=",").rows.tolist() == [[1.234, 5], [2.5, 6]]
 
 
 def test_text_is_staged_in_float32_only_if_that_is_exact(tmp_path):

@@ -147,14 +147,13 @@ def test_one_value_that_float32_cannot_hold_widens_the_matrix(tmp_path):
     ("data", "advice"),
     [
         (b"\x89PNG\r\n\x1a\n" + bytes(40), "no format that graphbuild reads"),
-        ("id\tembedding\r\n".encode("utf-16"), "Save it as UTF-8"),
         (b"x", "no column holds vectors"),
         (b"PK\x03\x04" + bytes(40), "the archive is truncated"),
         (b"\x80\x04\x95" + bytes(40), "a pickle"),
         (gzip.compress(b"\x93NUMPY" + bytes(40), mtime=0), "compressed .npy"),
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
     ],
-    ids=range(7),
+    ids=range(6),
 )
 @pytest.mark.parametrize("policy", ["error", "skip"])
 def test_a_file_of_another_format_is_named_and_never_skipped(data, advice, policy, tmp_path):

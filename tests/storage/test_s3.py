@@ -10,6 +10,7 @@ from graphbuild.config import Settings
 from graphbuild.execute import Threads
 from graphbuild.graph.verify import verify_stored
 from graphbuild.graph.writer import GraphWriter
+from graphbuild.storage import remote
 from graphbuild.tuning import Tuning
 from tests.graph.stored import expected, found, random_tasks, store
 from tests.storage.server import KEY
@@ -59,11 +60,15 @@ def test_a_file_of_many_blocks_goes_up_and_comes_back(bucket, tmp_path):
 def test_a_pattern_names_files_with_their_sizes(s3, bucket):
     for name in ("in/a-1", "in/a-22", "in/deep/b", "inner/c"):
         s3.pipe_file(f"{bucket}/{name}", name.encode())
+
+    def sizes(pattern):
+        return {url: entry.size for url, entry in remote.Store(pattern).expand().items()}
+
     root = f"s3://{bucket}/in"
-    assert storage.expand(f"{root}/a-?") == storage.expand(f"{root}/a-1")
-    assert storage.expand(f"{root}/a-?") == {f"{root}/a-1": 6}
-    assert list(storage.expand(root)) == [f"{root}/{name}" for name in ("a-1", "a-22", "deep/b")]
-    assert storage.expand(f"{root}/none") == storage.expand(f"{root}/none*") == {}
+    assert sizes(f"{root}/a-?") == sizes(f"{root}/a-1")
+    assert sizes(f"{root}/a-?") == {f"{root}/a-1": 6}
+    assert list(sizes(root)) == [f"{root}/{name}" for name in ("a-1", "a-22", "deep/b")]
+    assert sizes(f"{root}/none") == sizes(f"{root}/none*") == {}
 
 
 def test_other_objects_and_a_second_build_are_refused(s3, bucket):

@@ -10,6 +10,45 @@ from graphbuild.progress import log
 from graphbuild.units import counted
 
 _KINDS = ("integer", "floating", "decimal", "boolean", "timestamp", "date", "time", "duration")
+_BY_POSITION = "Give it the rows' index; or to take it by position, give prefer.to_numpy()."
+
+
+def columns_of(prefer: Any, data: Any) -> tuple[str, ...]:
+    """The column that `prefer` names, or is. That column is no dimension."""
+    if isinstance(prefer, str):
+        return (prefer,)
+    name = getattr(prefer, "name", None)
+    if hasattr(prefer, "equals") and name is not None and name in getattr(data, "columns", ()):
+        return (str(name),) * bool(data[name].equals(_aligned(prefer, data)))
+    return ()
+
+
+def by_index_of(data: Any, prefer: Any) -> Any:
+    """A pandas Series as scores in the order of the rows, if `data` has an index. Else `prefer`."""
+    rows = data[1] if isinstance(data, tuple) and len(data) == 2 else data
+    if hasattr(prefer, "iloc") and hasattr(rows, "iloc"):
+        return as_scores(_aligned(prefer, rows))
+    return prefer
+
+
+def by_ids(prefer: Any, ids: pa.ChunkedArray) -> Any:
+    """A pandas Series in the order of rows that have no pandas index, only these IDs."""
+    index, own = prefer.index, ids.to_pandas()
+    numbered = pa.types.is_integer(ids.type) and np.array_equal(own, np.arange(len(own)))
+    labelled = index.name is not None or type(index).__name__ != "RangeIndex"
+    if labelled and not numbered and index.is_unique and own.isin(index).all():
+        return prefer.reindex(own)
+    if index.dtype.kind in "iu" and index.is_monotonic_increasing:
+        return prefer
+    raise InputError(f"The index of prefer is neither in order nor the rows' IDs. {_BY_POSITION}")
+
+
+def _aligned(prefer: Any, rows: Any) -> Any:
+    if not (hasattr(prefer, "iloc") and hasattr(rows, "iloc")) or prefer.index.equals(rows.index):
+        return prefer
+    if prefer.index.is_unique and rows.index.isin(prefer.index).all():
+        return prefer.reindex(rows.index)
+    raise InputError(f"The index of prefer does not have each row's label once. {_BY_POSITION}")
 
 
 def as_scores(prefer: Any, name: str = "prefer") -> pa.ChunkedArray:

@@ -25,6 +25,7 @@ from graphbuild.storage.checksums import StoredFile
 from graphbuild.units import counted
 
 SUMMARY = b"graphbuild.dedup"  # The key in the schema's metadata.
+_MOOT = ("copies", "isolated_nodes")  # A build notes these. Here they are the answer itself.
 _NODE_BYTES = 44  # The ranks and their sort, or else with the matches and the places of copies.
 
 
@@ -47,13 +48,14 @@ def write_dedup(
         found = matches.in_second_set(pairs, side, threads)
     release_memory()
     rows, dropped = len(found.nodes), int(np.count_nonzero(found.nodes != matches.NONE))
-    summary = {
+    summary: dict[str, Any] = {
         "nodes": rows,
         "kept": rows - dropped,
         "duplicates": dropped,
         "threshold": pairs.threshold,
         "recall": graph.recall,
         "pairs_left": _most_pairs_left(graph, rows - dropped),
+        "diagnostics": [n for n in graph.manifest.get("diagnostics", ()) if n["kind"] not in _MOOT],
     }
     with out.create() as file:
         write_rows(file, _rows(nodes_file(graph), found, summary), "Writing rows", rows)

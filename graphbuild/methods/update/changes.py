@@ -18,7 +18,7 @@ from graphbuild.graph.reader import StoredGraph, nodes_file
 from graphbuild.native import _io
 from graphbuild.progress import log
 from graphbuild.sources.columns import ids_of
-from graphbuild.sources.ids import Kind
+from graphbuild.sources.ids import Ids, Kind
 from graphbuild.storage.checksums import StoredFile
 from graphbuild.vectors.staged import Vectors
 
@@ -31,6 +31,7 @@ class Changes:
     renumbered: np.ndarray  # Of each old node: today's node, or -1 if its edges cannot be carried.
     fresh: np.ndarray  # For each of today's nodes, whether no old node has become it.
     counts: dict[str, int]  # The rows added, removed, changed and kept.
+    kept_by_set: list[int]
 
     @property
     def nbytes(self) -> int:
@@ -46,35 +47,52 @@ def find_changes(
     compared, so two IDs with one hash can cost a search but never an edge.
     """
     assert vectors.fingerprints
-    renumbered = np.full(old.num_nodes, -1, node_dtype(vectors.count))
-    before = (nodes_file(old), old.num_nodes, old.manifest["side_start"])
-    today = (vectors.nodes_file, vectors.count, vectors.side_start)
-    earlier, later = threads.map(lambda graph: _Ids.of(*graph), [before, today])
-    if later.numbered:
+    if vectors.numbered:
         log.info("The IDs are the row numbers, so rows are matched by their place in the input.")
-    for sides in zip(earlier.sides, later.sides, strict=True):
-        match = partial(_match, *sides, renumbered)
-        threads.map(match, range(0, len(sides[0].hashes), BATCH_NODES))
-    del earlier, later, sides, match
-
+    renumbered = match_ids(old, vectors, threads)
     matched = int(np.count_nonzero(renumbered >= 0))
-    prints = np.empty((vectors.count, 2), np.uint64)
-    for start, some in _fingerprints(vectors.fingerprints):
-        prints[start : start + len(some)] = some
-    for start, some in _fingerprints(old_prints) if matched else ():
-        nodes = renumbered[start : start + len(some)]
-        differs = prints.take(nodes, axis=0) != some
-        nodes[differs[:, 0] | differs[:, 1]] = -1
-    del prints
-
+    unmatch_changed(renumbered, old_prints, vectors.fingerprints)
     kept = np.flatnonzero(renumbered >= 0)
     counts = {"added": vectors.count - matched, "removed": old.num_nodes - matched}
     counts |= {"changed": matched - len(kept), "kept": len(kept)}
+    by_set = kept_by_set(old, renumbered)
     if in_order:
         renumbered[kept[~longest_ascent(renumbered[kept])]] = -1
     fresh = np.ones(vectors.count, bool)
     fresh[renumbered[renumbered >= 0]] = False
-    return Changes(old, renumbered, fresh, counts)
+    return Changes(old, renumbered, fresh, counts, by_set)
+
+
+def match_ids(old: StoredGraph, vectors: Vectors, threads: Threads) -> np.ndarray:
+    """For each old node, today's node with its ID in its set, or -1."""
+    renumbered = np.full(old.num_nodes, -1, node_dtype(vectors.count))
+    before = (nodes_file(old), old.num_nodes, old.manifest["side_start"])
+    today = (vectors.nodes_file, vectors.count, vectors.side_start)
+    as_text = _has_integers(before[0]) != _has_integers(today[0])
+    earlier, later = threads.map(lambda graph: _sides(*graph, as_text), [before, today])
+    for sides in zip(earlier, later, strict=False):
+        threads.map(
+            partial(_match, *sides, renumbered), range(0, len(sides[0].hashes), BATCH_NODES)
+        )
+    return renumbered
+
+
+def kept_by_set(old: StoredGraph, renumbered: np.ndarray) -> list[int]:
+    middle = old.manifest["side_start"]
+    return [
+        int((own >= 0).sum()) for own in np.split(renumbered, [] if middle is None else [middle])
+    ]
+
+
+def unmatch_changed(renumbered: np.ndarray, before: StoredFile, today: StoredFile) -> None:
+    """Puts -1 for each old node whose fingerprint has changed."""
+    prints = np.empty((today.bytes // 16, 2), np.uint64)
+    for start, some in _fingerprints(today):
+        prints[start : start + len(some)] = some
+    for start, some in _fingerprints(before) if len(prints) else ():
+        nodes = renumbered[start : start + len(some)]
+        differs = prints.take(nodes, axis=0) != some
+        nodes[differs[:, 0] | differs[:, 1]] = -1
 
 
 def longest_ascent(values: np.ndarray) -> np.ndarray:
@@ -106,26 +124,25 @@ class _Side(NamedTuple):
     nodes: np.ndarray  # and their nodes.
 
 
-class _Ids(NamedTuple):
-    sides: list[_Side]
-    numbered: bool  # Whether the first IDs are their own row numbers.
+def _has_integers(nodes: StoredFile) -> bool:
+    first = next(read_batches(nodes, 1, ["id"]), None)
+    return first is not None and ids_of(first["id"]).kind == Kind.INTEGER
 
-    @classmethod
-    def of(cls, file: StoredFile, count: int, middle: int | None) -> "_Ids":
-        hashes, start, numbered = np.empty(count, np.uint64), 0, False
-        for batch in filter(len, read_batches(file, BATCH_NODES, ["id"])):
-            ids = ids_of(batch["id"])
-            hashes[start : start + len(ids)] = _io.hash_ids(ids.offsets, ids.data)
-            if not start and ids.kind == Kind.INTEGER:
-                numbered = np.array_equal(ids.integers, np.arange(len(ids)))
-            start += len(ids)
-            heartbeat()
-        sides = []
-        for first, last in pairwise([0, count] if middle is None else [0, middle, count]):
-            sides.append(_Side(hashes[first:last], np.argsort(hashes[first:last])))
-            sides[-1].hashes.sort()
-            sides[-1].nodes[:] += first
-        return cls(sides, numbered)
+
+def _sides(file: StoredFile, count: int, middle: int | None, as_text: bool) -> list[_Side]:
+    hashes, start = np.empty(count, np.uint64), 0
+    for batch in filter(len, read_batches(file, BATCH_NODES, ["id"])):
+        ids = ids_of(batch["id"])
+        ids = Ids.of_digits(ids.integers) if as_text and ids.kind == Kind.INTEGER else ids
+        hashes[start : start + len(ids)] = _io.hash_ids(ids.offsets, ids.data)
+        start += len(ids)
+        heartbeat()
+    sides = []
+    for first, last in pairwise([0, count] if middle is None else [0, middle, count]):
+        sides.append(_Side(hashes[first:last], np.argsort(hashes[first:last])))
+        sides[-1].hashes.sort()
+        sides[-1].nodes[:] += first
+    return sides
 
 
 def _match(earlier: _Side, later: _Side, renumbered: np.ndarray, start: int) -> None:

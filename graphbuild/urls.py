@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote, unquote
@@ -16,6 +18,9 @@ _BUCKET_LOGIN = re.compile(r"[^/]*@|[^/:@]+:[^@]*@")
 # Except on the web, a question mark that no "name=" follows is a glob's.
 _QUERY = re.compile(r"\?[\w.%&-]+=.*", re.DOTALL)
 _WEB_QUERY = re.compile(r"\?.*", re.DOTALL)
+_URL_IN_TEXT = re.compile(
+    r"\b([a-z][\w+.-]{1,30}://?)(\S+?)(?=[\"'.,:;)\]]*(?:\s|$))", re.IGNORECASE
+)
 _AZURE = ("abfs://", "abfss://", "az://")
 
 
@@ -50,12 +55,35 @@ def local_path(path: Location) -> Path:
     return Path(os.path.expanduser(os.fspath(path).removeprefix("file://")))
 
 
+def real_place(path: Location) -> str:
+    """One spelling of a path or a URL, by which two can be compared."""
+    return redact(path).rstrip("/") if is_url(path) else os.path.realpath(local_path(path))
+
+
+def real_places(paths: Iterable[Location]) -> Iterator[str]:
+    """`real_place` of many files. Each folder is resolved once."""
+    real_folder = cache(real_place)
+    for path in map(str, paths):
+        folder, name = os.path.split(path)
+        plain = os.path.isabs(folder) and name.strip(".") and not os.path.islink(path)
+        yield os.path.join(real_folder(folder), name) if plain else real_place(path)
+
+
 def redact(path: Location) -> str:
     """The path as it may be shown: a URL loses its login and its query."""
     if not is_url(path):
         return os.fspath(path)
     links = map(Url.split, str(path).split("::"))
     return "::".join(link.scheme + link.place for link in links)
+
+
+def without_secrets(text: str) -> str:
+    """A message, with each URL in it redacted. `Path` leaves a URL with one slash."""
+
+    def redacted(url: re.Match[str]) -> str:
+        return url[1] + redact(f"{url[1].rstrip('/')}//{url[2]}").partition("://")[2]
+
+    return _URL_IN_TEXT.sub(redacted, text)
 
 
 def scrub(text: str, url: str) -> str:

@@ -1,7 +1,7 @@
 import pytest
 
 from graphbuild.storage import is_url, redact
-from graphbuild.storage.urls import scrub
+from graphbuild.urls import scrub
 
 
 @pytest.mark.parametrize(
