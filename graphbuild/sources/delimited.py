@@ -60,6 +60,8 @@ class Delimited:
     ) -> pa.Table:
         types = dict.fromkeys(map(str, columns.stored), pa.string())
         wide = list(map(str, columns.embedding)) if columns.embedding and columns.is_wide else []
+        margins = [str(at) for at in self._dialect.margins if at not in columns.stored]
+        types = types | dict.fromkeys(margins, pa.string())
         read = partial(self._read, text, delimiter, quoted)
         try:
             table = read(types | dict.fromkeys(wide, pa.float64()))
@@ -70,6 +72,9 @@ class Delimited:
                 raise ValueError(self._reworded(str(error))) from None
         if len(table) != count:
             raise ValueError("a quote or a carriage return is out of place")
+        if any(cell.strip() for name in margins for cell in table[name].unique().to_pylist()):
+            raise ValueError("it has a value in a column that is empty in the first rows")
+        table = table.drop_columns(margins)
         if columns.id in self._dialect.whole:
             ids = pc.replace_substring_regex(table.column(0), r"^(-?\d+)[.,]0$", r"\1")
             table = table.set_column(0, "id", ids)

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -30,7 +31,8 @@ class Dialect(NamedTuple):
     stated_rows: int = 0
     decimal_point: str = "."
     words: bool = False  # Whether each line is a word and its vector, as in GloVe.
-    whole: frozenset[int] = frozenset()  # The columns of integers that pandas wrote as floats.
+    whole: Sequence[int] = ()  # The columns of integers that pandas wrote as floats.
+    margins: Sequence[int] = ()  # Those that have no name and, so far, no values.
 
 
 class _Row(NamedTuple):
@@ -65,6 +67,8 @@ def dialect_of(name: str, head: bytes, whole: bool, given: Given) -> Dialect:
     first, last = (used[0], used[-1]) if used else (0, width)
     names = ["Unnamed: 0" if at <= first else str(at) if at <= last else "" for at in range(width)]
     if header:
+        levels = [*map(bool, header), True].index(True)  # pandas leaves its index's names blank.
+        names[:levels] = (f"__index_level_{at}__" for at in range(levels))
         names = [own.strip() or blank for own, blank in zip(header, names, strict=True)]
     elif stated or (holds[first] != Holds.FLOATS and any(_is_word(row, first) for row in data)):
         names[first], holds[first] = "id", Holds.TEXT
@@ -82,11 +86,8 @@ def dialect_of(name: str, head: bytes, whole: bool, given: Given) -> Dialect:
         int(counts[0]) if stated else 0,
         given.decimal or ("," if decimal_comma else "."),
         words,
-        frozenset(
-            at
-            for at in numeric
-            if all(_WHOLE.fullmatch(r.cells[at]) for r in data if r.numbers[at])
-        ),
+        [at for at in numeric if all(_WHOLE.fullmatch(r.cells[at]) for r in data if r.numbers[at])],
+        [] if header else [at for at in range(width) if not first <= at <= last],
     )
 
 
@@ -116,21 +117,25 @@ def _rows(head: bytes, syntax: Syntax, whole: bool) -> list[_Row]:
 
 def _with_whole_words(rows: list[_Row]) -> list[_Row]:
     """Joins the words before each row's numbers, unless a header has a name for each."""
-    if any(len(row.cells) == _width(rows) for row in rows if not any(row.numbers)):
+    width = _width(rows)
+    if any(len(row.cells) == width for row in rows if not any(row.numbers)):
         return rows
+    # How many cells follow each row's last word, and how many start at its first decimal.
+    tails = [[*row.numbers[::-1], 0].index(0) for row in rows]
+    decimals = [len(row.cells) - [*map(_is_decimal, row.cells), True].index(True) for row in rows]
+    dims = {tail for tail, own in zip(tails, decimals, strict=True) if tail == own}
     joined = []
-    for row in rows:
-        words = max((at + 1 for at, count in enumerate(row.numbers) if not count), default=0)
-        if 1 < words < len(row.cells) - 1 and not any(
-            "." in cell for cell, n in zip(row.cells[:words], row.numbers, strict=False) if n
-        ):
-            row = _Row(
-                [" ".join(row.cells[:words]), *row.cells[words:]],
-                row.numbers[words - 1 :],
-                row.stop,
-            )
+    for row, tail, own in zip(rows, tails, decimals, strict=True):
+        words = len(row.cells) - (own if tail not in dims and own in dims else tail)  # "Route 66"
+        if words > 1 and tail > 1 and own <= tail < len(row.cells):
+            cells = [" ".join(row.cells[:words]), *row.cells[words:]]
+            row = _Row(cells, [0, *row.numbers[words:]], row.stop)
         joined.append(row)
     return joined
+
+
+def _is_decimal(cell: str) -> bool:
+    return "." in cell and count_numbers(cell) == 1
 
 
 def _is_word(row: _Row, at: int) -> bool:
@@ -154,7 +159,9 @@ def _merit(syntax: Syntax, rows: list[_Row]) -> tuple[float, bool, int, int, int
         return 0, False, 0, 0, 0
     # Spaces also find the numbers in IDs and text, and any line of numbers is one cell too.
     weight = 0.5 if width == 1 else 0.6 if syntax.delimiter == " " else 1
-    words = sum(row.numbers.count(0) for row in even)
+    if width == 1 and all(row.cells[0].startswith("[") for row in even):  # A list on each line.
+        weight = 2
+    words = sum(row.numbers.count(0) + row.cells[0].count('"') for row in even)
     return weight * numbers, width > 1, len(even), max(max(row.numbers) for row in even), -words
 
 
@@ -187,10 +194,7 @@ def _header(
         if len(names) == width - 1 > 1:  # A separator ends each line, or R left a name out.
             names = ["", *names] if rows[-1].cells[-1] else [*names, ""]
         named = sum(_is_name(names[at], at) for at in numeric) if len(names) == width else -1
-        decimals = any(
-            n == 1 and "." in cell for cell, n in zip(row.cells, row.numbers, strict=True)
-        )
-        if 2 * named >= len(numeric) and not decimals:
+        if 2 * named >= len(numeric) and not any(map(_is_decimal, row.cells)):
             known = bool({"id", "embedding"}.intersection(map(str.lower, names)))
             found.append((known, sum(map(bool, names)), at if numeric else -at, at, names))
     if found:
@@ -204,9 +208,7 @@ def _header(
     def is_title(row: _Row) -> bool:
         """With no header to end the title, what could be a damaged record counts as one."""
         if syntax.delimiter == " " or row.cells[0].startswith("#"):
-            return not any(
-                n and "." in cell for cell, n in zip(row.cells[1:], row.numbers[1:], strict=True)
-            )
+            return not any(map(_is_decimal, row.cells[1:]))
         return not any(row.numbers) and (
             len(row.cells) != width or (0 in numeric and not any(row.cells[1:]))
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -63,6 +64,14 @@ class Frame:
             )
         return Array(self.name, self._matrix(list(columns.embedding)), ids)
 
+    def last_texts(self, options: ReadOptions) -> Iterator[bytes]:
+        """The last row's cells of text."""
+        heading = self.heading(options)
+        for at in (at for at, holds in enumerate(heading.holds) if holds == Holds.TEXT):
+            values = self._field(heading, at)
+            for cell in sliced(values, slice(max(0, len(values) - 1), len(values))):
+                yield str(cell).encode(errors="replace")
+
     def _field(self, heading: Heading, at: int) -> Any:
         """Any column of the heading: a stored one, a field that is nested in one, or a range."""
         stored, keys = heading.place(at)
@@ -94,7 +103,11 @@ def _side_by_side(columns: list[Any]) -> _Sliced:
         from graphbuild.sources.columns import matrix_of
 
         some = [sliced(column, rows) for column in columns]
-        return matrix_of(some) if library_of(some[0]) == "pyarrow" else np.array(some, float).T
+        if library_of(some[0]) == "pyarrow":
+            return matrix_of(some)
+        return np.array(
+            [[x if isinstance(x, Number) else np.nan for x in own] for own in some], float
+        ).T
 
     return _Sliced(len(columns[0]), take)
 
@@ -131,7 +144,7 @@ class _Pandas(Frame):
         ]
         for name, _ in self._levels():
             names, holds = [*names, name], [*holds, Holds.TEXT]
-        levels = set(map(str, frame.index.names))
+        levels = {str(name) for name in frame.index.names if name is not None}
         index = [at for at, name in enumerate(names) if name in levels or at >= frame.shape[1]]
         heading = Heading(names, holds, empty=not len(frame), index=tuple(index))
         return heading.with_fields(lambda at: fields_of(self._firsts(at)))
@@ -156,6 +169,8 @@ class _Pandas(Frame):
 
     def _matrix(self, positions: list[int]) -> _Sliced:
         frame = self._table
+        if any(kind == np.dtype(object) for kind in frame.dtypes.iloc[positions]):
+            return _side_by_side([self._column(at).to_numpy(object) for at in positions])
         plain = all(
             isinstance(t, np.dtype) and t.kind in "fiu" for t in frame.dtypes.iloc[positions]
         )

@@ -163,7 +163,8 @@ def _holds(value: Any) -> Holds:
     if isinstance(items[0], dict):  # BigQuery wraps each number in an object.
         return Holds.VECTORS if list(items[0]) == ["element"] else Holds.FIELDS
     items = items[0] if _is_list(items[0]) else items
-    some = items[:8]
+    if len(some := items[:8]) < 2:  # A list of one number stands for that number.
+        return Holds.OTHER
     spelt = len(some) == 8 and all(isinstance(x, str) and count_numbers(x) == 1 for x in some)
     is_vector = "." in "".join(some) if spelt else any(isinstance(x, Number) for x in some)
     return Holds.VECTORS if is_vector else Holds.OTHER

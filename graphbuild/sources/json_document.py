@@ -158,6 +158,8 @@ def _tables(node: Any, path: str, options: ReadOptions, keyed: bool) -> Iterator
 def _columns(node: dict[str, Any], id: str) -> dict[str, list[Any]]:
     """The columns of an object that has a list for each, or an object as pandas writes it."""
     ids = node.get(id, node.get("ids"))
+    if isinstance(ids, list) and len(ids) == 1 and isinstance(ids[0], list):  # Chroma's query.
+        return _columns({k: own[0] for k, own in node.items() if isinstance(own, list) and own}, id)
     matrices = (own for own in node.values() if _has_vectors_as_rows(own) and len(own) > 1)
     has_ids = holds_of(_firsts(ids)) in (Holds.TEXT, Holds.INTEGERS)
     first = next(matrices, ids if has_ids else None)

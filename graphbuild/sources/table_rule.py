@@ -28,6 +28,9 @@ def choose(source: str, heading: Heading, options: ReadOptions) -> Columns:
 def id_of(source: str, heading: Heading, options: ReadOptions) -> int | None:
     """The position of the ID, or None for the row number."""
     at = heading.find(source, options.features[0].removeprefix(heading.prefix))
+    inner = [own for own, (stored, _) in heading.nested.items() if stored == at]
+    if len(inner) == 1:  # As MongoDB writes it: {"$oid": ...}.
+        return inner[0]
     if at is not None or options.ids is not None:
         return at
     if options.id_feature is not None:

@@ -19,7 +19,7 @@ SAMPLE_ROWS = 16  # Their text shows whether a column of strings holds vectors.
 
 
 def heading_of(schema: pa.Schema, rows: int | None, first: Callable[[int], Any]) -> Heading:
-    """`first` gives the first values of a column of strings. `rows` is None if it is unknown."""
+    """`first` gives the first values of a column. `rows` is None if it is unknown."""
     try:
         indexes = (schema.pandas_metadata or {}).get("index_columns", [])
     except ValueError:
@@ -29,6 +29,10 @@ def heading_of(schema: pa.Schema, rows: int | None, first: Callable[[int], Any])
     for at in (at for at, kind in enumerate(schema.types) if arrow.is_string(kind)):
         if at not in index and holds_of(first(at)) == Holds.VECTORS:
             holds[at] = Holds.VECTORS
+    lists = [at for at, own in enumerate(holds) if own == Holds.VECTORS]
+    for at in lists if len(lists) > 1 else ():
+        if arrow.is_list(schema.types[at]) and {len(own or ()) for own in first(at)} == {1}:
+            holds[at] = holds_of(first(at))  # A list of one number stands for that number.
     for level in indexes:  # pandas stores a RangeIndex here alone.
         if isinstance(level, dict) and level["name"] not in (None, *names):
             values = range(level["start"], level["stop"], level["step"])

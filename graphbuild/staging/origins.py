@@ -8,7 +8,9 @@ import numpy as np
 from graphbuild.errors import InputError
 from graphbuild.sources.batch import Source
 from graphbuild.sources.file import File
-from graphbuild.sources.totals import ends_in_total
+from graphbuild.sources.frames import Frame
+from graphbuild.sources.options import ReadOptions
+from graphbuild.sources.totals import ends_in_total, is_label
 from graphbuild.staging.nodes import Side
 from graphbuild.staging.pieces import Piece
 from graphbuild.vectors.staged import Origin
@@ -45,7 +47,8 @@ def check_totals(
             step = 1 + (1 << 22) // max(1, rows.row_bytes)
             starts = range(first, first + count, step)
             blocks = (rows.read(at, min(at + step, first + count)) for at in starts)
-            if named.get(index) and ends_in_total(blocks):
+            texts = source.last_texts(ReadOptions()) if isinstance(source, Frame) else ()
+            if (named.get(index) or any(map(is_label, texts))) and ends_in_total(blocks):
                 raise InputError(
                     f"{source.name}: its last row is a Total or a mean of the others. Remove it."
                 )

@@ -152,3 +152,12 @@ def test_one_id_beyond_int64_makes_them_all_text(convert):
 def test_uuids_are_their_usual_text():
     ids = [uuid.UUID(int=row) for row in NUMBERS]
     check((ids, ROWS), list(map(str, ids)))
+
+
+def test_a_word_among_a_frames_dimensions_and_a_row_of_totals_are_refused(pandas):
+    frame = pandas.DataFrame(ROWS).assign(name=IDS)
+    odd = frame.astype({5: object})
+    odd.loc[30, 5] = "oops"
+    assert "record 30: " in refusal(odd)
+    frame.loc[40] = [*ROWS.sum(axis=0), "Total"]
+    assert "a Total" in refusal(frame)

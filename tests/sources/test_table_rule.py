@@ -126,6 +126,7 @@ NESTED = {
     "lists of one": lambda row, at: {"body": {"data": [{"index": 0, "embedding": row}], "n": at}},
     "its only vectors": lambda row, at: {"embedding": {"values": row, "n": at}, "other": [at, 1]},
     "a list of one vector": lambda row, at: {"embeddings": [row], "seconds": at},
+    "beside a list of one number": lambda row, at: {"sort": [at], "v": row},
     "a typed array": lambda row, at: {"embedding": dict(zip("012", row, strict=True)), "n": at},
 }
 

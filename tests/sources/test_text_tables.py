@@ -55,6 +55,8 @@ SAVED = {
     "code fence": f"```csv\n{CLEAN}```\n",
     "units": text([HEADER, ["", *"----"], *CELLS]),
     "total": text([HEADER, *CELLS, ["Total", *map(str, ROWS.sum(0).round(2))]]) + "\n,,,,\n",
+    "two levels": text([["", "", *"0123"], *(["7", *row] for row in CELLS)]),
+    "r's table": text([[f'"{n}"' for n in HEADER[1:]], *([f'"{n}"', *v] for n, *v in CELLS)], " "),
     "unnamed names": text([["", *"0123"], *CELLS]),
     "starts in column b": text([["", *row] for row in [HEADER, *CELLS]]),
     "json below a comment": "// Exported\n" + "\n".join(OBJECTS),
@@ -151,9 +153,20 @@ def test_ids_that_pandas_wrote_as_floats_are_integers(tmp_path):
     assert staged(write(tmp_path / "a", text(lines).encode())).ids == NUMBERS
 
 
-@pytest.mark.parametrize("every", [1, 2])
-def test_words_may_hold_spaces_in_any_share_of_the_rows(every, tmp_path):
-    words = [name if at % every else f"Upper {name} Road" for at, name in enumerate(IDS)]
+@pytest.mark.parametrize("side", [0, 4])
+def test_an_outer_column_that_fills_late_is_not_taken_for_a_margin(side, tmp_path):
+    lines = np.insert(normal(60, 4).astype(str), side, [""] * 55 + ["0.5"] * 5, axis=1)
+    assert "record 55: " in refusal(write(tmp_path / "a", text(lines).encode()))
+
+
+def test_a_list_on_each_line_is_a_row(tmp_path):
+    lines = "\n".join(map(json.dumps, ROWS.tolist()))
+    assert staged(write(tmp_path / "a", lines.encode())).rows.tolist() == ROWS.tolist()
+
+
+@pytest.mark.parametrize(("every", "form"), [(1, "Upper {} Road"), (2, "A {}"), (2, "{} 66")])
+def test_words_may_hold_spaces_in_any_share_of_the_rows(every, form, tmp_path):
+    words = [name if at % every else form.format(name) for at, name in enumerate(IDS)]
     lines = [[word, *row[1:]] for word, row in zip(words, CELLS, strict=True)]
     result = staged(write(tmp_path / "a", text(lines, " ").encode()))
     assert (result.ids, result.rows.tolist()) == (words, ROWS.tolist())
