@@ -1,3 +1,3 @@
 """The package's version. It is here so that no module has to import the package's top level."""
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"

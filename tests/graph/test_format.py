@@ -1,4 +1,4 @@
-"""Graphs as graphbuild 0.1.0 and 0.4.0 wrote them. Every release must open them: never rebuild.
+"""Graphs as 0.1.0, 0.4.0 and 0.5.0 wrote them. Every release opens them: never rebuild.
 
 The input of format1/ is `ids()` and `rows()`, at threshold 0.5. That of format1-two-sets/ is
 `two_sets()`, at 0.99. That of format2-*/ is `spiral()`, with the settings in their tests.
@@ -49,6 +49,16 @@ def test_the_stored_lists_are_the_nearest_of_their_input():
     assert graph.directed and np.array_equal(indices, oracle.lists(scores, 4))
     np.testing.assert_allclose(distances, -np.take_along_axis(scores, indices, 1), rtol=1e-6)
     assert cli.main(["verify", str(graph.path)]) == 0
+
+
+def test_the_stored_fingerprints_let_an_update_keep_the_rows(tmp_path):
+    stored = STORED.with_name("format2-fingerprints")
+    assert cli.main(["verify", str(stored)]) == 0
+    more = np.vstack([spiral(), [[0.5, 0.25]]])
+    config = GraphBuilderConfig(k=4, metric="euclidean", previous=stored)
+    graph = build_graph_from_config(more, tmp_path, config)
+    assert graph.manifest["update"]["kept"] == 60
+    assert np.array_equal(graph.to_knn()[0], oracle.lists(oracle.scores_of("euclidean", more), 4))
 
 
 def test_the_stored_graph_of_inner_products_has_the_edges_of_its_input():
