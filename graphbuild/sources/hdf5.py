@@ -29,7 +29,8 @@ class _Array:
 
     def __init__(self, name: str, file: Any, path: str, item: Any) -> None:
         self._name, self._file, self._path, self._item = name, file, path, None
-        self._by_column = "MATLAB_class" in item.attrs  # MATLAB stores its matrices transposed.
+        # MATLAB stores its matrices transposed.
+        self._by_column = len(item.shape or ()) > 1 and "MATLAB_class" in item.attrs
         self.dtype, self.chunks = item.dtype, item.chunks
         self.shape = (item.shape or ())[:: -1 if self._by_column else 1]
 
@@ -67,7 +68,7 @@ def _opened(name: str, stream: BinaryIO, options: ReadOptions) -> Iterator[Array
     h5py = library("h5py", name)
     try:
         with ExitStack() as stack:
-            file = stack.enter_context(h5py.File(stream, "r", rdcc_nbytes=CACHE_BYTES))
+            file = stack.enter_context(_file(h5py, stream))
             try:
                 arrays = _arrays(name, file, options)
             except _NeedsPath:
@@ -76,7 +77,7 @@ def _opened(name: str, stream: BinaryIO, options: ReadOptions) -> Iterator[Array
                         f"{name}: its data lies in other files, which cannot be reached through "
                         "a URL. Copy them all to a disk, or give those files."
                     ) from None
-                file = stack.enter_context(h5py.File(stream.name, "r", rdcc_nbytes=CACHE_BYTES))
+                file = stack.enter_context(_file(h5py, stream.name))
                 arrays = _arrays(name, file, options)
             if options.metric is None and file.attrs.get("distance") in ("euclidean", b"euclidean"):
                 raise InputError(
@@ -89,6 +90,15 @@ def _opened(name: str, stream: BinaryIO, options: ReadOptions) -> Iterator[Array
             f"{name}: h5py cannot read it ({damage(error)}). Copy it again, with any file that "
             "it links to, or save it with gzip or no compression."
         ) from None
+
+
+def _file(h5py: Any, source: Any) -> Any:
+    file = h5py.File(source, "r", rdcc_nbytes=CACHE_BYTES)
+    # Its cache of metadata would grow to 32 MB as stored, which takes twenty times that in memory.
+    cache = file.id.get_mdc_config()
+    cache.max_size = cache.initial_size = max(cache.min_size, cache.initial_size)
+    file.id.set_mdc_config(cache)
+    return file
 
 
 def _arrays(name: str, file: Any, options: ReadOptions) -> Arrays:

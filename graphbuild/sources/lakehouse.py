@@ -70,7 +70,7 @@ def _delta_files(folder: str) -> set[str]:
         table = deltalake.DeltaTable(folder)
         files = set(map(os.path.realpath, table.file_uris()))
         mapped = table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none"
-        masked = any(map(len, table.deletion_vectors()))
+        masked = any(batch.num_rows for batch in table.deletion_vectors())
     except Exception as error:  # Its errors have no base class in common.
         reason = str(error).partition("\n")[0]
         raise _refusal(folder, _DELTA, f"its log cannot be read ({reason})") from None

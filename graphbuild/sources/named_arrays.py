@@ -15,6 +15,8 @@ from graphbuild.sources.heading import Heading, Holds, key
 from graphbuild.sources.options import ReadOptions
 
 COLUMN_ROWS = 4096
+ITEM_BYTES = 3000  # Held for each array of a file,
+FREE_ITEMS = 1000  # beyond this many, which any task has room for.
 
 # Each has a `shape` and a `dtype`, and a slice of it is read from the file. A list of vectors
 # has neither.
@@ -36,7 +38,8 @@ class NamedArrays:
         size = stream.seek(0, 2)
         with self.opened(name, stream, options) as arrays:
             source = _chosen(name, arrays, options)
-            return [Span(size, len(source), memory=self.held_bytes(source.rows))]
+            listed = ITEM_BYTES * max(0, len(arrays) - FREE_ITEMS)
+            return [Span(size, len(source), memory=listed + self.held_bytes(source.rows))]
 
     def read(self, name: str, stream: BinaryIO, span: Span, options: ReadOptions) -> Batches:
         with self.opened(name, stream, options) as arrays:

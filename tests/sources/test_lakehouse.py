@@ -1,6 +1,9 @@
 """However the files of a table with a log are named, its deleted rows are no nodes."""
 
+import json
+import struct
 import sys
+import zlib
 
 import pyarrow as pa
 import pytest
@@ -41,3 +44,19 @@ def test_a_delta_table_is_its_current_rows(tmp_path):
         assert sorted(staged(inputs).ids) == [0, 1, 3, 4, 5, 6, 7, 8]
     (tmp_path / table.file_uris()[0]).unlink()
     assert "is missing" in refusal(tmp_path)
+
+
+def test_a_delta_table_is_refused_once_it_has_a_deletion_vector(tmp_path):
+    rows, how = pa.table({"v": list(normal(9, 4))}), {"delta.enableDeletionVectors": "true"}
+    pytest.importorskip("deltalake").write_deltalake(tmp_path, rows, configuration=how)
+    assert len(staged(tmp_path).ids) == 9
+    log = map(json.loads, (tmp_path / LOGS["Delta"]).read_text().splitlines())
+    added = next(action["add"] for action in log if "add" in action)
+    bitmap = struct.pack("<IQIIIHHIH", 1681511377, 1, 0, 12346, 1, 0, 0, 16, 3)  # Of row 3.
+    framed = struct.pack(">BI", 1, len(bitmap)) + bitmap + struct.pack(">I", zlib.crc32(bitmap))
+    place = write(tmp_path / "deletion_vector_0.bin", framed).as_uri()
+    vector = {"storageType": "p", "pathOrInlineDv": place, "offset": 1, "cardinality": 1}
+    masked = added | {"deletionVector": vector | {"sizeInBytes": len(bitmap)}}
+    commit = "\n".join(map(json.dumps, [{"remove": added}, {"add": masked}]))
+    write(tmp_path / f"_delta_log/{1:020}.json", commit.encode())
+    assert "it has deletion vectors" in refusal(tmp_path)
