@@ -18,8 +18,6 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-import distributed
-
 from benchmarks import datasets, synthetic
 from benchmarks.figures import seconds_text, table
 from benchmarks.fingerprint import fingerprint
@@ -77,6 +75,8 @@ def _stages(run: dict[str, Any]) -> str:
 
 def workers(inputs: Path, work: Path, args: argparse.Namespace) -> None:
     """Start-up is left aside: the cluster is running, and each side has built once before."""
+    import distributed
+
     from graphbuild.execute.local import local_cluster
 
     def build(output: Path, **settings: Any) -> dict[str, Any]:

@@ -111,7 +111,7 @@ class Metric(ABC):
         def largest(span: tuple[int, int]) -> tuple[float, int, int]:
             nodes = np.arange(*span)
             at = (sizes := abs(self.scores(table, partners(nodes), nodes))).argmax()
-            return float(sizes[at]), partners(nodes)[at], nodes[at]
+            return float(sizes[at]), partners(nodes)[at], int(nodes[at])
 
         size, a, b = max(map(largest, list(table.spans())), default=(0.0, 0, 0))
         if size > LARGEST_WEIGHT / 2:

@@ -113,7 +113,7 @@ def _bars(fine: np.ndarray, low: float, high: float) -> tuple[list[float], list[
     used = np.flatnonzero(fine)
     if not len(used):
         return [], []
-    span = max(used[-1] + 1 - used[0], BARS)
+    span = max(int(used[-1] + 1 - used[0]), BARS)
     width = -(-span // BARS)
     bars = -(-span // width)
     # No bar may hang over `high`, where it would look short only for being part empty.

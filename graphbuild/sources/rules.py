@@ -68,8 +68,8 @@ def find_schema(sources: Sequence[Source], options: ReadOptions) -> Schema:
         with closing(source.peek(options)) as batches:
             for batch in (decoded(raw, options) for raw in batches):
                 _mark_unusable(batch)
-                voters = np.flatnonzero(batch.faults == 0)[: wanted - len(votes)]
-                _raise_first(source.name, batch, options, voters[0] if len(voters) else None)
+                voters = np.flatnonzero(batch.faults == 0)[: wanted - len(votes)].tolist()
+                _raise_first(source.name, batch, options, voters[0] if voters else None)
                 for index in voters:
                     vote = dim, integer_ids = int(batch.lengths[index]), _has_integers(batch)
                     origin, wide = _place(source.name, batch, index), batch.values.itemsize == 8
@@ -150,7 +150,7 @@ def _raise_first(name: str, batch: Batch, options: ReadOptions, stop: int | None
         cause, remedy = describe(fault, batch.details[fault], options)
         if options.on_bad_record == "error":
             remedy += ", or drop bad records with --on-bad-record skip"
-        raise InputError(f"{_place(name, batch, refused[0])}: {cause}. {remedy}.")
+        raise InputError(f"{_place(name, batch, int(refused[0]))}: {cause}. {remedy}.")
 
 
 def _tally(name: str, batch: Batch, options: ReadOptions) -> Skipped:
@@ -161,7 +161,7 @@ def _tally(name: str, batch: Batch, options: ReadOptions) -> Skipped:
             fault = Fault(code)
             cause, _ = describe(fault, batch.details[fault], options)
             skipped.counts[fault] = int(count)
-            skipped.examples[fault] = example = f"{_place(name, batch, index)}: {cause}."
+            skipped.examples[fault] = example = f"{_place(name, batch, int(index))}: {cause}."
             if fault in LOSSES:
                 skipped.losses.setdefault(name, f"{example} {LOSSES[fault]}")
     return skipped

@@ -130,6 +130,7 @@ def _cut(items: list[Item], sizes: list[int], slots: int, tuning: Tuning) -> lis
     """The bounds of runs of about equal cost, equally many for each slot."""
     opening = tuning.opening_bytes * (URL_COST if getattr(items[0][1], "remote", False) else 1)
     ends = np.cumsum(np.array(sizes, np.int64) + opening)
-    rounds = -(-ends[-1] // (slots * tuning.span_bytes))
-    target = max(tuning.batch_bytes, -(-ends[-1] // (slots * rounds)))
+    total = int(ends[-1])
+    rounds = -(-total // (slots * tuning.span_bytes))
+    target = max(tuning.batch_bytes, -(-total // (slots * rounds)))
     return [0, *(np.flatnonzero(np.diff((ends - 1) // target)) + 1).tolist(), len(sizes)]
