@@ -160,12 +160,11 @@ def _of_data(inputs: Any, prefer: Any, out: ExportOutput) -> dict[str, Any]:
         del ranks
         searched = copies.left_out(vectors)
         checkpoint = Checkpoint(out, searched, summary.settings(settings))
-        found = find_edges(searched, checkpoint, out, resources)
-    notes = [note for note in found[2]["diagnostics"] if note["kind"] != "zero_vectors"]
-    found[2]["diagnostics"] = (
-        zero_vectors(vectors.zero) + notes
-    )  # The search had copies among them.
-    graph = UnpublishedGraph(vectors.count, vectors.nodes_file, *found)
+        parts, done, facts = find_edges(searched, checkpoint, out, resources)
+    # The search counted the copies that it left out among the zero vectors.
+    notes = [note for note in facts["diagnostics"] if note["kind"] != "zero_vectors"]
+    facts["diagnostics"] = zero_vectors(vectors.zero) + notes
+    graph = UnpublishedGraph(vectors.count, vectors.nodes_file, parts, done, facts)
     ranks = np.fromfile(waiting, np.int32)
     return write_dedup(Pairs(graph, _threshold(settings), vectors.rows), ranks, copies, out, budget)
 

@@ -17,6 +17,7 @@ from graphbuild.sources.faults import listed, quote
 from graphbuild.sources.frames import Lists
 from graphbuild.sources.heading import MAX_DEPTH, SCALARS, Heading, Holds, fields_of, holds_of
 from graphbuild.sources.options import ReadOptions
+from graphbuild.sources.table_rule import LEAST_FAMILY
 from graphbuild.sources.tables import damage
 
 # The memory that Python takes for each byte of the text, each value, and each object or list.
@@ -65,8 +66,9 @@ def _frame(name: str, stream: BinaryIO, options: ReadOptions) -> Lists:
     document = _load(name, stream)
     every = list(_tables(document, "", options, keyed=True))
     found = [table for table in every if table.by_column or table.holds(Holds.VECTORS)]
-    if not found and isinstance(document, dict) and _holds([document], Holds.VECTORS):
-        found = [_Table("", _by_column([document]))]  # It is one record.
+    has_vector = not found and isinstance(document, dict) and _holds([document], Holds.VECTORS)
+    if has_vector or _is_record(document, options):
+        found = [_Table("", _by_column([document]))]
     found = found or [table for table in every if table.holds(*SCALARS)] or every
     if not found and not _has_no_rows(document):
         found = [_Table("", _by_column([document]))]
@@ -143,8 +145,7 @@ def _tables(node: Any, path: str, options: ReadOptions, keyed: bool) -> Iterator
         yield _Table(path, columns, by_column=True)
     else:
         # The objects within a record are its fields, as in {"id": 1, "vectors": {"title": ...}}.
-        named = holds_of(_firsts(node.get(options.embedding_feature))) in SCALARS
-        keyed = keyed and not (named or isinstance(node.get(id), str | int | float))
+        keyed = keyed and not isinstance(node.get(id), str | int | float)
         is_keyed = keyed and len(node) > 1
         if is_keyed and _has_vectors_as_rows(node):
             yield _Table(path, _keyed(list(node), {DEFAULT_EMBEDDING: list(node.values())}))
@@ -153,6 +154,16 @@ def _tables(node: Any, path: str, options: ReadOptions, keyed: bool) -> Iterator
         if is_keyed and not any(t.holds(Holds.VECTORS) for t in inner) and _has_records(node, id):
             inner = [_Table(path, _keyed(list(node), _by_column(list(node.values()))))]
         yield from inner
+
+
+def _is_record(node: Any, options: ReadOptions) -> bool:
+    """Whether an object has an embedding of its own, whatever lists lie beside it."""
+    if not isinstance(node, dict):
+        return False
+    own = node.get(options.features[1])
+    if isinstance(own, list) and not isinstance(_firsts(own)[0], list | dict):
+        return bool(options.embedding_feature) or not _has_vectors_as_rows(node)  # Else a word.
+    return sum(isinstance(value, float) for value in node.values()) >= LEAST_FAMILY
 
 
 def _columns(node: dict[str, Any], id: str) -> dict[str, list[Any]]:

@@ -46,9 +46,7 @@ def check_series(files: list[File], is_folder: bool) -> None:
     """Refuses names such as x-00001-of-00004 from two runs; and in a folder, with one missing."""
     series: dict[tuple[str, str], dict[str, list[str]]] = {}
     names = {file.name for file in files}
-    for match in filter(
-        None, (_SHARD.fullmatch(file.name) for file in files if "-of-" in file.name)
-    ):
+    for match in filter(None, (_SHARD.fullmatch(f.name) for f in files if "-of-" in f.name)):
         if os.path.join(os.path.dirname(match[0]), "state.json") not in names:
             series.setdefault((match[1], match[4]), {}).setdefault(match[3], []).append(match[0])
     for (start, end), runs in series.items():
@@ -70,9 +68,8 @@ def check_empty(sources: Sequence[Any], options: ReadOptions) -> None:
     """Refuses a file of no bytes, unless that is how its format says that it has no rows."""
     files = [source for source in sources if isinstance(source, File)]
     kin = {os.path.splitext(file.name)[1]: file for file in reversed(files) if file.size}
-    for suffix, file in {
-        os.path.splitext(f.name)[1]: f for f in reversed(files) if not f.size
-    }.items():
+    empty = {os.path.splitext(file.name)[1]: file for file in reversed(files) if not file.size}
+    for suffix, file in empty.items():
         allowed = not _NEVER_EMPTY.fullmatch(suffix)
         if (other := kin.get(suffix)) and other.format == "delimited":  # Spark's, with no header.
             allowed = not getattr(other.heading(options), "has_header", True)

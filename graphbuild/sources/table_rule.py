@@ -198,12 +198,9 @@ class _Table:
         large = [own for own in self._families(columns) if len(own) > 1]
         family = {at: number for number, own in enumerate(large) for at in own}
 
-        def kind(step: int) -> tuple[int, object]:
-            return columns[step] - step, family.get(
-                columns[step], self._heading.holds[columns[step]]
-            )
-
-        return [[columns[step] for step in run] for _, run in groupby(range(len(columns)), kind)]
+        keys = [(at - n, family.get(at, self._heading.holds[at])) for n, at in enumerate(columns)]
+        runs = groupby(zip(keys, columns, strict=True), lambda pair: pair[0])
+        return [[at for _, at in run] for _, run in runs]
 
     def _shown(self, columns: list[int]) -> str:
         names: list[str] = []

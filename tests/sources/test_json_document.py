@@ -64,6 +64,16 @@ def test_a_folder_may_have_a_file_for_each_record_or_page(indent, tmp_path):
     assert (result.ids, result.rows.tolist()) == (IDS, VECTORS)
 
 
+@pytest.mark.parametrize("beside", [[], [[0.5, 1], [2, 3]], [{"start": 1}, {"start": 2}]])
+def test_a_lone_record_is_one_row_whatever_lists_it_has(beside, tmp_path):
+    row = [at + 0.5 for at in range(8)]
+    for fields in ({"embedding": row}, {f"d{at}": value for at, value in enumerate(row)}):
+        path = write(tmp_path / "a", json.dumps({"id": "a", "more": beside, **fields}).encode())
+        assert staged(path, embedding_feature="d*" if "d0" in fields else None).rows.tolist() == [
+            row
+        ]
+
+
 def test_indented_values_may_follow_each_other_and_be_compressed(tmp_path):
     text = "\n".join(json.dumps(point, indent=2) for point in POINTS)
     path = write(tmp_path / "a", gzip.compress(text.encode()))
