@@ -55,7 +55,7 @@ def test_a_protocol_buffer_keeps_its_unset_seed_and_the_threshold_as_typed():
     proto = message_factory.GetMessageClass(pool.FindMessageTypeByName("Config"))
 
     assert proto().similarity_threshold != 0.8
-    assert checked(proto()) == Settings()
+    assert checked(proto()) == Settings("id", "embedding", 0.8)
     assert checked(proto(random_seed=0)).random_seed == 0
 
 

@@ -117,7 +117,7 @@ def _bars(fine: np.ndarray, low: float, high: float) -> tuple[list[float], list[
     width = -(-span // BARS)
     bars = -(-span // width)
     # No bar may hang over `high`, where it would look short only for being part empty.
-    first = max(0, min(used[0], FINE_BINS - bars * width))
+    first = max(0, min(int(used[0]), FINE_BINS - bars * width))
     starts = first + width * np.arange(bars)
     bounds = np.minimum(np.append(starts, starts[-1] + width), FINE_BINS)
     counts = np.add.reduceat(fine, starts)

@@ -63,7 +63,13 @@ def column(name: str, stream: BinaryIO, at: int, options: ReadOptions) -> Iterat
 
 
 def _frame(name: str, stream: BinaryIO, options: ReadOptions) -> Lists:
-    document = _load(name, stream)
+    try:
+        return _only_table(name, _load(name, stream), options)
+    except RecursionError:
+        raise InputError(f"{name}: it is nested too deeply. Write a list of records.") from None
+
+
+def _only_table(name: str, document: Any, options: ReadOptions) -> Lists:
     every = list(_tables(document, "", options, keyed=True))
     found = [table for table in every if table.by_column or table.holds(Holds.VECTORS)]
     has_vector = not found and isinstance(document, dict) and _holds([document], Holds.VECTORS)
@@ -110,7 +116,7 @@ def _load(name: str, stream: BinaryIO) -> Any:
             at = skip(end)
     except InputError:
         raise
-    except (ValueError, RecursionError, OSError) as error:
+    except (ValueError, OSError) as error:
         raise InputError(
             f"{name}: it is not valid JSON in UTF-8 ({damage(error)}). Copy or write it again."
         ) from None

@@ -17,6 +17,7 @@ from graphbuild.sources.text_table import Given, Syntax, TextTable
 
 SAMPLE_RECORDS = 64
 _COMMENTS = re.compile(rb"\A(\s*(//|#)[^\r\n]*)+")  # Above the first record.
+_TOO_DEEP = re.compile(rb'"\s*:(\s*\[){64}')  # Lists in lists, which Python would recurse into.
 _LONG_INTEGERS = pa.decimal128(38, 0)
 
 
@@ -90,7 +91,7 @@ def _type(value: Any, keys: Keys, is_id: bool) -> pa.DataType:
 
 def _object(line: bytes) -> dict[str, Any]:
     try:
-        row = json.loads(line)
+        row = None if _TOO_DEEP.search(line) else json.loads(line)
     except RecursionError:
         row = None
     if not isinstance(row, dict):

@@ -234,6 +234,7 @@ def test_rows_without_ids_are_matched_by_number_whatever_their_type(build_rows, 
 
 def test_a_graph_from_an_older_release_gives_a_full_build(build_rows, rows):
     stored = sorted(Path(__file__).parents[1].glob("graph/format*/manifest.json"))
+    stored = [manifest for manifest in stored if "fingerprints_file" not in manifest.read_text()]
     made = [build_rows(rows.rows[:50], 0.85, previous=manifest.parent) for manifest in stored]
     assert made and all("no fingerprints" in g.manifest["update"]["full_build"] for g in made)
 

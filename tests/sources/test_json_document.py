@@ -102,9 +102,11 @@ def test_of_two_tables_one_must_be_named(rows, tmp_path):
         ('{"a": [1, 2], "b": [2, 3], "a": [3, 4]}', 'the key "a" twice'),
         (json.dumps([*RECORDS, {"id": "x"}]), "record 9: the embedding is null"),
         (json.dumps([*RECORDS, 5]), "record 9: "),
-        ('{"a": ' * 5000 + "1" + "}" * 5000, "a: "),
+        ('{"a": ' * 5000 + "1" + "}" * 5000, "nested too deeply"),
+        ("[" * 5000 + "1" + "]" * 5000, "a: "),
+        (('{"embedding": ' + "[" * 900 + "1" + "]" * 900 + "}\n") * 2, "a: "),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_a_broken_document_is_refused(text, cause, tmp_path):
     assert cause in refusal(write(tmp_path / "a", text.encode()))
