@@ -114,7 +114,9 @@ def _has_objects_as_lines(stream: BinaryIO) -> bool:
                 break
     if len(lines) < 2 or re.search(rb"^\s*\[|[\[{]\s*$", lines[0]):
         return False
-    return any(re.fullmatch(rb"\s*\{.*\}\s*", line) for line in lines[:4])
+    if lines[0].rstrip().endswith(b"},") and lines[0].count(b"{") > lines[0].count(b"}"):
+        return False  # It has the first record of a list that goes on.
+    return any(re.fullmatch(rb"\s*\{.*\},?\s*", line) for line in lines[:4])
 
 
 def _inflated_head(stream: BinaryIO, head: bytes) -> bytes:

@@ -18,6 +18,7 @@ from graphbuild.sources.text_table import Given, Syntax, TextTable
 SAMPLE_RECORDS = 64
 _COMMENTS = re.compile(rb"\A(\s*(//|#)[^\r\n]*)+")  # Above the first record.
 _TOO_DEEP = re.compile(rb'"\s*:(\s*\[){64}')  # Lists in lists, which Python would recurse into.
+_LAST_COMMA = re.compile(rb",(\s*\})?\s*$")  # Which JSON forbids, and people type.
 _LONG_INTEGERS = pa.decimal128(38, 0)
 
 
@@ -57,8 +58,10 @@ class JsonLines:
             values[0] = [Decimal(value) if type(value) is int else value for value in values[0]]
         try:
             return pa.table(list(map(pa.array, values)), columns.named(columns.stored))
-        except (TypeError, OverflowError) as error:
-            raise ValueError(error) from None
+        except (pa.ArrowInvalid, TypeError, OverflowError) as error:
+            row = values[-1][0] if isinstance(values[-1][0], list) else ()
+            odd = next((f"{x!r} is not a number" for x in row if isinstance(x, str)), error)
+            raise ValueError(odd) from None
 
     def _keys(self, at: int) -> Keys:
         stored, keys = self.heading.place(at)
@@ -91,7 +94,7 @@ def _type(value: Any, keys: Keys, is_id: bool) -> pa.DataType:
 
 def _object(line: bytes) -> dict[str, Any]:
     try:
-        row = None if _TOO_DEEP.search(line) else json.loads(line)
+        row = None if _TOO_DEEP.search(line) else json.loads(_LAST_COMMA.sub(rb"\1", line))
     except RecursionError:
         row = None
     if not isinstance(row, dict):

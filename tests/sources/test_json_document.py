@@ -74,6 +74,11 @@ def test_a_lone_record_is_one_row_whatever_lists_it_has(beside, tmp_path):
         ]
 
 
+def test_a_documents_records_may_have_a_line_each(tmp_path):
+    text = '{"data": [' + ",\n".join(map(json.dumps, RECORDS)) + "]}"
+    assert staged(write(tmp_path / "a", text.encode())).ids == IDS
+
+
 def test_indented_values_may_follow_each_other_and_be_compressed(tmp_path):
     text = "\n".join(json.dumps(point, indent=2) for point in POINTS)
     path = write(tmp_path / "a", gzip.compress(text.encode()))

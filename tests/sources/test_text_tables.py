@@ -61,6 +61,9 @@ SAVED = {
     "starts in column b": text([["", *row] for row in [HEADER, *CELLS]]),
     "json below a comment": "// Exported\n" + "\n".join(OBJECTS),
     "json": "\ufeff" + "\r\n\r\n".join(OBJECTS),
+    "json with last commas": "\n".join(
+        [*(f"{line}," for line in OBJECTS[:-1]), OBJECTS[-1][:-1] + ",}"]
+    ),
     "json with NaN": "\n".join(line[:-1] + ', "score": NaN}' for line in OBJECTS),
     "glove": text(CELLS, " "),
     "fasttext": "30 4\n" + text(CELLS, " ", " \n"),
@@ -243,6 +246,7 @@ def test_a_json_id_beyond_int64_makes_them_all_text(at, tmp_path):
         ("csv", ",1.5,2.5,3.5,4.5", "the ID is null"),
         ("glove", "x 1.5 2.5 3.5 4.5 5.5", "it has 6 cells"),
         ("json", '{"id": "x", "embedding": [1, 2', "it cannot be parsed"),
+        ("json", '{"id": "x", "embedding": [1, "n/a", 3, 4]}', "'n/a' is not a number"),
         ("json", '{"id": "x"}', "the embedding is null"),
         ("json", '{"id": "x", "embedding": [1, 2, 3, NaN]}', "the embedding holds NaN"),
     ],
