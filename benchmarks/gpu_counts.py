@@ -16,6 +16,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -96,7 +97,8 @@ def filter_counts() -> Counts:
     """The instructions for a tile with no hit, in the SASS for sm_90."""
     if not (nvdisasm := sass.find_nvdisasm()):
         sys.exit("nvdisasm is not installed. Run `pip install nvidia-cuda-nvdisasm`.")
-    kernels = sass.disassembled(wheel_nvrtc(13), nvdisasm, 90)
+    nvrtc = wheel_nvrtc(13) or import_module("cupy.cuda").nvrtc
+    kernels = sass.disassembled(nvrtc, nvdisasm, 90)
     return {name: len(sass.tile_loop(kernels[name])) for name in ("filter_32", "filter_128")}
 
 
