@@ -96,20 +96,22 @@ def _kept(
 
 def _check_kept(old: StoredGraph, kept: list[int] | None) -> None:
     """Someone who gives only the day's batch expects the stored rows to stay."""
+    remedy = (
+        "and replace that graph. An update takes the whole input, old rows and new. If a graph "
+        "of just these inputs is meant, leave --from out."
+    )
+    if kept is None:
+        raise InputError(
+            f"Whether today's input still has the rows of {old.path} cannot be told, {remedy}"
+        )
     middle = old.manifest["side_start"]
     sizes = [old.num_nodes] if middle is None else [middle, old.num_nodes - middle]
-    finding = "Whether today's input still has the rows of {} cannot be told"
-    if kept is not None:
-        short = [
-            (size - own, size) for own, size in zip(kept, sizes, strict=True) if 2 * own < size
-        ]
-        if not short:
-            return
-        finding = "This update would drop or change {:,} of {:,} rows of {{}}".format(*short[0])
-    raise InputError(
-        f"{finding.format(old.path)}, and replace that graph. An update takes the whole input, "
-        "old rows and new. If a graph of just these inputs is meant, leave --from out."
-    )
+    for own, size in zip(kept, sizes, strict=True):
+        if 2 * own < size:
+            raise InputError(
+                f"This update would drop or change {size - own:,} of {size:,} rows of "
+                f"{old.path}, {remedy}"
+            )
 
 
 def full_build(previous: Previous, reason: str) -> Previous:

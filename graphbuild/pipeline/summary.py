@@ -4,7 +4,7 @@ from typing import Any
 
 from graphbuild.backends.protocol import Backend
 from graphbuild.backends.resources import Resources
-from graphbuild.config import DEFAULT_EMBEDDING, DEFAULT_ID, Settings
+from graphbuild.config import Settings
 from graphbuild.index.build import Index
 from graphbuild.index.goal import Goal
 from graphbuild.index.recall import Recall
@@ -12,7 +12,7 @@ from graphbuild.methods.base import Found, Method
 from graphbuild.methods.runner import Runner
 from graphbuild.planning.forecast import Forecast, headlines
 from graphbuild.progress import log
-from graphbuild.sources.options import LAYOUT
+from graphbuild.sources.options import LAYOUT, ReadOptions
 
 LOW_RECALL = 0.9
 
@@ -24,8 +24,7 @@ def settings(config: Settings) -> dict[str, Any]:
         *("max_neighbors", "min_neighbors", "on_duplicate_id", "on_bad_record"),
     )
     chosen = {name: getattr(config, name) for name in names}
-    chosen["id_feature_name"] = config.id_feature_name or DEFAULT_ID
-    chosen["embedding_feature_name"] = config.embedding_feature_name or DEFAULT_EMBEDDING
+    chosen["id_feature_name"], chosen["embedding_feature_name"] = ReadOptions.of(config).features
     if config.metric_name != "cosine":
         chosen["metric"] = config.metric
     chosen |= {name: value for name in LAYOUT if (value := getattr(config, name)) is not None}

@@ -79,9 +79,8 @@ def format_of(name: str, stream: BinaryIO, size: int, options: ReadOptions) -> s
     raw = bool(options.dtype and options.dim and not codec)
     if not (encoding := json.detect_encoding(head)).startswith("utf-8"):
         head = head.decode(encoding, "replace").encode()
-        head = (
-            head if re.search(rb"[ -~\t\r\n]{8}", head) else b"\0"
-        )  # Any bytes may pass for UTF-16.
+        if not re.search(rb"[ -~\t\r\n]{8}", head):  # Any bytes may pass for UTF-16.
+            head = b"\0"
     if not _is_text(head, raw):
         return "flat" if raw else "tfrecord"
     if not _JSON.match(head.removeprefix(codecs.BOM_UTF8)):

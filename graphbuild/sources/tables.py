@@ -31,8 +31,9 @@ def heading_of(schema: pa.Schema, rows: int | None, first: Callable[[int], Any])
             holds[at] = Holds.VECTORS
     lists = [at for at, own in enumerate(holds) if own == Holds.VECTORS]
     for at in lists if len(lists) > 1 else ():
-        if arrow.is_list(schema.types[at]) and {len(own or ()) for own in first(at)} == {1}:
-            holds[at] = holds_of(first(at))  # A list of one number stands for that number.
+        sample = first(at) if arrow.is_list(schema.types[at]) else []
+        if {len(own or ()) for own in sample} == {1}:
+            holds[at] = holds_of(sample)  # A list of one number stands for that number.
     for level in indexes:  # pandas stores a RangeIndex here alone.
         if isinstance(level, dict) and level["name"] not in (None, *names):
             values = range(level["start"], level["stop"], level["step"])

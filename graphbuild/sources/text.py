@@ -38,9 +38,8 @@ def count_numbers(cell: str) -> int:
     # NumPy prints "..." in a long vector. It counts here, so that it is reported when it is read.
     if not all(_NUMBER.fullmatch(piece) or piece == "..." for piece in map(str.strip, pieces)):
         return 0
-    if (
-        inner == cell.strip() and not any(map(_DECIMAL.search, pieces)) and len(pieces) < 8
-    ):  # Such as "555 0100".
+    # A few bare integers, such as "555 0100", are no vector.
+    if inner == cell.strip() and not any(map(_DECIMAL.search, pieces)) and len(pieces) < 8:
         return int(bool(_NUMBER.fullmatch(inner)))
     # "[0.1" is the start of a vector that lacks its quotes, and must not be passed over either.
     return len(pieces) if len(pieces) > 1 else int(("[" in cell) != ("]" in cell))

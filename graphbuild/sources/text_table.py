@@ -126,10 +126,8 @@ class TextTable:
         """A record that cannot be parsed gives a null."""
         layout, start, _ = self._layout(name, stream, options)
         columns = Columns(name, layout.heading, at, ())
-        size, is_total = (
-            options.tuning.batch_bytes,
-            partial(self._ends_in_total, name, stream, options),
-        )
+        size = options.tuning.batch_bytes
+        is_total = partial(self._ends_in_total, name, stream, options)
         for block in _blocks(name, stream, layout, start, None, size, is_total):
             for table in _parsed(layout, *block, columns):
                 yield pa.nulls(1) if isinstance(table, str) else table.column(0)
@@ -166,13 +164,8 @@ class TextTable:
                 f"{name}: the compressed data is {_damage(error, stream)}. Copy it again."
             ) from None
         text = head.removeprefix(codecs.BOM_UTF8)
-        layout = _cached(
-            self.layout_of,
-            name,
-            text,
-            not more,
-            Given(options.delimiter, options.decimal, options.header),
-        )
+        given = Given(options.delimiter, options.decimal, options.header)
+        layout = _cached(self.layout_of, name, text, not more, given)
         values = 1 + sum(map(head.count, b",;|\t ")) - head.count(b", ")
         start = layout.start + len(head) - len(text)
         return layout, start, min(1, len(head) / values / VALUE_BYTES)

@@ -17,10 +17,7 @@ def ends_in_total(blocks: Iterable[np.ndarray]) -> bool:
     """Whether the last of these rows is the sum or the mean of the others."""
     total, last, others = np.zeros(1), np.zeros(1), -1
     for rows in filter(len, blocks):
-        total, last, others = (
-            total + rows.sum(axis=0, dtype=np.float64),
-            rows[-1],
-            others + len(rows),
-        )
+        total = total + rows.sum(axis=0, dtype=np.float64)
+        last, others = rows[-1], others + len(rows)
     wanted = [total - last, (total - last) / others] if others >= 2 else []
     return any(np.linalg.norm(last - own) < TOLERANCE * np.linalg.norm(own) for own in wanted)

@@ -44,9 +44,7 @@ def check_totals(
     for sources, own in zip(inputs, pieces, strict=True):
         named = {index: flag for piece in own for index, flag in piece.totals.items()}
         for index, (source, (_, first, count)) in enumerate(zip(sources, each, strict=False)):
-            step = 1 + (1 << 22) // max(1, rows.row_bytes)
-            starts = range(first, first + count, step)
-            blocks = (rows.read(at, min(at + step, first + count)) for at in starts)
+            blocks = (rows.read(*span) for span in rows.spans(start=first, stop=first + count))
             texts = source.last_texts(ReadOptions()) if isinstance(source, Frame) else ()
             if (named.get(index) or any(map(is_label, texts))) and ends_in_total(blocks):
                 raise InputError(

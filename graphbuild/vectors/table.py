@@ -78,9 +78,12 @@ class Table:
         self.native.take(np.ascontiguousarray(indices, np.int64), rows.view(np.uint8))
         return rows
 
-    def spans(self, block_bytes: int = 4 << 20) -> Iterator[tuple[int, int]]:
+    def spans(
+        self, block_bytes: int = 4 << 20, start: int = 0, stop: int | None = None
+    ) -> Iterator[tuple[int, int]]:
         step = max(1, block_bytes // max(1, self.row_bytes))
-        return ((start, min(start + step, self.count)) for start in range(0, self.count, step))
+        end = self.count if stop is None else stop
+        return ((at, min(at + step, end)) for at in range(start, end, step))
 
     def even_spans(self, most_rows: int) -> list[tuple[int, int]]:
         """Spans of a power of two rows.
