@@ -1,15 +1,18 @@
 """Both k-means find the same kind of cells."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
 import pytest
 
+from graphbuild.backends.card import Card
 from graphbuild.backends.cpu import CpuBackend, instruction_sets
 from graphbuild.backends.cuda.backend import CudaBackend
 from graphbuild.backends.cuda.kmeans import MANY_CELLS, faiss_means
 from graphbuild.execute.threads import Threads
+from tests.backends.cuda.emulator import CARDS
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +64,8 @@ def test_faiss_gets_our_one_gpu_for_many_cells_if_it_can_run(
     classes = {"StandardGpuResources": mock.Mock, "GpuIndexFlatConfig": SimpleNamespace}
     for name, value in {**classes, "GpuIndexFlatL2": index}.items():
         monkeypatch.setattr(faiss, name, value, raising=False)
-    gpu = SimpleNamespace(index=3, name="", arch=arch, free_bytes=free, free_now=lambda: free)
+    card = replace(Card.of(CARDS[90]), arch=arch)
+    gpu = SimpleNamespace(index=3, name="", card=card, free_bytes=free, free_now=lambda: free)
     backend = CudaBackend(gpu)
     backend.assign_cells = CpuBackend().assign_cells
     assert backend.find_centroids(codes, 20, Threads(1)).shape == (20, 32) and not devices

@@ -12,12 +12,14 @@ from typing import Any
 
 import numpy as np
 
+from graphbuild.backends.card import Card
 from graphbuild.backends.cuda.compiler import check_versions, kernel_image
 from graphbuild.backends.cuda.nvrtc import wheel_nvrtc
 from graphbuild.errors import GraphBuildError
 from graphbuild.execute.gpus import FORKED
 
 BLOCK_THREADS = 128  # The kernels' __launch_bounds__.
+_MOST_SHARED = 8  # CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 _OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
 
 
@@ -65,10 +67,9 @@ class Gpu:
         self.index, self._process = index, os.getpid()
         versions = nvrtc.getVersion(), divmod(runtime.driverGetVersion() // 10, 100)
         check_versions(*versions, same_minor=False)
-        properties = runtime.getDeviceProperties(index)
-        self.name: str = properties["name"].decode()
-        self.arch: int = 10 * properties["major"] + properties["minor"]
-        image = kernel_image(nvrtc, self.arch)
+        self.card = Card.of(runtime.getDeviceProperties(index))
+        self.name = self.card.name
+        image = kernel_image(nvrtc, self.card.arch)
         previous = driver.ctxGetCurrent()
         try:
             runtime.setDevice(index)  # Since CUDA 12 this makes its primary context current.
@@ -108,16 +109,25 @@ class Gpu:
         copy, either_way = self._runtime.memcpyAsync, self._runtime.memcpyDefault
         self._call(copy, to.address, source.address, to.nbytes, either_way, stream.value)
 
-    def launch(self, stream: Handle, name: str, threads: int, args: Sequence[Argument]) -> None:
+    def launch(
+        self, stream: Handle, name: str, threads: int, args: Sequence[Argument], shared: int = 0
+    ) -> None:
+        """`shared` is the bytes of shared memory for each block."""
         if name not in self._kernels:
-            self._kernels[name] = self._call(self._driver.moduleGetFunction, self._module, name)
+            kernel = self._call(self._driver.moduleGetFunction, self._module, name)
+            if shared:
+                most = _MOST_SHARED, self.card.shared_bytes
+                self._call(self._driver.funcSetAttribute, kernel, *most)
+            self._kernels[name] = kernel
         packed = [pack(arg) for arg in args]
         values = ctypes.create_string_buffer(b"".join(packed))
         starts = itertools.accumulate(map(len, packed), initial=ctypes.addressof(values))
         pointers = (ctypes.c_void_p * (len(packed) + 1))(*starts)
         grid, block = (-(-threads // BLOCK_THREADS), 1, 1), (BLOCK_THREADS, 1, 1)
         launch, kernel = self._driver.launchKernel, self._kernels[name]
-        self._call(launch, kernel, *grid, *block, 0, stream.value, ctypes.addressof(pointers), 0)
+        self._call(
+            launch, kernel, *grid, *block, shared, stream.value, ctypes.addressof(pointers), 0
+        )
 
     def event(self) -> Handle:
         flags = self._runtime.eventBlockingSync | self._runtime.eventDisableTiming

@@ -27,8 +27,8 @@ def faiss_means(sample: np.ndarray, count: int, gpu: Gpu | None) -> np.ndarray:
     index: Any
     if gpu:
         need = FAISS_BASE_BYTES + FAISS_WORK_BYTES + 4 * width * (len(sample) + 2 * count)
-        if gpu.arch > FAISS_NEWEST_ARCH:
-            raise RuntimeError(f"it has no kernels for compute capability {gpu.arch / 10}")
+        if gpu.card.arch > FAISS_NEWEST_ARCH:
+            raise RuntimeError(f"it has no kernels for compute capability {gpu.card.arch / 10}")
         if (free := gpu.free_now()) < need:
             raise RuntimeError(f"it needs {human_bytes(need)}, and {human_bytes(free)} is free")
         resources, config = faiss.StandardGpuResources(), faiss.GpuIndexFlatConfig()
