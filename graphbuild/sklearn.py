@@ -38,6 +38,7 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     n_jobs: int | None
     recall: float
     random_state: Any
+    device: str
 
     def fit(self, X: Any, y: Any = None) -> "_Transformer":
         """Keeps the rows. The search runs in `transform`."""
@@ -87,6 +88,7 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             recall=self.recall,
             random_seed=_seed(self.random_state),
             threads=None if self.n_jobs is None else effective_n_jobs(self.n_jobs),
+            device=self.device,
             progress=False,
         )
         empty = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
@@ -120,7 +122,8 @@ class KNeighborsTransformer(_Transformer):
     """Turns rows into the sparse graph of their nearest neighbours.
 
     The parameters are scikit-learn's; `algorithm` and `leaf_size` have no effect, and `n_jobs=None`
-    uses every core. With `recall` below 1, at least that share of the neighbours is found.
+    uses every core. With `recall` below 1, at least that share of the neighbours is found. `device`
+    is auto, cpu, cuda or cuda:N.
     """
 
     def __init__(
@@ -136,6 +139,7 @@ class KNeighborsTransformer(_Transformer):
         n_jobs: int | None = None,
         recall: float = 1.0,
         random_state: Any = None,
+        device: str = "auto",
     ) -> None:
         self.mode, self.n_neighbors, self.algorithm = mode, n_neighbors, algorithm
         self.leaf_size, self.metric, self.p, self.metric_params = (
@@ -145,6 +149,7 @@ class KNeighborsTransformer(_Transformer):
             metric_params,
         )
         self.n_jobs, self.recall, self.random_state = n_jobs, recall, random_state
+        self.device = device
 
     def transform(self, X: Any) -> Any:
         """In distance mode a row gets `n_neighbors + 1` entries, as one may be the row itself."""
@@ -204,6 +209,7 @@ class RadiusNeighborsTransformer(_Transformer):
         n_jobs: int | None = None,
         recall: float = 1.0,
         random_state: Any = None,
+        device: str = "auto",
     ) -> None:
         self.mode, self.radius, self.algorithm = mode, radius, algorithm
         self.leaf_size, self.metric, self.p, self.metric_params = (
@@ -213,6 +219,7 @@ class RadiusNeighborsTransformer(_Transformer):
             metric_params,
         )
         self.n_jobs, self.recall, self.random_state = n_jobs, recall, random_state
+        self.device = device
 
     def transform(self, X: Any) -> Any:
         return self.radius_neighbors_graph(X, mode=self.mode)

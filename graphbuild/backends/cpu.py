@@ -1,5 +1,6 @@
 """The CPU back end: the Python side of csrc/cpu."""
 
+import secrets
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from graphbuild.backends import kmeans, open_backend, rescoring
+from graphbuild.backends import kmeans, open_backend, rescoring, workers_backend
 from graphbuild.backends.codes import Encoded, Projection
 from graphbuild.backends.costs import Costs
 from graphbuild.backends.protocol import (
@@ -46,11 +47,11 @@ class CpuBackend:
     def __init__(self, isa: str | None = None, device: str = "cpu") -> None:
         """A copy that is sent to a Dask worker becomes that worker's back end for `device`."""
         self.name = self._isa = isa or instruction_sets()[0]
-        self._device = device
+        self._device, self._build = device, secrets.token_hex(8)
         self._idle: list[_cpu.Join] = []  # Joins keep their buffers, so tasks reuse them.
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return open_backend, (self._device,)
+        return workers_backend, (self._device, self._build)
 
     @property
     def host(self) -> Backend:

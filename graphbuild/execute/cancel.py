@@ -1,9 +1,14 @@
-"""How a running task reports its progress, and learns that it has been cancelled."""
+"""How a running task reports its progress, and learns that it is cancelled or must start again."""
 
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
+from graphbuild.errors import GraphBuildError
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
 Listener = Callable[[float | None, int], None]
 _local = threading.local()
 
@@ -36,3 +41,15 @@ def muted() -> Iterator[None]:
     outer = getattr(_local, "listener", None)
     with listening(outer and (lambda done, edges: outer(None, 0))):
         yield
+
+
+class RedoTask(GraphBuildError):
+    """A task's device has failed, and the task will succeed on the one that has taken over."""
+
+
+def redoing(run: Callable[[Task], Result], task: Task) -> Result:
+    try:
+        return run(task)
+    except RedoTask:
+        pass  # The second run must not hold the first one's frames.
+    return run(task)

@@ -1,6 +1,5 @@
 """Connects to a Dask cluster, and finds unfit workers before any work starts."""
 
-import gc
 import pickle
 import secrets
 import sys
@@ -17,6 +16,7 @@ import distributed
 from graphbuild.errors import GraphBuildError, InputError
 from graphbuild.execute.futures import DaskExecutor, ask_workers, explaining_lost_scheduler
 from graphbuild.execute.gpus import assign_gpus
+from graphbuild.execute.kept import end_build
 from graphbuild.execute.local import local_cluster
 from graphbuild.execute.worker import memory_limit
 from graphbuild.progress import log
@@ -70,7 +70,7 @@ def open_cluster(
             each = list(client.nthreads().values()) or [1]
             memory = min(filter(None, ask_workers(client, memory_limit)), default=None)
         if not ours:
-            stack.callback(ask_workers, client, lambda: gc.collect())
+            stack.callback(ask_workers, client, end_build)
         yield DaskExecutor(client, probe, wait_for_workers, sum(each), max(each), memory)
 
 

@@ -8,7 +8,7 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from graphbuild.errors import starting_threads
-from graphbuild.execute.cancel import Cancelled, listening
+from graphbuild.execute.cancel import Cancelled, listening, redoing
 from graphbuild.execute.protocol import Result, Task
 from graphbuild.progress import Progress
 
@@ -47,7 +47,7 @@ class Threads:
                     progress.advance(gain * cost, edges)
 
             with listening(listen):
-                result = run(task)
+                result = redoing(run, task)
             listen(1.0, 0)
             return result
 

@@ -13,7 +13,7 @@ import distributed
 
 from graphbuild import version
 from graphbuild.errors import GraphBuildError
-from graphbuild.execute.cancel import Cancelled, listening
+from graphbuild.execute.cancel import Cancelled, listening, redoing
 
 _loading = threading.Lock()
 
@@ -47,7 +47,7 @@ def run_task(job: Job, task: bytes) -> tuple[Any, int] | GraphBuildError:
         with _loading:
             run, free_threads = _load(job)
         with free_threads, listening(listen):
-            return run(pickle.loads(task)), edges
+            return redoing(run, pickle.loads(task)), edges
     except Cancelled:
         _load.cache_clear()  # The client may have been killed, and never call `unload`.
         return GraphBuildError("Dask cancelled a task. The same command resumes.")

@@ -2,9 +2,10 @@
 
 import mmap
 import os
+import secrets
 import weakref
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -23,6 +24,8 @@ class Table:
     count: int
     width: int
     resident: bool = False  # Mapped pages count against the budget; positional reads do not.
+    # The same in every copy of this object, and in no other table, even one at the same path.
+    token: str = field(default_factory=lambda: secrets.token_hex(8))
 
     @classmethod
     def create(cls, path: Path, dtype: Any, count: int, width: int) -> "Table":
@@ -119,4 +122,4 @@ class Table:
         return np.frombuffer(pages, self.dtype).reshape(self.count, self.width)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Table, (self.path, self.dtype, self.count, self.width, self.resident)
+        return Table, (self.path, self.dtype, self.count, self.width, self.resident, self.token)

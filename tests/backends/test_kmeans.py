@@ -65,7 +65,7 @@ def test_faiss_gets_our_one_gpu_for_many_cells_if_it_can_run(
     for name, value in {**classes, "GpuIndexFlatL2": index}.items():
         monkeypatch.setattr(faiss, name, value, raising=False)
     card = replace(Card.of(CARDS[90]), arch=arch)
-    gpu = SimpleNamespace(index=3, name="", card=card, free_bytes=free, free_now=lambda: free)
+    gpu = SimpleNamespace(index=3, name="", card=card, free_now=lambda: free)
     backend = CudaBackend(gpu)
     backend.assign_cells = CpuBackend().assign_cells
     assert backend.find_centroids(codes, 20, Threads(1)).shape == (20, 32) and not devices

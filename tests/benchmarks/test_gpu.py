@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks import gpu, gpu_counts, gpu_jobs, gpu_joins, gpu_peers, sass
-from graphbuild import backends
+from graphbuild.backends import cuda
 from graphbuild.index.cell_count import cell_count
 from tests.backends.cuda.cases import clustered, units
 from tests.backends.cuda.emulator import emulated_backend
@@ -43,7 +43,7 @@ def test_the_fp16_peer_finds_each_pair_once_to_its_precision(monkeypatch, to_hos
 @pytest.mark.slow
 @pytest.mark.parametrize("name", gpu_jobs.JOBS)
 def test_a_large_job_is_timed_and_checked_on_both_devices(tmp_path, monkeypatch, name):
-    monkeypatch.setitem(backends._opened, "cuda:0", emulated_backend())
+    monkeypatch.setitem(cuda._checked, 0, emulated_backend().gpu)
     monkeypatch.setitem(sys.modules, "torch", None)
     ours, cpu, fp16, *_ = gpu.large(gpu_jobs.JOBS[name]._replace(rows=400), tmp_path, 2)
     assert ours.run["edges"] > 0 and "1.00x ours" in ours.text and not ours.faults + cpu.faults

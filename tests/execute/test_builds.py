@@ -80,28 +80,30 @@ def test_a_bad_record_that_a_worker_reads_is_reported_as_it_is_locally(cluster, 
     assert len(messages) == 1
 
 
-def test_workers_with_emulated_gpus_too_small_for_the_rows_give_the_true_edges(cluster, inputs):
+@pytest.mark.parametrize(("free", "uploads"), [(100_000, 0), (1 << 28, 1)])
+def test_workers_with_emulated_gpus_upload_rows_once_if_they_fit(cluster, inputs, free, uploads):
     def plug_in():
-        from graphbuild import backends
+        from graphbuild.backends import cuda
 
-        backend = emulated_backend(48 << 10, threads=1)
-        join, backend.tasks = backend.join, []
-        backend.join = lambda *arguments: backend.tasks.append(1) or join(*arguments)
-        backends._opened["cuda:0"] = backend
+        cuda._checked[0] = gpu = emulated_backend(free_bytes=free).gpu
+        allocate, gpu.sizes = gpu.allocate, []
+        gpu.allocate = lambda nbytes: gpu.sizes.append(nbytes) or allocate(nbytes)
 
     def unplug():
-        from graphbuild import backends
+        from graphbuild.backends import cuda
 
-        return len(backends._opened.pop("cuda:0").tasks)
+        gpu = cuda._checked.pop(0)
+        return len(gpu.cuda.launches), gpu.sizes, gpu.cuda.used
 
     np.save(path := inputs / "few.npy", vectors := clustered(800))
     cluster.client.run(plug_in)
     try:
         graph = build(path, "gpus", scheduler=cluster.client, device="cuda")
     finally:
-        tasks = cluster.client.run(unplug)
+        workers = cluster.client.run(unplug).values()
     assert pairs(graph) == true_pairs(vectors)
-    assert all(tasks.values())
+    for launches, sizes, held in workers:
+        assert launches and sizes.count(vectors.nbytes) == uploads and not held
     planned = build(path, "planned", backend=emulated_backend()).manifest["plan"]
     assert graph.manifest["plan"]["cycles"] == pytest.approx(planned["cycles"], rel=0.2)
 

@@ -2,12 +2,20 @@
 
 import importlib.util
 import sys
+import threading
+from typing import TYPE_CHECKING
 
-from graphbuild.backends.protocol import Backend
 from graphbuild.errors import GraphBuildError, InputError
 from graphbuild.execute.gpus import driver_count, start_driver
 from graphbuild.progress import Progress
 
+if TYPE_CHECKING:
+    from graphbuild.backends.cuda.backend import CudaBackend
+    from graphbuild.backends.cuda.device import Gpu
+
+_checked: dict[int, "Gpu"] = {}
+_opening = threading.Lock()
+_CHECK_BYTES = 64 << 20
 _INSTALL = "install graphbuild's `gpu` extra (CUDA 12) or its `gpu-cu13` extra (CUDA 13)"
 
 
@@ -24,7 +32,20 @@ def gpu_count() -> int:
     return driver_count() if _has_cupy() else 0
 
 
-def open_cuda(index: int) -> Backend:
+def open_cuda(index: int, falls_back: bool = False) -> "CudaBackend":
+    """A new back end on GPU `index`, which is checked the first time that a process opens it."""
+    with _opening:
+        if index not in _checked:
+            _checked[index] = _open(index)
+    from graphbuild.backends.cuda import backend, device
+
+    try:
+        return backend.CudaBackend(_checked[index], falls_back=falls_back)
+    except device.GpuError as error:
+        raise GpuFailedError(f"GPU {index} cannot be used: {error}") from error
+
+
+def _open(index: int) -> "Gpu":
     """GPU `index`, with its kernels compiled and checked against the CPU."""
     count, failure = start_driver()
     if failure:
@@ -45,8 +66,8 @@ def open_cuda(index: int) -> Backend:
 
     try:
         with Progress("Starting the GPU"):
-            opened = backend.CudaBackend(device.open_gpu(index))
-            selfcheck.check(opened)
+            opened = device.open_gpu(index)
+            selfcheck.check(backend.CudaBackend(opened, _CHECK_BYTES, threads=1))
     except GraphBuildError as error:
         raise GpuFailedError(f"GPU {index} cannot be used: {error}") from error
     except Exception as error:  # CuPy, NVRTC or the driver did not load.

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from graphbuild.backends.cuda.device import Gpu, GpuFullError
 from graphbuild.backends.cuda.stream import Allocate, Stream
+from graphbuild.vectors.table import Table
 
 Upload = TypeVar("Upload")
 
@@ -19,6 +20,11 @@ class _Slot:
     nbytes: int = 0
     upload: Any = None
     refused: bool = False
+
+
+@dataclass(eq=False)
+class _Owner:
+    identity: Hashable
 
 
 class DeviceCache:
@@ -34,6 +40,19 @@ class DeviceCache:
         self._lock = threading.Lock()
         self._slots: weakref.WeakKeyDictionary[Any, dict[Hashable, _Slot]]
         self._slots = weakref.WeakKeyDictionary()
+        self._owners: weakref.WeakKeyDictionary[Table, _Owner] = weakref.WeakKeyDictionary()
+        self._latest = _Owner(None)
+
+    def lasting(self, table: Table) -> object:
+        """An owner for a table's upload that outlives it until another table asks for one.
+
+        A Dask worker gets a new copy of the table for each stage, and should upload it only once.
+        """
+        with self._lock:
+            identity = table.token, table.path, table.count
+            if self._latest.identity != identity:
+                self._latest = self._owners.get(table) or _Owner(identity)
+            return self._owners.setdefault(table, self._latest)
 
     def get(
         self,

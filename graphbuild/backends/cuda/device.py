@@ -23,7 +23,11 @@ _MOST_SHARED = 8  # CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 _OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
 
 
-class GpuFullError(GraphBuildError):
+class GpuError(GraphBuildError):
+    """A call to the GPU failed."""
+
+
+class GpuFullError(GpuError):
     """An allocation failed."""
 
 
@@ -73,7 +77,6 @@ class Gpu:
         previous = driver.ctxGetCurrent()
         try:
             runtime.setDevice(index)  # Since CUDA 12 this makes its primary context current.
-            self.free_bytes: int = runtime.memGetInfo()[0]
             self._context = driver.ctxGetCurrent()
             try:
                 self._module = driver.moduleLoadData(image)
@@ -84,12 +87,11 @@ class Gpu:
             if previous:
                 driver.ctxSetCurrent(previous)
         self._kernels: dict[str, int] = {}
-
-    def check_process(self) -> None:
-        if os.getpid() != self._process:
-            raise GraphBuildError(f"The GPU ({self.name}) cannot be used: {FORKED}.")
+        self._failure = ""
 
     def free_now(self) -> int:
+        if self._failure:  # After a kernel's fault, CUDA fails for as long as the process lives.
+            raise GpuError(self._failure)
         return int(self._call(self._runtime.memGetInfo)[0])
 
     def allocate(self, nbytes: int) -> Buffer:
@@ -148,7 +150,8 @@ class Gpu:
 
     def _call(self, function: Callable[..., Any], *args: int | str) -> Any:
         """Calls with this GPU current, and leaves a thread that was on another GPU there."""
-        self.check_process()
+        if os.getpid() != self._process:
+            raise GraphBuildError(f"The GPU ({self.name}) cannot be used: {FORKED}.")
         try:
             previous = self._driver.ctxGetCurrent()
             if previous == self._context:
@@ -163,11 +166,13 @@ class Gpu:
             if getattr(error, "status", None) == _OUT_OF_MEMORY:
                 raise GpuFullError(
                     f"the GPU ({self.name}) ran out of memory. Stop what else is using it, or "
-                    "use fewer --threads or --device cpu."
+                    "use --device cpu."
                 ) from error
-            raise GraphBuildError(
-                f"the GPU ({self.name}) failed: {error}. Run again, or use --device cpu."
-            ) from error
+            self._failure = self._failure or (
+                f"the GPU ({self.name}) failed: {error}. This process cannot use it any more: "
+                "start the program or notebook again, or use --device cpu."
+            )
+            raise GpuError(self._failure) from error
 
 
 def pack(argument: Argument) -> bytes:

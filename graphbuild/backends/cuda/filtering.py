@@ -160,8 +160,8 @@ class Filter:
             begin = end
 
 
-def count_candidates(filter: Filter, counts: np.ndarray) -> None:
-    """Adds each left position's candidates to `counts`."""
+def count_candidates(filter: Filter) -> Iterator[tuple[int, np.ndarray]]:
+    """Yields runs of left positions: the first of each, and every position's candidates."""
     stream, tiles = filter.stream, filter.tiles
     for left, groups in filter.lefts():
         begin, end = tiles.left.starts[[groups[0], groups[-1] + 1]].tolist()
@@ -169,4 +169,4 @@ def count_candidates(filter: Filter, counts: np.ndarray) -> None:
         for words in filter.sweep(left, Sweep(partial(all_meetings, tiles, groups))):
             first = begin - left.block.begin
             stream.launch("count_by_row", words.size, words.each, words.size, first, found)
-        counts[begin:end] += stream.download(found, np.int32, end - begin)
+        yield begin, stream.download(found, np.int32, end - begin)

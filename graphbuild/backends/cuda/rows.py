@@ -1,6 +1,7 @@
 """Rows on the device, laid out and scaled as rows.cuh describes."""
 
 import threading
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -87,7 +88,7 @@ def resident_rows(
     nbytes, scaled = table.count * row_bytes(table.dtype, table.width), is_scaled(metric)
     if nbytes + block_bytes(table.count, code_width) > cache.nbytes:
         return None
-    pages = cache.get(stream, table, scaled, nbytes, lambda allocate: _Pages(table, allocate))
+    pages = cache.get(stream, cache.lasting(table), scaled, nbytes, partial(_Pages, table))
     if pages is None:
         return None
     for start in list(pages.missing):

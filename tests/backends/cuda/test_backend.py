@@ -91,16 +91,36 @@ def test_the_same_groups_in_another_space_use_that_spaces_codes(tmp_path):
         assert assert_join_is_right(backend, space, tiles)
 
 
-def test_memory_is_given_back_when_the_data_is_gone(tmp_path):
+def test_memory_is_given_back_when_the_builds_back_end_is_gone(tmp_path):
     backend = emulated_backend()
-    args = space_of(clustered(600, 16), tmp_path), all_pairs(groups_of([600]), 0.95)
-    thread = threading.Thread(target=joined, args=(backend, *args))
+    cuda, space = backend.gpu.cuda, space_of(clustered(600, 16), tmp_path)
+    thread = threading.Thread(
+        target=joined, args=(backend, space, all_pairs(groups_of([600]), 0.95))
+    )
     thread.start()
     thread.join()
-    assert backend.gpu.cuda.used > 0
-    del args, thread
-    gc.collect()
-    assert backend.gpu.cuda.used == 0
+    assert cuda.used > 0
+    del backend, thread
+    assert cuda.used == 0
+
+
+def test_calls_that_name_no_table_share_one_stream():
+    backend, codes = emulated_backend(), np.eye(16, dtype=np.int8)
+    with allocations(backend.gpu) as held:
+        for _ in range(5):
+            assert backend.assign_cells(codes, codes).tolist() == list(range(16))
+    assert len(held) == 1
+
+
+def test_a_new_table_at_an_old_ones_path_is_uploaded_and_takes_its_room(tmp_path):
+    backend, used = emulated_backend(), set()
+    for seed in range(3):
+        space = space_of(clustered(300, 16, seed=seed), tmp_path)
+        assert assert_join_is_right(backend, space, all_pairs(groups_of([300]), 0.9))
+        del space
+        gc.collect()
+        used.add(backend.gpu.cuda.used)
+    assert len(used) == 1
 
 
 def test_thousands_of_tiny_buckets_are_one_launch_of_each_kernel(tmp_path):

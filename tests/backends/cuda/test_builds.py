@@ -74,7 +74,9 @@ def test_a_build_out_of_core_gives_the_cpus_graph_within_the_budget(any_gpu, bui
 class CpuPlanned(CudaBackend):
     """Has the CPU's costs and samples, and so its plan. All else runs on the GPU."""
 
-    costs = CpuBackend.costs
+    def __init__(self, *args, **named):
+        super().__init__(*args, **named)
+        self.costs = CpuBackend.costs
 
     def count_candidates(self, *args):
         self.host.count_candidates(*args)

@@ -188,8 +188,8 @@ def test_cupy_accepts_every_call_that_the_stand_in_gets(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     modules = {name: Rehearsal(getattr(cuda, name), emulated) for name in ("runtime", "driver")}
     backend = CudaBackend(device.Gpu(SimpleNamespace(**modules, nvrtc=cuda.nvrtc), 0))
-    with ThreadPoolExecutor(1) as pool:  # Its stream is freed when it ends.
-        pool.submit(check, backend).result()
+    with ThreadPoolExecutor(1) as pool:  # A thread with no context, and streams that are freed.
+        pool.submit(check, CudaBackend(backend.gpu)).result()
     gc.collect()
     used = re.findall(r"(runtime|driver)\.(\w+)", inspect.getsource(device))
     assert {(name, kind[0]) for name in modules for kind in modules[name].tried} == set(used)

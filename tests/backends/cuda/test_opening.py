@@ -1,17 +1,13 @@
 """Opening a GPU: what happens where there is none, or one that cannot be trusted."""
 
 import ctypes
-import logging
 import os
 import sys
-from importlib.machinery import ModuleSpec
 from types import SimpleNamespace
 
 import pytest
 
-from graphbuild import backends
 from graphbuild.backends import cuda, open_backend
-from graphbuild.backends.cuda import device
 from graphbuild.errors import GraphBuildError, InputError
 from graphbuild.execute import gpus
 from tests.backends.cuda import planting
@@ -51,33 +47,13 @@ def buggy_kernels(tmp_path_factory):
 
 
 @pytest.fixture
-def machine(monkeypatch):
-    """Two GPUs and CuPy, in a process that has opened nothing. `open` stands for CuPy's part."""
-    machine = SimpleNamespace(gpus=2, failure="", open=None)
-    monkeypatch.setattr(backends, "_opened", {})
-    monkeypatch.setattr(cuda, "start_driver", lambda: gpus.Driver(machine.gpus, machine.failure))
-    monkeypatch.setattr(device, "open_gpu", lambda index: machine.open(index))
-    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(__spec__=ModuleSpec("cupy", None)))
-    return machine
-
-
-@pytest.fixture
 def plant(machine, buggy_kernels):
     emulated = EmulatedCuda(folder=buggy_kernels)
     machine.open = lambda index: emulated_gpu(emulated, index)
     return lambda number: planting.plant(emulated, number)
 
 
-@pytest.fixture
-def warnings(caplog):
-    logger = logging.getLogger("graphbuild")
-    logger.addHandler(caplog.handler)
-    yield lambda: list({r.getMessage() for r in caplog.records if r.levelno >= logging.WARNING})
-    logger.removeHandler(caplog.handler)
-
-
-def test_a_real_gpu_passes_its_check_and_is_chosen_by_auto(real_gpu, monkeypatch):
-    monkeypatch.setattr(backends, "_opened", {})
+def test_a_real_gpu_passes_its_check_and_is_chosen_by_auto(real_gpu):
     assert open_backend("auto").name == real_gpu.name
 
 
@@ -86,7 +62,7 @@ def test_a_sound_device_is_checked_once_and_chosen_by_auto(plant, warnings):
     backend = open_backend("auto")
     launches = len(backend.gpu.cuda.launches)
     assert backend.kind == "cuda" and launches > 50 and not warnings()
-    assert open_backend("auto") is backend and len(backend.gpu.cuda.launches) == launches
+    assert open_backend("auto").gpu is backend.gpu and len(backend.gpu.cuda.launches) == launches
 
 
 @pytest.mark.parametrize("number", range(len(BUGS)))
@@ -196,5 +172,5 @@ def test_streams_are_sized_for_the_cores_that_the_job_may_use(monkeypatch):
 
     monkeypatch.setattr(os, "cpu_count", lambda: 224)
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "16")
-    gpu = SimpleNamespace(index=0, name="A card", free_bytes=80 << 30)
+    gpu = emulated_gpu(EmulatedCuda(free_bytes=80 << 30))
     assert CudaBackend(gpu)._stream_bytes == 1 << 30
