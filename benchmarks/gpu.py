@@ -1,7 +1,8 @@
 """Times builds on a GPU. benchmarks/gpu.sh runs these steps.
 
-    python -m benchmarks.gpu reference|builds|joins|hard|steady|lists FOLDER
+    python -m benchmarks.gpu kernels|reference|builds|joins|hard|steady|lists FOLDER
 
+`kernels` times each kernel against the card's peak (gpu_kernels.py).
 `reference` times the whole process of the complete graph, and `builds` that of every method; each
 graph is checked against float64. `joins` times the search alone beside its peers (gpu_joins.py).
 Those three take the reference job; the others are larger ones (gpu_jobs.py). FOLDER keeps the data.
@@ -16,13 +17,14 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks import compare, process, synthetic
+from benchmarks import compare, gpu_kernels, process, synthetic
 from benchmarks.datasets import DATASETS, REFERENCE_ROWS, Dataset
 from benchmarks.gpu_jobs import JOBS, Job, runs
 from benchmarks.gpu_joins import SEARCHES
 from benchmarks.machine import machine
 from benchmarks.truth import Truth
 from graphbuild.backends import open_backend
+from graphbuild.backends.cuda.device import open_gpu
 from graphbuild.execute.budget import default_memory
 from graphbuild.execute.limits import default_threads
 from graphbuild.units import human_bytes
@@ -53,12 +55,12 @@ def _settings(step: str) -> Iterator[tuple[str, Any, tuple[str, ...], tuple[str,
     """A name, the host's budget, options, and the methods to run with them."""
     ample, on_gpu = default_memory(), ("--device", "cuda")
     yield "GPU", ample, on_gpu, METHODS[:1] if step == "reference" else METHODS
+    yield "CPU", ample, ("--device", "cpu"), ("exact",)
     if step == "reference":
         return
     yield f"GPU, --memory {SMALL_BUDGET}", SMALL_BUDGET, on_gpu, ("exact",)
     if find_spec("distributed"):
         yield "a worker for each GPU", ample, (*on_gpu, "--scheduler", "local"), ("exact",)
-    yield "CPU", ample, ("--device", "cpu"), ("exact",)
 
 
 def builds(step: str, job: Dataset, folder: Path, threads: int) -> Iterator[Result]:
@@ -107,6 +109,17 @@ def joins(step: str, job: Dataset, folder: Path, threads: int) -> Iterator[Resul
         yield _compared(name, run, None if name.startswith("k-means") else ours)
 
 
+def kernels(folder: Path, rows: int) -> Iterator[Result]:
+    for name, run in gpu_kernels.timings(open_gpu(0), folder, rows):
+        text = f"{1e3 * run['seconds']:.1f} ms in {run['launches']:,} launches"
+        if "peak" in run:
+            unit = "TB/s" if run["peak"] == "memory" else "T operations/s"
+            text += (
+                f", {run['rate'] / 1e12:.4g} {unit}, {run['share']:.0%} of the {run['peak']} peak"
+            )
+        yield Result(name, text, run, [])
+
+
 def large(job: Job, folder: Path, threads: int) -> Iterator[Result]:
     ours = None
     for name, run in runs(job, folder, threads):
@@ -150,7 +163,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("step", choices=[*steps, *JOBS])
+    parser.add_argument("step", choices=["kernels", *steps, *JOBS])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--rows", type=int, help="for a smaller job")
     parser.add_argument("--threads", type=int, default=default_threads())
@@ -160,6 +173,8 @@ def main() -> None:
     if job := JOBS.get(args.step):
         rows = args.rows or job.rows
         results = large(job._replace(rows=rows), args.folder, args.threads)
+    elif args.step == "kernels":
+        results = kernels(args.folder, rows := args.rows or gpu_kernels.ROWS)
     else:
         rows = args.rows or REFERENCE_ROWS
         results = steps[args.step](args.step, reference_job(rows), args.folder, args.threads)

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from benchmarks import gpu, gpu_counts, gpu_jobs, gpu_joins, gpu_peers, sass
+from benchmarks import gpu, gpu_counts, gpu_jobs, gpu_joins, gpu_kernels, gpu_peers, sass
 from graphbuild.backends import cuda
 from graphbuild.index.cell_count import cell_count
 from tests.backends.cuda.cases import clustered, units
@@ -90,3 +90,13 @@ def test_a_result_is_on_disk_before_the_next_is_measured(tmp_path):
             gpu.record(results(), "here", tmp_path / "step")
         assert (tmp_path / "step.md").read_text().count("- first: 1 s. FAULT: wrong") == calls
         assert len((tmp_path / "step.jsonl").read_text().splitlines()) == calls
+
+
+@pytest.mark.slow
+def test_a_kernels_share_of_the_peak_is_its_work_over_its_time(tmp_path, monkeypatch):
+    """Every emulated launch takes a millisecond."""
+    monkeypatch.setattr(gpu, "open_gpu", lambda index: emulated_backend().gpu)
+    runs = {result.name: result.run for result in gpu.kernels(tmp_path, 300)}
+    h100 = 132 * 1.98e9 * 8192
+    assert runs["filter, 256 bytes"]["share"] == pytest.approx(300 * 299 * 256 / 1e-3 / h100)
+    assert {name for name, run in runs.items() if "share" in run} >= set(gpu_kernels.WORK)

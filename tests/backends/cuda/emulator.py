@@ -182,6 +182,12 @@ class EmulatedCuda:
         assert flags & self.eventBlockingSync, "a wait for it would spin"
         return self._mine(next(self._handles))
 
+    def eventCreate(self):
+        return self._mine(next(self._handles))
+
+    def eventElapsedTime(self, start, end):
+        return 1.0
+
     def eventDestroy(self, event):
         self._check(event)
 
