@@ -28,12 +28,14 @@ from benchmarks import sass
 from benchmarks.datasets import REFERENCE_ROWS
 from benchmarks.idle_gpu import Answered, IdleBackend, Rates
 from benchmarks.synthetic import RECIPES, embeddings
+from graphbuild.backends.card import Card
 from graphbuild.backends.cpu import CpuBackend
 from graphbuild.backends.cuda.backend import CudaBackend
 from graphbuild.backends.cuda.filtering import GROUP_ROWS
 from graphbuild.backends.cuda.meetings import count_meetings
 from graphbuild.backends.cuda.nvrtc import wheel_nvrtc
 from graphbuild.backends.cuda.tile import TILE
+from graphbuild.backends.gpu_costs import GpuCosts
 from graphbuild.backends.protocol import SCORED, Backend, Groups, Space, Tiles
 from graphbuild.backends.resources import Resources
 from graphbuild.config import Settings
@@ -50,7 +52,7 @@ from graphbuild.pipeline import build as pipeline
 from graphbuild.pipeline.resources import open_resources, read_inputs
 from graphbuild.tuning import Tuning
 from graphbuild.vectors.table import Table
-from tests.backends.cuda.emulator import EmulatedCuda, emulated_backend, emulated_gpu
+from tests.backends.cuda.emulator import CARDS, EmulatedCuda, emulated_backend, emulated_gpu
 
 TARGETS = {
     "filter_32": 110,
@@ -70,7 +72,7 @@ Counts = dict[str, float]
 class Planning(CpuBackend):
     """Makes the GPU's index and plan, at the CPU's speed."""
 
-    costs, refines = CudaBackend.costs, CudaBackend.refines
+    costs, refines = GpuCosts(Card.of(CARDS[90])), CudaBackend.refines
 
 
 @contextmanager

@@ -16,7 +16,8 @@ class Card:
     multiprocessors: int
     clock: float  # The highest, in Hz.
     float64_ratio: int  # How many times as fast float32 arithmetic is.
-    bandwidth: float  # Of its memory, in bytes a second.
+    memory: int
+    bandwidth: float  # Of that memory, in bytes a second.
     shared_bytes: int  # The most shared memory that a block may have.
 
     @classmethod
@@ -28,6 +29,7 @@ class Card:
             multiprocessors=properties["multiProcessorCount"],
             clock=1e3 * properties["clockRate"],
             float64_ratio=properties["singleToDoublePrecisionPerfRatio"],
+            memory=properties["totalGlobalMem"],
             bandwidth=2e3 * properties["memoryClockRate"] * properties["memoryBusWidth"] / 8,
             shared_bytes=properties["sharedMemPerBlockOptin"],
         )

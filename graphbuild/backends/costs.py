@@ -5,6 +5,9 @@ Plans are made from these constants and never from a clock, so they are the same
 
 import numpy as np
 
+from graphbuild.metrics.base import Metric
+from graphbuild.vectors.table import Table
+
 
 class Costs:
     """In cycles of one AVX2 core."""
@@ -15,6 +18,8 @@ class Costs:
     CARRY = 40.0  # Reading and renumbering one edge of an earlier graph.
     TILE = 400.0  # Opening a pair of cells.
     UNPRUNED = 0.8  # Where the cell bound leaves more of the pairs, applying it is a loss.
+
+    holds_rows = False  # Whether the device has its own copy of the rows.
 
     def encoding(self, dim: int, width: int) -> float:
         """Making one row's code."""
@@ -79,45 +84,10 @@ class Costs:
         """Finding one edge's gap in NumPy."""
         return 150 + 8 * width
 
+    def for_rows(self, rows: Table, metric: Metric) -> "Costs":
+        """The costs of a search among these rows."""
+        return self
 
-class GpuCosts(Costs):
-    """In the cycles that 16 host cores at 3 GHz spend while the GPU works.
-
-    They are calculated from the kernels' counts of instructions and bytes, and an H100's published
-    rates (docs/gpu.md). What the host still does costs what it does above.
-    """
-
-    COLLISION = 2.0
-    TILE = 100.0
-    UNPRUNED = 0.5
-
-    def encoding(self, dim: int, width: int) -> float:
-        return width * dim / 150
-
-    def pair(self, width: int) -> float:
-        return (0.002 + 0.00008 * -(-width // 32) * 32) * (1 if width <= 128 else 1.5)
-
-    def padded(self, share: float) -> float:
-        """The GPU keeps two rectangles of each pair of groups, where the CPU keeps a staircase."""
-        return float(share**0.75)
-
-    def row_and_cell(self, width: int, share: float) -> float:
-        return 0.15 + width / 100
-
-    def candidate(self, dim: int) -> float:
-        return 3 + dim / 50
-
-    def row(self, dim: int) -> float:
-        return dim / 12
-
-    def hashing(self, dim: int, splits: int) -> float:
-        return -(-splits // 32) * dim / 8 + 30
-
-    def polytope(self, width: int, directions: int) -> float:
-        return directions * 4 * self.pair(width) + 20
-
-    def bucketing(self, width: int) -> float:
-        return 100.0
-
-    def collisions(self, candidates: float, rows: int, rounds: int) -> float:
-        return candidates * (self.COLLISION + rounds / 16)
+    def seconds(self, cycles: float, on_host: float, host_rate: float, devices: int) -> float:
+        """The time for `cycles`, of which `on_host` are the host's on any back end."""
+        return cycles / host_rate

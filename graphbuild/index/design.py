@@ -38,7 +38,8 @@ class Design(NamedTuple):
 
 def design_index(vectors: Vectors, goal: Goal, resources: Resources) -> Design:
     pairs, rng = PairSample.draw(vectors, goal.metric, goal.rng("pairs")), goal.rng("axes")
-    tuning, costs, dim = goal.tuning, resources.backend.costs, vectors.dim
+    tuning, dim = goal.tuning, vectors.dim
+    costs = resources.backend.costs.for_rows(vectors.rows, goal.metric)
     if not pairs.total:
         return Design(Projection(goal.metric, pairs.centre, np.zeros((dim, 0)), 0.0, 1.0), 0, 1, 1)
     guess = Guess.of(pairs, goal)
@@ -62,7 +63,7 @@ def design_index(vectors: Vectors, goal: Goal, resources: Resources) -> Design:
     if listed and goal.max_neighbors:  # Each node's filter has the radius of its own list.
         rows = np.vstack([vectors.rows.take(goal.kth.nodes), pairs.rows[pairs.split :]])
         judged, radii = replace(pairs, rows=rows, split=len(goal.kth.nodes)), goal.kth.radii
-    how = (guess, cells, resources.backend, not goal.hash)
+    how = (guess, cells, costs, not goal.hash and can_refine(resources.backend, dim))
     _, width, fine, candidates = choose_width(judged, radii, axes, *how)
     if narrowed and goal.metric.ranks_by_distance and can_refine(resources.backend, dim):
         # Fine codes will rank such lists, and the filter keep only a part of its margin.

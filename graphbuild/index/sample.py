@@ -83,7 +83,8 @@ class Sample:
 
 
 def take_sample(index: Index, goal: Goal, resources: Resources) -> Sample:
-    costs, rng, none = resources.backend.costs, goal.rng("pairs"), np.empty(0, np.int64)
+    costs = resources.backend.costs.for_rows(index.vectors.rows, goal.metric)
+    rng, none = goal.rng("pairs"), np.empty(0, np.int64)
     with resources.clock("plan"):
         pairs = PairSample.draw(index.vectors, goal.metric, rng)
         basis = index, goal, costs, resources.backend.host, resources.threads, pairs

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphbuild.backends.costs import Costs
 from graphbuild.backends.protocol import Backend
 from graphbuild.index.cell_count import CellCount
 from graphbuild.index.guess import Guess
@@ -33,7 +34,7 @@ def choose_width(
     axes: np.ndarray,
     guess: Guess,
     cells: CellCount,
-    backend: Backend,
+    costs: Costs,
     fine: bool,
 ) -> Width:
     """The cheapest codes for a walk over these cells, or for LSH.
@@ -41,7 +42,7 @@ def choose_width(
     `radii` holds one radius for all the pairs, or one for each of their left rows.
     The axes must come from other rows than `pairs`, or the rest of each row would look too short.
     """
-    costs, centred, dim, live = backend.costs, pairs.centred(), guess.dim, guess.live
+    centred, dim, live = pairs.centred(), guess.dim, guess.live
     squares = np.einsum("ij,ij->i", centred, centred)
     unit = np.sqrt(np.sort(squares)[len(squares) * 19 // 20]) / CODE_LENGTH
     halves = np.add.outer(*np.split(squares / 2, [pairs.split]))
@@ -54,7 +55,6 @@ def choose_width(
     closeness = pairs.products(centred)
     closeness -= halves
     whole, refined = passing(closeness, unit, dim), passing(closeness, 1 / fine_scale(centred), dim)
-    fine = fine and can_refine(backend, dim)
 
     def options(width: int, passed: float) -> list[Width]:
         encoding, found = live * costs.encoding(dim, width), []

@@ -82,7 +82,7 @@ def find_edges(
         checkpoint.keep(method)
 
     forecast, scratch, memory = estimate(method, sample, resources)
-    summary.announce(forecast, goal, resources.backend)
+    summary.announce(forecast, goal)
     if settings.check_disk:
         check_disk(forecast, scratch, output, checkpoint.parts(method.task_folder))
 

@@ -191,7 +191,8 @@ def _obstacle(old: StoredGraph, vectors: Vectors, goal: Goal, settings: Settings
 
 def _pays(changes: Changes, vectors: Vectors, goal: Goal, resources: Resources) -> bool:
     """From rough costs, before there is an index: an update's is made for far fewer pairs."""
-    pairs, costs = PairSample.draw(vectors, goal.metric, goal.rng("pairs")), resources.backend.costs
+    pairs = PairSample.draw(vectors, goal.metric, goal.rng("pairs"))
+    costs = resources.backend.costs.for_rows(vectors.rows, goal.metric)
     if not pairs.total:
         return True
     guess, edges = Guess.of(pairs, goal), changes.old.num_edges

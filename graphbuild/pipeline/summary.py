@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from graphbuild.backends.protocol import Backend
 from graphbuild.backends.resources import Resources
 from graphbuild.config import Settings
 from graphbuild.index.build import Index
@@ -33,10 +32,8 @@ def settings(config: Settings) -> dict[str, Any]:
     return chosen | {"random_seed": config.random_seed or 0, "against": config.against is not None}
 
 
-def announce(forecast: Forecast, goal: Goal, backend: Backend) -> None:
-    lines = headlines(forecast)
-    lines[-1] += "; the time assumes an H100, and is not measured" * (backend.kind != "cpu")
-    for line in lines:
+def announce(forecast: Forecast, goal: Goal) -> None:
+    for line in headlines(forecast):
         log.info("%s", line)
     warn_of_losses(forecast, goal)
 

@@ -33,8 +33,8 @@ def estimate(method: Method, sample: Sample, resources: Resources) -> Estimate:
     sorting = (budget.threads - 1) * SORT_BYTES * vectors.count * needs.sorts
     memory = min(budget.memory, budget.used + sample.index.mapped_bytes + needs.tables + sorting)
 
-    reading = copied * COPY_CYCLES
-    if not sample.index.space.rows.resident and not needs.copies_rows:
+    costs, reading = sample.costs, copied * COPY_CYCLES
+    if not (sample.index.space.rows.resident or needs.copies_rows or costs.holds_rows):
         reading = method.candidates * READ_CYCLES
     if sample.index.mapped_bytes + needs.tables > budget.spare:
         reading += needs.lookups * LOOKUP_CYCLES
@@ -47,6 +47,9 @@ def estimate(method: Method, sample: Sample, resources: Resources) -> Estimate:
     spent = START_SECONDS + sum(resources.clock.seconds.values())
     written = sum(path.stat().st_size for path in resources.scratch.iterdir() if path.is_file())
     edges, low, high = needs.edges
+    on_host = reading + edges * (costs.ENTRY if sample.goal.k else costs.EDGE)
+    on_host += 0 if costs.holds_rows else method.candidates * costs.candidate(vectors.dim)
+    workers = max(1, resources.executor.slots // resources.executor.threads)
     forecast = Forecast(
         nodes=vectors.count,
         dim=vectors.dim,
@@ -60,7 +63,7 @@ def estimate(method: Method, sample: Sample, resources: Resources) -> Estimate:
         disk_bytes=graph_bytes(edges, needs.edge_bytes, vectors.nodes_file.bytes, parts),
         scratch_bytes=written + scratch,
         memory_bytes=max(memory, vectors.peak_bytes),
-        seconds=spent + float(method.cycles + reading) / rate,
+        seconds=spent + float(costs.seconds(method.cycles + reading, on_host, rate, workers)),
         diagnostics=diagnostics,
     )
     return Estimate(forecast, scratch, memory)

@@ -11,7 +11,6 @@ import numpy as np
 
 from graphbuild.backends import GPU_HOST_BYTES
 from graphbuild.backends.codes import Encoded, Projection
-from graphbuild.backends.costs import GpuCosts
 from graphbuild.backends.cpu import CpuBackend
 from graphbuild.backends.cuda import encoding, filtering, hashing, sorting
 from graphbuild.backends.cuda.cache import DeviceCache
@@ -20,6 +19,13 @@ from graphbuild.backends.cuda.joining import Join
 from graphbuild.backends.cuda.kmeans import MANY_CELLS, faiss_means, has_faiss_gpu
 from graphbuild.backends.cuda.ranking import best_edges
 from graphbuild.backends.cuda.stream import Stream
+from graphbuild.backends.gpu_costs import (
+    FREE_SHARE,
+    MOST_STREAM_BYTES,
+    STREAM_SHARE,
+    USUAL_STREAMS,
+    GpuCosts,
+)
 from graphbuild.backends.kmeans import chained
 from graphbuild.backends.protocol import Planes, Polytopes, Space, Tiles
 from graphbuild.execute.cancel import RedoTask
@@ -29,8 +35,7 @@ from graphbuild.graph.edges import Edges
 from graphbuild.progress import log
 from graphbuild.vectors.table import Table
 
-FREE_SHARE = 0.8
-_LEAST_STREAM_BYTES, _MOST_STREAM_BYTES = 1 << 20, 1 << 30
+_LEAST_STREAM_BYTES = 1 << 20
 
 Step = TypeVar("Step", bound=Callable[..., Any])
 
@@ -66,10 +71,12 @@ class CudaBackend(CpuBackend):
         falls_back: bool = False,
     ) -> None:
         super().__init__(device="auto" if falls_back else f"cuda:{gpu.index}")
-        self.gpu, self.name, self.costs = gpu, gpu.name, GpuCosts()
+        self.gpu, self.name, self.costs = gpu, gpu.name, GpuCosts(gpu.card)
         memory = int(FREE_SHARE * gpu.free_now()) if memory is None else memory
-        threads = threads or max(16, default_threads())
-        self._stream_bytes = max(1024, min(memory // 4 // threads, _MOST_STREAM_BYTES))
+        threads = threads or max(USUAL_STREAMS, default_threads())
+        self._stream_bytes = max(
+            1024, min(int(STREAM_SHARE * memory) // threads, MOST_STREAM_BYTES)
+        )
         self._cache = DeviceCache(gpu, memory - threads * self._stream_bytes)
         self._idle_streams: list[Stream] = []
         self._falls_back, self._given_up, self._shrunk = falls_back, False, False

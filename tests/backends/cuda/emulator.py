@@ -31,14 +31,14 @@ SANITIZE += ["--param=asan-stack=0"]  # AddressSanitizer does not know the fiber
 RACES = ["-O1", "-fsanitize=thread", "--param=tsan-instrument-func-entry-exit=0"]
 FREE_BYTES = 640 << 20
 FIELDS = "name major minor multiProcessorCount clockRate singleToDoublePrecisionPerfRatio"
-FIELDS += " memoryClockRate memoryBusWidth sharedMemPerBlockOptin"
+FIELDS += " memoryClockRate memoryBusWidth sharedMemPerBlockOptin totalGlobalMem"
 CARDS = {
     10 * card[1] + card[2]: dict(zip(FIELDS.split(), card, strict=True))
     for card in [
-        (b"T4", 7, 5, 40, 1_590_000, 32, 5_001_000, 256, 65_536),
-        (b"A100", 8, 0, 108, 1_410_000, 2, 1_593_000, 5120, 166_912),
-        (b"L40S", 8, 9, 142, 2_520_000, 64, 9_001_000, 384, 101_376),
-        (b"H100", 9, 0, 132, 1_980_000, 2, 2_619_000, 5120, 232_448),
+        (b"T4", 7, 5, 40, 1_590_000, 32, 5_001_000, 256, 65_536, 15 << 30),
+        (b"A100", 8, 0, 108, 1_410_000, 2, 1_593_000, 5120, 166_912, 80 << 30),
+        (b"L40S", 8, 9, 142, 2_520_000, 64, 9_001_000, 384, 101_376, 45 << 30),
+        (b"H100", 9, 0, 132, 1_980_000, 2, 2_619_000, 5120, 232_448, 79 << 30),
     ]
 }
 
