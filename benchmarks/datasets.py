@@ -114,7 +114,7 @@ DATASETS = {
 
 def write_shards(vectors: np.ndarray, folder: Path, count: int) -> None:
     """Rows in order over `count` TFRecord files, each row with a 32-character ID."""
-    from graphbuild.sources.example_writer import write_examples
+    from graphbuild.sources.formats.example_writer import write_examples
 
     partial = folder.with_name(folder.name + ".partial")
     partial.mkdir(parents=True, exist_ok=True)

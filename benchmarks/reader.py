@@ -26,10 +26,10 @@ from benchmarks.machine import machine
 from graphbuild.execute.budget import Budget
 from graphbuild.execute.limits import default_threads
 from graphbuild.execute.threads import Threads
-from graphbuild.sources import plain
-from graphbuild.sources.options import ReadOptions
+from graphbuild.sources.files import plain
+from graphbuild.sources.records.options import ReadOptions
+from graphbuild.sources.records.rules import find_schema
 from graphbuild.sources.resolve import resolve
-from graphbuild.sources.rules import find_schema
 from graphbuild.staging.schedule import find_spans
 from graphbuild.staging.stage import stage
 from graphbuild.vectors.shared_file import SharedFile

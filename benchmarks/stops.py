@@ -24,7 +24,7 @@ from benchmarks import synthetic
 from benchmarks.figures import table
 from benchmarks.fingerprint import fingerprint
 from benchmarks.kills import require
-from graphbuild.sources.example_writer import write_examples
+from graphbuild.sources.formats.example_writer import write_examples
 
 # Each is run with {threshold} and {graph} of the old output first, and then with the new one's.
 COMMANDS = {

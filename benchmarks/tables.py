@@ -34,7 +34,7 @@ from graphbuild.execute.budget import Budget, release_memory
 from graphbuild.execute.limits import default_threads
 from graphbuild.execute.threads import Threads
 from graphbuild.progress import log
-from graphbuild.sources.options import ReadOptions
+from graphbuild.sources.records.options import ReadOptions
 from graphbuild.sources.resolve import resolve
 from graphbuild.staging.stage import stage
 

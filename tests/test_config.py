@@ -7,7 +7,7 @@ import pytest
 
 from graphbuild import GraphBuilderConfig, InputError
 from graphbuild.config import Settings, checked
-from graphbuild.sources.options import ReadOptions
+from graphbuild.sources.records.options import ReadOptions
 
 NSL_DEFAULTS = {
     "id_feature_name": "id",

@@ -1,4 +1,4 @@
-// The two loops that decide which rows are kept. graphbuild/export/dedup/greedy.py explains them.
+// The two loops that decide which rows are kept. graphbuild/duplicates/greedy.py explains them.
 // Rows are named by their rank in the order in which they are taken.
 #pragma once
 

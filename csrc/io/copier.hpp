@@ -1,7 +1,7 @@
 // The way of most input: from local files into the staged matrix, with no Python in between.
 //
 // It takes a range only if every record in it is ordinary, and stops at the first range that is
-// not. graphbuild.sources.rules judges that one, so nothing is refused or dropped here.
+// not. graphbuild.sources.records.rules judges that one, so nothing is refused or dropped here.
 #pragma once
 
 #include <algorithm>

@@ -10,7 +10,7 @@
 
 namespace graphbuild::io {
 
-// The numbers are those of graphbuild.sources.faults.Fault.
+// The numbers are those of graphbuild.sources.records.faults.Fault.
 enum Fault : uint8_t {
   kSound,
   kNoEmbedding,

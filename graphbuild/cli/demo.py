@@ -83,7 +83,7 @@ def _write_shards(folder: Path) -> "tuple[np.ndarray, list[Path]]":
     """Rows scattered around topics of unequal size, as a trained model's embeddings are."""
     import numpy as np
 
-    from graphbuild.sources.example_writer import write_examples
+    from graphbuild.sources.formats.example_writer import write_examples
 
     rng = np.random.default_rng(0)
     share = np.arange(1, TOPICS + 1) ** -0.7

@@ -7,8 +7,8 @@ from graphbuild.errors import InputError
 from graphbuild.execute.budget import Budget
 from graphbuild.native import _export
 from graphbuild.progress import Progress, log
-from graphbuild.sources.file import File, unreadable
-from graphbuild.sources.inflate import DamagedStream, chunks
+from graphbuild.sources.files.file import File, unreadable
+from graphbuild.sources.formats.inflate import DamagedStream, chunks
 
 
 def held_bytes(examples: _export.Examples) -> int:

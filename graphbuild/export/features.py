@@ -15,7 +15,7 @@ from graphbuild.export.npy_file import NpyFile, sizes_of
 from graphbuild.graph.decoding import reading_bytes
 from graphbuild.graph.reader import StoredGraph, nodes_file
 from graphbuild.progress import Progress
-from graphbuild.sources.options import ReadOptions, as_built
+from graphbuild.sources.records.options import ReadOptions, as_built
 from graphbuild.sources.resolve import id_lists_of, paths_of, resolve
 from graphbuild.staging.own_files import OwnFiles
 from graphbuild.staging.schedule import TASK_MEMORY

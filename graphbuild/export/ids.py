@@ -8,8 +8,8 @@ import pyarrow as pa
 from graphbuild.export.node_table import column, numbered
 from graphbuild.graph.decoding import BATCH_NODES, joined, read_batches
 from graphbuild.native import _export
-from graphbuild.sources.columns import ids_of
-from graphbuild.sources.ids import Kind
+from graphbuild.sources.records.ids import Kind
+from graphbuild.sources.tables.columns import ids_of
 from graphbuild.storage.checksums import StoredFile
 
 

@@ -21,8 +21,8 @@ from graphbuild.graph.reader import StoredGraph, nodes_file
 from graphbuild.metrics import metric_of
 from graphbuild.native import _export
 from graphbuild.progress import Progress, log
-from graphbuild.sources.changes import unchanged
-from graphbuild.sources.file import File
+from graphbuild.sources.files.changes import unchanged
+from graphbuild.sources.files.file import File
 from graphbuild.sources.resolve import resolve_files
 from graphbuild.staging.own_files import OwnFiles
 from graphbuild.storage import open_folder, redact

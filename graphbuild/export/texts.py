@@ -13,7 +13,7 @@ from graphbuild.export.node_table import numbered
 from graphbuild.graph.reader import StoredGraph
 from graphbuild.markup import as_text
 from graphbuild.sources.alignment import digests, has_ids_of
-from graphbuild.sources.options import ReadOptions, as_built
+from graphbuild.sources.records.options import ReadOptions, as_built
 from graphbuild.sources.resolve import id_lists_of, paths_of, resolve
 from graphbuild.sources.side_column import column_batches
 from graphbuild.staging.own_files import OwnFiles

@@ -10,7 +10,7 @@ from typing import IO, Any, TypeVar
 
 from graphbuild.errors import InputError
 from graphbuild.progress import Progress, log
-from graphbuild.sources.changes import as_listed, unchanged
+from graphbuild.sources.files.changes import as_listed, unchanged
 from graphbuild.storage import open_read, redact
 
 Parsed = TypeVar("Parsed")

@@ -19,6 +19,7 @@ from graphbuild.graph.manifest import (
 )
 from graphbuild.graph.parts import Done, Parts
 from graphbuild.lazy import lazy
+from graphbuild.sides import Sides
 from graphbuild.storage import Folder, Location, open_folder
 from graphbuild.storage.checksums import StoredFile
 from graphbuild.storage.folder import WORK, LocalFolder
@@ -112,6 +113,10 @@ def open_stored(path: Location) -> StoredGraph:
         raise InputError(f"{folder} cannot be read: {error.strerror}.") from error
     check_manifest(folder, manifest)
     return StoredGraph(folder, manifest)
+
+
+def sides_of(graph: StoredGraph) -> Sides:
+    return Sides(graph.num_nodes, graph.manifest.get("side_start"))
 
 
 def part_names(graph: StoredGraph) -> list[str]:

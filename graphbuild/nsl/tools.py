@@ -86,8 +86,8 @@ def pack_nbrs(
 
 def _refuse_embeddings_as_output(path: Any) -> None:
     """Refuses to replace a shard, which a user who forgets the output would name as one."""
-    from graphbuild.sources.changes import as_listed
-    from graphbuild.sources.text import is_text
+    from graphbuild.sources.files.changes import as_listed
+    from graphbuild.sources.records.text import is_text
     from graphbuild.staging.own_files import is_edge_list
     from graphbuild.storage import open_folder
 

@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from graphbuild.config import Settings, checked
+from graphbuild.duplicates.copies import Copies, find_copies
+from graphbuild.duplicates.order import as_scores, by_ids, by_index_of, columns_of, ranks_by
+from graphbuild.duplicates.pairs import Pairs
+from graphbuild.duplicates.table import is_dedup, room_for_dedup, write_dedup
 from graphbuild.errors import GraphBuildError, InputError
 from graphbuild.execute.budget import Budget
-from graphbuild.export.dedup.copies import Copies, find_copies
-from graphbuild.export.dedup.order import as_scores, by_ids, by_index_of, columns_of, ranks_by
-from graphbuild.export.dedup.pairs import Pairs
-from graphbuild.export.dedup.table import is_dedup, room_for_dedup, write_dedup
 from graphbuild.export.ids import ids_in
 from graphbuild.export.output import ExportOutput
 from graphbuild.export.scan import check_node_count, opened
@@ -31,7 +31,7 @@ from graphbuild.pipeline.recheck import restaged
 from graphbuild.pipeline.resources import open_resources, read_inputs
 from graphbuild.planning.diagnostics import zero_vectors
 from graphbuild.progress import log, showing
-from graphbuild.sources.options import ReadOptions
+from graphbuild.sources.records.options import ReadOptions
 from graphbuild.sources.resolve import id_lists_of, paths_of, resolve
 from graphbuild.sources.side_column import read_column
 from graphbuild.staging.own_files import OwnFiles

@@ -25,7 +25,7 @@ from graphbuild.metrics import metric_of
 from graphbuild.pipeline.build import index_and_sample
 from graphbuild.pipeline.resources import open_resources, read_inputs
 from graphbuild.progress import Progress
-from graphbuild.sources.options import as_built
+from graphbuild.sources.records.options import as_built
 from graphbuild.storage.scratch import scratch_folder
 from graphbuild.vectors.staged import Vectors
 

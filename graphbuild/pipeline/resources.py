@@ -17,7 +17,7 @@ from graphbuild.execute.blas import single_threaded_blas
 from graphbuild.execute.budget import THREAD_BYTES, Budget
 from graphbuild.index.goal import Goal
 from graphbuild.progress import log
-from graphbuild.sources.options import ReadOptions
+from graphbuild.sources.records.options import ReadOptions
 from graphbuild.sources.resolve import id_lists_of, paths_of, resolve
 from graphbuild.staging.own_files import OwnFiles, is_edge_list
 from graphbuild.staging.schedule import TASK_MEMORY

@@ -11,7 +11,7 @@ from graphbuild.methods.base import Found, Method
 from graphbuild.methods.runner import Runner
 from graphbuild.planning.forecast import Forecast, headlines
 from graphbuild.progress import log
-from graphbuild.sources.options import LAYOUT, ReadOptions
+from graphbuild.sources.records.options import LAYOUT, ReadOptions
 
 LOW_RECALL = 0.9
 

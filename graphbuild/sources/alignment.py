@@ -11,19 +11,19 @@ import pyarrow.compute as pc
 
 from graphbuild.errors import InputError
 from graphbuild.native import _io
-from graphbuild.sources.batch import Span
-from graphbuild.sources.choice import with_columns
-from graphbuild.sources.columns import ids_of
-from graphbuild.sources.faults import quote
-from graphbuild.sources.file import File
+from graphbuild.sources.files.file import File
+from graphbuild.sources.files.shards import check_order, in_order
 from graphbuild.sources.id_lists import column_ids, read_ids
-from graphbuild.sources.ids import Ids, Kind
-from graphbuild.sources.one_pass import OnePass
-from graphbuild.sources.options import ReadOptions
+from graphbuild.sources.records.batch import Span
+from graphbuild.sources.records.faults import quote
+from graphbuild.sources.records.ids import Ids, Kind
+from graphbuild.sources.records.one_pass import OnePass
+from graphbuild.sources.records.options import ReadOptions
+from graphbuild.sources.records.rules import Skipped, find_schema, screen
 from graphbuild.sources.resolve import id_lists_of
-from graphbuild.sources.rules import Skipped, find_schema, screen
-from graphbuild.sources.shards import check_order, in_order
-from graphbuild.sources.table_rule import id_of
+from graphbuild.sources.tables.choice import with_columns
+from graphbuild.sources.tables.columns import ids_of
+from graphbuild.sources.tables.rule import id_of
 
 _REMEDY = "Give the inputs of the build, in the same order."
 

@@ -11,16 +11,16 @@ import pyarrow as pa
 
 from graphbuild.config import DEFAULT_ID
 from graphbuild.errors import InputError
-from graphbuild.sources import npy
-from graphbuild.sources.columns import ids_of
-from graphbuild.sources.compression import as_utf8
-from graphbuild.sources.delimited import spelt_ids
-from graphbuild.sources.file import File, unreadable
-from graphbuild.sources.formats import FOREIGN, first_match
-from graphbuild.sources.heading import Heading
-from graphbuild.sources.ids import Ids, Kind, from_python
-from graphbuild.sources.options import ReadOptions
-from graphbuild.sources.table_rule import id_of
+from graphbuild.sources.files.file import File, unreadable
+from graphbuild.sources.formats import npy
+from graphbuild.sources.formats.compression import as_utf8
+from graphbuild.sources.formats.delimited import spelt_ids
+from graphbuild.sources.formats.detect import FOREIGN, first_match
+from graphbuild.sources.records.ids import Ids, Kind, from_python
+from graphbuild.sources.records.options import ReadOptions
+from graphbuild.sources.tables.columns import ids_of
+from graphbuild.sources.tables.heading import Heading
+from graphbuild.sources.tables.rule import id_of
 
 BATCH_ROWS = 1024
 

@@ -8,16 +8,16 @@ from typing import Any
 from graphbuild.config import DEFAULT_EMBEDDING
 from graphbuild.errors import InputError
 from graphbuild.progress import log
-from graphbuild.sources.arrays import Array
-from graphbuild.sources.dataset import Dataset, is_dataset
-from graphbuild.sources.file import File
-from graphbuild.sources.frames import Frame, frame_class
-from graphbuild.sources.listing import Listing
-from graphbuild.sources.one_pass import OnePass
-from graphbuild.sources.options import ReadOptions
-from graphbuild.sources.shards import check_order, check_series, in_order, of_saved_data_sets
-from graphbuild.sources.slicing import library_of
-from graphbuild.sources.streams import Stream, is_stream
+from graphbuild.sources.files.file import File
+from graphbuild.sources.files.listing import Listing
+from graphbuild.sources.files.shards import check_order, check_series, in_order, of_saved_data_sets
+from graphbuild.sources.memory.arrays import Array
+from graphbuild.sources.memory.dataset import Dataset, is_dataset
+from graphbuild.sources.memory.frames import Frame, frame_class
+from graphbuild.sources.memory.slicing import library_of
+from graphbuild.sources.memory.streams import Stream, is_stream
+from graphbuild.sources.records.one_pass import OnePass
+from graphbuild.sources.records.options import ReadOptions
 
 _PATHS = (str, bytes, os.PathLike)
 _SOURCES = (File, Array, Frame, OnePass)

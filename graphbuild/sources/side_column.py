@@ -12,14 +12,14 @@ import pyarrow.compute as pc
 from graphbuild.config import Settings
 from graphbuild.errors import InputError
 from graphbuild.sources import alignment
-from graphbuild.sources.batch import Span
-from graphbuild.sources.changes import unchanged
-from graphbuild.sources.faults import Fault, listed, quote
-from graphbuild.sources.file import File
-from graphbuild.sources.ids import Kind
-from graphbuild.sources.options import ReadOptions
+from graphbuild.sources.files.changes import unchanged
+from graphbuild.sources.files.file import File
+from graphbuild.sources.files.shards import in_order
+from graphbuild.sources.records.batch import Span
+from graphbuild.sources.records.faults import Fault, listed, quote
+from graphbuild.sources.records.ids import Kind
+from graphbuild.sources.records.options import ReadOptions
 from graphbuild.sources.resolve import resolve
-from graphbuild.sources.shards import in_order
 
 
 def read_column(

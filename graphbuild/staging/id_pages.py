@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from graphbuild.native import _io
-from graphbuild.sources.ids import Ids, Kind
-from graphbuild.sources.rules import Rows
+from graphbuild.sources.records.ids import Ids, Kind
+from graphbuild.sources.records.rules import Rows
 
 _ROW_BYTES = 32  # Besides the ID itself: two hashes, the record, and the ID's offset.
 

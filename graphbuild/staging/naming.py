@@ -10,13 +10,13 @@ import numpy as np
 from graphbuild.errors import InputError
 from graphbuild.execute.protocol import Executor
 from graphbuild.native._io import MAX_ID_BYTES
-from graphbuild.sources.batch import Source
-from graphbuild.sources.changes import unchanged
-from graphbuild.sources.file import File
-from graphbuild.sources.ids import Ids, Kind
-from graphbuild.sources.options import ReadOptions
+from graphbuild.sources.files.changes import unchanged
+from graphbuild.sources.files.file import File
+from graphbuild.sources.records.batch import Source
+from graphbuild.sources.records.ids import Ids, Kind
+from graphbuild.sources.records.options import ReadOptions
+from graphbuild.sources.records.rules import Rows
 from graphbuild.sources.resolve import id_lists_of
-from graphbuild.sources.rules import Rows
 from graphbuild.staging.id_pages import IdPageWriter, Page, with_ids
 from graphbuild.staging.pieces import Piece
 

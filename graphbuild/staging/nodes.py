@@ -11,7 +11,7 @@ from graphbuild.execute.protocol import Executor
 from graphbuild.graph.edges import node_dtype
 from graphbuild.native import _io
 from graphbuild.progress import Progress
-from graphbuild.sources.ids import Ids, Kind
+from graphbuild.sources.records.ids import Ids, Kind
 from graphbuild.staging.id_pages import IdPages, Page
 from graphbuild.storage.folder import checksum
 from graphbuild.vectors.shared_file import SharedFile

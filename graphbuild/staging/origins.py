@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from graphbuild.errors import InputError
-from graphbuild.sources.batch import Source
-from graphbuild.sources.file import File
-from graphbuild.sources.frames import Frame
-from graphbuild.sources.options import ReadOptions
-from graphbuild.sources.totals import ends_in_total, is_label
+from graphbuild.sources.files.file import File
+from graphbuild.sources.memory.frames import Frame
+from graphbuild.sources.records.batch import Source
+from graphbuild.sources.records.options import ReadOptions
+from graphbuild.sources.tables.totals import ends_in_total, is_label
 from graphbuild.staging.nodes import Side
 from graphbuild.staging.pieces import Piece
 from graphbuild.vectors.staged import Origin

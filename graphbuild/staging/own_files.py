@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from graphbuild.errors import GraphBuildError
 from graphbuild.graph.manifest import EDGES, FINGERPRINTS, FORMAT, MANIFEST, NODES
-from graphbuild.sources.file import File
-from graphbuild.sources.text import is_text
+from graphbuild.sources.files.file import File
+from graphbuild.sources.records.text import is_text
 from graphbuild.storage import Location, open_folder
 from graphbuild.storage.records import from_json
 from graphbuild.storage.scratch import NAME

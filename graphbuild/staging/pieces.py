@@ -13,12 +13,12 @@ import numpy as np
 from graphbuild.errors import InputError
 from graphbuild.execute.budget import release_memory
 from graphbuild.execute.cancel import heartbeat
-from graphbuild.sources import plain
-from graphbuild.sources.batch import Plain, Source, Span
-from graphbuild.sources.faults import ENDINGS
-from graphbuild.sources.options import ReadOptions
-from graphbuild.sources.rules import Schema, Skipped, screen
-from graphbuild.sources.totals import is_label
+from graphbuild.sources.files import plain
+from graphbuild.sources.records.batch import Plain, Source, Span
+from graphbuild.sources.records.faults import ENDINGS
+from graphbuild.sources.records.options import ReadOptions
+from graphbuild.sources.records.rules import Schema, Skipped, screen
+from graphbuild.sources.tables.totals import is_label
 from graphbuild.staging.id_pages import IdPageWriter, Page, write_at
 from graphbuild.vectors.shared_file import SharedFile
 

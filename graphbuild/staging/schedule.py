@@ -13,11 +13,11 @@ from graphbuild.execute.budget import THREAD_BYTES, Budget
 from graphbuild.execute.cancel import heartbeat
 from graphbuild.execute.protocol import Executor
 from graphbuild.progress import Progress
-from graphbuild.sources import plain
-from graphbuild.sources.choice import with_columns
-from graphbuild.sources.file import File
-from graphbuild.sources.options import ReadOptions
-from graphbuild.sources.shards import check_empty, check_order
+from graphbuild.sources.files import plain
+from graphbuild.sources.files.file import File
+from graphbuild.sources.files.shards import check_empty, check_order
+from graphbuild.sources.records.options import ReadOptions
+from graphbuild.sources.tables.choice import with_columns
 from graphbuild.staging.pieces import Item, Reading, Segment
 from graphbuild.tuning import Tuning
 from graphbuild.units import human_bytes

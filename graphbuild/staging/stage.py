@@ -13,13 +13,13 @@ from graphbuild.execute.budget import Budget, release_memory
 from graphbuild.execute.protocol import Executor
 from graphbuild.execute.threads import Threads
 from graphbuild.progress import Progress, log
-from graphbuild.sources.arrays import Array
-from graphbuild.sources.batch import Source
-from graphbuild.sources.changes import unchanged
-from graphbuild.sources.file import File
-from graphbuild.sources.options import ReadOptions
-from graphbuild.sources.rules import Schema, Skipped, find_schema
-from graphbuild.sources.shards import in_order
+from graphbuild.sources.files.changes import unchanged
+from graphbuild.sources.files.file import File
+from graphbuild.sources.files.shards import in_order
+from graphbuild.sources.memory.arrays import Array
+from graphbuild.sources.records.batch import Source
+from graphbuild.sources.records.options import ReadOptions
+from graphbuild.sources.records.rules import Schema, Skipped, find_schema
 from graphbuild.staging.assemble import assemble
 from graphbuild.staging.center import center_rows
 from graphbuild.staging.duplicates import find_dropped

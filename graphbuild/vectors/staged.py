@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphbuild.sides import Sides
 from graphbuild.storage.checksums import StoredFile
 from graphbuild.vectors.table import Table
 
@@ -35,6 +36,10 @@ class Vectors:
     @property
     def count(self) -> int:
         return self.rows.count
+
+    @property
+    def sides(self) -> Sides:
+        return Sides(self.count, self.side_start)
 
     @property
     def dim(self) -> int:

@@ -5,7 +5,13 @@ import sys
 import numpy as np
 import pytest
 
-from benchmarks import gpu, gpu_counts, gpu_jobs, gpu_joins, gpu_kernels, gpu_peers, sass
+from benchmarks.gpu import counts as gpu_counts
+from benchmarks.gpu import jobs as gpu_jobs
+from benchmarks.gpu import joins as gpu_joins
+from benchmarks.gpu import kernels as gpu_kernels
+from benchmarks.gpu import peers as gpu_peers
+from benchmarks.gpu import sass
+from benchmarks.gpu import steps as gpu
 from graphbuild.backends import cuda
 from graphbuild.index.cell_count import cell_count
 from tests.backends.cuda.cases import clustered, units

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from graphbuild.cli import demo, doctor
-from graphbuild.sources.example_writer import write_examples
+from graphbuild.sources.formats.example_writer import write_examples
 
 ROWS = np.random.default_rng(0).standard_normal((300, 6)).astype(np.float32)
 UNIT = ROWS / np.linalg.norm(ROWS.astype(np.float64), axis=1, keepdims=True)

@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from graphbuild import open_graph
-from graphbuild.sources.example_writer import write_examples
+from graphbuild.sources.formats.example_writer import write_examples
 from tests import oracle
 
 ROWS = (np.random.default_rng(0).standard_normal((300, 5)) * 40).astype(np.float32)

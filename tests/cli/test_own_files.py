@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from graphbuild.sources.example_writer import write_examples
+from graphbuild.sources.formats.example_writer import write_examples
 from tests.execute.builds import clustered
 
 

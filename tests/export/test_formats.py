@@ -5,7 +5,7 @@ import scipy.sparse
 from graphbuild import GraphBuilderConfig, GraphBuildError, InputError, build_graph_from_config
 from graphbuild.config import Settings
 from graphbuild.export.formats import export_graph
-from graphbuild.sources.example_writer import write_examples
+from graphbuild.sources.formats.example_writer import write_examples
 from graphbuild.tuning import Tuning
 from tests.export.graphs import assert_same_matrix, normalized, random_edges, stored, symmetric
 from tests.graph.stored import edges_of, listing

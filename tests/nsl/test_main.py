@@ -7,7 +7,7 @@ import pytest
 
 from graphbuild import nsl
 from graphbuild.nsl.__main__ import main
-from graphbuild.sources.example_writer import write_examples
+from graphbuild.sources.formats.example_writer import write_examples
 from tests.export import records
 
 SEEDS = {name: records.features(name) for name in "abc"}

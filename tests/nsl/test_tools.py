@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from graphbuild import InputError, nsl
-from graphbuild.sources.example_writer import write_examples
+from graphbuild.sources.formats.example_writer import write_examples
 from tests.export import records
 from tests.sources.make_cases import floats, text
 

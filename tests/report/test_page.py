@@ -8,7 +8,7 @@ from graphbuild.report import charts
 from graphbuild.report.facts import facts, recall_text
 from graphbuild.report.measures import measure
 from graphbuild.report.page import render, write_report
-from graphbuild.sources.example_writer import write_examples
+from graphbuild.sources.formats.example_writer import write_examples
 
 ROWS = np.random.default_rng(0).standard_normal((400, 5)).astype(np.float32)
 MARKUP = "</title></td><script>alert(1)</script><img src=x>&amp;\"'"

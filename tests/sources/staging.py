@@ -12,7 +12,7 @@ import pytest
 from graphbuild.errors import InputError
 from graphbuild.execute.budget import Budget
 from graphbuild.execute.threads import Threads
-from graphbuild.sources.options import ReadOptions
+from graphbuild.sources.records.options import ReadOptions
 from graphbuild.sources.resolve import resolve
 from graphbuild.staging.stage import stage
 from graphbuild.vectors.staged import Vectors

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from graphbuild.errors import InputError
-from graphbuild.sources.faults import Fault
+from graphbuild.sources.records.faults import Fault
 from tests.sources import make_cases as wire
 from tests.sources.formats import EVERY, frame
 from tests.sources.staging import normal, staged, write

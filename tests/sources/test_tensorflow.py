@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from graphbuild.native import _io
-from graphbuild.sources.example_writer import write_examples
-from graphbuild.sources.faults import Fault
+from graphbuild.sources.formats.example_writer import write_examples
+from graphbuild.sources.records.faults import Fault
 from tests.sources import make_cases as wire
 from tests.sources.formats import tfrecord
 from tests.sources.staging import names, normal, refusal, staged

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from graphbuild.native import _io
-from graphbuild.sources.example_writer import write_examples
+from graphbuild.sources.formats.example_writer import write_examples
 from graphbuild.tuning import Tuning
 from tests.sources import make_cases as wire
 from tests.sources.formats import examples, frame, tfrecord

@@ -8,8 +8,8 @@ import pytest
 from graphbuild.execute.budget import Budget
 from graphbuild.execute.threads import Threads
 from graphbuild.native import _io
-from graphbuild.sources.ids import Ids, Kind
-from graphbuild.sources.options import ReadOptions
+from graphbuild.sources.records.ids import Ids, Kind
+from graphbuild.sources.records.options import ReadOptions
 from graphbuild.sources.resolve import resolve
 from graphbuild.staging.stage import stage
 from graphbuild.tuning import Tuning

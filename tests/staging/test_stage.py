@@ -15,9 +15,10 @@ import pytest
 from graphbuild.errors import GraphBuildError
 from graphbuild.execute.budget import Budget
 from graphbuild.execute.threads import Threads
-from graphbuild.sources import batch, file
-from graphbuild.sources.example_writer import write_examples
-from graphbuild.sources.options import ReadOptions
+from graphbuild.sources.files import file
+from graphbuild.sources.formats.example_writer import write_examples
+from graphbuild.sources.records import batch
+from graphbuild.sources.records.options import ReadOptions
 from graphbuild.sources.resolve import resolve
 from graphbuild.staging import assemble, schedule, stage
 from graphbuild.tuning import Tuning
@@ -214,7 +215,7 @@ import sys
 from pathlib import Path
 from graphbuild.execute.budget import Budget
 from graphbuild.execute.threads import Threads
-from graphbuild.sources.options import ReadOptions
+from graphbuild.sources.records.options import ReadOptions
 from graphbuild.sources.resolve import resolve
 from graphbuild.staging.stage import stage
 

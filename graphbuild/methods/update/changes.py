@@ -17,8 +17,8 @@ from graphbuild.graph.edges import node_dtype
 from graphbuild.graph.reader import StoredGraph, nodes_file
 from graphbuild.native import _io
 from graphbuild.progress import log
-from graphbuild.sources.columns import ids_of
-from graphbuild.sources.ids import Ids, Kind
+from graphbuild.sources.records.ids import Ids, Kind
+from graphbuild.sources.tables.columns import ids_of
 from graphbuild.storage.checksums import StoredFile
 from graphbuild.vectors.staged import Vectors
 

@@ -1,0 +1,1 @@
+"""The GPU's benchmarks: times on a card (run.sh), and counts of work without one."""

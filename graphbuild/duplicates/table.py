@@ -1,0 +1,107 @@
+"""Writes the result of `dedup`: a row for each node, with what it is a duplicate of."""
+
+import json
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from graphbuild.duplicates import greedy, matches
+from graphbuild.duplicates.copies import Copies
+from graphbuild.duplicates.pairs import Pairs
+from graphbuild.execute.budget import Budget, release_memory
+from graphbuild.export.ids import ids_at, ids_in
+from graphbuild.export.node_table import column, numbered, write_rows
+from graphbuild.export.output import ExportOutput
+from graphbuild.export.scan import SCAN_BYTES
+from graphbuild.graph.decoding import reading_bytes
+from graphbuild.graph.reader import StoredGraph, nodes_file
+from graphbuild.progress import log
+from graphbuild.sources.files.file import File
+from graphbuild.storage.checksums import StoredFile
+from graphbuild.units import counted
+
+SUMMARY = b"graphbuild.dedup"  # The key in the schema's metadata.
+_MOOT = ("copies", "isolated_nodes")  # A build notes these. Here they are the answer itself.
+_NODE_BYTES = 44  # The ranks and their sort, or else with the matches and the places of copies.
+
+
+def room_for_dedup(budget: Budget, nodes: int, ids: StoredFile) -> Budget:
+    """What is left for reading edges. The IDs of matches come later, and are joined by a copy."""
+    working = max(greedy.LEAST_BYTES, SCAN_BYTES + 2 * ids.bytes + reading_bytes(ids))
+    return budget.take(_NODE_BYTES * nodes, working)
+
+
+def write_dedup(
+    pairs: Pairs, ranks: np.ndarray, copies: Copies, out: ExportOutput, budget: Budget
+) -> dict[str, Any]:
+    """Publishes the table and returns its summary. `budget` comes from `room_for_dedup`."""
+    graph, threads = pairs.graph, budget.threads_for(SCAN_BYTES)
+    release_memory()
+    if (side := graph.manifest.get("side_start")) is None:
+        kept = greedy.kept_rows(pairs, ranks, budget, out.settings.tuning.dedup_edges)
+        found = matches.among_kept(pairs, ranks, kept, copies, threads)
+    else:
+        found = matches.in_second_set(pairs, side, threads)
+    release_memory()
+    rows, dropped = len(found.nodes), int(np.count_nonzero(found.nodes != matches.NONE))
+    summary: dict[str, Any] = {
+        "nodes": rows,
+        "kept": rows - dropped,
+        "duplicates": dropped,
+        "threshold": pairs.threshold,
+        "recall": graph.recall,
+        "pairs_left": _most_pairs_left(graph, rows - dropped),
+        "diagnostics": [n for n in graph.manifest.get("diagnostics", ()) if n["kind"] not in _MOOT],
+    }
+    with out.create() as file:
+        write_rows(file, _rows(nodes_file(graph), found, summary), "Writing rows", rows)
+    out.publish()
+    if summary["pairs_left"]:
+        log.warning(
+            "The search was approximate, with a recall of %.4f. So up to %s that reach the "
+            "threshold may be left %s (at 95%% confidence). An exact search leaves none.",
+            math.floor(graph.recall * 1e4) / 1e4,
+            counted(int(summary["pairs_left"]), "pair"),
+            "among the kept rows" if side is None else "between kept rows and the second set",
+        )
+    return summary
+
+
+def is_dedup(file: File) -> bool:
+    """Whether this file is such a table."""
+    with file.open() as stream:
+        try:
+            return SUMMARY in (pq.read_schema(stream).metadata or {})
+        except (pa.ArrowException, OSError):
+            return False
+
+
+def _most_pairs_left(graph: StoredGraph, kept: int) -> int:
+    """A pair that is left is an edge that the search missed, and the audit has bounded those."""
+    side, low = graph.manifest.get("side_start"), graph.recall_low
+    possible = kept * (kept - 1) // 2 if side is None else kept * (graph.num_nodes - side)
+    return min(possible, math.ceil(graph.num_edges * (1 / low - 1) - 1e-6)) if low else possible
+
+
+def _rows(
+    ids: StoredFile, found: matches.Matches, summary: dict[str, Any]
+) -> Iterator[pa.RecordBatch]:
+    originals = np.unique(found.nodes[found.nodes != matches.NONE])
+    their_ids = ids_at(ids, originals)
+    for start, own in numbered(ids_in(ids)):
+        nodes = found.nodes[start : start + len(own)]
+        dropped = nodes != matches.NONE
+        places = column(originals.searchsorted(nodes), dropped)
+        columns = {
+            "id": own[: len(nodes)],
+            "keep": column(~dropped),
+            "duplicate_of": their_ids.take(places).cast(own.type),
+            "weight": column(found.weights[start : start + len(nodes)], dropped),
+        }
+        yield pa.record_batch(columns).replace_schema_metadata({SUMMARY: json.dumps(summary)})
+        if start + len(own) >= len(found.nodes):  # The second set's rows are not listed.
+            return

@@ -1,0 +1,1 @@
+"""Sources that the caller holds in memory: arrays, data frames, streams and data sets."""

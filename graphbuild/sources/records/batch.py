@@ -1,0 +1,176 @@
+"""What every source offers: spans to share out among tasks, and batches of unchecked records."""
+
+from collections.abc import Generator
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+
+from graphbuild.errors import InputError
+from graphbuild.native._io import MAX_DIMENSION, copy_columns
+from graphbuild.sources.records.faults import Fault
+from graphbuild.sources.records.ids import ID_BATCH_BYTES, Ids
+from graphbuild.sources.records.options import ReadOptions
+from graphbuild.tuning import Tuning
+
+PEEK_ROWS = 16
+BFLOAT16 = np.dtype([("bfloat16", "<u2")])  # NumPy has no such type.
+MAX_TEXT_ID_ROWS = 1024  # In a batch of IDs whose lengths are not known beforehand.
+
+
+class Plain(IntEnum):
+    """What a span of a local file holds, if native code can stage it alone (`sources.plain`)."""
+
+    NO = 0
+    EXAMPLES = 1
+    ROWS = 2  # Of float32.
+
+
+class Span(NamedTuple):
+    """A stretch of a source that can be read alone. Its format decides what `start` counts."""
+
+    size: int  # In bytes, to share out work.
+    records: int | None = None  # Expected. If it is wrong, the staged rows are copied once more.
+    start: int = 0
+    stop: int | None = None
+    first: int = 0  # The number of its first record.
+    plain: Plain = Plain.NO
+    at: int = 0  # A plain span's first byte.
+    memory: int = 0  # What reading it holds beyond a few batches, such as a very large page.
+
+
+@dataclass
+class Batch:
+    """Consecutive records of one source."""
+
+    first: int  # The number of the first, from 0.
+    ids: Ids | None  # None if a row's number is its ID.
+    values: np.ndarray  # All the vectors end to end, float32 or float64.
+    lengths: np.ndarray
+    faults: np.ndarray  # uint8: a Fault, or 0.
+    details: dict[int, list[str]] = field(default_factory=dict)  # Of each fault's first record.
+    progress: float = 0.0  # The share of the span that has been read.
+
+    @classmethod
+    def of(cls, first: int, ids: Ids | None, values: np.ndarray, lengths: np.ndarray) -> "Batch":
+        return cls(first, ids, as_floats(values), lengths, np.zeros(len(lengths), np.uint8))
+
+    @classmethod
+    def of_matrix(cls, first: int, ids: Ids | None, rows: np.ndarray) -> "Batch":
+        return cls.of(first, ids, rows, np.full(len(rows), rows.shape[-1]))
+
+    @classmethod
+    def of_fault(cls, first: int, fault: Fault, detail: str = "", count: int = 1) -> "Batch":
+        batch = cls.of_matrix(first, None, np.empty((count, 0), np.float32))
+        batch.mark(np.ones(count, bool), fault, detail)
+        return batch
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def rows_with(self, flags: np.ndarray) -> np.ndarray:
+        """A mask of the records that have a flagged value."""
+        return any_by_row(flags, self.lengths)
+
+    def mark(self, where: np.ndarray, fault: Fault, detail: str = "") -> None:
+        """Gives this fault to the records in the mask `where` that have no other yet."""
+        self.faults[where & (self.faults == 0)] = fault
+        self.details.setdefault(fault, [detail])
+
+
+Batches: TypeAlias = Generator[Batch, None, None]
+
+
+class Source(Protocol):
+    @property
+    def name(self) -> str:
+        """The name that messages use. It holds no secret."""
+
+    def spans(self, options: ReadOptions) -> list[Span]:
+        """Cuts the whole source into spans, in order. A fault is left for `read` to report."""
+
+    def read(self, span: Span, options: ReadOptions) -> Batches: ...
+
+    def peek(self, options: ReadOptions) -> Batches:
+        """The first batches, as many as the caller takes. `read` gives them again."""
+
+
+def batch_rows(tuning: Tuning, dim: int, itemsize: int = 4) -> int:
+    return max(1, min(tuning.batch_rows, tuning.batch_bytes // max(4, itemsize) // max(1, dim)))
+
+
+def text_id_rows(id_bytes: int) -> int:
+    """How many rows go in a batch, if their IDs are likely to be this long."""
+    return max(1, min(MAX_TEXT_ID_ROWS, ID_BATCH_BYTES // max(1, id_bytes)))
+
+
+def any_by_row(flags: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    rows = np.zeros(len(lengths), bool)
+    rows[np.searchsorted(np.cumsum(lengths), np.flatnonzero(flags), "right")] = True
+    return rows
+
+
+def narrowed(values: np.ndarray) -> np.ndarray:
+    """Numbers from text or from Python, in float32 if that holds each of them exactly."""
+    if values.dtype != np.float64:
+        return values
+    with np.errstate(over="ignore"):
+        for some in (values[:64], values):
+            if not np.array_equal(narrow := some.astype(np.float32), some, equal_nan=True):
+                return values
+    return narrow
+
+
+def as_floats(values: np.ndarray) -> np.ndarray:
+    """Flattens values to float32, or to float64 for wider floats and for very large integers."""
+    if values.dtype == BFLOAT16:
+        return (values["bfloat16"].astype(np.uint32, order="C") << 16).view(np.float32).reshape(-1)
+    if _lies_by_column(values):
+        copy_columns(values, rows := np.empty(values.shape, values.dtype))
+        return rows.reshape(-1)
+    if values.dtype.itemsize <= (2 if values.dtype.kind in "iu" else 4):
+        return np.require(values, np.float32, ["C", "A"]).reshape(-1)
+    with np.errstate(over="ignore"):
+        wide = np.require(values, np.float64, ["C", "A"]).reshape(-1)
+    if values.dtype.kind in "iu" and ((narrow := wide.astype(np.float32)) == wide).all():
+        return narrow
+    return wide
+
+
+def _lies_by_column(values: np.ndarray) -> bool:
+    """Whether it is a matrix of floats whose columns are contiguous, as a frame's are."""
+    plain = values.ndim == 2 and values.dtype in (np.float32, np.float64) and values.flags.aligned
+    return plain and values.strides[0] == values.itemsize and not values.flags.c_contiguous
+
+
+def is_matrix(shape: tuple[int, ...] | None, dtype: np.dtype) -> bool:
+    return _is_real(dtype) and _has_rows(shape or ())
+
+
+def _is_real(dtype: np.dtype) -> bool:
+    return dtype.kind in "fiub" or dtype.name == "bfloat16" or dtype == BFLOAT16
+
+
+def _has_rows(shape: tuple[int, ...]) -> bool:
+    """A model may leave an axis of length 1 in the middle."""
+    return len(shape) >= 2 and all(length == 1 for length in shape[1:-1])
+
+
+def check_matrix(name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
+    """Refuses an array that is not rows of real numbers."""
+    if not _is_real(dtype):
+        remedy = "If it is bfloat16, give --dtype bfloat16" if dtype.str == "|V2" else None
+        raise InputError(
+            f"{name}: its type is {dtype}, and embeddings are real numbers. "
+            f"{remedy or 'Use a plain 2-D array of floats or integers'}."
+        )
+    if not _has_rows(shape) and shape != (0,):
+        raise InputError(
+            f"{name}: its shape is {shape}, and it must be (rows, dimension). Reshape it."
+        )
+    if shape[-1] > MAX_DIMENSION:
+        raise InputError(
+            f"{name}: its rows have {shape[-1]:,} values, and the limit is {MAX_DIMENSION:,}. "
+            "Transpose it, or reduce the dimension."
+        )

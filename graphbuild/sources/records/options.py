@@ -1,0 +1,60 @@
+"""The settings that decide how records are read."""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from graphbuild.config import DEFAULT_EMBEDDING, DEFAULT_ID, Settings
+from graphbuild.tuning import Tuning
+
+if TYPE_CHECKING:
+    from graphbuild.sources.tables.heading import Columns
+
+LAYOUT = ("dtype", "dim", "order", "delimiter", "decimal", "header")  # Stored only if given.
+_POLICIES = ("on_duplicate_id", "on_bad_record")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    id_feature: str | None = None
+    embedding_feature: str | None = None
+    on_duplicate_id: str = "error"  # Or "first" or "last".
+    on_bad_record: str = "error"  # Or "skip"; graphbuild.nsl uses "skip_missing_embedding".
+    dtype: str | None = None
+    dim: int | None = None
+    order: str | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    metric: str | None = None
+    ids: Any = None  # The files that hold the IDs.
+    aside: tuple[str, ...] = ()  # Columns that have another role, and so are no dimensions.
+    tuning: Tuning = field(default_factory=Tuning)
+    columns: "Columns | None" = None  # As they were chosen for all shards.
+
+    @classmethod
+    def of(cls, settings: Settings) -> "ReadOptions":
+        names, tuning = (*_POLICIES, *LAYOUT, "metric", "ids", "aside"), settings.tuning
+        if settings.dtype == "bits":  # Each value of a batch becomes eight.
+            tuning = replace(tuning, batch_bytes=tuning.batch_bytes // 8)
+        same = {name: getattr(settings, name) for name in names}
+        return cls(settings.id_feature_name, settings.embedding_feature_name, **same, tuning=tuning)
+
+    @property
+    def features(self) -> tuple[str, str]:
+        """The names to look for, given or not: of the ID and of the embedding."""
+        id = DEFAULT_ID if self.id_feature is None else self.id_feature
+        return id, self.embedding_feature or DEFAULT_EMBEDDING
+
+
+def as_built(settings: Settings, manifest: dict[str, Any]) -> Settings:
+    """For reading a graph's inputs again: a setting left at its default takes the build's value."""
+    built = {"metric": "cosine", **manifest.get("settings", {})}
+    # The manifest has these two also where no name was given.
+    defaults = {"id_feature_name": DEFAULT_ID, "embedding_feature_name": DEFAULT_EMBEDDING}
+    taken = {
+        name: built[name]
+        for name in (*defaults, *_POLICIES, *LAYOUT, "metric")
+        if getattr(settings, name) == getattr(Settings, name)
+        and built.get(name) not in (None, defaults.get(name))
+    }
+    return replace(settings, **taken)
