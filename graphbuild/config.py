@@ -14,12 +14,7 @@ from graphbuild.tuning import Tuning
 from graphbuild.units import parse_bytes
 from graphbuild.urls import without_secrets
 
-# Each names a module of `graphbuild.methods`.
-APPROXIMATE_METHODS = (
-    "lsh",
-    "cells",
-)
-METHODS = ("auto", "exact", *APPROXIMATE_METHODS)
+METHODS = ("auto", "exact", "lsh", "cells")
 ON_DUPLICATE_ID = ("error", "first", "last")
 ON_BAD_RECORD = ("error", "skip")
 DTYPES = ("float32", "float16", "bfloat16", "float64", "int8", "uint8", "bits")

@@ -40,16 +40,20 @@ from graphbuild.backends.protocol import SCORED, Backend, Groups, Space, Tiles
 from graphbuild.backends.resources import Resources
 from graphbuild.config import Settings
 from graphbuild.graph.edges import Edges
-from graphbuild.index.cell_count import cell_count
-from graphbuild.index.cells import find_centroids, sort_into_cells
-from graphbuild.index.design import ROWS_PER_DIMENSION
+from graphbuild.index.cells import cell_count, sort_into_cells
+from graphbuild.index.centroids import ROWS_PER_CELL, Centroids
 from graphbuild.index.groups import split_runs
-from graphbuild.index.nodes import crowding, draw, sample_nodes
 from graphbuild.index.projection import encode, fit_projection, principal_axes
-from graphbuild.index.sample import FIRST_SAMPLE, Sample
-from graphbuild.methods.cells import CellSearch
 from graphbuild.pipeline import build as pipeline
 from graphbuild.pipeline.resources import open_resources, read_inputs
+from graphbuild.planning.design import ROWS_PER_DIMENSION
+from graphbuild.planning.draws import crowding, draw
+from graphbuild.planning.sample import FIRST_SAMPLE, Sample
+from graphbuild.planning.sweeps import sweep
+from graphbuild.search.collectors.samples import sample_edges
+from graphbuild.search.collectors.stored import EdgeCollector
+from graphbuild.search.engine import Queries
+from graphbuild.search.runner import Runner
 from graphbuild.tuning import Tuning
 from graphbuild.vectors.table import Table
 from tests.backends.cuda.emulator import CARDS, EmulatedCuda, emulated_backend, emulated_gpu
@@ -82,14 +86,31 @@ def sampled(
     settings = Settings(similarity_threshold=threshold, backend=Planning(), tuning=Tuning(**tuning))
     with tempfile.TemporaryDirectory() as name, open_resources(settings, Path(name)) as resources:
         vectors, resources = read_inputs(rows, settings, resources)
-        yield pipeline.index_and_sample(vectors, settings, resources), resources
+        goal = pipeline.goal_for(settings, vectors, resources)
+        yield pipeline.index_and_sample(vectors, goal, resources), resources
+
+
+class Listing(CpuBackend):
+    """Notes the tiles that it is asked to join, and finds nothing in them."""
+
+    costs, tiles = Planning.costs, list[Tiles]()
+
+    def join(self, space: Space, tiles: Tiles, tally: Counts) -> Iterator[Edges]:
+        self.tiles.append(tiles)
+        return iter(())
 
 
 def exact_tiles(sample: Sample) -> Iterator[Tiles]:
-    method = CellSearch.exact(sample, "")
-    assert isinstance(method, CellSearch)
-    tasks, tiles_of = method.tasks(sample, sample.index.cells)
-    return (tiles for task in tasks for tiles in tiles_of(task))
+    """Those of a complete build, task by task."""
+    resources = replace(sample.resources, backend=(backend := Listing()))
+    collector = EdgeCollector(
+        sample.threshold, Runner(mock.MagicMock(), sample.goal.metric, resources)
+    )
+    layout = sweep(sample, sample.limit).laid_out(sample.index, Queries(), collector)
+    for task in layout.tasks:
+        backend.tiles = []
+        list(layout.pairs(task, None, {}))
+        yield from backend.tiles
 
 
 def edges_of(backend: Backend, space: Space, tiles: Tiles, tally: Counts) -> int:
@@ -151,14 +172,15 @@ def hard_counts(count: int = 10_000_000, some: int = 16_384) -> Counts:
         backend = Scattering()
         resources = replace(resources, backend=backend)
         table = Repeated(folder, rows.dtype, count, rows.shape[1], block=rows)
-        vectors, goal = replace(small.index.vectors, rows=table), small.goal
+        vectors = replace(small.index.vectors, rows=table)
         space = replace(encode(table, projection, resources), error=space.error)
-        levels = find_centroids(vectors, space, cell_count(count), 1, goal, resources)
-        cells = sort_into_cells(vectors, space, levels, goal, resources)
+        codes = space.codes.read(0, ROWS_PER_CELL * cell_count(count))
+        levels = Centroids.fit(codes, cell_count(count), 1, backend, resources.threads)
+        cells = sort_into_cells(vectors, space, levels, 0, resources)
         index = replace(small.index, vectors=vectors, space=space, cells=cells)
         crowd = crowding(index, 0.8, resources).clip(min=0)
         for _ in ("edges", "near misses"):
-            sample_nodes(index, draw(cells, crowd, FIRST_SAMPLE, rng), 0.8, rng, resources)
+            sample_edges(index, draw(cells, crowd, FIRST_SAMPLE, rng), 0.8, rng, resources)
 
         pairs = replace(small.pairs, live=count, total=count * (count - 1) / 2)
         start = time.process_time()

@@ -30,7 +30,7 @@ from graphbuild.backends.protocol import Space, Tiles
 from graphbuild.config import Settings
 from graphbuild.execute import Threads
 from graphbuild.graph.edges import Edges
-from graphbuild.index.cell_count import cell_count
+from graphbuild.index.cells import cell_count
 from graphbuild.index.centroids import ROWS_PER_CELL
 from graphbuild.units import human_bytes
 

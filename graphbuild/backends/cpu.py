@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,13 +12,11 @@ from graphbuild.backends.codes import Encoded, Projection
 from graphbuild.backends.costs import Costs
 from graphbuild.backends.protocol import (
     SCORED,
-    Admit,
     Backend,
     Planes,
     Polytopes,
     Space,
     Tiles,
-    TopK,
 )
 from graphbuild.execute.cancel import heartbeat
 from graphbuild.execute.threads import Threads
@@ -136,30 +133,6 @@ class CpuBackend:
         nearest = np.empty((len(nodes), count), np.int64)
         _cpu.nearest_linked(self._isa, links.native, fine.native, nodes, count, nearest)
         return nearest
-
-    def top_k(
-        self,
-        space: Space,
-        tiles: Tiles,
-        admit: Admit | None,
-        room: int,
-        tally: dict[str, float],
-        known: Edges | None = None,
-    ) -> TopK | None:
-        nodes = np.sort(tiles.left.nodes)
-        best = (_cpu.Best if space.metric.has_kernel else rescoring.Best)(space, nodes, tiles.best)
-        if known:
-            best.offer(*known)
-        # A pair that is not admitted must not raise the score that others have to beat.
-        for batch in self.join(space, replace(tiles, best=0) if admit else tiles, tally):
-            kept = admit(batch.src, batch.dst) if admit else slice(None)
-            best.offer(*(column[kept] for column in batch))
-            if best.held > room:
-                return None
-            heartbeat()
-        sizes, dst = np.empty(len(nodes), np.int64), np.empty(best.held, np.int64)
-        best.read(sizes, dst, scores := np.empty(best.held, np.float32))
-        return TopK(sizes, dst[: best.held], scores[: best.held])
 
     def _join(self, space: Space, tiles: Tiles, tally: dict[str, float]) -> Iterator[Edges]:
         try:

@@ -1,6 +1,6 @@
 """What a back end is given, and what it must do. No stage reaches a kernel in any other way."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
@@ -14,7 +14,6 @@ from graphbuild.lazy import lazy
 from graphbuild.metrics.base import Metric
 from graphbuild.vectors.table import Table
 
-Admit = Callable[[np.ndarray, np.ndarray], np.ndarray]  # Says which of these pairs count.
 SCORED = "candidates"  # In a tally: the pairs scored. Its other entries are kernels' seconds.
 
 
@@ -179,14 +178,6 @@ class Polytopes:
         return 1
 
 
-class TopK(NamedTuple):
-    """For each query node, its best neighbours in order. Ties go to the lower node."""
-
-    sizes: np.ndarray  # Of each list.
-    dst: np.ndarray  # int64, list after list.
-    scores: np.ndarray  # float32. They never rise within a list.
-
-
 class Backend(Protocol):
     """Every method may be called from many threads at once.
 
@@ -244,19 +235,4 @@ class Backend(Protocol):
         """For each node, the `count` with the nearest fine codes among its links and theirs.
 
         A row of `links` holds nodes plus 1, and zeros. The result is unordered and padded with -1.
-        """
-
-    def top_k(
-        self,
-        space: Space,
-        tiles: Tiles,
-        admit: Admit | None,
-        room: int,
-        tally: dict[str, float],
-        known: Edges | None = None,
-    ) -> TopK | None:
-        """The `tiles.best` best admitted pairs of each left node, in ascending order of node.
-
-        `known` holds scored pairs from outside the tiles, which compete with theirs.
-        None if the search would hold more than `room` entries. A list of K takes up to 3 K + 3.
         """

@@ -9,6 +9,7 @@ from pathlib import Path
 from graphbuild.backends.protocol import Backend
 from graphbuild.execute import Executor, Threads
 from graphbuild.execute.budget import Budget
+from graphbuild.tuning import Tuning
 from graphbuild.vectors.table import Table
 
 SORT_BYTES = 40  # For each node, while the nodes are sorted. A build's budget holds one such sort.
@@ -34,7 +35,7 @@ class Resources:
     executor: Executor
     backend: Backend
     clock: Clock = field(default_factory=Clock)
-    map_tables: bool = True
+    tuning: Tuning = Tuning()  # noqa: RUF009
 
     @property
     def threads(self) -> Threads:
@@ -46,5 +47,5 @@ class Resources:
 
     def mapped(self, table: Table, beside: int) -> Table:
         """The table, mapped into memory if the budget has room for it and `beside` more bytes."""
-        fits = self.map_tables and table.nbytes + beside <= self.budget.spare
+        fits = self.tuning.map_tables and table.nbytes + beside <= self.budget.spare
         return table.held() if fits else table

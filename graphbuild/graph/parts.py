@@ -6,7 +6,7 @@ or written twice, attempts cannot collide, and one that was cut short has no rec
 
 import secrets
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
@@ -170,6 +170,12 @@ class Parts:
     def read(self, done: Done, weights: bool = True) -> Iterator[Edges]:
         for file in done.files:
             yield from read_edges(self.stored(file), weights, self.scratch)
+
+    def discard(self, tasks: Container[str]) -> None:
+        """Removes every attempt at these tasks, each one's record first."""
+        for name, done in self._records().items():
+            for file in [name, *(file.name for file in done.files)] * (done.task in tasks):
+                self.folder.remove(f"{self.name}/{file}")
 
     def clear(self) -> None:
         self.folder.remove(self.name)

@@ -1,1 +1,1 @@
-"""The index (projection, codes, cells and hash keys), and the sample that is measured on it."""
+"""The index: each row's int8 code, the nodes sorted into cells, and hashes of rows and codes."""

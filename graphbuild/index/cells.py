@@ -9,26 +9,24 @@ import numpy as np
 from graphbuild.backends.protocol import Backend, CellRule, Groups, KeyRule, Space, Tiles
 from graphbuild.backends.resources import Resources
 from graphbuild.execute.cancel import heartbeat
-from graphbuild.graph.edges import Edges
-from graphbuild.index.centroids import ROWS_PER_CELL, Centroids, margins, squared_gaps, within_reach
-from graphbuild.index.goal import Goal
+from graphbuild.index.centroids import Centroids, margins, squared_gaps, within_reach
 from graphbuild.index.groups import group_rows, size_histogram, size_summary, split_runs
-from graphbuild.index.pairs import random_nodes
 from graphbuild.progress import Progress
 from graphbuild.vectors.staged import Vectors
 from graphbuild.vectors.table import Table
 
 SPAN_CYCLES = 4e7  # Of one task that finds cells.
-KEY_BYTES = 256  # About what a node's LSH keys take.
+CELLS_PER_ROOT = 0.85  # Of the number of rows.
+MOST_FLAT = 16_384  # The most centroids that the kernel compares a code with.
 
 
 @dataclass(frozen=True, eq=False)
 class Cells:
     groups: Groups  # Every node but the zero rows.
-    positions: np.ndarray  # Of each node in `groups.nodes`.
+    positions: np.ndarray  # Each node's position in `groups.nodes`.
     of_node: np.ndarray  # Each node's cell.
     levels: Centroids
-    margins: np.ndarray  # Of each coarse cell towards each other, for `centroids.within_reach`.
+    margins: np.ndarray  # How far each coarse cell extends towards each other one.
     side_group: int | None  # Under `against`, the first group of side 1.
 
     @property
@@ -83,6 +81,17 @@ class Cells:
         bounds, left = np.append(heads, len(every)), left[::2]
         return bounds[np.stack([left, left + 1, right[::2], right[1::2]], axis=1)]
 
+    def partner_counts(self, meetings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How many groups each group meets, and how many rows they have; its own count half."""
+        starts, groups, rows = self.groups.starts, *np.zeros((2, len(self.groups)))
+        for begin, end, low, high in meetings:
+            first = np.maximum(low, np.arange(begin, end))
+            groups[begin:end] += high - first
+            rows[begin:end] += starts[high] - starts[first]
+            if low == begin:
+                rows[begin:end] -= np.diff(starts[begin : end + 1]) / 2
+        return groups, rows
+
     def rule(self, low: int, high: int) -> CellRule:
         return CellRule(self.centroids, low, high, nearest=self.levels.is_flat)
 
@@ -96,7 +105,7 @@ class Cells:
         first = np.searchsorted(keys, opposite)
         return first, np.minimum(first + 1, np.searchsorted(keys, opposite, "right"))
 
-    def search(
+    def tiles_from(
         self,
         nodes: np.ndarray,
         threshold: float,
@@ -124,38 +133,31 @@ class Cells:
             gaps[some] = squared_gaps(*codes, *centroids)
         return gaps
 
-    def owned(self, space: Space, rule: CellRule, edges: Edges) -> Edges:
-        """Those of the edges that the rule owns."""
-        gaps = self.gaps(space, edges.src, edges.dst)
-        return Edges(*(column[(gaps > rule.low) & (gaps <= rule.high)] for column in edges))
+    def beyond(self, space: Space, reach: int, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
+        """Which pairs a CellRule leaves out if its `high` is `reach`."""
+        return self.gaps(space, src, dst) > reach
 
 
-def find_centroids(
-    vectors: Vectors, space: Space, count: int, coarse: int, goal: Goal, resources: Resources
-) -> Centroids:
-    if count == 1:
-        return Centroids.flat(np.zeros((1, space.codes.width), np.int8))
-    sample = space.codes.take(random_nodes(vectors, count * ROWS_PER_CELL, goal.rng("cells")))
-    with Progress("Finding centroids"):
-        return Centroids.fit(sample, count, coarse, resources.backend, resources.threads)
+def cell_count(rows: int, per_root: float = CELLS_PER_ROOT) -> int:
+    """The usual best number of cells, for searches whose cost is not known beforehand."""
+    return max(1, min(int(per_root * rows**0.5), rows // 256, MOST_FLAT))
 
 
 def sort_into_cells(
-    vectors: Vectors, space: Space, levels: Centroids, goal: Goal, resources: Resources
+    vectors: Vectors, space: Space, levels: Centroids, reserved: int, resources: Resources
 ) -> Cells:
+    """Maps its copies of the codes only if `reserved` bytes of the budget stay free."""
     count, task = len(levels.points), partial(_cells_of, resources.backend, space.codes, levels)
     width = space.codes.width
     nbytes = width * int(SPAN_CYCLES / (count * resources.backend.costs.pair(width)))
-    spans = list(
-        space.codes.spans(min(max(1 << 18, nbytes), 8 << 20) if levels.is_flat else 8 << 20)
-    )
+    nbytes = min(max(1 << 18, nbytes), 8 << 20) if levels.is_flat else 8 << 20
+    spans = list(space.codes.spans(nbytes))
     with Progress("Finding cells", len(spans)) as progress:
-        cells = np.concatenate(
-            [np.empty(0, np.int32), *resources.executor.map(task, spans, progress)]
-        )
+        found = resources.executor.map(task, spans, progress)
+    cells = np.concatenate([np.empty(0, np.int32), *found])
+    del found
     keys = cells.astype(np.uint32)
-    if vectors.side_start is not None:
-        keys[vectors.side_start :] += count
+    keys[vectors.sides.left.stop :] += count
     keys[vectors.zero] = 2 * count
 
     runs = np.concatenate([[0], np.cumsum(np.bincount(keys, minlength=2 * count + 1)[:-1])])
@@ -163,17 +165,15 @@ def sort_into_cells(
     del keys
     positions = np.empty_like(nodes)
     positions[nodes] = np.arange(len(nodes))
-    starts, run = split_runs(runs, group_rows(vectors.dim, goal.tuning))
-    mapped = space.rows.mapped_bytes + space.codes.mapped_bytes
-    if goal.planes(vectors.dim):  # LSH's keys are read at random, so they need the room more.
-        mapped += KEY_BYTES * vectors.count
+    starts, run = split_runs(runs, group_rows(vectors.dim, resources.tuning))
+    mapped = space.rows.mapped_bytes + space.codes.mapped_bytes + reserved
     codes = resources.mapped(reordered(space.codes, nodes, positions, resources), mapped)
     fine = None
     if space.fine:
         fine = reordered(space.fine.codes, nodes, positions, resources)
         fine = resources.mapped(fine, mapped + codes.mapped_bytes)
     groups = Groups(nodes[: starts[-1]], starts, (run % count).astype(np.int32), codes, fine=fine)
-    side_group = None if vectors.side_start is None else int(np.searchsorted(run, count))
+    side_group = int(np.searchsorted(run, count)) if vectors.sides.are_two else None
     least = _coarse_margins(groups, levels, resources)
     return Cells(groups, positions, cells, levels, least, side_group)
 

@@ -31,3 +31,8 @@ def size_summary(histogram: np.ndarray, largest: int) -> dict[str, Any]:
     """The manifest's `buckets`."""
     counts = np.trim_zeros(histogram, "b").tolist()
     return {"largest": largest, "count": sum(counts), "histogram": counts}
+
+
+def ranges(begin: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The numbers of many ranges, one range after another."""
+    return np.arange(sizes.sum()) + (begin - (np.cumsum(sizes) - sizes)).repeat(sizes)

@@ -14,10 +14,10 @@ PAIRS_PER_NODE = 2  # A large input has a larger sample, to show the rare pairs 
 
 
 def random_nodes(
-    vectors: Vectors, count: int, rng: np.random.Generator, start: int = 0, stop: int | None = None
+    vectors: Vectors, count: int, rng: np.random.Generator, among: range | None = None
 ) -> np.ndarray:
     """Up to `count` distinct non-zero rows from a range of nodes, in random order."""
-    stop = vectors.count if stop is None else stop
+    start, stop = (0, vectors.count) if among is None else (among.start, among.stop)
     zero = vectors.zero[slice(*np.searchsorted(vectors.zero, [start, stop]))]
     live = stop - start - len(zero)
     ranks = start + rng.choice(live, min(count, live), replace=False)
@@ -39,23 +39,22 @@ class PairSample:
 
     @classmethod
     def draw(cls, vectors: Vectors, metric: Metric, rng: np.random.Generator) -> "PairSample":
-        live, middle = vectors.count - len(vectors.zero), vectors.side_start
+        live, sides = vectors.count - len(vectors.zero), vectors.sides
         size = max(min(SAMPLE_ROWS, max(512, live // 16)), 2 * math.isqrt(PAIRS_PER_NODE * live))
         size = min(size, max(32, SAMPLE_VALUES // max(1, vectors.dim)))
-        if middle is None:
-            nodes = random_nodes(vectors, size, rng)
-            split, total = len(nodes) // 2, live * (live - 1) / 2
+        if sides.are_two:
+            left, right = (random_nodes(vectors, size // 2, rng, side) for side in sides.sets)
+            on_left = len(sides.left) - int(np.count_nonzero(~sides.of(vectors.zero)))
+            nodes, split, total = np.append(left, right), len(left), on_left * (live - on_left)
         else:
-            left = random_nodes(vectors, size // 2, rng, stop=middle)
-            nodes = np.append(left, random_nodes(vectors, size // 2, rng, start=middle))
-            on_left = middle - int(np.searchsorted(vectors.zero, middle))
-            split, total = len(left), float(on_left * (live - on_left))
+            nodes = random_nodes(vectors, size, rng)
+            split, total = len(nodes) // 2, live * (live - 1) // 2
         rows = vectors.rows.take(nodes)
         points = metric.rough_points(rows)
         centre = points.sum(axis=0, dtype=np.float64) / max(1, len(rows))
         points -= centre.astype(np.float32)
         spread = float(np.einsum("ij,ij->i", points, points).sum()) / max(1, len(rows))
-        return cls(metric, nodes, rows, split, centre, spread, live, total)
+        return cls(metric, nodes, rows, split, centre, spread, live, float(total))
 
     def centred(self) -> np.ndarray:
         return self.metric.rough_points(self.rows) - self.centre.astype(np.float32)

@@ -7,34 +7,25 @@ from typing import Any
 
 from graphbuild.backends.resources import Resources
 from graphbuild.config import Settings, checked
-from graphbuild.graph.parts import Done, Parts
 from graphbuild.graph.reader import StoredGraph
 from graphbuild.graph.writer import GraphWriter
-from graphbuild.index.build import build_index
-from graphbuild.index.goal import Goal
-from graphbuild.index.sample import Sample, take_sample
-from graphbuild.methods.base import Method
-from graphbuild.methods.knn.thresholds import with_kth_scores
-from graphbuild.methods.update.base import Update
+from graphbuild.index.index import build_index
 from graphbuild.pipeline import summary
+from graphbuild.pipeline.answer import Answer, answer
 from graphbuild.pipeline.checkpoint import Checkpoint
 from graphbuild.pipeline.graph import Graph
 from graphbuild.pipeline.outputs import Writer, check_disk, graph_of, open_writer
-from graphbuild.pipeline.previous import (
-    Previous,
-    choose_update,
-    compare,
-    narrowed,
-    open_previous,
-    update_facts,
-)
+from graphbuild.pipeline.previous import Previous, compare, open_previous
 from graphbuild.pipeline.resources import open_resources, read_inputs
-from graphbuild.pipeline.search import search
-from graphbuild.planning.choice import choose_method
+from graphbuild.planning.design import design_index
 from graphbuild.planning.estimate import estimate
 from graphbuild.planning.forecast import Forecast
+from graphbuild.planning.sample import Sample, take_sample
+from graphbuild.planning.scan import with_kth_scores
 from graphbuild.planning.thresholds import telling_thresholds, threshold_table
-from graphbuild.progress import showing
+from graphbuild.planning.updates import narrowed
+from graphbuild.progress import Progress, showing
+from graphbuild.search.goal import Goal
 from graphbuild.staging.fingerprints import write_fingerprints
 from graphbuild.storage import Location
 from graphbuild.storage.output import Output
@@ -62,33 +53,36 @@ def find_edges(
     output: Output,
     resources: Resources,
     old: StoredGraph | None = None,
-) -> tuple[Parts, dict[str, Done], dict[str, Any]]:
-    """Returns the folder of parts, each task's record, and the facts for a manifest.
-
-    The index goes with the call. Its tables are unmapped, which leaves the caller the whole budget.
-    """
+) -> Answer:
+    """The index goes with the call, and unmaps its tables. That leaves the caller the budget."""
     settings = output.settings
     in_place = old is not None and real_place(old.path) == real_place(output.name)
     goal, previous, resources = _compared(old, vectors, settings, resources, in_place)
-    if changes := previous.changes:  # An update's work is never mixed with a full build's.
-        earlier = {"previous": changes.old.manifest["crc32c"]}
-        checkpoint = Checkpoint(output, vectors, summary.settings(settings) | earlier)
-    checkpoint.begin()
-    index = build_index(vectors, goal, resources, checkpoint.fitted_index())
-    checkpoint.keep_index(index, goal)
-    sample = take_sample(index, goal, resources)
-    method = checkpoint.method() or _method(previous, sample, resources)
-    if not isinstance(method, Update):
-        checkpoint.keep(method)
+    checkpoint.begin(previous.key)
+    sample = index_and_sample(vectors, goal, resources, checkpoint)
+    plan = checkpoint.plan() or checkpoint.keep(previous.choose(sample))
 
-    forecast, scratch, memory = estimate(method, sample, resources)
+    forecast, scratch, memory = estimate(plan, sample)
     summary.announce(forecast, goal)
     if settings.check_disk:
-        check_disk(forecast, scratch, output, checkpoint.parts(method.task_folder))
+        check_disk(forecast, scratch, output, checkpoint.parts())
 
-    parts, done, facts = search(method, sample, resources.within(memory), checkpoint)
-    facts |= update_facts(previous, facts)
-    return parts, done, facts | summary.summarise(index, forecast, settings, resources)
+    found = answer(plan, replace(sample, resources=resources.within(memory)), checkpoint)
+    facts = previous.facts(found.facts) | summary.summarise(sample, forecast, settings)
+    return found._replace(facts=found.facts | facts)
+
+
+def index_and_sample(
+    vectors: Vectors, goal: Goal, resources: Resources, checkpoint: Checkpoint | None = None
+) -> Sample:
+    """A checkpoint keeps the design for a resume, as another machine might round it otherwise."""
+    with resources.clock("plan"), Progress("Finding axes"):
+        kept = checkpoint.design(goal) if checkpoint else None
+        design, passing = kept or design_index(vectors, goal, resources)
+    index = build_index(vectors, design, resources, goal.rng("cells"))
+    if checkpoint:
+        checkpoint.keep_index(index, design.reserved, passing, goal)
+    return take_sample(index, passing, goal, resources)
 
 
 def build_graph_from_config(
@@ -112,23 +106,20 @@ def plan(embedding_files: Any, graph_builder_config: Any = None) -> Forecast:
     with _staged(embedding_files, settings) as (vectors, resources):
         vectors = _fingerprinted(vectors, settings, resources) if old else vectors
         goal, previous, resources = _compared(old, vectors, settings, resources)
-        sample = take_sample(build_index(vectors, goal, resources), goal, resources)
-        forecast = estimate(_method(previous, sample, resources), sample, resources).forecast
-        summary.warn_of_losses(forecast, sample.goal)
-        return replace(forecast, thresholds=threshold_table(sample, resources.threads))
+        sample = index_and_sample(vectors, goal, resources)
+        forecast = estimate(previous.choose(sample), sample).forecast
+        summary.warn_of_losses(forecast, goal)
+        return replace(forecast, thresholds=threshold_table(sample))
 
 
 def survey(inputs: Any, settings: Settings) -> dict[str, Any]:
     """The table of `plan` alone, at thresholds that the rows suggest in place of the settings'."""
     settings = replace(settings, max_neighbors=None, min_neighbors=None)
     with _staged(inputs, settings) as (vectors, resources):
-        goal, table = _goal(settings, vectors, resources), []
+        goal, table = goal_for(settings, vectors, resources), []
         if scores := telling_thresholds(vectors, goal, resources.threads):
-            middle = goal.metric.flipped(scores[len(scores) // 2])
-            sample = index_and_sample(
-                vectors, replace(settings, similarity_threshold=middle), resources
-            )
-            table = threshold_table(sample, resources.threads, scores)
+            middle = replace(goal, threshold=max(goal.metric.lowest, scores[len(scores) // 2]))
+            table = threshold_table(index_and_sample(vectors, middle, resources), scores)
         return {"nodes": vectors.count, "dim": vectors.dim, "thresholds": table}
 
 
@@ -140,12 +131,6 @@ def _staged(inputs: Any, settings: Settings) -> Iterator[tuple[Vectors, Resource
         open_resources(settings, scratch) as resources,
     ):
         yield read_inputs(inputs, settings, resources)
-
-
-def index_and_sample(vectors: Vectors, settings: Settings, resources: Resources) -> Sample:
-    """Builds the index and samples it, for the commands that keep no checkpoint."""
-    goal = _goal(settings, vectors, resources)
-    return take_sample(build_index(vectors, goal, resources), goal, resources)
 
 
 def _fingerprinted(vectors: Vectors, settings: Settings, resources: Resources) -> Vectors:
@@ -162,20 +147,14 @@ def _compared(
     resources: Resources,
     in_place: bool = False,
 ) -> tuple[Goal, Previous, Resources]:
-    goal = _goal(settings, vectors, resources)
+    goal = goal_for(settings, vectors, resources)
     previous = compare(old, vectors, goal, settings, resources, in_place) if old else Previous()
     if previous.changes:
         resources = replace(resources, budget=resources.budget.take(previous.changes.nbytes))
     return narrowed(goal, previous.changes, vectors), previous, resources
 
 
-def _method(previous: Previous, sample: Sample, resources: Resources) -> Method:
-    if previous.changes:
-        return choose_update(previous.changes, sample, resources)
-    return choose_method(sample, resources)
-
-
-def _goal(settings: Settings, vectors: Vectors, resources: Resources) -> Goal:
+def goal_for(settings: Settings, vectors: Vectors, resources: Resources) -> Goal:
     with resources.clock("plan"):
         goal = Goal.of(settings).fitted(vectors.rows, resources.threads)
-    return with_kth_scores(goal, vectors, resources)
+        return with_kth_scores(goal, vectors, resources.threads)

@@ -1,17 +1,21 @@
 """What a build keeps in its output's work folder, so that a resume carries on with its tasks."""
 
 import hashlib
+import io
 import json
 from typing import Any
 
+import numpy as np
+
+from graphbuild.backends.codes import Projection
 from graphbuild.graph.edges import node_dtype
 from graphbuild.graph.parts import Parts
-from graphbuild.index.build import Index
-from graphbuild.index.goal import Goal
-from graphbuild.methods import restored
-from graphbuild.methods.base import Method
+from graphbuild.index.centroids import Centroids
+from graphbuild.index.index import Design, Index
 from graphbuild.native._io import crc32c
+from graphbuild.planning.plan import Plan
 from graphbuild.progress import log
+from graphbuild.search.goal import Goal
 from graphbuild.storage.folder import WORK, LocalFolder
 from graphbuild.storage.journal import DRAFT, JOURNAL
 from graphbuild.storage.output import CHECKPOINT, Output
@@ -25,17 +29,19 @@ class Checkpoint:
     def __init__(self, output: Output, vectors: Vectors, settings: dict[str, Any]) -> None:
         """`settings` is all that decides the edges."""
         self._output, self._folder, self._dtype = output, output.home, node_dtype(vectors.count)
-        settings = dict(sorted(settings.items()))
-        self._build = to_json(
-            {"version": __version__, "inputs": vectors.digest, "settings": settings}
-        )
-        self.key = hashlib.sha256(self._build).hexdigest()[:16]
-        self._home = f"{WORK}/{self.key}"  # So not even a stray task can mix two builds' work.
-        self._index = ""
+        self._inputs, self._settings, self._index = vectors.digest, settings, ""
+        self.key = _key(self._record({}))
+        self._home = f"{WORK}/{self.key}"
 
-    def begin(self) -> None:
-        """Takes up an unfinished build of the same inputs and settings, or starts afresh."""
-        output, folder, build = self._output, self._folder, json.loads(self._build)
+    def _record(self, more: dict[str, Any]) -> bytes:
+        settings = dict(sorted((self._settings | more).items()))
+        return to_json({"version": __version__, "inputs": self._inputs, "settings": settings})
+
+    def begin(self, more: dict[str, Any] | None = None) -> None:
+        """Takes up an unfinished build of the same inputs, settings and `more`, or starts anew."""
+        output, folder, record = self._output, self._folder, self._record(more or {})
+        # Each build has a folder of its own, so not even a stray task can mix two builds' work.
+        self._home, build = f"{WORK}/{_key(record)}", json.loads(record)
         output.check_lock()
         earlier = from_json(folder.read(f"{WORK}/{CHECKPOINT}"))
         if earlier == build:
@@ -46,15 +52,23 @@ class Checkpoint:
                 message = "%s holds an unfinished build, but %s. Starting afresh."
                 log.warning(message, folder, _changes(earlier, build))
             output.clear_work(keep=(NOTE, JOURNAL, DRAFT, output.scratch.name))
-            folder.write(f"{WORK}/{CHECKPOINT}", self._build)
+            folder.write(f"{WORK}/{CHECKPOINT}", record)
         folder.make(self._home)
         output.can_resume = lambda: any(parts.has_records() for parts in self._all_parts())
 
-    def fitted_index(self) -> bytes | None:
-        return self.load("index")
+    def design(self, goal: Goal) -> tuple[Design, float] | None:
+        """What `keep_index` stored in an earlier run."""
+        if not (stored := self.load("design")):
+            return None
+        own: dict[str, Any] = dict(np.load(io.BytesIO(stored)))
+        numbers = (float(own[name]) for name in ("rest_mean", "scale", "fine_scale"))
+        projection = Projection(goal.metric, own["centre"], own["axes"], *numbers)
+        centroids = Centroids(own["points"], own["coarse"], own["starts"])
+        counts = len(centroids.points), len(centroids.coarse)
+        return Design(projection, *counts, centroids, int(own["reserved"])), float(own["passing"])
 
-    def keep_index(self, index: Index, goal: Goal) -> None:
-        """Stores the index. Earlier tasks are dropped if any node now has another code or cell."""
+    def keep_index(self, index: Index, reserved: int, passing: float, goal: Goal) -> None:
+        """Stores its design. Earlier tasks are dropped if any node now has another code or cell."""
         self._index, earlier = _checksum(index, goal), (self.load("checksum") or b"").decode()
         if earlier == self._index:
             return
@@ -62,19 +76,23 @@ class Checkpoint:
             log.warning("This machine builds another index than the last run. Starting afresh.")
             for parts in self._all_parts():
                 parts.clear()
-        self.save("index", index.fitted())
+        fitted = {name: value for name, value in vars(index.projection).items() if name != "metric"}
+        fitted |= vars(index.cells.levels)
+        np.savez(file := io.BytesIO(), reserved=reserved, passing=passing, **fitted)
+        self.save("design", file.getvalue())
         self.save("checksum", self._index.encode())
 
-    def method(self) -> Method | None:
-        record = from_json(self.load(f"method-{self._index}"))
-        return restored(record) if record else None
+    def plan(self) -> Plan | None:
+        record = from_json(self.load(f"plan-{self._index}"))
+        return Plan.restored(record) if record else None
 
-    def keep(self, method: Method) -> Method:
-        self.save(f"method-{self._index}", to_json(method.record()))
-        return method
+    def keep(self, plan: Plan) -> Plan:
+        if not plan.update:
+            self.save(f"plan-{self._index}", to_json(plan.record()))
+        return plan
 
-    def parts(self, name: str) -> Parts:
-        parts = self._parts(f"{name}-{self._index}.parts")
+    def parts(self) -> Parts:
+        parts = self._parts(f"tasks-{self._index}.parts")
         self._folder.make(parts.name)
         return parts
 
@@ -93,6 +111,10 @@ class Checkpoint:
     def _parts(self, name: str) -> Parts:
         scratch, tuning = self._output.scratch, self._output.settings.tuning
         return Parts(self._folder, f"{self._home}/{name}", self._dtype, scratch, tuning)
+
+
+def _key(record: bytes) -> str:
+    return hashlib.sha256(record).hexdigest()[:16]
 
 
 def _checksum(index: Index, goal: Goal) -> str:

@@ -21,7 +21,6 @@ from graphbuild.export.output import ExportOutput
 from graphbuild.export.scan import check_node_count, opened
 from graphbuild.graph.manifest import MANIFEST, NODES, read_manifest
 from graphbuild.graph.reader import StoredGraph, UnpublishedGraph, nodes_file
-from graphbuild.index.goal import Goal
 from graphbuild.metrics import metric_of
 from graphbuild.pipeline import summary
 from graphbuild.pipeline.build import find_edges
@@ -31,6 +30,7 @@ from graphbuild.pipeline.recheck import restaged
 from graphbuild.pipeline.resources import open_resources, read_inputs
 from graphbuild.planning.diagnostics import zero_vectors
 from graphbuild.progress import log, showing
+from graphbuild.search.goal import Goal
 from graphbuild.sources.records.options import ReadOptions
 from graphbuild.sources.resolve import id_lists_of, paths_of, resolve
 from graphbuild.sources.side_column import read_column

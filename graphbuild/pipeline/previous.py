@@ -1,48 +1,55 @@
 """Decides what a build takes from the graph that `previous` names, and says so if nothing."""
 
-from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from graphbuild.backends.resources import SORT_BYTES, Resources
 from graphbuild.config import Settings
 from graphbuild.errors import InputError
-from graphbuild.graph.reader import StoredGraph, fingerprints_file, open_stored
-from graphbuild.index.goal import Goal
-from graphbuild.index.guess import Guess
-from graphbuild.index.pairs import PairSample
-from graphbuild.index.sample import FREE_CYCLES, Sample
-from graphbuild.methods.base import Method
-from graphbuild.methods.knn.directed import Directed
-from graphbuild.methods.update.base import Update
-from graphbuild.methods.update.changes import (
+from graphbuild.graph.reader import StoredGraph, fingerprints_file, open_stored, sides_of
+from graphbuild.metrics import metric_named, metric_of
+from graphbuild.pipeline.resources import NODE_BYTES
+from graphbuild.planning.choice import choose
+from graphbuild.planning.plan import Plan
+from graphbuild.planning.sample import Sample
+from graphbuild.planning.updates import choose_update, edge_update_pays
+from graphbuild.progress import Progress, log
+from graphbuild.search.changes import (
     MATCH_BYTES,
     Changes,
     find_changes,
     kept_by_set,
     match_ids,
-    side_shares,
     unmatch_changed,
 )
-from graphbuild.methods.update.edges import EdgeUpdate
-from graphbuild.methods.update.lists import ListUpdate
-from graphbuild.metrics import metric_named, metric_of
-from graphbuild.pipeline.resources import NODE_BYTES
-from graphbuild.planning.choice import WORTHWHILE, choose_method
-from graphbuild.progress import Progress, log
+from graphbuild.search.goal import Goal
 from graphbuild.storage.checksums import DamagedFile, StoredFile
 from graphbuild.vectors.staged import Vectors
 
-NARROW_WALK = 0.25  # About what `cells` costs under a recall target, over the exact search.
 TOO_MUCH = "carrying its edges and searching from the new rows would cost more"
 _FULL_BUILD = "This is a full build, which takes nothing from the earlier graph: %s."
 
 
 class Previous(NamedTuple):
     changes: Changes | None = None  # None for a full build.
-    facts: dict[str, Any] | None = None  # The manifest's `update`.
+    record: dict[str, Any] | None = None  # The manifest's `update`.
+
+    @property
+    def key(self) -> dict[str, Any]:
+        """Keeps an update's checkpoint apart from a full build's."""
+        return {"previous": self.changes.old.manifest["crc32c"]} if self.changes else {}
+
+    def choose(self, sample: Sample) -> Plan:
+        plan = choose_update(self.changes, sample) if self.changes else choose(sample)
+        if self.changes and not plan.update and sample.pairs.total:
+            log.warning(_FULL_BUILD, TOO_MUCH)
+        return plan
+
+    def facts(self, searched: dict[str, Any]) -> dict[str, Any]:
+        """What the manifest says of the earlier graph, given what it says of the search."""
+        if self.changes is None or self.record is None or searched["plan"]["updates"]:
+            return {"update": self.record} if self.record else {}
+        reason = "the update's recall fell short" if searched["plan"]["top_ups"] else TOO_MUCH
+        return {"update": self.record | {"full_build": reason}}
 
 
 def open_previous(settings: Settings) -> StoredGraph | None:
@@ -77,7 +84,7 @@ def compare(
     if in_place:
         _check_kept(old, changes.kept_by_set)
     previous = Previous(changes, {**changes.counts, "full_build": None})
-    if goal.k or _pays(changes, vectors, goal, resources):
+    if goal.k or edge_update_pays(changes, vectors, goal, resources):
         return previous
     return full_build(previous, TOO_MUCH)
 
@@ -104,9 +111,7 @@ def _check_kept(old: StoredGraph, kept: list[int] | None) -> None:
         raise InputError(
             f"Whether today's input still has the rows of {old.path} cannot be told, {remedy}"
         )
-    middle = old.manifest["side_start"]
-    sizes = [old.num_nodes] if middle is None else [middle, old.num_nodes - middle]
-    for own, size in zip(kept, sizes, strict=True):
+    for own, size in zip(kept, map(len, sides_of(old).sets), strict=True):
         if 2 * own < size:
             raise InputError(
                 f"This update would drop or change {size - own:,} of {size:,} rows of "
@@ -116,55 +121,14 @@ def _check_kept(old: StoredGraph, kept: list[int] | None) -> None:
 
 def full_build(previous: Previous, reason: str) -> Previous:
     log.warning(_FULL_BUILD, reason)
-    return Previous(None, {**(previous.facts or {}), "full_build": reason})
-
-
-def narrowed(goal: Goal, changes: Changes | None, vectors: Vectors) -> Goal:
-    """The goal for which an update's index is designed."""
-    if changes is None or goal.k:
-        return goal
-    share = sum(side_shares(changes.fresh, vectors.side_start))
-    return replace(goal, searched=max(share, 1 / (1 + vectors.count)))
-
-
-def choose_update(changes: Changes, sample: Sample, resources: Resources) -> Method:
-    """An update; or for lists, a full build's method if that is cheaper."""
-    afresh = partial(
-        choose_method, replace(sample, goal=replace(sample.goal, searched=1.0)), resources
-    )
-    if not sample.pairs.total:
-        return afresh()
-    if not sample.goal.k:
-        return EdgeUpdate.over(changes, sample, afresh)
-    whole = sweep = afresh()
-    assert isinstance(whole, Directed)
-    if whole.join_cycles:
-        goal = replace(sample.goal, tuning=replace(sample.goal.tuning, local_join=False))
-        sweep = choose_method(replace(sample, goal=goal), resources)
-    assert isinstance(sweep, Directed)
-    with resources.clock("match"):
-        update = ListUpdate.over(changes, sample, resources, sweep, lambda: whole)
-    if _cheaper(update.cycles, whole.cycles):
-        return update
-    log.warning(_FULL_BUILD, TOO_MUCH)
-    return whole
-
-
-def update_facts(previous: Previous, facts: dict[str, Any]) -> dict[str, Any]:
-    """What the manifest says of `previous`, once the search that `facts` describe has ended."""
-    if previous.facts is None:
-        return {}
-    if previous.changes is None or facts["plan"]["kind"] == Update.kind:
-        return {"update": previous.facts}
-    reason = "the update's recall fell short" if facts["plan"]["top_ups"] else TOO_MUCH
-    return {"update": previous.facts | {"full_build": reason}}
+    return Previous(None, {**(previous.record or {}), "full_build": reason})
 
 
 def _obstacle(old: StoredGraph, vectors: Vectors, goal: Goal, settings: Settings) -> str | None:
     """Why none of the graph's edges can be carried over, if that is so."""
     built, metric = old.manifest["settings"], metric_named(settings.metric_name)
     before, after = (
-        -np.inf if threshold is None else metric.flipped(threshold)
+        metric.lowest if threshold is None else goal.shown(threshold)
         for threshold in (built["similarity_threshold"], settings.similarity_threshold)
     )
     obstacles = {
@@ -187,22 +151,3 @@ def _obstacle(old: StoredGraph, vectors: Vectors, goal: Goal, settings: Settings
         f"its recall of {old.recall:.4f} is under the target": old.recall < goal.recall,
     }
     return next((reason for reason, holds in obstacles.items() if holds), None)
-
-
-def _pays(changes: Changes, vectors: Vectors, goal: Goal, resources: Resources) -> bool:
-    """From rough costs, before there is an index: an update's is made for far fewer pairs."""
-    pairs = PairSample.draw(vectors, goal.metric, goal.rng("pairs"))
-    costs = resources.backend.costs.for_rows(vectors.rows, goal.metric)
-    if not pairs.total:
-        return True
-    guess, edges = Guess.of(pairs, goal), changes.old.num_edges
-    walking = replace(guess, hashes=False).cycles(costs)
-    search = min(guess.cycles(costs), walking * (1 if goal.recall == 1 else NARROW_WALK))
-    scoring = edges * (vectors.count / max(1, changes.old.num_nodes)) ** 2
-    scoring *= costs.candidate(vectors.dim)
-    update = narrowed(goal, changes, vectors).searched * (walking + scoring) + edges * costs.CARRY
-    return _cheaper(update, search + scoring)
-
-
-def _cheaper(update: float, whole: float) -> bool:
-    return update <= max(WORTHWHILE * whole, FREE_CYCLES / 4)

@@ -15,8 +15,8 @@ from graphbuild.errors import InputError
 from graphbuild.execute import local_workers, open_executor
 from graphbuild.execute.blas import single_threaded_blas
 from graphbuild.execute.budget import THREAD_BYTES, Budget
-from graphbuild.index.goal import Goal
 from graphbuild.progress import log
+from graphbuild.search.goal import Goal
 from graphbuild.sources.records.options import ReadOptions
 from graphbuild.sources.resolve import id_lists_of, paths_of, resolve
 from graphbuild.staging.own_files import OwnFiles, is_edge_list
@@ -59,7 +59,7 @@ def open_resources(
         if not local:  # The plan is made here, for the workers' kind of device.
             traits = attrgetter("costs", "refines")
             backend.costs, backend.refines = executor.map(traits, [backend])[0]
-        yield Resources(scratch, budget, executor, backend, map_tables=settings.tuning.map_tables)
+        yield Resources(scratch, budget, executor, backend, tuning=settings.tuning)
 
 
 def read_inputs(
@@ -109,7 +109,8 @@ def search_bytes(goal: Goal, nodes: int, dim: int) -> tuple[int, int]:
     """The memory that a search takes in the process, and in each of its threads."""
     planes, axes = goal.planes(dim), min(dim, 2048 if dim <= 2048 else 640)
     held = nodes * (NODE_BYTES + SORT_BYTES) + 32 * dim * axes + 12 * dim * planes
-    return held, THREAD_BYTES + nodes * BUCKET_BYTES * bool(planes) + _long_list(goal, nodes)
+    buckets = BUCKET_BYTES * bool(planes) * (3 if goal.max_neighbors else 1)  # Lists gather them.
+    return held, THREAD_BYTES + nodes * buckets + _long_list(goal, nodes)
 
 
 def _long_list(goal: Goal, nodes: int) -> int:

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from graphbuild.backends.resources import Resources
 from graphbuild.config import Settings
-from graphbuild.index.build import Index
-from graphbuild.index.goal import Goal
-from graphbuild.index.recall import Recall
-from graphbuild.methods.base import Found, Method
-from graphbuild.methods.runner import Runner
+from graphbuild.index.index import Index
+from graphbuild.planning.audit import Recall
 from graphbuild.planning.forecast import Forecast, headlines
+from graphbuild.planning.plan import Plan
+from graphbuild.planning.sample import Sample
 from graphbuild.progress import log
+from graphbuild.search.collectors.stored import EdgeCollector
+from graphbuild.search.goal import Goal
 from graphbuild.sources.records.options import LAYOUT, ReadOptions
 
 LOW_RECALL = 0.9
@@ -49,28 +49,24 @@ def warn_of_losses(forecast: Forecast, goal: Goal) -> None:
         log.warning("The method is %s, not %s: %s.", forecast.method, goal.method, forecast.reason)
 
 
-def search_facts(
-    method: Method, index: Index, found: Found, recall: Recall, runner: Runner
-) -> dict[str, Any]:
-    plan: dict[str, Any] = dict.fromkeys(("family", "hash", "lists"))
-    plan |= {"reaches": (), "task_cycles": 0.0}
-    plan |= {k: v for k, v in method.record().items() if k not in ("name", "reason", "base")}
-    plan |= {"code_width": index.projection.width, "fine_width": index.projection.fine_width}
-    plan |= {"cells": len(index.cells.centroids), "coarse_cells": len(index.cells.levels.coarse)}
+def search_facts(plan: Plan, index: Index, found: EdgeCollector, recall: Recall) -> dict[str, Any]:
+    shown = {key: value for key, value in plan.record().items() if key not in ("name", "reason")}
+    shown |= {"family": plan.hash and plan.hash.family, "updates": bool(plan.update)}
+    shown |= {"code_width": index.projection.width, "fine_width": index.projection.fine_width}
+    shown |= {"cells": len(index.cells.centroids), "coarse_cells": len(index.cells.levels.coarse)}
     return {
-        "method": method.name,
-        "reason": method.reason,
+        "method": plan.name,
+        "reason": plan.reason,
         **recall._asdict(),
-        **runner.counts(),
-        "plan": plan,
-        "buckets": found.buckets,
-        "kernel_seconds": runner.kernel_seconds,
+        **found.runner.counts(),
+        "plan": shown,
+        "buckets": found.sizes or index.cells.size_summary(),
+        "kernel_seconds": dict(found.runner.kernel_seconds),
     }
 
 
-def summarise(
-    index: Index, forecast: Forecast, config: Settings, resources: Resources
-) -> dict[str, Any]:
+def summarise(sample: Sample, forecast: Forecast, config: Settings) -> dict[str, Any]:
+    index, resources = sample.index, sample.resources
     vectors, backend = index.vectors, resources.backend
     device = f"{backend.kind} ({backend.name})"
     return {

@@ -1,1 +1,1 @@
-"""The choice of method, the forecast, the diagnostics and the recall audit."""
+"""The planner: it designs the index, samples it, chooses the tiles and audits what they find."""

@@ -1,70 +1,186 @@
-"""The recall of an approximate build: its edges are counted, and its misses are sampled."""
+"""The one audit: an exact search from random nodes, compared with the stored answer."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from graphbuild.backends.resources import Resources
-from graphbuild.index.nodes import NodeSample, draw, sample_nodes
-from graphbuild.index.recall import Recall, audit_cycles, audit_size
-from graphbuild.index.sample import Sample
-from graphbuild.methods.base import Found, Method
-from graphbuild.methods.cells import CellSearch
-from graphbuild.progress import log
+from graphbuild.backends.protocol import KeyRule
+from graphbuild.execute.cancel import heartbeat
+from graphbuild.graph.edges import Edges
+from graphbuild.planning.draws import draw
+from graphbuild.planning.list_sample import ListSample, draw_owners, listed_back, most_lists
+from graphbuild.planning.sample import Sample
+from graphbuild.search.collectors.samples import NodeSample, sample_edges
+from graphbuild.search.engine import Rest
+from graphbuild.search.interval import Draw
+from graphbuild.search.runner import EdgeFiles
+from graphbuild.search.tasks import Task
 
-LEFT_SHARE = 0.5  # A top-up aims to leave this share of the misses that the target allows.
+# The misses that a sample would hold if recall were just at its target: of edges, and of entries.
+EDGES_AT_TARGET, ENTRIES_AT_TARGET = 24, 500
+EDGES_WITHOUT_TARGET = 1000
+LARGEST_SHARE = 0.03  # Of the nodes, where no target has to be proven.
+# An audit of lists that is in doubt grows to so many nodes, or to this share of them, at most.
+CHEAP_LOOK, LARGEST_LOOK = 4096, 0.05  # A wider sweep is cheaper than more.
 
-
-def audit(method: Method, found: Found, sample: Sample, resources: Resources) -> Recall | Method:
-    """The measured recall; or, if that may be short of the target, the method to go on with."""
-    if not found.missed or not sample.pairs.total:
-        return found.recall
-    with resources.clock("audit"):
-        rng = np.random.default_rng([sample.goal.seed, 3, method.top_ups])
-        if found.missed.measure:
-            recall, missed = found.missed.measure(rng)
-        else:
-            missed = sample_misses(found, sample, rng, resources)
-            recall = Recall.of(found.edges, missed.total)
-        if not recall.recall_low < sample.goal.recall < 1:
-            return recall
-        log.info(
-            "The audit finds a recall of %.4f (at least %.4f); searching further.", *recall[:2]
-        )
-        return _top_up(method, sample, found.edges, missed)
+Check = Callable[[int, Edges], None]  # Is shown the sampled nodes' edges in each numbered file.
 
 
-def sample_misses(
-    found: Found, sample: Sample, rng: np.random.Generator, resources: Resources
-) -> NodeSample:
-    """Searches exactly, from fresh nodes, for the edges that no task owned."""
-    assert found.missed, "the method misses nothing"
-    (rule, sift, stored, _), target = found.missed, sample.goal.recall
-    count = audit_size(sample, found.edges, target)
+class Recall(NamedTuple):
+    recall: float = 1.0
+    recall_low: float = 1.0  # With `recall_high`, a 95% interval.
+    recall_high: float = 1.0
+
+
+class Verdict(NamedTuple):
+    recall: Recall = Recall()
+    missed: NodeSample | None = None
+    radii: np.ndarray = np.empty(0)  # For each missed entry of a list, its owner's search radius.
+
+    def falls_short(self, target: float) -> bool:
+        return self.recall.recall_low < target < 1
+
+
+def audit(
+    answer: EdgeFiles,
+    sample: Sample,
+    target: float,
+    rng: np.random.Generator,
+    rest: Rest | None = None,
+    check: Check | None = None,
+) -> Verdict:
+    """If it is known that all misses lie in `rest`, the answer need not be read."""
+    count, goal = audit_size(sample, answer.count, target), sample.goal
+    # Where the recall looks ample and only its interval is wide, more nodes are the cure.
+    ample, growth, most = 0.7, 4, 4 * sample.pairs.live - 1
+    if goal.has_lists:
+        largest = max(CHEAP_LOOK, LARGEST_LOOK * len(sample.owners))
+        ample, growth, most = 1.0, 3, int(min(9 * count, largest))
     while True:
-        drawn = draw(sample.index.cells, sample.crowding, count, rng)
-        costs = audit_cycles(sample, count)
-        sifting = sift and (not rule or costs.by_sifting < costs.by_cells)
-        how = (None, sift) if sifting else (rule, None)
-        missed = sample_nodes(sample.index, drawn, sample.threshold, rng, resources, *how)
-        if stored:
-            missed = replace(missed, degrees=missed.degrees - stored(drawn.nodes))
-        recall, low, _ = Recall.of(found.edges, missed.total)
-        # Where the recall looks ample and only the interval is wide, more nodes are the cure.
-        vague = low < target <= 1 - (1 - recall) / 0.7 and target < 1
-        if not vague or count >= sample.pairs.live:
-            return missed
-        count = min(sample.pairs.live, 4 * count)
+        if goal.max_neighbors:
+            drawn = draw_owners(sample, min(count, most_lists(sample.ranker)), rng)
+        else:
+            drawn = draw(sample.index.cells, sample.crowding, min(count, sample.pairs.live), rng)
+        verdict = _compared(answer, sample, drawn, rng, rest, check)
+        in_doubt = verdict.falls_short(target) and 1 - verdict.recall[0] <= ample * (1 - target)
+        if not in_doubt or (count := growth * count) > most:
+            return verdict
 
 
-def _top_up(method: Method, sample: Sample, found: int, missed: NodeSample) -> Method:
-    target, tuning = sample.goal.recall, sample.goal.tuning
-    allowed = (1 - target) / target * found
-    left = min(0.5, LEFT_SHARE * allowed / missed.total.high)  # Of the misses, to remain.
-    if method.top_ups >= tuning.top_ups or not missed.total.estimate:
-        left = 0.0
-    more = method.widened(sample, found, missed, left) or CellSearch.exact(sample, "")
-    reason = method.reason.replace(method.describe(), more.describe()) or more.reason
-    if more.name == "exact":
-        reason = f"finished exactly, as the audit of {method.name} fell short of {target:g}"
-    return replace(more, reason=reason, top_ups=method.top_ups + 1)
+def _compared(
+    answer: EdgeFiles,
+    sample: Sample,
+    drawn: Draw,
+    rng: np.random.Generator,
+    rest: Rest | None,
+    check: Check | None,
+) -> Verdict:
+    index, goal, resources = sample.index, sample.goal, sample.resources
+    if rest and not goal.has_lists:
+        cycles = audit_cycles(sample, len(drawn.nodes))
+        if not isinstance(rest.rule, KeyRule) and cycles.by_sifting < cycles.by_cells:
+            rest = rest._replace(rule=None)
+        missed = sample_edges(index, drawn, goal.threshold, rng, resources, rest)
+        return Verdict(_recall(answer.count, missed), missed)
+
+    # Under a cap a node is due only its list. Otherwise it is due every edge at the threshold, and
+    # any weaker ones on its list.
+    due, entries = np.zeros(len(drawn.nodes), np.int64), Edges.joined([])
+    if not goal.max_neighbors:
+        edges = sample_edges(index, drawn, goal.threshold, rng, resources)
+        due = edges.degrees
+    if goal.has_lists:
+        entries = (some := ListSample.of(sample, sample.ranker, drawn)).lists
+        if goal.mutual:
+            entries = entries.only(listed_back(sample, some.ranker, entries))
+        elif not goal.max_neighbors:
+            entries = entries.only(~index.space.reach(entries, goal.threshold))
+    degrees, stored = _stored(answer, sample, drawn, entries, check)
+    short = np.maximum(0, due - degrees)
+    if not goal.has_lists:
+        return Verdict(_recall(answer.count, missed := replace(edges, degrees=short)), missed)
+    missed = some.as_edges(lost := entries.only(~stored))
+    missed = replace(missed, degrees=missed.degrees + 2 * short)
+    total = max(1.0, drawn.total(2 * (due + drawn.counts(entries.src))).estimate)
+    estimate, low, high = (max(0.0, 1 - count / total) for count in missed.total)
+    return Verdict(Recall(estimate, high, low), missed, some.radii_of(lost))
+
+
+def _recall(found: int, missed: NodeSample) -> Recall:
+    estimate, low, high = (found / (found + count) if count else 1.0 for count in missed.total)
+    return Recall(estimate, high, low)
+
+
+def _stored(
+    answer: EdgeFiles, sample: Sample, drawn: Draw, entries: Edges, check: Check | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The drawn nodes' stored edges at the threshold, and which of the `entries` are stored."""
+    goal, space, count = sample.goal, sample.index.space, sample.index.vectors.count
+    is_drawn, weighed = np.zeros(count, bool), bool(check or goal.min_neighbors)
+    is_drawn[drawn.nodes], keys = True, entries.keys(count)
+
+    def read(task: Task) -> tuple[np.ndarray, np.ndarray]:
+        degrees, stored = np.zeros(len(drawn.nodes), np.int64), np.zeros(len(keys), bool)
+        for src, dst, scores in answer.read(task, weighed):
+            for own, other in ((src, dst), (dst, src))[: 2 - goal.is_directed]:
+                at = np.flatnonzero(is_drawn.take(own))
+                edges = Edges(own[at], other[at], scores[at] if weighed else scores)
+                if check:
+                    check(task.begin, edges)
+                stored |= np.isin(keys, edges.keys(count)) if len(keys) and len(at) else False
+                if goal.min_neighbors:
+                    edges = edges.only(space.reach(edges, goal.threshold))
+                degrees += drawn.counts(edges.src)
+            heartbeat()
+        return degrees, np.flatnonzero(stored)
+
+    found = answer.map("Reading the graph", read, sample.resources.threads)
+    degrees, stored = np.zeros(len(drawn.nodes), np.int64), np.zeros(len(keys), bool)
+    for some, at in found:
+        degrees, stored[at] = degrees + some, True
+    return degrees, stored
+
+
+def audit_size(sample: Sample, edges: float, target: float) -> int:
+    """How many nodes to search from. A target of 1 stands for none."""
+    live, goal = sample.pairs.live, sample.goal
+    if goal.is_directed and target < 1:
+        wanted = int(ENTRIES_AT_TARGET / sample.ranker.most / (1 - target))
+        return min(len(sample.owners), max(goal.tuning.audit_nodes // 2, wanted))
+    share = min(LARGEST_SHARE, EDGES_WITHOUT_TARGET / max(1.0, edges))
+    share = EDGES_AT_TARGET / max(1.0, edges * (1 - target)) if target < 1 else share
+    count = min(live, max(goal.tuning.audit_nodes, int(share * live)))
+    if goal.has_lists:  # A mutual pair is known only from the list of its other end too.
+        count = min(count, most_lists(sample.ranker))
+        return max(2, count // sample.ranker.most) if goal.mutual else count
+    return count
+
+
+class AuditCycles(NamedTuple):
+    """The costs of three ways to search exactly, from sampled nodes, for missed edges."""
+
+    by_keys: float  # Filter every pair, and drop those that a KeyRule does not own.
+    by_sifting: float  # Score every candidate, and pick out the misses in NumPy.
+    by_cells: float  # Let a CellRule skip pairs, which places every row against the nodes' cells.
+
+
+def audit_cycles(sample: Sample, nodes: int | None = None) -> AuditCycles:
+    """For an audit of so many nodes; by default, of as many as the goal will need."""
+    prices, degrees, live = sample.prices, sample.edges.degrees, max(1, sample.pairs.live)
+    nodes = nodes or audit_size(sample, sample.total.estimate, sample.goal.recall)
+    each, edges = 2 * nodes / live, nodes * float(degrees.mean()) if len(degrees) else 0.0
+    pairs, refined, found = (
+        each * n for n in (sample.pairs.total, sample.refined, sample.candidates)
+    )
+    found, share = max(edges, found), sample.share(sample.limit)
+    placings = 2 * sample.pairs.total / live * min(nodes, len(sample.index.cells.groups))
+    gaps = edges * prices.costs.gap(prices.width)
+    return AuditCycles(
+        prices(pairs=pairs, refined=refined, disowned=found),
+        prices(pairs=pairs, refined=refined, scored=found, rounds=1) + gaps,
+        prices(
+            pairs=pairs, share=share, placings=placings, refined=share * refined, disowned=found
+        ),
+    )

@@ -5,10 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from graphbuild.backends.protocol import Backend
-from graphbuild.index.hashing import Hash
-from graphbuild.index.sample import Sample
+from graphbuild.index.hashes import Hash
 from graphbuild.metrics.cosine import COSINE
+from graphbuild.planning.sample import Sample
 from graphbuild.units import human_count
 
 NARROW_CONE = 0.5  # The mean cosine of two rows.
@@ -21,12 +20,12 @@ FEW_NODES = 32  # Too few for any of this to be a finding.
 Finding = tuple[str, str, str]  # Kind, finding, remedy.
 
 
-def diagnose(sample: Sample, backend: Backend) -> list[dict[str, str]]:
+def diagnose(sample: Sample) -> list[dict[str, str]]:
     found, goal = [*_zero_vectors(sample)], sample.goal
     if sample.pairs.live >= FEW_NODES and sample.pairs.total:
         if goal.metric.name == COSINE.name:
             found += [*_cone(sample), *_swamping(sample)]
-        found += [*_copies(sample), *_bucket(sample, goal.hash, backend)]
+        found += [*_copies(sample), *_bucket(sample, goal.hash)]
         if not (goal.min_neighbors or goal.k) and sample.threshold == goal.threshold:
             found += _isolated(sample)
     return _as_dicts(found)
@@ -105,15 +104,15 @@ def _copies(sample: Sample) -> Iterator[Finding]:
         )
 
 
-def _bucket(sample: Sample, hash: Hash | None, backend: Backend) -> Iterator[Finding]:
-    cells, live = sample.index.cells, sample.pairs.live
+def _bucket(sample: Sample, hash: Hash | None) -> Iterator[Finding]:
+    cells, live, backend = sample.index.cells, sample.pairs.live, sample.resources.backend.host
     if hash:
         planes = replace(hash, rounds=min(hash.rounds, 4))
         keys = backend.hash_rows(sample.pairs.rows, planes.planes(sample.index.projection.centre))
         runs = (backend.bucket(keys[:, round].copy())[1] for round in range(planes.rounds))
         share = max(np.diff(starts).max() for starts in runs) / len(keys)
         remedy = "Use more --lsh-splits, or leave the choice to the planner with --recall 0.99."
-    elif sample.index.targets:  # Its copies are not compared.
+    elif sample.targets:  # Its copies are not compared.
         return
     else:
         share = cells.size_summary()["largest"] / live * (len(cells.centroids) >= 32)
@@ -128,7 +127,7 @@ def _bucket(sample: Sample, hash: Hash | None, backend: Backend) -> Iterator[Fin
 
 
 def _isolated(sample: Sample) -> Iterator[Finding]:
-    share = isolated_share(sample, sample.edges.degrees, sample.edges.chances)
+    share = isolated_share(sample, sample.edges.degrees, sample.edges.drawn.chances)
     if share >= ISOLATED:
         looser = "raise" if sample.goal.metric.is_distance else "lower"
         yield (

@@ -1,17 +1,21 @@
-"""Makes the forecast from a sample and the chosen method."""
+"""Makes the forecast from a sample and the chosen plan."""
 
 from typing import NamedTuple
 
-from graphbuild.backends.resources import SORT_BYTES, Resources
+from graphbuild.backends.resources import SORT_BYTES
 from graphbuild.execute.limits import default_threads
 from graphbuild.execute.threads import Threads
+from graphbuild.graph.edges import node_dtype
 from graphbuild.graph.size import graph_bytes
-from graphbuild.index.sample import Sample
-from graphbuild.methods.base import Method
-from graphbuild.methods.tasks import task_cost
 from graphbuild.planning.diagnostics import diagnose
 from graphbuild.planning.forecast import Forecast
+from graphbuild.planning.lists import DISTINCT
+from graphbuild.planning.plan import Plan
+from graphbuild.planning.sample import Sample
 from graphbuild.planning.speed import cycles_per_second
+from graphbuild.search.collectors.updates import ListUpdate
+from graphbuild.search.list_table import ENTRY_BYTES, NODE_BYTES
+from graphbuild.search.tasks import task_cost
 
 START_SECONDS = 0.3  # Starting Python, and publishing the graph.
 COPY_CYCLES = 3.0  # For each byte of rows that do not fit in memory.
@@ -25,45 +29,68 @@ class Estimate(NamedTuple):
     memory: int  # The budget under which the search stays within the forecast.
 
 
-def estimate(method: Method, sample: Sample, resources: Resources) -> Estimate:
-    vectors, budget, needs = sample.index.vectors, resources.budget, method.footprint(sample)
-    parts = int(method.cycles / task_cost(method.cycles, sample.goal.tuning)) + needs.rounds
-    copied = vectors.rows.nbytes * (needs.copies_rows and not sample.index.space.rows.resident)
-    scratch = round(needs.scratch + needs.tables + copied)
-    sorting = (budget.threads - 1) * SORT_BYTES * vectors.count * needs.sorts
-    memory = min(budget.memory, budget.used + sample.index.mapped_bytes + needs.tables + sorting)
+def estimate(plan: Plan, sample: Sample) -> Estimate:
+    index, resources, costs = sample.index, sample.resources, sample.prices.costs
+    vectors, budget, executor = index.vectors, resources.budget, resources.executor
+    edges, low, high = plan.edges or [count * plan.recall for count in sample.total]
+    edge_bytes = plan.entry_bytes if plan.ranks else sample.edge_bytes(edges)
+    parts = int(plan.cycles / task_cost(plan.cycles, sample.goal.tuning))
+    parts += plan.hash.rounds if plan.hash else 1
+    files, tables = _scratch(plan, sample, edges)
+    copied = vectors.rows.nbytes * (plan.reads_by_cell and not index.space.rows.resident)
+    sorting = (budget.threads - 1) * SORT_BYTES * vectors.count * bool(plan.hash)
+    memory = min(budget.memory, budget.used + index.mapped_bytes + tables + sorting)
 
-    costs, reading = sample.costs, copied * COPY_CYCLES
-    if not (sample.index.space.rows.resident or needs.copies_rows or costs.holds_rows):
-        reading = method.candidates * READ_CYCLES
-    if sample.index.mapped_bytes + needs.tables > budget.spare:
-        reading += needs.lookups * LOOKUP_CYCLES
-
+    reading = copied * COPY_CYCLES
+    if not (index.space.rows.resident or plan.reads_by_cell or costs.holds_rows):
+        reading = plan.candidates * READ_CYCLES
+    if plan.joins_locally and index.mapped_bytes + tables > budget.spare:
+        reading += sample.pairs.live * DISTINCT * (2 * sample.ranker.most) ** 2 * LOOKUP_CYCLES
+    on_host = reading + edges * (costs.ENTRY if sample.goal.k else costs.EDGE)
+    on_host += 0 if costs.holds_rows else plan.candidates * costs.candidate(vectors.dim)
     with resources.clock("plan"):
         cores = min(budget.threads, default_threads())
-        slots = cores if isinstance(resources.executor, Threads) else resources.executor.slots
+        slots = cores if isinstance(executor, Threads) else executor.slots
         rate = cycles_per_second(resources.backend.host, Threads(cores)) * min(slots, parts)
-        diagnostics = diagnose(sample, resources.backend.host)
-    spent = START_SECONDS + sum(resources.clock.seconds.values())
+        diagnostics = diagnose(sample)
+    workers = max(1, executor.slots // executor.threads)
+    searching = costs.seconds(plan.cycles + reading, on_host, rate, workers)
     written = sum(path.stat().st_size for path in resources.scratch.iterdir() if path.is_file())
-    edges, low, high = needs.edges
-    on_host = reading + edges * (costs.ENTRY if sample.goal.k else costs.EDGE)
-    on_host += 0 if costs.holds_rows else method.candidates * costs.candidate(vectors.dim)
-    workers = max(1, resources.executor.slots // resources.executor.threads)
+    scratch = round(files + tables + copied)
     forecast = Forecast(
         nodes=vectors.count,
         dim=vectors.dim,
         edges=round(edges),
         edges_low=round(low),
         edges_high=round(high),
-        method=method.name,
-        reason=method.reason,
-        recall=method.recall,
-        candidates=round(method.candidates),
-        disk_bytes=graph_bytes(edges, needs.edge_bytes, vectors.nodes_file.bytes, parts),
+        method=plan.name,
+        reason=plan.reason,
+        recall=plan.recall,
+        candidates=round(plan.candidates),
+        disk_bytes=graph_bytes(edges, edge_bytes, vectors.nodes_file.bytes, parts),
         scratch_bytes=written + scratch,
         memory_bytes=max(memory, vectors.peak_bytes),
-        seconds=spent + float(costs.seconds(method.cycles + reading, on_host, rate, workers)),
+        seconds=START_SECONDS + sum(resources.clock.seconds.values()) + float(searching),
         diagnostics=diagnostics,
     )
     return Estimate(forecast, scratch, memory)
+
+
+def _scratch(plan: Plan, sample: Sample, edges: float) -> tuple[float, int]:
+    """The bytes of files that a plan writes in passing, and of tables that it maps if they fit."""
+    count, entries = sample.index.vectors.count, plan.length * len(sample.owners)
+    node, files, tables = node_dtype(count).itemsize, 0.0, 0.0
+    if hash := plan.hash:
+        keys = 4 * count * hash.rounds * hash.words
+        files += keys + count * hash.rounds * node * (3 if plan.ranks else 2)
+        tables += keys + 4 * count * sample.goal.tuning.early_keys
+    if plan.joins_locally:
+        files += entries * plan.entry_bytes
+        tables += count * (2 * sample.ranker.most * node + sample.index.projection.fine_width)
+    if plan.rule_cycles:  # Trimming also keeps the whole graph until it has written its own.
+        trimmed = not plan.length and edges < sample.total.estimate
+        files += entries * plan.entry_bytes + trimmed * edges * sample.edge_bytes(edges)
+        tables += NODE_BYTES * count + ENTRY_BYTES * entries
+    if isinstance(plan.update, ListUpdate):
+        tables += plan.update.table.mapped_bytes
+    return files, round(tables)

@@ -4,14 +4,13 @@ import numpy as np
 
 from graphbuild.execute.threads import Threads
 from graphbuild.graph.size import graph_bytes
-from graphbuild.index.goal import Goal
-from graphbuild.index.interval import edge_total
-from graphbuild.index.nodes import draw
 from graphbuild.index.pairs import random_nodes
-from graphbuild.index.sample import Sample
-from graphbuild.index.scan import NO_PAIR, degrees_at, scan
 from graphbuild.metrics.base import Metric
 from graphbuild.planning.diagnostics import isolated_share
+from graphbuild.planning.draws import draw
+from graphbuild.planning.sample import Sample
+from graphbuild.planning.scan import NO_PAIR, best_scores, degrees_at
+from graphbuild.search.goal import Goal
 from graphbuild.vectors.staged import Vectors
 
 ROUND_THRESHOLDS = (
@@ -31,13 +30,7 @@ def telling_thresholds(vectors: Vectors, goal: Goal, threads: Threads) -> list[f
     metric, nodes = goal.metric, np.sort(random_nodes(vectors, PROBES, goal.rng("lists")))
     if not len(nodes):
         return []
-
-    def best(*blocks: np.ndarray) -> np.ndarray:
-        scores = np.hstack([*blocks, np.full((len(nodes), DEGREES[-1]), NO_PAIR, np.float32)])
-        return np.partition(scores, -DEGREES[-1], axis=1)[:, -DEGREES[-1] :].copy()
-
-    found = scan(vectors, metric, nodes, best, lambda b: best(*b), threads)
-    found = np.sort(found.astype(np.float64))[:, ::-1]
+    found = best_scores(vectors, metric, nodes, DEGREES[-1], threads)
     scores = np.append(
         np.quantile(found[:, 0], ISOLATED_SHARES, method="lower"),
         np.quantile(found[:, np.array(DEGREES) - 1], 0.5, axis=0, method="lower"),
@@ -54,7 +47,7 @@ def telling_thresholds(vectors: Vectors, goal: Goal, threads: Threads) -> list[f
 
 
 def threshold_table(
-    sample: Sample, threads: Threads, thresholds: list[float] | None = None
+    sample: Sample, thresholds: list[float] | None = None
 ) -> list[dict[str, float]]:
     """A row for each threshold, for a complete graph with no limit on neighbours.
 
@@ -65,21 +58,20 @@ def threshold_table(
         return []
     thresholds = thresholds or _around(chosen, metric)
     count = int(np.clip(SCANNED_VALUES / vectors.count / (vectors.dim + 100), 64, 2048))
-    drawn = draw(
-        sample.index.cells, sample.crowding, count, np.random.default_rng([sample.goal.seed, 2])
-    )
-    degrees = degrees_at(vectors, metric, drawn.nodes, thresholds, threads)
-    edges = np.array([edge_total(row, *drawn[1:]).estimate for row in degrees])
+    rng = np.random.default_rng([sample.goal.seed, 2])
+    drawn = draw(sample.index.cells, sample.crowding, count, rng)
+    degrees = degrees_at(vectors, metric, drawn.nodes, thresholds, sample.resources.threads)
+    edges = np.array([drawn.total(row).estimate for row in degrees])
     isolated = np.array([isolated_share(sample, row, drawn.chances) for row in degrees])
-    if sample.threshold == chosen and len(sample.edges.nodes):
+    if sample.threshold == chosen and len(sample.edges.degrees):
         # The forecast's own sample gives this row; the others are kept in order around it.
-        own = isolated_share(sample, sample.edges.degrees, sample.edges.chances)
+        own = isolated_share(sample, sample.edges.degrees, sample.edges.drawn.chances)
         side = np.sign(np.array(thresholds) - chosen)
         for column, value, way in ((edges, sample.total.estimate, -1), (isolated, own, 1)):
             column[(column - value) * side * way <= 0] = value
     return [
         {
-            "threshold": metric.flipped(threshold),
+            "threshold": sample.goal.shown(threshold),
             "edges": round(count),
             "mean_degree": 2 * float(count) / vectors.count,
             "isolated_share": float(share),

@@ -13,7 +13,7 @@ from benchmarks.gpu import peers as gpu_peers
 from benchmarks.gpu import sass
 from benchmarks.gpu import steps as gpu
 from graphbuild.backends import cuda
-from graphbuild.index.cell_count import cell_count
+from graphbuild.index.cells import cell_count
 from tests.backends.cuda.cases import clustered, units
 from tests.backends.cuda.emulator import emulated_backend
 

@@ -11,7 +11,7 @@ import pytest
 
 from graphbuild import GraphBuildError, open_graph
 from graphbuild.export import formats, packing
-from graphbuild.methods.runner import Runner
+from graphbuild.search.runner import Runner
 from graphbuild.sources.formats.example_writer import write_examples
 from tests.execute.builds import SMALL_TASKS, THRESHOLD, clustered
 from tests.graph.stored import expected, found, random_tasks, store

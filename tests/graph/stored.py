@@ -62,7 +62,7 @@ def store(output, tasks, ids=200, settings=SETTINGS, summary=None, ran=None, **o
         if manifest := writer.begin(vectors, checkpoint.key):
             return Graph(writer.root, manifest)
         checkpoint.begin()
-        parts = checkpoint.parts("edges")
+        parts = checkpoint.parts()
         finished = parts.finished()
         for task, batches in tasks.items():
             if task not in finished:

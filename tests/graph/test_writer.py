@@ -91,7 +91,7 @@ def test_a_task_that_runs_many_times_at_once_counts_once(out):
     with GraphWriter(out, Settings()) as writer:
         vectors = vectors_for(writer, 200)
         checkpoint = begun(writer, vectors)
-        copy = pickle.loads(pickle.dumps(checkpoint.parts("edges")))
+        copy = pickle.loads(pickle.dumps(checkpoint.parts()))
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda task: copy.write(task, OLD[task], {}), [*OLD] * 4))
         writer.commit(vectors, copy, copy.finished(), {})
@@ -102,7 +102,7 @@ def test_spill_is_read_back_and_never_published(out):
     with GraphWriter(out, Settings()) as writer:
         vectors = vectors_for(writer, 200)
         checkpoint = begun(writer, vectors)
-        spill = checkpoint.parts("spill")
+        spill = checkpoint.parts()
         done = spill.write("t", [edges_of((3, 1, 0.25))], tally := {"join": 1.0})
         assert spill.finished() == {"t": done}
         assert set(done.tally) == set(tally) == {"join", "encode", "write"}
@@ -110,7 +110,7 @@ def test_spill_is_read_back_and_never_published(out):
         spill.clear()
         assert spill.finished() == {}
         spill.write("t", [edges_of((3, 1, 0.25))], {})
-        assert writer.commit(vectors, checkpoint.parts("edges"), {}, {})["edges"] == 0
+        assert writer.commit(vectors, checkpoint.parts(), {}, {})["edges"] == 0
 
 
 def test_a_resume_redoes_only_unfinished_and_damaged_tasks(out):
@@ -135,7 +135,7 @@ def test_saved_state_survives_a_resume_unless_it_is_torn(out):
             checkpoint = begun(writer, vectors_for(writer, 200))
             assert checkpoint.load("plan") == [None, b"plan", None][run]
             checkpoint.save("plan", b"plan")
-            checkpoint.parts("edges").write("t", [], {})
+            checkpoint.parts().write("t", [], {})
         if run == 1:
             os.truncate(next(out.rglob("plan.state")), 34)
 
@@ -150,14 +150,14 @@ def test_changed_inputs_or_settings_are_explained_and_never_mixed_in(
     interrupted(out, OLD)
     with GraphWriter(out, Settings()) as writer:
         checkpoint = begun(writer, vectors_for(writer, 200, digest), settings)
-        assert checkpoint.parts("edges").finished() == {}
+        assert checkpoint.parts().finished() == {}
     assert message in caplog.text
 
 
 def test_a_stray_task_of_an_earlier_run_cannot_touch_the_next_graph(out):
     with GraphWriter(out, Settings()) as writer:
         checkpoint = begun(writer, vectors_for(writer, 200), OTHER)
-        stray = checkpoint.parts("edges")
+        stray = checkpoint.parts()
 
     def batches():
         with pytest.raises(FileNotFoundError):
@@ -212,7 +212,7 @@ def test_a_build_that_fails_on_bad_input_leaves_no_litter(tmp_path, started):
         vectors = vectors_for(writer, 200)
         if started:
             checkpoint = begun(writer, vectors)
-            checkpoint.parts("edges")
+            checkpoint.parts()
         raise InputError("bad")
     assert listing(tmp_path) == {}
 
@@ -322,7 +322,7 @@ def test_a_build_whose_lease_ran_out_cannot_publish(out, mounted):
     with GraphWriter(out, Settings(tuning=Tuning(lease_seconds=1000))) as stalled:
         vectors = vectors_for(stalled, 200)
         checkpoint = begun(stalled, vectors)
-        late = checkpoint.parts("edges")
+        late = checkpoint.parts()
         late.write("t0", NEW["t0"], {})
         with GraphWriter(out, Settings(tuning=Tuning(lease_seconds=0.01))) as successor:
             begun(successor, vectors_for(successor, 200))

@@ -15,8 +15,8 @@ import pytest
 import graphbuild
 from graphbuild import GraphBuildError, InputError
 from graphbuild.config import Settings, checked
-from graphbuild.methods.runner import Runner
 from graphbuild.pipeline.dedup import dedup_to
+from graphbuild.search.runner import Runner
 from graphbuild.tuning import Tuning
 from tests import oracle
 from tests.execute.builds import SMALL_TASKS, THRESHOLD, clustered
@@ -282,7 +282,7 @@ def test_the_output_may_be_a_url():
 
 
 def test_a_stopped_search_leaves_no_table_and_the_same_call_carries_on(tmp_path, monkeypatch):
-    rows, tuning, join, resumed = clustered(600), SMALL_TASKS, Runner.join, []
+    rows, tuning, join, resumed = clustered(600), SMALL_TASKS, Runner.run, []
 
     def stop_after(runner, *arguments, **options):
         done = join(runner, *arguments, **options)
@@ -291,7 +291,7 @@ def test_a_stopped_search_leaves_no_table_and_the_same_call_carries_on(tmp_path,
             raise GraphBuildError("stopped")
         return done
 
-    monkeypatch.setattr(Runner, "join", stop_after)
+    monkeypatch.setattr(Runner, "run", stop_after)
     with pytest.raises(GraphBuildError, match="stopped"):
         tuned(tmp_path, rows, THRESHOLD, tuning=tuning)
     assert os.listdir(tmp_path) == ["keep.parquet.partial"]

@@ -69,7 +69,7 @@ def test_threads_and_memory_change_no_edge(build_rows, settings):
 @pytest.mark.parametrize("settings", SETTINGS, ids=str)
 def test_a_resume_redoes_only_unfinished_tasks(build_rows, tmp_path, monkeypatch, settings):
     whole = build_rows(ROWS, 0.8, **settings)
-    for after in (2, whole.manifest["tasks"] - 1):
+    for after in {2, whole.manifest["tasks"] - 1}:
         graph = stopped(tmp_path / f"stopped-{after}", monkeypatch, after, **settings)()
         assert same(graph, whole) and graph.manifest["tasks_resumed"] == after
 
@@ -89,7 +89,7 @@ def test_a_resume_carries_on_inside_a_local_join(build_rows, tmp_path, monkeypat
     after = whole.manifest["tasks"] - 2
     graph = stopped(tmp_path / "stopped", monkeypatch, after, tuning, **settings)()
     assert same(graph, whole) and graph.manifest["tasks_resumed"] == after
-    assert graph.manifest["plan"]["join_cycles"] > 0
+    assert graph.manifest["plan"]["steps"][1]["tiles"] == "LocalJoin"
 
 
 def test_a_resume_that_draws_other_directions_starts_again(tmp_path, monkeypatch, caplog):

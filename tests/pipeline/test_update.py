@@ -14,7 +14,7 @@ import graphbuild
 from graphbuild import GraphBuildError, InputError
 from graphbuild.backends.cpu import CpuBackend
 from graphbuild.config import Settings
-from graphbuild.methods.update.changes import longest_ascent
+from graphbuild.search.changes import longest_ascent
 from graphbuild.tuning import Tuning
 from tests import inputs, oracle
 from tests.backends.cuda.emulator import emulated_backend
@@ -273,7 +273,7 @@ class Stopping(CpuBackend):
         self.output = output
 
     def join(self, space, tiles, tally):
-        if list(self.output.glob("_work/*/update-*/*.json")):
+        if list(self.output.glob("_work/*/*.parts/*.json")):
             raise KeyboardInterrupt
         return super().join(space, tiles, tally)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks import synthetic
-from graphbuild.index.interval import edge_total
+from graphbuild.search.interval import Draw
 from graphbuild.tuning import Tuning
 from tests import inputs, oracle
 
@@ -35,7 +35,7 @@ def test_an_interval_for_a_total_covers_it_where_one_rare_node_holds_much_of_it(
     totals = []
     for _ in range(300):
         drawn = rng.random(5000) < chances
-        totals.append(edge_total(ends[drawn], chances[drawn], 0.03))
+        totals.append(Draw(np.flatnonzero(drawn), chances[drawn], 0.03).total(ends[drawn]))
     estimates, lows, highs = np.array(totals).T
     assert np.mean((lows <= ends.sum() / 2) & (ends.sum() / 2 <= highs)) >= 0.9
     assert estimates.mean() == pytest.approx(ends.sum() / 2, rel=0.05)
@@ -63,6 +63,9 @@ def test_a_short_plan_is_topped_up_or_finished_exactly(build_rows, method, famil
     graph = build_rows(rows, 0.9, recall=0.99, method=method, tuning=careless)
     assert graph.manifest["plan"]["top_ups"] >= 1
     assert graph.method == (method if top_ups else "exact")
+    # No pair is searched for twice, except that LSH's edges are met again by a closing sweep.
+    whole = build_rows(rows, 0.9).manifest["candidates"]
+    assert graph.manifest["candidates"] <= whole * (2 if method == "lsh" and not top_ups else 1.01)
     assert oracle.check_subset(graph, scores, due) >= (0.99 if top_ups else 1)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from graphbuild.backends.best import top_k
 from graphbuild.backends.codes import Projection
 from graphbuild.backends.cpu import CpuBackend
 from graphbuild.backends.protocol import (
@@ -139,7 +140,7 @@ def _cases(space: Space, keys: Table, rng: np.random.Generator) -> list[tuple[st
 def _edges(backend: Backend, space: Space, tiles: Tiles) -> list[np.ndarray]:
     """The lists; or each edge's ends as one number, ascending, and its weight."""
     if tiles.best:
-        return list(backend.top_k(space, tiles, None, space.rows.count**2, {}) or ())
+        return list(top_k(backend, space, tiles, {}))
     pairs, weights = np.empty(0, np.int64), np.empty(0, np.float32)
     for src, dst, weight in backend.join(space, tiles, {}):
         pairs = np.append(pairs, src * space.rows.count + dst)

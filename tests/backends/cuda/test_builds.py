@@ -12,7 +12,7 @@ from graphbuild import build_graph_from_config
 from graphbuild.backends.cpu import CpuBackend
 from graphbuild.backends.cuda.backend import CudaBackend
 from graphbuild.config import Settings
-from graphbuild.index.nodes import KEPT_EDGES
+from graphbuild.search.collectors.samples import KEPT_EDGES
 from graphbuild.tuning import Tuning
 from tests.backends.cuda.cases import allocations, clustered, units
 from tests.oracle import TIE, stored

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from graphbuild.backends.best import top_k
 from graphbuild.backends.protocol import SCORED, CellRule, Groups, Tiles
 from tests.backends.cuda.cases import clustered, groups_of, joined, space_of, units
 from tests.backends.cuda.emulator import emulated_backend
@@ -24,7 +25,7 @@ def test_lists_are_float64s_and_ties_go_to_the_lower_node(cuda, tmp_path, sizes,
     rows[::3] = rows[0]
     space = space_of(rows, tmp_path)
     tiles = search(space, sizes, k, ruled)
-    best, nodes = cuda.top_k(space, tiles, None, 10**6, {}), tiles.left.nodes
+    best, nodes = top_k(cuda, space, tiles, {}), tiles.left.nodes
     scores = (units(rows[nodes])[:, None] * units(rows)).sum(axis=2)
     scores[np.arange(len(nodes)), nodes] = -np.inf
     true = np.argsort(-scores, axis=1, kind="stable")[:, : min(k, len(rows) - 1)]

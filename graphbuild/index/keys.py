@@ -1,0 +1,120 @@
+"""The keys that a drawn hash gives every node, in each round of LSH."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from graphbuild.backends.protocol import Backend, KeyRule, Planes, Polytopes
+from graphbuild.backends.resources import Resources
+from graphbuild.execute.cancel import heartbeat
+from graphbuild.progress import Progress
+from graphbuild.vectors.table import Table
+
+
+class Hasher(NamedTuple):
+    """A drawn hash, and the table that it reads: the rows for planes, and else the codes."""
+
+    table: Table
+    drawn: Planes | Polytopes
+
+    @property
+    def rounds(self) -> int:
+        return len(self.values)
+
+    @property
+    def values(self) -> np.ndarray:
+        return self.drawn.normals if isinstance(self.drawn, Planes) else self.drawn.directions
+
+    def keys(self, block: np.ndarray, backend: Backend) -> np.ndarray:
+        if isinstance(self.drawn, Planes):
+            return backend.hash_rows(block, self.drawn)
+        return backend.hash_codes(block, self.drawn)
+
+
+@dataclass(frozen=True, eq=False)
+class Keys:
+    by_node: Table  # A row holds every round, for deciding which round owns a pair.
+    by_round: Table  # Row `round * nodes + node`, for sorting.
+    early: Table | None  # The first rounds of `by_node` again, if it has many.
+
+    @property
+    def rounds(self) -> int:
+        return self.by_node.width // self.by_round.width
+
+    def rule(self, round: int) -> KeyRule:
+        """The rule for a round's pairs. The round after the last owns all that LSH misses."""
+        return KeyRule(self.by_node, self.by_round.width, round, self.early)
+
+    @property
+    def mapped_bytes(self) -> int:
+        return self.by_node.mapped_bytes + (self.early.mapped_bytes if self.early else 0)
+
+    def mapped(self, resources: Resources, beside: int) -> "Keys":
+        """Mapped as far as the budget allows. `beside` is the bytes that are mapped already."""
+        early = self.early and resources.mapped(self.early, beside)
+        beside += early.mapped_bytes if early else 0
+        return replace(self, by_node=resources.mapped(self.by_node, beside), early=early)
+
+    def never_collide(self, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
+        return self.first_collision(src, dst) == self.rounds
+
+    def first_collision(self, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
+        """The first round in which each pair's keys are equal, or the number of rounds."""
+        words = self.by_round.width
+        step = max(1, (1 << 19) // self.by_node.width)
+        rounds = [np.empty(0, np.int64)]
+        for at in range(0, len(src), step):
+            a, b = (self.by_node.take(ends[at : at + step]) for ends in (src, dst))
+            rounds.append(first_equal(*(keys.reshape(len(a), -1, words) for keys in (a, b))))
+        return np.concatenate(rounds)
+
+
+def first_equal(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    equal = (a == b).all(axis=2)
+    return np.where(equal.any(axis=1), equal.argmax(axis=1), equal.shape[1])
+
+
+def early_words(rounds: int, words: int, line: int, room: int) -> int:
+    """The width of `Keys.early`, if `room` words of each node's keys can be mapped; 0 for none.
+
+    That is one cache `line` if all the keys fit beside it, and else as many lines as fit.
+    """
+    if rounds * words <= min(1.5 * line, room) or line < words:
+        return 0
+    lines = 1 if line + rounds * words <= room else room // line
+    return 0 if lines * line >= rounds * words else lines * line // words * words
+
+
+def hash_nodes(hasher: Hasher, early: int, resources: Resources) -> Keys:
+    """Hashes every node. `early` is the width of `Keys.early`, or 0 for none."""
+    rounds, words, count = hasher.rounds, hasher.drawn.words, hasher.table.count
+
+    def table(name: str, rows: int, width: int) -> Table:
+        return Table.create(resources.scratch / f"{name}-{rounds}", np.uint32, rows, width)
+
+    keys = Keys(
+        table("keys", count, rounds * words),
+        table("round-keys", rounds * count, words),
+        table("early-keys", count, early) if early else None,
+    )
+    most = min((16 << 20) // keys.by_node.row_bytes, (1 << 34) // (1 + hasher.values.size))
+    spans = hasher.table.even_spans(min(most, (16 << 20) // max(1, hasher.table.row_bytes)))
+    task = partial(_hash_span, resources.backend, hasher, keys)
+    with resources.clock("hash"), Progress("Hashing", len(spans)) as progress:
+        resources.executor.map(task, spans, progress)
+    return keys
+
+
+def _hash_span(backend: Backend, hasher: Hasher, keys: Keys, span: tuple[int, int]) -> None:
+    block = hasher.keys(hasher.table.read(*span), backend)
+    heartbeat()
+    keys.by_node.write(span[0], block)
+    if keys.early:
+        keys.early.write(span[0], block.reshape(len(block), -1)[:, : keys.early.width])
+    by_round = np.empty((block.shape[1], len(block), block.shape[2]), np.uint32)
+    for at in range(0, len(block), 1024):  # A transpose in one piece would leave the cache.
+        by_round[:, at : at + 1024] = block[at : at + 1024].transpose(1, 0, 2)
+    for round, some in enumerate(by_round):
+        keys.by_round.write(round * hasher.table.count + span[0], some)

@@ -1,0 +1,68 @@
+"""What both families of hashes share: their cost, and the rounds that a recall should need."""
+
+from bisect import bisect_left
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from graphbuild.index.hashes import AnyHash
+from graphbuild.planning.sample import Sample
+
+MOST_ROUNDS = 512
+
+
+class Chances(NamedTuple):
+    """Some pairs' chances of equal keys in one round, and how many pairs each stands for."""
+
+    each: np.ndarray
+    counts: np.ndarray
+
+    @property
+    def collisions(self) -> float:
+        return float(self.each @ self.counts)
+
+    def found(self, rounds: int) -> float:
+        return float((1 - (1 - self.each) ** rounds) @ self.counts)
+
+    def rounds_for(self, share: float, most: int) -> int | None:
+        """The fewest rounds that find this share of the pairs, if `most` are enough."""
+        wanted = share * float(self.counts.sum())
+        rounds = 1 + bisect_left(range(1, most + 1), wanted, key=self.found)
+        return rounds if rounds <= most else None
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A hash, with what one round of it does to the sample."""
+
+    hash: AnyHash
+    edges: Chances
+    near: Chances  # Of the candidates that are not edges.
+    pairs: float  # That share a bucket.
+    hashing: float  # Cycles for each node.
+
+    @property
+    def recall(self) -> float:
+        total = float(self.edges.counts.sum())
+        return min(1.0, self.edges.found(self.hash.rounds) / total) if total else 1.0
+
+    @property
+    def candidates(self) -> float:
+        return self.edges.found(self.hash.rounds) + self.near.found(self.hash.rounds)
+
+    def cycles(self, sample: Sample) -> float:
+        prices, rounds, live = sample.prices, self.hash.rounds, sample.pairs.live
+        met, costs = self.edges.collisions + self.near.collisions, prices.costs
+        each = live * (self.hashing + costs.bucketing(prices.width))
+        each += prices(pairs=max(met, self.pairs)) + costs.collisions(met, live, rounds)
+        edges, near = self.edges.found(rounds), self.near.found(rounds)
+        return rounds * each + prices(scored=edges + near, rounds=rounds, fetched=near, edges=edges)
+
+    def reaching(self, aim: float, sample: Sample) -> "Fit | None":
+        """The same with the fewest rounds whose expected recall is `aim`, if they fit in memory."""
+        planes = sample.goal.planes(sample.index.vectors.dim)
+        each = max(1, replace(self.hash, rounds=1).cost_in_planes)
+        # A third is kept back, for rounds that the audit may ask for.
+        rounds = self.edges.rounds_for(aim, min(MOST_ROUNDS, planes // each) * 2 // 3)
+        return replace(self, hash=replace(self.hash, rounds=rounds)) if rounds else None

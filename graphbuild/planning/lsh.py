@@ -1,0 +1,85 @@
+"""Plans of LSH, with a hash that the user has set or one that is fitted to the sample."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from graphbuild.index.hashes import AnyHash, Hash, PolytopeHash
+from graphbuild.index.keys import first_equal
+from graphbuild.metrics.cosine import COSINE
+from graphbuild.planning import hyperplanes, polytopes
+from graphbuild.planning.audit import audit_cycles
+from graphbuild.planning.guess import Guess
+from graphbuild.planning.hash_fit import Fit
+from graphbuild.planning.plan import Plan
+from graphbuild.planning.sample import ENOUGH_MISSES, Sample
+from graphbuild.planning.width import CROWDED
+from graphbuild.search.tiles.buckets import Buckets
+
+FEWEST_ROUNDS = 12  # That a recall target is likely to need.
+LUCK = 0.6  # LSH hardly ever costs less than this share of its guess.
+
+
+def hand_set_plan(sample: Sample, hash: Hash) -> Plan:
+    if not sample.pairs.total:
+        return Plan(name="lsh", steps=(Buckets(hash, 0.0),), cycles=0.0)
+    (odds,) = hyperplanes.odds(sample, (0.0,), shown := len(sample.edges.src) > 0)
+    plan = _plan(odds.fit(hash, sample), sample)
+    return replace(plan, recall=float(_recall_by_round(sample, hash)[-1])) if shown else plan
+
+
+def lsh_plan(sample: Sample, aim: float) -> Plan | None:
+    """The cheapest hash whose expected recall is `aim`, if there is one."""
+    fits, only = list[Fit](), sample.goal.tuning.family
+    # Hyperplanes tell rows apart by their angle, which only the cosine follows.
+    if sample.goal.metric.name == COSINE.name and only != PolytopeHash.family:
+        fits += hyperplanes.fits(sample, aim)
+    if sample.shows_misses and only != Hash.family:
+        fits += polytopes.fits(sample, aim)
+    return _plan(min(fits, key=lambda fit: fit.cycles(sample)), sample) if fits else None
+
+
+def least_lsh_cycles(sample: Sample) -> float:
+    """A quick floor on the cost of any hash, as fitting one takes a while."""
+    prices, edges = sample.prices, sample.total.estimate
+    guess = replace(Guess.of(sample.pairs, sample.goal), hashes=True)
+    finding = prices(pairs=CROWDED * edges, disowned=3 * edges, edges=edges)
+    finding += prices(scored=sample.candidates, rounds=FEWEST_ROUNDS)
+    return LUCK * guess.hashing(prices.width, prices.costs) + finding + audit_cycles(sample).by_keys
+
+
+def with_fitted_rounds(plan: Plan, sample: Sample, aim: float) -> Plan:
+    """Counts the rounds on the real draw, as one cut may part many edges of one cluster.
+
+    With too few sampled edges a count of misses is no better than their expectation.
+    """
+    hash, misses = plan.hash, sample.edges.effective_edges * (1 - sample.goal.recall)
+    if not hash or misses < ENOUGH_MISSES:
+        return plan
+    recalls = _recall_by_round(sample, replace(hash, rounds=hash.rounds * 5 // 4 + 1))
+    rounds = min(len(recalls), 1 + int(np.searchsorted(recalls, aim)))
+    step = Buckets(replace(hash, rounds=rounds), plan.steps[0].cycles * rounds / hash.rounds)
+    cycles = plan.cycles * rounds / hash.rounds
+    return replace(plan, steps=(step,), cycles=cycles, recall=float(recalls[rounds - 1]))
+
+
+def _plan(fit: Fit, sample: Sample) -> Plan:
+    step = Buckets(fit.hash, fit.cycles(sample))
+    cycles, scored = step.cycles + audit_cycles(sample).by_keys, fit.candidates
+    return Plan(name="lsh", steps=(step,), cycles=cycles, candidates=scored, recall=fit.recall)
+
+
+def _recall_by_round(sample: Sample, hash: AnyHash) -> np.ndarray:
+    """The share of the sampled edges that this very draw of the hash finds, after each round."""
+    sampled, hasher, resources = sample.edges, hash.hasher(sample.index), sample.resources
+    step = max(1, (1 << 18) // max(hasher.table.width, hash.rounds * hash.words))
+
+    def owners(start: int) -> np.ndarray:
+        ends = np.stack([sampled.src[start : start + step], sampled.dst[start : start + step]])
+        nodes, back = np.unique(ends.reshape(-1), return_inverse=True)
+        keys = hasher.keys(hasher.table.take(nodes), resources.backend)
+        return first_equal(*keys[back.reshape(2, -1)])
+
+    owner = np.concatenate(resources.threads.map(owners, range(0, len(sampled.src), step)))
+    found = np.cumsum(np.bincount(owner, sampled.counts, hash.rounds + 1))
+    return found[:-1] / found[-1]

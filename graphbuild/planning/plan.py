@@ -1,0 +1,69 @@
+"""A build's plan: the tiles to search, in order, and what they are expected to cost and find."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any
+
+from graphbuild.index.hashes import AnyHash, Hash, PolytopeHash
+from graphbuild.search.collectors.updates import EdgeUpdate, ListUpdate
+from graphbuild.search.tiles.buckets import Buckets
+from graphbuild.search.tiles.local_join import LocalJoin
+from graphbuild.search.tiles.sweep import Margins, Sweep
+
+Step = Sweep | Buckets | LocalJoin
+WORTHWHILE = 0.9  # A plan gives up edges only for less than this share of the exact cost.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    name: str  # The method, as users see it.
+    reason: str = ""
+    steps: tuple[Step, ...]
+    cycles: float  # Of all its searches and its audit.
+    candidates: float = 0.0  # The pairs that it is expected to score.
+    recall: float = 1.0  # To expect.
+    top_ups: int = 0  # How often an audit has added steps.
+    edges: Sequence[float] = ()  # The estimate and its interval, where the sample's do not hold.
+
+    ranks: bool = False  # Whether the steps fill lists, and not a graph of all edges.
+    length: float = 0.0  # Of a usual list.
+    entry_bytes: float = 0.0  # For each entry of a list on disk.
+    rule_cycles: float = 0.0  # Of the exact lists that a rule on degrees needs besides the steps.
+
+    # An update is never stored: a resume derives it again from the same two graphs.
+    update: EdgeUpdate | ListUpdate | None = None
+    afresh: Callable[[], "Plan"] | None = None  # Chooses the plan of a full build.
+
+    @property
+    def hash(self) -> AnyHash | None:
+        """With all the rounds of its steps."""
+        return next((step.hash for step in self.steps[::-1] if isinstance(step, Buckets)), None)
+
+    @property
+    def joins_locally(self) -> bool:
+        return any(isinstance(step, LocalJoin) for step in self.steps)
+
+    @property
+    def reads_by_cell(self) -> bool:
+        """Whether it scores so many rows of each cell that they should lie together."""
+        sweeps = any(isinstance(s, Sweep) and not s.margins.shortlist for s in self.steps)
+        return bool(self.rule_cycles) or (sweeps and not isinstance(self.update, EdgeUpdate))
+
+    def record(self) -> dict[str, Any]:
+        """As JSON."""
+        names = [field.name for field in fields(self) if field.name not in ("update", "afresh")]
+        steps = [{"tiles": type(step).__name__, **asdict(step)} for step in self.steps]
+        return {name: getattr(self, name) for name in names} | {"steps": steps}
+
+    @classmethod
+    def restored(cls, record: dict[str, Any]) -> "Plan":
+        return replace(cls(**record), steps=tuple(_step(**step) for step in record["steps"]))
+
+
+def _step(tiles: str, **own: Any) -> Step:
+    if tiles == Sweep.__name__:
+        return replace(Sweep(**own), margins=Margins(**own["margins"]))
+    if tiles == Buckets.__name__:
+        family = PolytopeHash if "blocks" in own["hash"] else Hash
+        return Buckets(family(**own["hash"]), own["cycles"])
+    return LocalJoin(**own)

@@ -1,0 +1,1 @@
+"""The one search (`engine`), and its parts: queries, forms of tiles, and collectors."""
