@@ -15,10 +15,10 @@ from graphbuild.sources.files.file import File
 from graphbuild.sources.files.shards import check_order, in_order
 from graphbuild.sources.id_lists import column_ids, read_ids
 from graphbuild.sources.records.batch import Span
-from graphbuild.sources.records.faults import quote
 from graphbuild.sources.records.ids import Ids, Kind
 from graphbuild.sources.records.one_pass import OnePass
 from graphbuild.sources.records.options import ReadOptions
+from graphbuild.sources.records.quotes import quote
 from graphbuild.sources.records.rules import Skipped, find_schema, screen
 from graphbuild.sources.resolve import id_lists_of
 from graphbuild.sources.tables.choice import with_columns

@@ -16,10 +16,10 @@ from graphbuild.sources.formats import npy
 from graphbuild.sources.formats.compression import as_utf8
 from graphbuild.sources.formats.delimited import spelt_ids
 from graphbuild.sources.formats.detect import FOREIGN, first_match
+from graphbuild.sources.records.heading import Heading
 from graphbuild.sources.records.ids import Ids, Kind, from_python
 from graphbuild.sources.records.options import ReadOptions
 from graphbuild.sources.tables.columns import ids_of
-from graphbuild.sources.tables.heading import Heading
 from graphbuild.sources.tables.rule import id_of
 
 BATCH_ROWS = 1024

@@ -16,9 +16,10 @@ from graphbuild.sources.files.changes import unchanged
 from graphbuild.sources.files.file import File
 from graphbuild.sources.files.shards import in_order
 from graphbuild.sources.records.batch import Span
-from graphbuild.sources.records.faults import Fault, listed, quote
+from graphbuild.sources.records.faults import Fault
 from graphbuild.sources.records.ids import Kind
 from graphbuild.sources.records.options import ReadOptions
+from graphbuild.sources.records.quotes import listed, quote
 from graphbuild.sources.resolve import resolve
 
 

@@ -16,8 +16,8 @@ from graphbuild.execute.cancel import heartbeat
 from graphbuild.execute.protocol import Executor
 from graphbuild.native import _io
 from graphbuild.progress import Progress
-from graphbuild.sources.records.faults import quote
 from graphbuild.sources.records.options import ReadOptions
+from graphbuild.sources.records.quotes import quote
 from graphbuild.staging.id_pages import IdPages, write_at
 
 BYTES_PER_HASH = 20  # Two slots of the native set, and a margin for an uneven slice.

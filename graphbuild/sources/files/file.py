@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from graphbuild.errors import GraphBuildError, InputError, is_disk_full, raise_if_exhausted
-from graphbuild.sources.formats import detect as formats
+from graphbuild.sources.formats import detect
 from graphbuild.sources.records.batch import Batches, Span
+from graphbuild.sources.records.heading import Columns, Heading
 from graphbuild.sources.records.options import ReadOptions
-from graphbuild.sources.tables.heading import Columns, Heading
 from graphbuild.storage import open_read, redact
 from graphbuild.storage.block_cache import open_cached
 
@@ -40,8 +40,8 @@ class File:
     def inspect(self, options: ReadOptions) -> tuple[str, int]:
         """Its format, and the memory that `heading` and `spans` need. `read` reports a failure."""
         with suppress(OSError), self.open(keep=True) as stream:
-            format = formats.format_of(self.name, stream, self.size, options)
-            measure = getattr(formats.load(format), "opening_bytes", None)
+            format = detect.format_of(self.name, stream, self.size, options)
+            measure = getattr(detect.load(format), "opening_bytes", None)
             return format, measure(stream) if measure else 0
         return "", 0
 
@@ -77,7 +77,7 @@ class File:
         return self.read(Span(self.size), options, keep=True)
 
     def _format(self, stream: BinaryIO, options: ReadOptions) -> Any:
-        return formats.load(self.format or formats.format_of(self.name, stream, self.size, options))
+        return detect.load(self.format or detect.format_of(self.name, stream, self.size, options))
 
     @contextmanager
     def _reading(self, options: ReadOptions, keep: bool) -> Iterator[tuple[Any, BinaryIO]]:

@@ -10,8 +10,8 @@ from typing import Any
 
 from graphbuild.errors import InputError
 from graphbuild.sources.files.file import File
-from graphbuild.sources.records.faults import listed
 from graphbuild.sources.records.options import ReadOptions
+from graphbuild.sources.records.quotes import listed
 
 _NUMBER = re.compile(r"([0-9]+)")
 _SHARD = re.compile(r"(.*?)([0-9]{1,9})-of-([0-9]{1,9})([^/]*)", re.DOTALL)

@@ -10,11 +10,12 @@ import pyarrow as pa
 from graphbuild.errors import InputError
 from graphbuild.sources.formats.arrow_messages import survey
 from graphbuild.sources.records.batch import Batches, Span
+from graphbuild.sources.records.faults import damage
+from graphbuild.sources.records.heading import Heading
 from graphbuild.sources.records.options import ReadOptions
-from graphbuild.sources.tables import arrow as tables
+from graphbuild.sources.tables import arrow
 from graphbuild.sources.tables.choice import columns_in
 from graphbuild.sources.tables.columns import field_in
-from graphbuild.sources.tables.heading import Heading
 
 USUAL_BYTES = 8 << 20  # A task has room for a record batch of this size.
 
@@ -31,8 +32,8 @@ def heading(name: str, stream: BinaryIO, options: ReadOptions) -> Heading:
     # Only the number of rows shows whether pandas' RangeIndex still holds.
     rows = survey(stream, whole=b"pandas" in (schema.metadata or ()))[0]
     if first is None:
-        return tables.heading_of(schema, rows, lambda at: [])
-    return tables.heading_of_sample(first, rows)
+        return arrow.heading_of(schema, rows, lambda at: [])
+    return arrow.heading_of_sample(first, rows)
 
 
 def spans(name: str, stream: BinaryIO, span_bytes: int, options: ReadOptions) -> list[Span]:
@@ -45,7 +46,7 @@ def read(name: str, stream: BinaryIO, span: Span, options: ReadOptions) -> Batch
     if found.empty:
         return
     with _opened(name, stream) as (_, batches):
-        for batch in tables.stream(batches, columns_in(name, found, options), options):
+        for batch in arrow.stream(batches, columns_in(name, found, options), options):
             batch.progress = min(1.0, (batch.first + len(batch)) / (span.records or 2**62))
             yield batch
 
@@ -71,6 +72,6 @@ def _opened(name: str, stream: BinaryIO) -> Iterator[tuple[pa.Schema, Iterator[p
         yield reader.schema, map(checked, batches)
     except (pa.ArrowException, OSError) as error:
         raise InputError(
-            f"{name}: the Arrow file is truncated or corrupt ({tables.damage(error)}). "
+            f"{name}: the Arrow file is truncated or corrupt ({damage(error)}). "
             "Copy or write it again."
         ) from None

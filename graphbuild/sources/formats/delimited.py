@@ -12,11 +12,11 @@ import pyarrow.csv
 
 from graphbuild.sources.formats.dialect import dialect_of
 from graphbuild.sources.formats.text_table import Given, TextTable
+from graphbuild.sources.records.heading import Columns
 from graphbuild.sources.records.ids import Ids
 from graphbuild.sources.records.text import respelt
-from graphbuild.sources.tables import columns as arrow
 from graphbuild.sources.tables import totals
-from graphbuild.sources.tables.heading import Columns
+from graphbuild.sources.tables.columns import ids_of
 
 _UNIT_SEPARATOR = "\x1f"
 
@@ -46,7 +46,7 @@ class Delimited:
             raise
 
     def ids_of(self, column: pa.Array) -> Ids:
-        return arrow.ids_of(column) if self._dialect.words else spelt_ids(column)
+        return ids_of(column) if self._dialect.words else spelt_ids(column)
 
     def _evened(self, line: bytes) -> bytes:
         """A line with any white space between its cells. A word may hold spaces too."""
@@ -120,12 +120,12 @@ class Delimited:
 
 def spelt_ids(cells: pa.Array) -> Ids:
     """IDs from cells of text: integers if each is written as one would be, so "007" is not."""
-    if not arrow.ids_of(cells).lengths.all():
+    if not ids_of(cells).lengths.all():
         cells = pc.if_else(pc.equal(cells, ""), None, cells)
     with suppress(pa.ArrowInvalid):
         if (numbers := cells.cast(pa.int64())).cast(cells.type) == cells:
             cells = numbers
-    return replace(arrow.ids_of(cells), untyped=True)
+    return replace(ids_of(cells), untyped=True)
 
 
 FORMAT = TextTable(Delimited)

@@ -10,8 +10,8 @@ from graphbuild.config import DELIMITERS
 from graphbuild.errors import InputError
 from graphbuild.progress import log
 from graphbuild.sources.formats.text_table import Given, Syntax
+from graphbuild.sources.records.heading import Heading, Holds
 from graphbuild.sources.records.text import count_numbers, respelt
-from graphbuild.sources.tables.heading import Heading, Holds
 from graphbuild.sources.tables.rule import LEAST_FAMILY
 from graphbuild.units import counted
 

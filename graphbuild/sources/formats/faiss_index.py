@@ -7,10 +7,10 @@ import numpy as np
 
 from graphbuild.errors import InputError, raise_if_exhausted
 from graphbuild.sources.records.batch import Batch, Batches, Span, batch_rows
+from graphbuild.sources.records.faults import damage
 from graphbuild.sources.records.ids import Ids
 from graphbuild.sources.records.libraries import library
 from graphbuild.sources.records.options import ReadOptions
-from graphbuild.sources.tables.arrow import damage
 
 GROWTH = 2  # The loaded index, with the map from IDs to rows, over the stored one.
 

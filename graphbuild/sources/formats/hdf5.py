@@ -9,11 +9,11 @@ from typing import Any, BinaryIO
 
 from graphbuild.errors import InputError
 from graphbuild.sources.formats.named_arrays import Arrays, NamedArrays
-from graphbuild.sources.records.faults import quote
+from graphbuild.sources.records.faults import damage
+from graphbuild.sources.records.heading import MAX_DEPTH, key
 from graphbuild.sources.records.libraries import library
 from graphbuild.sources.records.options import ReadOptions
-from graphbuild.sources.tables.arrow import damage
-from graphbuild.sources.tables.heading import MAX_DEPTH, key
+from graphbuild.sources.records.quotes import quote
 
 CACHE_BYTES = 16 << 20  # Of chunks, so that one that spans two batches is inflated once.
 

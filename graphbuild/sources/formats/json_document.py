@@ -13,18 +13,12 @@ from graphbuild.errors import InputError
 from graphbuild.sources.formats.compression import as_utf8
 from graphbuild.sources.memory.frames import Lists
 from graphbuild.sources.records.batch import Batches, Span
-from graphbuild.sources.records.faults import listed, quote
+from graphbuild.sources.records.faults import damage
+from graphbuild.sources.records.heading import MAX_DEPTH, SCALARS, Heading, Holds
 from graphbuild.sources.records.options import ReadOptions
-from graphbuild.sources.tables.arrow import damage
+from graphbuild.sources.records.quotes import listed, quote
 from graphbuild.sources.tables.choice import columns_in
-from graphbuild.sources.tables.heading import (
-    MAX_DEPTH,
-    SCALARS,
-    Heading,
-    Holds,
-    fields_of,
-    holds_of,
-)
+from graphbuild.sources.tables.python_values import fields_of, holds_of
 from graphbuild.sources.tables.rule import LEAST_FAMILY
 
 # The memory that Python takes for each byte of the text, each value, and each object or list.

@@ -11,9 +11,10 @@ import pyarrow.json
 
 from graphbuild.errors import InputError
 from graphbuild.sources.formats.text_table import Given, Syntax, TextTable
-from graphbuild.sources.tables import arrow as tables
-from graphbuild.sources.tables import columns as arrow
-from graphbuild.sources.tables.heading import Columns, Heading, Keys, field_of, fields_of, holds_of
+from graphbuild.sources.records.heading import Columns, Heading, Keys
+from graphbuild.sources.tables import arrow
+from graphbuild.sources.tables.columns import ids_of
+from graphbuild.sources.tables.python_values import field_of, fields_of, holds_of
 
 SAMPLE_RECORDS = 64
 _COMMENTS = re.compile(rb"\A(\s*(//|#)[^\r\n]*)+")  # Above the first record.
@@ -25,7 +26,7 @@ _LONG_INTEGERS = pa.decimal128(38, 0)
 class JsonLines:
     stated_rows = 0
     total: re.Pattern[bytes] | None = None
-    ids_of = staticmethod(arrow.ids_of)
+    ids_of = staticmethod(ids_of)
 
     def __init__(self, name: str, head: bytes, whole: bool, given: Given) -> None:
         self.syntax = Syntax("\n" if b"\n" in head else "\r")
@@ -49,7 +50,7 @@ class JsonLines:
             )
             if len(table := pa.json.read_json(pa.py_buffer(text), reading, parsing)) == count:
                 (batch,) = table.combine_chunks().to_batches()
-                found = tables.selected(columns, lambda at: batch.column(self.heading.names[at]))
+                found = arrow.selected(columns, lambda at: batch.column(self.heading.names[at]))
                 return pa.Table.from_batches([found])
         # Arrow refuses the NaN that Python writes, and a value of another type than the first.
         rows = list(map(_object, filter(None, bytes(text).split(self.syntax.newline.encode()))))

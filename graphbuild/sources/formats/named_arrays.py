@@ -9,10 +9,10 @@ from typing import Any, BinaryIO, TypeAlias
 from graphbuild.errors import InputError
 from graphbuild.sources.memory.arrays import Array
 from graphbuild.sources.records.batch import Batches, Span, as_floats, is_matrix
-from graphbuild.sources.records.faults import quote
+from graphbuild.sources.records.heading import Heading, Holds, key
 from graphbuild.sources.records.options import ReadOptions
+from graphbuild.sources.records.quotes import quote
 from graphbuild.sources.tables.choice import columns_in
-from graphbuild.sources.tables.heading import Heading, Holds, key
 
 COLUMN_ROWS = 4096
 ITEM_BYTES = 3000  # Held for each array of a file,

@@ -13,9 +13,9 @@ from graphbuild.errors import InputError
 from graphbuild.lazy import lazy
 from graphbuild.sources.formats import npy
 from graphbuild.sources.formats.named_arrays import Arrays, NamedArrays
-from graphbuild.sources.records.faults import quote
 from graphbuild.sources.records.libraries import library
 from graphbuild.sources.records.options import ReadOptions
+from graphbuild.sources.records.quotes import quote
 
 _OTHER_ARCHIVES = {
     "data.pkl": "a pickle that PyTorch saved, and a pickle is never opened. Load it yourself and "

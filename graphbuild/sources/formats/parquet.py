@@ -17,13 +17,12 @@ from graphbuild.sources.formats.parquet_pages import (
     small_chunk,
 )
 from graphbuild.sources.records.batch import Batch, Batches, Span, batch_rows, text_id_rows
-from graphbuild.sources.records.faults import Fault
+from graphbuild.sources.records.faults import Fault, damage
+from graphbuild.sources.records.heading import Columns, Heading
 from graphbuild.sources.records.options import ReadOptions
-from graphbuild.sources.tables import arrow as tables
-from graphbuild.sources.tables.arrow import damage
+from graphbuild.sources.tables import arrow
 from graphbuild.sources.tables.choice import columns_in
 from graphbuild.sources.tables.columns import field_in, ids_of, uuid_text
-from graphbuild.sources.tables.heading import Columns, Heading
 
 MAX_BATCH_ROWS = 16384
 BYTES_PER_VALUE = 16  # While Arrow decodes it: the value, its levels, and copies.
@@ -77,7 +76,7 @@ def read(name: str, stream: BinaryIO, span: Span, options: ReadOptions) -> Batch
 
 def column(name: str, stream: BinaryIO, at: int, options: ReadOptions) -> Iterator[Any]:
     file = _open(name, stream)
-    found = tables.heading_of(file.schema_arrow, file.metadata.num_rows, lambda at: [])
+    found = arrow.heading_of(file.schema_arrow, file.metadata.num_rows, lambda at: [])
     is_uuid, wanted = _is_uuid(file, found.names[at]), _paths(file, found, [at])
     try:
         for table in file.iter_batches(1024, columns=wanted, use_threads=False):
@@ -145,14 +144,14 @@ def _heading(file: Any, options: ReadOptions) -> Heading:
     def first_values(at: int) -> list[Any]:
         try:
             found = (
-                file.iter_batches(tables.SAMPLE_ROWS, columns=[schema.names[at]]) if looks else ()
+                file.iter_batches(arrow.SAMPLE_ROWS, columns=[schema.names[at]]) if looks else ()
             )
             return next((table.column(0).to_pylist() for table in found), [])
         except (pa.ArrowException, OSError, UnicodeError) as error:
             damage(error)
             return []
 
-    return tables.heading_of(schema, file.metadata.num_rows, first_values)
+    return arrow.heading_of(schema, file.metadata.num_rows, first_values)
 
 
 def _open_columns(name: str, stream: BinaryIO, options: ReadOptions) -> tuple[Any, Columns | None]:
@@ -264,11 +263,11 @@ class _Groups:
     def _selected(self, table: pa.RecordBatch) -> pa.RecordBatch:
         if not (heading := self._columns.heading).nested:
             return table.select(self._names)
-        return tables.selected(self._columns, lambda at: table.column(heading.names[at]))
+        return arrow.selected(self._columns, lambda at: table.column(heading.names[at]))
 
     def _batches(self, found: Iterable[pa.RecordBatch]) -> Batches:
         how = (self._columns, self._options, self._ids_of)
         for table in found:
-            for batch in tables.batches(self._first, self._selected(table), *how):
+            for batch in arrow.batches(self._first, self._selected(table), *how):
                 self._first += len(batch)
                 yield batch

@@ -18,13 +18,12 @@ from graphbuild.native import _io
 from graphbuild.progress import log
 from graphbuild.sources.formats.compression import as_utf8, unpacked
 from graphbuild.sources.records.batch import Batch, Batches, Span, narrowed
-from graphbuild.sources.records.faults import Fault
+from graphbuild.sources.records.faults import Fault, damage
+from graphbuild.sources.records.heading import Columns, Heading
 from graphbuild.sources.records.ids import Ids
 from graphbuild.sources.records.options import ReadOptions
-from graphbuild.sources.tables import arrow as tables
-from graphbuild.sources.tables import totals
+from graphbuild.sources.tables import arrow, totals
 from graphbuild.sources.tables.choice import columns_in
-from graphbuild.sources.tables.heading import Columns, Heading
 from graphbuild.sources.tables.rule import LEAST_FAMILY
 
 SAMPLE_BYTES = 64 << 10  # Of a file's start, from which its layout is worked out.
@@ -111,7 +110,7 @@ class TextTable:
                 if isinstance(table, str):
                     batches = [Batch.of_fault(first, Fault.BAD_TEXT, table)]
                 else:
-                    batches = list(tables.batches(first, table, columns, options, layout.ids_of))
+                    batches = list(arrow.batches(first, table, columns, options, layout.ids_of))
                 for batch in batches:
                     batch.progress = min(1.0, (stream.tell() - span.start) / max(1, span.size))
                     batch.values = narrowed(batch.values)
@@ -141,7 +140,7 @@ class TextTable:
             blocks = _blocks(name, stream, layout, start, None, options.tuning.chunk_bytes)
             parsed = (t for block in blocks for t in _parsed(layout, *block, columns))
             sound = (t for t in parsed if not isinstance(t, str))
-            batches = (batch for t in sound for batch in tables.batches(0, t, columns, options))
+            batches = (batch for t in sound for batch in arrow.batches(0, t, columns, options))
             return totals.ends_in_total(
                 np.nan_to_num(b.values).reshape(len(b), -1) for b in batches
             )
@@ -188,7 +187,7 @@ def _read(name: str, read: Callable[[Any], Any], what: Any) -> Any:
 def _damage(error: OSError, stream: BinaryIO) -> str:
     if unpacked(stream) is stream:
         raise error
-    return f"damaged ({tables.damage(error)})"
+    return f"damaged ({damage(error)})"
 
 
 def _blocks(
@@ -247,7 +246,7 @@ def _parsed(
     try:
         table = layout.parse(own, len(bounds), columns)
     except ValueError as error:
-        problem = tables.damage(error)
+        problem = damage(error)
     else:
         yield from table.to_batches()
         return

@@ -4,13 +4,11 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from graphbuild.errors import InputError
-from graphbuild.native import _io
 from graphbuild.sources.formats import inflate
 from graphbuild.sources.formats.detect import FOREIGN, first_match
 from graphbuild.sources.records.batch import Batch, Batches, Span
-from graphbuild.sources.records.dtypes import RAW_TYPES
+from graphbuild.sources.records.examples import as_batch, new_decoder
 from graphbuild.sources.records.faults import Fault
-from graphbuild.sources.records.ids import Ids, Kind
 from graphbuild.sources.records.options import ReadOptions
 
 
@@ -43,21 +41,6 @@ def read(name: str, stream: BinaryIO, span: Span, options: ReadOptions) -> Batch
             yield Batch.of_fault(first, Fault.BAD_COMPRESSION, str(damage))
     if held:
         raise InputError(f"{name}: {_guess(head)}.")
-
-
-def new_decoder(options: ReadOptions) -> _io.Decoder:
-    raw = RAW_TYPES.get(options.dtype or "")
-    raw_type = (raw.tensorflow, raw.numpy.itemsize) if raw else (0, 1)
-    return _io.Decoder(*options.features, *raw_type, options.ids is not None)
-
-
-def as_batch(first: int, decoded: "_io.Decoded") -> Batch:
-    numbers, data, values, lengths, faults, notes = decoded
-    ids = None
-    if numbers is not None:
-        ids = Ids.of_integers(numbers) if data is None else Ids(Kind.TEXT, numbers, data)
-    details = {f: [text.decode(errors="replace") for text in texts] for f, texts in notes.items()}
-    return Batch(first, ids, values, lengths, faults, details)
 
 
 def _chunks(stream: BinaryIO, span: Span, size: int) -> Iterator[tuple[bytes, float]]:

@@ -7,10 +7,9 @@ import numpy as np
 from graphbuild.native._io import MAX_DIMENSION, MAX_ID_BYTES
 from graphbuild.sources.formats.compression import unpacked
 from graphbuild.sources.records.batch import Batch, Batches, Span, check_matrix
-from graphbuild.sources.records.faults import Fault
+from graphbuild.sources.records.faults import Fault, damage
 from graphbuild.sources.records.ids import Ids
 from graphbuild.sources.records.options import ReadOptions
-from graphbuild.sources.tables.arrow import damage
 
 _LONGEST_RECORD = MAX_ID_BYTES + 2 + 4 * MAX_DIMENSION
 

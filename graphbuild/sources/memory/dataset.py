@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from graphbuild.errors import InputError
-from graphbuild.sources.formats.tfrecord import as_batch, new_decoder
 from graphbuild.sources.records.batch import Batch, Batches, batch_rows, check_matrix
+from graphbuild.sources.records.examples import as_batch, new_decoder
 from graphbuild.sources.records.faults import Fault, missing
 from graphbuild.sources.records.ids import Ids, from_python
 from graphbuild.sources.records.one_pass import OnePass

@@ -9,9 +9,10 @@ import numpy as np
 
 from graphbuild.sources.memory.arrays import Array
 from graphbuild.sources.memory.slicing import library_of, sliced
+from graphbuild.sources.records.heading import Columns, Heading, Holds
 from graphbuild.sources.records.options import ReadOptions
 from graphbuild.sources.tables.choice import columns_in
-from graphbuild.sources.tables.heading import Columns, Heading, Holds, field_of, fields_of, holds_of
+from graphbuild.sources.tables.python_values import field_of, fields_of, holds_of
 
 SAMPLE_ROWS = 1024  # Among them, the first values that are not null show what a column holds.
 COLUMN_ROWS = 16384

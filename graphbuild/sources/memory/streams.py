@@ -9,10 +9,10 @@ from typing import Any
 from graphbuild.errors import InputError
 from graphbuild.sources.memory.slicing import library_of
 from graphbuild.sources.records.batch import Batch
+from graphbuild.sources.records.heading import Columns, Heading
 from graphbuild.sources.records.one_pass import OnePass
 from graphbuild.sources.records.options import ReadOptions
 from graphbuild.sources.tables.choice import columns_in
-from graphbuild.sources.tables.heading import Columns, Heading
 
 STREAMED_ROWS = 1024  # In a batch that is asked of Hugging Face.
 
@@ -63,10 +63,10 @@ class Stream(OnePass):
         return stream
 
     def _iterate(self, options: ReadOptions) -> Iterator[Batch]:
-        from graphbuild.sources.tables import arrow as tables
+        from graphbuild.sources.tables import arrow
 
         self.heading(options)
-        return tables.stream(self._started.pop()[1], self._columns[0], options)
+        return arrow.stream(self._started.pop()[1], self._columns[0], options)
 
     def _batches(self) -> Iterator[Any]:
         import pyarrow as pa

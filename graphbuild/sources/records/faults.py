@@ -1,11 +1,12 @@
 """What can be wrong with a record, and how to say it."""
 
-import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from enum import IntEnum
 
+from graphbuild.errors import raise_if_exhausted
 from graphbuild.native._io import MAX_DIMENSION, MAX_ID_BYTES, MAX_NESTING, MAX_RECORD_BYTES
 from graphbuild.sources.records.options import ReadOptions
+from graphbuild.sources.records.quotes import listed, quote
 
 
 class Fault(IntEnum):
@@ -117,16 +118,6 @@ def tolerated(options: ReadOptions) -> list[Fault]:
     return policies[options.on_bad_record]
 
 
-def quote(text: str) -> str:
-    """In double quotes, shortened, and with nothing in it that a terminal would act on."""
-    quoted = json.dumps(text[:200] + "..." * (len(text) > 200), ensure_ascii=False)
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in quoted)
-
-
-def listed(names: Sequence[str]) -> str:
-    return (", ".join(map(quote, names[:30])) or "none") + ", ..." * (len(names) > 30)
-
-
 def missing(
     fault: Fault,
     noun: str,
@@ -162,3 +153,11 @@ def describe(fault: Fault, details: list[str], options: ReadOptions) -> tuple[st
         else "of no stated numeric type"
     )
     return cause.format(detail=", ".join(details), raw=raw, **names), remedy
+
+
+def damage(error: Exception) -> str:
+    """Describes corrupt data. pyarrow's OSError may also be the storage's, which is re-raised."""
+    raise_if_exhausted(error)
+    if isinstance(error, OSError) and (error.errno or type(error) is not OSError):
+        raise error
+    return quote(str(error).partition("\n")[0].rstrip(". "))[1:-1]

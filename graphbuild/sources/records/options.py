@@ -1,13 +1,11 @@
 """The settings that decide how records are read."""
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from graphbuild.config import DEFAULT_EMBEDDING, DEFAULT_ID, Settings
+from graphbuild.sources.records.heading import Columns
 from graphbuild.tuning import Tuning
-
-if TYPE_CHECKING:
-    from graphbuild.sources.tables.heading import Columns
 
 LAYOUT = ("dtype", "dim", "order", "delimiter", "decimal", "header")  # Stored only if given.
 _POLICIES = ("on_duplicate_id", "on_bad_record")
@@ -29,7 +27,7 @@ class ReadOptions:
     ids: Any = None  # The files that hold the IDs.
     aside: tuple[str, ...] = ()  # Columns that have another role, and so are no dimensions.
     tuning: Tuning = field(default_factory=Tuning)
-    columns: "Columns | None" = None  # As they were chosen for all shards.
+    columns: Columns | None = None  # As they were chosen for all shards.
 
     @classmethod
     def of(cls, settings: Settings) -> "ReadOptions":

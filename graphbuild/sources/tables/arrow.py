@@ -7,21 +7,24 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from graphbuild.errors import InputError, raise_if_exhausted
+from graphbuild.errors import InputError
 from graphbuild.sources.records.batch import Batch, Batches, batch_rows
-from graphbuild.sources.records.faults import quote
+from graphbuild.sources.records.heading import MAX_DEPTH, SCALARS, Columns, Heading, Holds, Keys
 from graphbuild.sources.records.ids import Ids
 from graphbuild.sources.records.options import ReadOptions
-from graphbuild.sources.tables import columns as arrow
-from graphbuild.sources.tables.heading import (
-    MAX_DEPTH,
-    SCALARS,
-    Columns,
-    Heading,
-    Holds,
-    Keys,
-    holds_of,
+from graphbuild.sources.records.quotes import quote
+from graphbuild.sources.tables.columns import (
+    field_in,
+    from_dimensions,
+    holds_vectors,
+    ids_of,
+    is_bytes,
+    is_list,
+    is_number,
+    is_string,
+    read,
 )
+from graphbuild.sources.tables.python_values import holds_of
 
 SAMPLE_ROWS = 16  # Their text shows whether a column of strings holds vectors.
 
@@ -34,12 +37,12 @@ def heading_of(schema: pa.Schema, rows: int | None, first: Callable[[int], Any])
         indexes = []
     names, holds, ranges = schema.names, list(map(_holds, schema.types)), {}
     index = [at for at, name in enumerate(names) if name in indexes]
-    for at in (at for at, kind in enumerate(schema.types) if arrow.is_string(kind)):
+    for at in (at for at, kind in enumerate(schema.types) if is_string(kind)):
         if at not in index and holds_of(first(at)) == Holds.VECTORS:
             holds[at] = Holds.VECTORS
     lists = [at for at, own in enumerate(holds) if own == Holds.VECTORS]
     for at in lists if len(lists) > 1 else ():
-        sample = first(at) if arrow.is_list(schema.types[at]) else []
+        sample = first(at) if is_list(schema.types[at]) else []
         if {len(own or ()) for own in sample} == {1}:
             holds[at] = holds_of(sample)  # A list of one number stands for that number.
     for level in indexes:  # pandas stores a RangeIndex here alone.
@@ -59,7 +62,7 @@ def heading_of_sample(sample: Any, rows: int | None) -> Heading:
 def selected(columns: Columns, stored: Callable[[int], pa.Array]) -> pa.RecordBatch:
     """The table of `columns.stored`, from a function that gives a stored column."""
     places = map(columns.heading.place, columns.stored)
-    found = [arrow.field_in(stored(at), keys) for at, keys in places]
+    found = [field_in(stored(at), keys) for at, keys in places]
     return pa.RecordBatch.from_arrays(found, columns.named(columns.stored))
 
 
@@ -68,7 +71,7 @@ def batches(
     table: pa.RecordBatch,
     columns: Columns,
     options: ReadOptions,
-    ids_of: Callable[[pa.Array], Ids] = arrow.ids_of,
+    ids_of: Callable[[pa.Array], Ids] = ids_of,
 ) -> Iterator[Batch]:
     """The rows of a table that has `columns.stored`, numbered from `first`."""
     ids, values = None, table.columns[-len(columns.embedding) :]
@@ -85,15 +88,15 @@ def batches(
                 "integers, or choose another column with --id-feature."
             ) from None
     if len(values) == 1 and _holds(values[0].type) not in SCALARS:
-        yield from arrow.read(_place(columns, columns.embedding[0]), first, ids, values[0], options)
+        yield from read(_place(columns, columns.embedding[0]), first, ids, values[0], options)
         return
     for at, column in zip(columns.embedding, values, strict=True):
-        if not arrow.is_number(column.type):
+        if not is_number(column.type):
             raise InputError(
                 f"{_place(columns, at)}: its type is {column.type}, and a dimension is a number. "
                 "Give every shard the same types."
             )
-    yield arrow.from_dimensions(first, ids, values)
+    yield from_dimensions(first, ids, values)
 
 
 def stream(tables: Iterable[pa.RecordBatch], columns: Columns, options: ReadOptions) -> Batches:
@@ -108,20 +111,12 @@ def stream(tables: Iterable[pa.RecordBatch], columns: Columns, options: ReadOpti
         first += len(table)
 
 
-def damage(error: Exception) -> str:
-    """Describes corrupt data. pyarrow's OSError may also be the storage's, which is re-raised."""
-    raise_if_exhausted(error)
-    if isinstance(error, OSError) and (error.errno or type(error) is not OSError):
-        raise error
-    return quote(str(error).partition("\n")[0].rstrip(". "))[1:-1]
-
-
 def _place(columns: Columns, at: int) -> str:
     return f"{columns.source}, column {quote(columns.heading.names[at])}"
 
 
 def _fields(kind: pa.DataType, keys: Keys = ()) -> Iterator[tuple[Keys, Holds]]:
-    for field in kind.value_type if arrow.is_list(kind) else kind:
+    for field in kind.value_type if is_list(kind) else kind:
         yield (*keys, field.name), (holds := _holds(field.type))
         if holds == Holds.FIELDS and len(keys) < MAX_DEPTH:
             yield from _fields(field.type, (*keys, field.name))
@@ -130,15 +125,15 @@ def _fields(kind: pa.DataType, keys: Keys = ()) -> Iterator[tuple[Keys, Holds]]:
 def _holds(kind: pa.DataType) -> Holds:
     if pa.types.is_null(kind):
         return Holds.NOTHING
-    if arrow.is_number(kind):
+    if is_number(kind):
         if pa.types.is_boolean(kind):
             return Holds.BOOLEANS
         return Holds.INTEGERS if pa.types.is_integer(kind) else Holds.FLOATS
-    if arrow.is_string(kind.value_type if pa.types.is_dictionary(kind) else kind):
+    if is_string(kind.value_type if pa.types.is_dictionary(kind) else kind):
         return Holds.TEXT
-    if arrow.is_bytes(kind):
+    if is_bytes(kind):
         return Holds.BYTES
-    if arrow.holds_vectors(kind):
+    if holds_vectors(kind):
         return Holds.VECTORS
-    is_struct = pa.types.is_struct(kind.value_type if arrow.is_list(kind) else kind)
+    is_struct = pa.types.is_struct(kind.value_type if is_list(kind) else kind)
     return Holds.FIELDS if is_struct else Holds.OTHER

@@ -6,9 +6,9 @@ from typing import Any
 from graphbuild.errors import InputError
 from graphbuild.progress import log
 from graphbuild.sources.records.batch import Source
-from graphbuild.sources.records.faults import quote
+from graphbuild.sources.records.heading import SCALARS, Columns, Heading, key
 from graphbuild.sources.records.options import ReadOptions
-from graphbuild.sources.tables.heading import SCALARS, Columns, Heading, key
+from graphbuild.sources.records.quotes import quote
 from graphbuild.sources.tables.rule import choose, families, id_of
 
 

@@ -14,10 +14,11 @@ from graphbuild.errors import InputError
 from graphbuild.native._io import MAX_DIMENSION
 from graphbuild.sources.records.batch import Batch, any_by_row, narrowed
 from graphbuild.sources.records.dtypes import RAW_TYPES
-from graphbuild.sources.records.faults import Fault, quote
+from graphbuild.sources.records.faults import Fault
+from graphbuild.sources.records.heading import SPARK_FIELDS, Keys
 from graphbuild.sources.records.ids import Ids, Kind, from_python
 from graphbuild.sources.records.options import ReadOptions
-from graphbuild.sources.tables.heading import SPARK_FIELDS, Keys
+from graphbuild.sources.records.quotes import quote
 
 DENSE_VALUES = 1 << 18  # Sparse vectors are made dense this many values at a time.
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)

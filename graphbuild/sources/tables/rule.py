@@ -7,9 +7,10 @@ from itertools import groupby
 
 from graphbuild.config import DEFAULT_EMBEDDING
 from graphbuild.errors import InputError
-from graphbuild.sources.records.faults import Fault, listed, missing, quote
+from graphbuild.sources.records.faults import Fault, missing
+from graphbuild.sources.records.heading import SCALARS, UNNAMED_INDEX, Columns, Heading, Holds, key
 from graphbuild.sources.records.options import ReadOptions
-from graphbuild.sources.tables.heading import SCALARS, UNNAMED_INDEX, Columns, Heading, Holds, key
+from graphbuild.sources.records.quotes import listed, quote
 
 LEAST_FAMILY = 8  # So many numbered columns are an embedding, whatever stands beside them.
 _NUMBERED = re.compile(r"(.*?)([0-9]{1,9})([^0-9]*)", re.DOTALL)
