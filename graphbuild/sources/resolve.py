@@ -14,7 +14,7 @@ from graphbuild.sources.files.shards import check_order, check_series, in_order,
 from graphbuild.sources.memory.arrays import Array
 from graphbuild.sources.memory.dataset import Dataset, is_dataset
 from graphbuild.sources.memory.frames import Frame, frame_class
-from graphbuild.sources.memory.slicing import library_of
+from graphbuild.sources.memory.slices import library_of
 from graphbuild.sources.memory.streams import Stream, is_stream
 from graphbuild.sources.records.one_pass import OnePass
 from graphbuild.sources.records.options import ReadOptions

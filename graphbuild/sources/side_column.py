@@ -108,8 +108,10 @@ def _feature(file: File, name: str, options: ReadOptions) -> Iterator[pa.Array]:
         raise InputError(f"{file.name}: it has {listed(names)}. Give --embedding-feature.")
     for batch in file.read(Span(file.size), options):
         if floats:
-            values = np.append(batch.values, 0)[np.cumsum(batch.lengths) - batch.lengths]
-            yield pa.array(values, mask=batch.lengths != 1)
+            padded = np.concatenate([batch.values, np.zeros(1)])  # The last record may be empty.
+            yield pa.array(
+                padded[np.cumsum(batch.lengths) - batch.lengths], mask=batch.lengths != 1
+            )
         elif batch.ids is None or batch.faults.all():
             yield pa.nulls(len(batch))
         elif batch.ids.kind == Kind.INTEGER:

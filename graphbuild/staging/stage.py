@@ -20,11 +20,11 @@ from graphbuild.sources.memory.arrays import Array
 from graphbuild.sources.records.batch import Source
 from graphbuild.sources.records.options import ReadOptions
 from graphbuild.sources.records.rules import Schema, Skipped, find_schema
-from graphbuild.staging.assemble import assemble
-from graphbuild.staging.center import center_rows
+from graphbuild.staging.centered_rows import center_rows
 from graphbuild.staging.duplicates import find_dropped
+from graphbuild.staging.final_ids import id_files, named_pages
 from graphbuild.staging.id_pages import IdPages
-from graphbuild.staging.naming import id_files, named_pages
+from graphbuild.staging.matrix import assemble
 from graphbuild.staging.nodes import Side, write_nodes
 from graphbuild.staging.origins import check_totals, origins
 from graphbuild.staging.pieces import Item, Piece, Reader

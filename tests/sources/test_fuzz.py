@@ -11,8 +11,8 @@ import pytest
 from graphbuild.errors import InputError
 from graphbuild.sources.records.faults import Fault
 from tests.sources import make_cases as wire
-from tests.sources.formats import EVERY, frame
 from tests.sources.staging import normal, staged, write
+from tests.sources.writers import EVERY, frame
 
 HERE = Path(__file__).parent
 SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-D_GLIBCXX_ASSERTIONS"]

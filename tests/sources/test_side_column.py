@@ -6,9 +6,9 @@ from graphbuild.config import Settings
 from graphbuild.errors import InputError
 from graphbuild.sources.side_column import read_column
 from tests.sources import make_cases as wire
-from tests.sources.formats import frame
 from tests.sources.staging import names, normal, staged, write
-from tests.sources.test_table_rule import HOLDERS
+from tests.sources.tables.test_rule import HOLDERS
+from tests.sources.writers import frame
 
 ROWS, IDS = normal(6, 3).tolist(), names(6)
 COLUMNS = {"text": list("uvwxyé"), "score": [0.5, 2.0, 3.0, -1.0, 0.0, 7.0], "n": [*range(6)]}

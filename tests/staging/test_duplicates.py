@@ -1,7 +1,10 @@
+import struct
+
 import numpy as np
 import pytest
 
 from graphbuild.native import _io
+from graphbuild.sources.records.ids import Ids
 from graphbuild.tuning import Tuning
 from tests.sources.staging import normal, refusal, staged
 
@@ -24,10 +27,18 @@ def test_the_slices_find_exactly_the_repeated_hashes(slices, expected, tmp_path)
     assert found == values[counts > 1].tolist()
 
 
-def test_ids_with_one_hash_are_told_apart(monkeypatch):
-    monkeypatch.setattr(_io, "hash_ids", lambda offsets, _: np.zeros(len(offsets) - 1, np.uint64))
-    assert staged((list("abc"), normal(3, 2))).ids == list("abc")
-    assert staged((list("abcb"), normal(4, 2)), on_duplicate_id="last").ids == list("acb")
+def colliding_id(number):
+    """Its fifth word cancels what its first leaves in the first lane of csrc/io/hash.hpp."""
+    high, low = divmod((0x243F6A8885A308D3 ^ number) * 0x9E3779B97F4A7C15, 2**64)
+    return struct.pack("<Q24xQ24x", number, high ^ low)
+
+
+def test_ids_with_one_hash_are_told_apart():
+    a, b, c = map(colliding_id, range(3))
+    ids = Ids.of_strings([a, b, c])
+    assert len(set(_io.hash_ids(ids.offsets, ids.data))) == 1
+    assert staged(([a, b, c], normal(3, 2))).ids == [a, b, c]
+    assert staged(([a, b, c, b], normal(4, 2)), on_duplicate_id="last").ids == [a, c, b]
 
 
 @pytest.mark.parametrize("memory", [1, 1 << 30])

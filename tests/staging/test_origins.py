@@ -1,8 +1,8 @@
 import json
 
 import graphbuild
-from tests.sources.formats import tfrecord
 from tests.sources.staging import normal
+from tests.sources.writers import tfrecord
 
 ROWS = normal(12, 4)
 

@@ -20,10 +20,10 @@ from graphbuild.sources.formats.example_writer import write_examples
 from graphbuild.sources.records import batch
 from graphbuild.sources.records.options import ReadOptions
 from graphbuild.sources.resolve import resolve
-from graphbuild.staging import assemble, schedule, stage
+from graphbuild.staging import matrix, schedule, stage
 from graphbuild.tuning import Tuning
-from tests.sources.formats import EVERY, NAMED, tfrecord
 from tests.sources.staging import names, normal, refusal, staged
+from tests.sources.writers import EVERY, NAMED, tfrecord
 
 ROWS = normal(40, 3)
 FILES = ["tfrecord", "gzip", "parquet-list", "parquet-large-list", "parquet-spark", "pair"]
@@ -35,7 +35,7 @@ class Remote:
     slots, threads, memory = 5, 1, None
 
     def __init__(self):
-        self.traffic = 0
+        self.traffic, self.task_types = 0, set()
 
     def limited(self, threads):
         return self
@@ -45,6 +45,7 @@ class Remote:
             self.traffic += len(data := pickle.dumps(value))
             return pickle.loads(data)
 
+        self.task_types.update(map(type, tasks))
         runs = [send(run), pickle.loads(pickle.dumps(run))]
         results = [send(runs[0](send(task))) for task in reversed(tasks)]
         for task in tasks:
@@ -104,6 +105,12 @@ def test_the_digest_changes_with_any_id_value_order_shape_or_side():
     assert len({result.vectors.digest for result in results}) == len(results)
 
 
+def test_the_digest_keeps_the_value_that_stored_graphs_have():
+    rows = np.arange(120).reshape(3, 40) / 8
+    assert staged((list("abc"), rows)).vectors.digest == "9f1cc92a41913a482b7d026a9971bda8"
+    assert staged(rows + 0.1).vectors.digest == "7c4a85f5d914f15c94cf65ae32930040"
+
+
 def test_the_first_bad_record_in_input_order_is_reported_whichever_is_met_first(
     tiny_steps, tmp_path
 ):
@@ -118,8 +125,7 @@ def test_the_first_bad_record_in_input_order_is_reported_whichever_is_met_first(
 
 
 @pytest.mark.parametrize("form", ["tfrecord", "npy", "parquet-spark", "array"])
-def test_regular_input_is_written_once_and_no_row_or_id_travels(form, tmp_path, monkeypatch):
-    monkeypatch.setattr(assemble, "_copy", None)
+def test_regular_input_is_written_once_and_no_row_or_id_travels(form, tmp_path):
     rows, executor = normal(6000, 8), Remote()
     inputs = [
         EVERY[form](tmp_path / str(n), list(range(n, n + 3000)), rows[n : n + 3000])
@@ -127,6 +133,7 @@ def test_regular_input_is_written_once_and_no_row_or_id_travels(form, tmp_path, 
     ]
     assert np.array_equal(staged(inputs, executor=executor).rows, rows)
     assert executor.traffic < 6000 * 2
+    assert matrix.Copy not in executor.task_types
 
 
 def test_under_against_the_sides_follow_each_other_and_may_share_ids(tmp_path):
@@ -135,14 +142,15 @@ def test_under_against_the_sides_follow_each_other_and_may_share_ids(tmp_path):
     assert result.ids == ["a", "b", "b", "c"]
     assert result.nodes["side"].to_pylist() == [0, 0, 1, 1]
     assert np.array_equal(result.rows, ROWS[[0, 1, 3, 4]])
-    assert (result.vectors.side_start, result.dropped["duplicate_ids"]) == (2, 1)
+    assert result.vectors.sides.sets == [range(2), range(2, 4)]
+    assert result.dropped["duplicate_ids"] == 1
 
 
 def test_under_against_a_side_may_be_empty_or_the_same_file_but_of_no_other_dimension(tmp_path):
     path = tfrecord(tmp_path / "a", names(40), ROWS)
     assert staged(path, path).ids == names(40) * 2
-    assert staged(ROWS[:0], path).vectors.side_start == 0
-    assert staged(path, ROWS[:0]).vectors.side_start == 40
+    assert staged(ROWS[:0], path).vectors.sides.sets == [range(0), range(40)]
+    assert staged(path, ROWS[:0]).vectors.sides.sets == [range(40), range(40, 40)]
     assert "need one dimension" in refusal(path, ROWS[:, :2], on_bad_record="skip")
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from graphbuild.errors import InputError
 from graphbuild.native import _io
-from graphbuild.sources.memory.slicing import library_of, sliced
+from graphbuild.sources.memory.slices import library_of, sliced
 from graphbuild.sources.records.batch import (
     PEEK_ROWS,
     Batch,

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from graphbuild.sources.memory.arrays import Array
-from graphbuild.sources.memory.slicing import library_of, sliced
+from graphbuild.sources.memory.slices import library_of, sliced
 from graphbuild.sources.records.heading import Columns, Heading, Holds
 from graphbuild.sources.records.options import ReadOptions
 from graphbuild.sources.tables.choice import columns_in

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from graphbuild.errors import InputError
-from graphbuild.sources.memory.slicing import library_of
+from graphbuild.sources.memory.slices import library_of
 from graphbuild.sources.records.batch import Batch
 from graphbuild.sources.records.heading import Columns, Heading
 from graphbuild.sources.records.one_pass import OnePass

@@ -9,8 +9,8 @@ import pytest
 from graphbuild.errors import GraphBuildError
 from graphbuild.sources.resolve import resolve
 from graphbuild.tuning import Tuning
-from tests.sources.formats import EVERY, tfrecord
 from tests.sources.staging import normal, refusal, staged, write
+from tests.sources.writers import EVERY, tfrecord
 
 ROWS = normal(30, 4)
 

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.feather
 import pytest
 
-from tests.sources.formats import EVERY
 from tests.sources.staging import names, normal, refusal, staged, write
+from tests.sources.writers import EVERY
 
 ROWS, IDS = normal(12, 4), names(12)
 

@@ -5,8 +5,8 @@ import pyarrow as pa
 import pytest
 
 from tests.sources import make_cases as wire
-from tests.sources.formats import frame, parquet
 from tests.sources.staging import normal, refusal, staged, write
+from tests.sources.writers import frame, parquet
 
 ROWS = np.rint(np.abs(normal(20, 12)) * 30)  # Every type holds these.
 PACKED = np.packbits(ROWS > 20, axis=1)

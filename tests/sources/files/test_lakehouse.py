@@ -8,8 +8,8 @@ import zlib
 import pyarrow as pa
 import pytest
 
-from tests.sources.formats import EVERY
 from tests.sources.staging import normal, refusal, staged, write
+from tests.sources.writers import EVERY
 
 LOGS = {
     "Delta": "_delta_log/00000000000000000000.json",

@@ -7,8 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from graphbuild.tuning import Tuning
-from tests.sources.formats import SPARK, parquet
 from tests.sources.staging import names, normal, refusal, staged, write
+from tests.sources.writers import SPARK, parquet
 
 ROWS, IDS = normal(50, 4), names(50)
 COLUMN = pa.FixedSizeListArray.from_arrays(ROWS.ravel(), 4)
@@ -175,10 +175,11 @@ def test_a_corrupt_page_is_refused_and_skipping_counts_its_row_group(tmp_path):
     assert (result.ids, result.dropped["bad_records"]) == (IDS[:20] + IDS[30:], 10)
 
 
-def test_a_matrix_flattened_into_one_row_is_refused_before_it_is_read(tmp_path, monkeypatch):
+def test_a_matrix_flattened_into_one_row_is_refused_before_it_is_read(tmp_path):
+    """Its page is damaged too, so reading it would give another message."""
     column = pa.FixedSizeListArray.from_arrays(normal(1, 300_000).ravel(), 300_000)
-    path = parquet(tmp_path / "data", ["all"], column)
-    monkeypatch.setattr(pq.ParquetFile, "iter_batches", None)
+    data = parquet(tmp_path / "data", ["all"], column, write_page_checksum=True).read_bytes()
+    path = write(tmp_path / "data", data[:5000] + bytes(16) + data[5016:])
     assert "average 300,000 values, and the limit is 65,536" in refusal(path)
 
 

@@ -5,10 +5,11 @@ import os
 import pytest
 
 from graphbuild import GraphBuildError
+from graphbuild.execute.threads import Threads
 from graphbuild.sources.resolve import resolve
-from graphbuild.staging import stage
-from tests.sources.formats import EVERY
+from graphbuild.staging.pieces import Reader
 from tests.sources.staging import normal, staged
+from tests.sources.writers import EVERY
 
 OLD, NEW = normal(40, 8), normal(40, 8, seed=1)
 
@@ -29,23 +30,31 @@ def spoil(path, successor):
     path.write_bytes(b"\xff" * (path.stat().st_size + 1))
 
 
-def midway(monkeypatch, change):
-    def read(*arguments, plain=stage._read):
-        change()
-        return plain(*arguments)
+class Midway(Threads):
+    """Calls `change` after the inputs have been inspected, just before their rows are read."""
 
-    monkeypatch.setattr(stage, "_read", read)
+    def __init__(self, change):
+        super().__init__(2)
+        self.change = change
+
+    def limited(self, threads):
+        return self
+
+    def map(self, run, *arguments):
+        if isinstance(run, Reader):
+            self.change()
+        return super().map(run, *arguments)
 
 
 @pytest.mark.parametrize("policy", ["error", "skip"])
 @pytest.mark.parametrize("change", [replace, rewrite, spoil])
 @pytest.mark.parametrize("form", ["tfrecord", "gzip", "parquet-list", "npy"])
-def test_a_file_that_changes_midway_is_named(tmp_path, monkeypatch, form, change, policy):
+def test_a_file_that_changes_midway_is_named(tmp_path, form, change, policy):
     for name, rows in (("old", OLD), ("new", NEW)):
         EVERY[form](tmp_path / name, list(range(40)), rows)
-    midway(monkeypatch, lambda: change(tmp_path / "old", tmp_path / "new"))
+    executor = Midway(lambda: change(tmp_path / "old", tmp_path / "new"))
     with pytest.raises(GraphBuildError, match="old: it was replaced or changed"):
-        staged(tmp_path / "old", on_bad_record=policy)
+        staged(tmp_path / "old", executor=executor, on_bad_record=policy)
 
 
 @pytest.mark.parametrize("rows", [NEW, NEW[:9]], ids=["as long", "shorter"])

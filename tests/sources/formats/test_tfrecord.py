@@ -10,8 +10,8 @@ from graphbuild.native import _io
 from graphbuild.sources.formats.example_writer import write_examples
 from graphbuild.tuning import Tuning
 from tests.sources import make_cases as wire
-from tests.sources.formats import examples, frame, tfrecord
 from tests.sources.staging import names, normal, refusal, staged, write
+from tests.sources.writers import examples, frame, tfrecord
 
 ROWS, IDS = normal(6, 3), list("abcdef")
 RECORDS = examples(IDS, ROWS)
@@ -27,7 +27,7 @@ def test_the_checksum_is_crc32c_at_any_length_and_alignment():
         assert _io.crc32c(record[5:], _io.crc32c(record[:5])) == _io.crc32c(record)
 
 
-def test_a_flipped_byte_is_refused_and_skipping_loses_only_its_record(tmp_path):
+def test_a_changed_byte_is_refused_and_skipping_loses_only_its_record(tmp_path):
     for at in (*range(14), *range(EACH - 5, 2 * EACH)):
         path = write(tmp_path / "data", DATA[:at] + bytes([DATA[at] ^ 16]) + DATA[at + 1 :])
         assert "corrupt" in refusal(path)

@@ -9,8 +9,8 @@ import pytest
 
 from graphbuild.tuning import Tuning
 from tests.sources import make_cases as wire
-from tests.sources.formats import frame
 from tests.sources.staging import names, normal, refusal, staged, write
+from tests.sources.writers import frame
 
 ROWS, IDS = normal(30, 4), [f"{name}, é " for name in names(30)]
 SMALL = Tuning(batch_rows=4, page_bytes=1, batch_bytes=64)

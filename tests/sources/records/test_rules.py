@@ -5,8 +5,8 @@ import pyarrow as pa
 import pytest
 
 from tests.sources import make_cases as wire
-from tests.sources.formats import EVERY, NAMED, RAGGED, examples, frame, parquet, tfrecord
 from tests.sources.staging import names, normal, refusal, staged, write
+from tests.sources.writers import EVERY, NAMED, RAGGED, examples, frame, parquet, tfrecord
 
 ROWS, IDS = normal(20, 5), names(20)
 

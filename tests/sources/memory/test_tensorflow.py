@@ -9,9 +9,9 @@ from graphbuild.native import _io
 from graphbuild.sources.formats.example_writer import write_examples
 from graphbuild.sources.records.faults import Fault
 from tests.sources import make_cases as wire
-from tests.sources.formats import tfrecord
 from tests.sources.staging import names, normal, refusal, staged
 from tests.sources.test_cases import lay_out
+from tests.sources.writers import tfrecord
 
 tf = pytest.importorskip("tensorflow")
 ROWS, IDS = normal(300, 7), names(300)
