@@ -1,4 +1,5 @@
-// 64-bit hashes of IDs and rows. They make the input digest, so changing them ends every resume.
+// 64-bit hashes of IDs and rows. Their values are part of the graph format, so no library's hash
+// can stand in: they make the manifest's input_digest and fingerprints.bin, which later runs check.
 #pragma once
 
 #include <limits>

@@ -73,7 +73,7 @@ def hash_rows(rows: np.ndarray) -> np.ndarray:
     """For each float32 or float64 row: ZERO_ROW, NOT_FINITE_ROW or a 64-bit hash."""
 
 def fingerprint_rows(rows: np.ndarray) -> np.ndarray:
-    """Two uint64 for each row, in one dimension."""
+    """A 128-bit fingerprint of each row, as a flat array with two uint64 for each."""
 
 def hash_ids(offsets: np.ndarray, data: Any, /) -> np.ndarray: ...
 def hash_nodes(first: int, id_hashes: np.ndarray, row_hashes: np.ndarray, /) -> int:

@@ -1,1 +1,4 @@
-"""Reads inputs, one file per format, as batches of IDs and vectors. `rules` judges them all."""
+"""Reads inputs as batches of IDs and vectors. `resolve` is the way in.
+
+Each folder imports only from those after it: files, formats, memory, tables, records.
+"""

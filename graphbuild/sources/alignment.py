@@ -1,4 +1,4 @@
-"""Lines a column of the inputs up with the nodes of the graph that was built from them."""
+"""Matches the records of the inputs to the nodes of the graph that was built from them."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -28,13 +28,16 @@ from graphbuild.sources.tables.rule import id_of
 _REMEDY = "Give the inputs of the build, in the same order."
 
 
-def of_nodes(
+def values_of_nodes(
     chunks: Callable[[], Iterator[pa.Array]],
     sources: list[Any],
     nodes: pa.ChunkedArray,
     options: ReadOptions,
 ) -> Iterator[pa.Array]:
-    """The chunks, less the records that the build dropped. Raises if the rest are not the nodes."""
+    """Yields the chunks without the records that the build dropped, so one value for each node.
+
+    Raises if the remaining records are not the graph's nodes.
+    """
     sources, places, start = _inspected(sources, options), None, 0
     if not any(isinstance(source, OnePass) for source in sources):
         may_drop = options.on_bad_record != "error" or options.on_duplicate_id != "error"
@@ -52,7 +55,7 @@ def of_nodes(
 
 
 def has_ids_of(sources: list[Any], nodes: pa.ChunkedArray, options: ReadOptions) -> bool:
-    """Whether IDs settle which row is which node, be it by a refusal from `of_nodes`."""
+    """Whether the inputs' IDs show either that the rows are these nodes, or that they are not."""
     with suppress(InputError):
         return _same_ids(_inspected(in_order(sources, options), options), nodes, None, options)
     return True
@@ -61,10 +64,10 @@ def has_ids_of(sources: list[Any], nodes: pa.ChunkedArray, options: ReadOptions)
 def digests(
     sources: list[Any], nodes: pa.ChunkedArray, first: int, dim: int, options: ReadOptions
 ) -> set[int]:
-    """What these rows add to a graph's `input_digest`, if they are its `nodes` from `first` on.
+    """The possible shares of these rows in a graph's `input_digest`, as nodes from `first` on.
 
-    IDs of digits may have been integers, which gives a second value. There is none if the inputs
-    have no vectors of the graph's dimension.
+    IDs of digits may have been integers, which gives a second value. The set is empty if the
+    inputs have no vectors of the graph's dimension.
     """
     sources = _inspected(in_order(sources, options), options)
     try:
@@ -84,7 +87,7 @@ def _inspected(sources: list[Any], options: ReadOptions) -> list[Any]:
 
 
 def as_bytes(ids: Ids) -> pa.Array:
-    """Integers as their digits, as in a graph that has IDs of both kinds."""
+    """The IDs as an Arrow binary array. Integers become digits, as in a graph with both kinds."""
     if ids.kind == Kind.INTEGER:
         return pa.array(ids.integers).cast(pa.large_string()).cast(pa.large_binary())
     buffers = [None, pa.py_buffer(ids.offsets), pa.py_buffer(ids.data)]
@@ -103,7 +106,7 @@ def _check_count(rows: int, nodes: int) -> None:
 def _kept_records(
     sources: list[Any], nodes: int, options: ReadOptions
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The places and the hashes of the rows that a build keeps, found by reading as it does."""
+    """The positions and hashes of the rows that a build keeps, found by reading as it does."""
     (sources,) = with_columns([sources], options)
     schema, start, named = find_schema(sources, options), 0, False
     found, hashes, ids = [np.empty(0, np.int64)], [np.empty(0, np.uint64)], []
@@ -156,7 +159,7 @@ def _same_ids(
 
 
 def _own_ids(source: Any, options: ReadOptions) -> Iterator[Ids | None]:
-    """An ID for every record, sound or not; or None if the source has no IDs."""
+    """Yields the IDs of all records, bad ones included, or None if the source has no IDs."""
     heading = source.heading(options) if hasattr(source, "heading") else None
     if heading is None:
         for batch in source.read(Span(getattr(source, "size", 0)), options):

@@ -14,7 +14,7 @@ from graphbuild.errors import InputError
 from graphbuild.sources.files.file import File, unreadable
 from graphbuild.sources.formats import npy
 from graphbuild.sources.formats.compression import as_utf8
-from graphbuild.sources.formats.delimited import spelt_ids
+from graphbuild.sources.formats.delimited import ids_from_text
 from graphbuild.sources.formats.detect import FOREIGN, first_match
 from graphbuild.sources.records.heading import Heading
 from graphbuild.sources.records.ids import Ids, Kind, from_python
@@ -43,12 +43,12 @@ def read_ids(file: File, options: ReadOptions) -> Iterator[Ids]:
 
 
 def column_ids(table: Any, heading: Heading, at: int, options: ReadOptions) -> Iterator[Ids]:
-    """A column of a file whose format is known, or of a frame, as IDs."""
+    """Yields column `at` as IDs. `table` is a frame, or a file whose format is known."""
     for chunk in [heading.ranges[at]] if at in heading.ranges else table.column(at, options):
         if not isinstance(chunk, pa.Array):
             yield from_python(chunk, Kind.TEXT)
         else:
-            yield spelt_ids(chunk) if table.format == "delimited" else ids_of(chunk)
+            yield ids_from_text(chunk) if table.format == "delimited" else ids_of(chunk)
 
 
 def _batches(file: File, options: ReadOptions) -> Iterator[Ids]:
@@ -86,9 +86,9 @@ def _from_npy(file: File, options: ReadOptions) -> Iterator[Ids]:
 
 
 def _from_lines(file: File) -> Iterator[Ids]:
-    """Empty lines are passed over. Latin-1 keeps every byte as it is."""
+    """Yields an ID for each line that is not empty. Latin-1 keeps every byte as it is."""
     with file.open() as stream, io.TextIOWrapper(as_utf8(stream), "latin-1") as text:
         lines = (line.rstrip("\n").encode("latin-1") for line in text)
         names = filter(None, (line.removeprefix(codecs.BOM_UTF8) for line in lines))
         while some := list(islice(names, BATCH_ROWS)):
-            yield spelt_ids(pa.array(some, pa.binary()).view(pa.string()))
+            yield ids_from_text(pa.array(some, pa.binary()).view(pa.string()))

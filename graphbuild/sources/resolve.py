@@ -10,7 +10,12 @@ from graphbuild.errors import InputError
 from graphbuild.progress import log
 from graphbuild.sources.files.file import File
 from graphbuild.sources.files.listing import Listing
-from graphbuild.sources.files.shards import check_order, check_series, in_order, of_saved_data_sets
+from graphbuild.sources.files.shards import (
+    check_order,
+    check_series,
+    in_order,
+    without_stale_shards,
+)
 from graphbuild.sources.memory.arrays import Array
 from graphbuild.sources.memory.dataset import Dataset, is_dataset
 from graphbuild.sources.memory.frames import Frame, frame_class
@@ -35,7 +40,7 @@ _SIDE_FILE = re.compile(
 
 
 def resolve(inputs: Any, is_ours: Callable[[File], bool] | None = None) -> list[Any]:
-    """The sources in input order, less side files and the outputs that `is_ours` knows."""
+    """The sources in input order, without READMEs and the like, or files that `is_ours` knows."""
     items = [inputs] if _is_single(inputs) else list(inputs)
     listing = Listing()
     sources: list[Any] = []
@@ -43,15 +48,17 @@ def resolve(inputs: Any, is_ours: Callable[[File], bool] | None = None) -> list[
         which = f" at position {index}" * (len(items) > 1)
         sources += _sources(item, which, listing)
     check_series(listing.named, is_folder=False)
-    sources = of_saved_data_sets(sources)
+    sources = without_stale_shards(sources)
     if not sources:
         raise InputError(f"There are no inputs. {_FORMS}")
-    sources, ours = _parted(sources, is_ours or (lambda file: False))
+    sources, ours = _leave_out(sources, is_ours or (lambda file: False))
     if not sources:
         raise InputError(f"{ours}: graphbuild wrote this, and it is no input. Give embeddings.")
     if ours:
         log.info("Leaving out %s, which graphbuild wrote.", ours)
-    data, beside = _parted(sources, lambda f: bool(_SIDE_FILE.fullmatch(os.path.basename(f.name))))
+    data, beside = _leave_out(
+        sources, lambda f: bool(_SIDE_FILE.fullmatch(os.path.basename(f.name)))
+    )
     if data and beside:
         log.info("Leaving out %s, which only describes the data.", beside)
     return data or sources
@@ -77,8 +84,8 @@ def id_lists_of(options: ReadOptions) -> list[File]:
     return files
 
 
-def _parted(sources: list[Any], is_left_out: Callable[[File], bool]) -> tuple[list[Any], str]:
-    """The sources that stay, and the names of the others."""
+def _leave_out(sources: list[Any], is_left_out: Callable[[File], bool]) -> tuple[list[Any], str]:
+    """The sources that stay, and the names of those left out, for a message."""
     out = {id(s): s.name for s in sources if isinstance(s, File) and is_left_out(s)}
     names = ", ".join(list(out.values())[:4]) + f" and {len(out) - 4:,} more" * (len(out) > 4)
     return [source for source in sources if id(source) not in out], names
@@ -150,7 +157,7 @@ def _is_vector(item: Any) -> bool:
 
 
 def _is_rows(item: Any) -> bool:
-    """Whether this is a list of vectors. A list of lists of paths is none."""
+    """Whether this is a list of vectors, and not a list of lists of paths."""
     first: Any = next((row for row in item if row is not None), None) if _is_list(item) else None
     return _is_vector(first) and not isinstance(next(iter(first), ""), _PATHS)
 

@@ -1,4 +1,4 @@
-"""One more column of a build's inputs, such as their text or a score."""
+"""Reads a column of the inputs other than the ID and embedding, such as a text or a score."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
@@ -31,7 +31,7 @@ def read_column(
     nodes: pa.ChunkedArray | None = None,
     is_ours: Callable[[File], bool] | None = None,
 ) -> pa.ChunkedArray:
-    """All of `column_batches`, in one type. Cells of a CSV file become numbers if they all are."""
+    """Joins `column_batches` into one column. CSV cells become numbers if all are numeric."""
     sources = resolve(inputs, is_ours)
     chunks = list(column_batches(sources, name, settings=settings, nodes=nodes)) or [pa.nulls(0)]
     tables = [pa.table([chunk], [name]) for chunk in chunks]
@@ -68,7 +68,9 @@ def column_batches(
 
     with unchanged(sources):
         yield from (
-            chunks() if nodes is None else alignment.of_nodes(chunks, sources, nodes, options)
+            chunks()
+            if nodes is None
+            else alignment.values_of_nodes(chunks, sources, nodes, options)
         )
 
 
@@ -95,7 +97,11 @@ def _values(source: Any, name: str, options: ReadOptions) -> Iterator[pa.Array]:
 
 
 def _feature(file: File, name: str, options: ReadOptions) -> Iterator[pa.Array]:
-    """A feature's one value, or null. It is decoded as the ID, or if a float as the vector."""
+    """Yields a TFRecord feature's one value for each record, or null if it has not exactly one.
+
+    The decoder reads only an ID and an embedding, so a float is read as the embedding, and any
+    other value as the ID.
+    """
     options = replace(options, id_feature=name, ids=None)
     with closing(file.peek(options)) as batches:
         if (first := next(batches, None)) is None:

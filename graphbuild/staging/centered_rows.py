@@ -1,4 +1,4 @@
-"""Subtracts the float64 mean of the non-zero rows.
+"""The rows with the float64 mean of the non-zero rows subtracted.
 
 Where sums are cut depends only on the matrix's shape, so the mean has the same bits at any
 thread count and budget.
@@ -18,7 +18,7 @@ from graphbuild.vectors.shared_file import SharedFile
 from graphbuild.vectors.table import Table
 
 TASK_BLOCKS = 2
-MAX_SUM_VALUES = 1 << 21  # In the results of all tasks together, for each field of `Sums`.
+MAX_SUM_VALUES = 1 << 21  # The most values that all tasks together return in a field of `Sums`.
 SHRINK = 2.0**-64  # Exact, and enough to keep any sum of finite values finite.
 
 

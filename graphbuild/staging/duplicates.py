@@ -22,13 +22,13 @@ from graphbuild.staging.id_pages import IdPages, write_at
 
 BYTES_PER_HASH = 20  # Two slots of the native set, and a margin for an uneven slice.
 BYTES_PER_SUSPECT = 128  # An entry of the native map, besides the ID's own bytes.
-MAX_SLICES = 32  # Unless memory needs more: each task reads every hash.
+MAX_SLICES = 32  # Each task reads every hash, so there are more only if memory is short.
 PAGES_BETWEEN_HEARTBEATS = 128
 
 
 @dataclass(frozen=True)
-class _Search:
-    """Leaves the repeated hashes of a slice in a file, and says whether there are any."""
+class _RepeatFinder:
+    """A task that writes the repeated hashes of one slice to a file. Returns whether it had any."""
 
     ranges: "list[_io.Range]"
     rows: int
@@ -83,7 +83,7 @@ def _suspects(
     count = id_pages.count
     needed = math.ceil(count * BYTES_PER_HASH * executor.threads / memory)
     slices = max(needed, min(executor.slots, MAX_SLICES, math.ceil(count / max(1, slice_rows))))
-    search = _Search([page.id_hashes for page in id_pages.pages], count, slices, folder)
+    search = _RepeatFinder([page.id_hashes for page in id_pages.pages], count, slices, folder)
     with Progress("Checking IDs", slices) as progress:
         found = np.flatnonzero(executor.map(search, range(slices), progress)).tolist()
     if not len(found):
@@ -104,7 +104,7 @@ def _suspects(
 
 
 def _repeats(id_pages: IdPages, suspects: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """In order, the rows whose ID came before, and the latest row that had it."""
+    """Yields the rows whose ID is a repeat, in order, and for each the last row that had it."""
     seen, start = _io.SeenIds(), 0
     for page in id_pages.pages:
         hashes, _, ids = page.read()

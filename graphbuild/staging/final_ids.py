@@ -1,4 +1,4 @@
-"""Gives the staged rows their final IDs: row numbers, those of `--ids`, and one type for a side."""
+"""The staged rows' final IDs: their own, row numbers or those of `--ids`, in one type per set."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -24,7 +24,7 @@ from graphbuild.staging.pieces import Piece
 def id_files(
     sides: Sequence[Sequence[Source]], options: ReadOptions
 ) -> tuple[list[Sequence[Source]], list[File]]:
-    """The sides less the files of `--ids`, which may share their folder, and those files."""
+    """Returns the sets without the files of `--ids`, which may share their folder, and those."""
     if options.ids is None:
         return list(sides), []
     files = id_lists_of(options)
@@ -32,7 +32,7 @@ def id_files(
     return [[s for s in side if _place(s) not in places] or side for side in sides], files
 
 
-def named_pages(
+def final_pages(
     sides: Sequence[Sequence[Source]],
     pieces: list[list[Piece]],
     given: list[File],
@@ -44,12 +44,12 @@ def named_pages(
     counts = [_unnamed_records(len(side), own) for side, own in zip(sides, pieces, strict=True)]
     pages = [[page for piece in own for page in piece.pages] for own in pieces]
     firsts = [np.where(own > 0, np.cumsum(own) - own, 0) for own in counts]
-    listed = _stored(given, options, folder / "given.ids")
-    takers = _takers(sides, pieces, counts, listed, given[0].name) if given else []
+    listed = _listed_pages(given, options, folder / "given.ids")
+    takers = _sides_taking_ids(sides, pieces, counts, listed, given[0].name) if given else []
     start = 0
     for side, own in enumerate(pages):
         if side in takers:
-            own = executor.map(partial(_looked_up, listed, start + firsts[side]), own)
+            own = executor.map(partial(_with_listed_ids, listed, start + firsts[side]), own)
             start += int(counts[side].sum())
         elif firsts[side].any():
             own = executor.map(partial(_renumbered, firsts[side]), own)
@@ -73,8 +73,8 @@ def _unnamed_records(sources: int, pieces: list[Piece]) -> np.ndarray:
     return counts
 
 
-def _stored(files: list[File], options: ReadOptions, path: Path) -> list[Page]:
-    """Copies the IDs to pages, so that any thread can look some up."""
+def _listed_pages(files: list[File], options: ReadOptions, path: Path) -> list[Page]:
+    """Copies the IDs of `--ids` to pages, so that any task can look them up."""
     if not files:
         return []
     from graphbuild.sources.id_lists import read_ids
@@ -93,14 +93,14 @@ def _stored(files: list[File], options: ReadOptions, path: Path) -> list[Page]:
     return writer.finish()
 
 
-def _takers(
+def _sides_taking_ids(
     sides: Sequence[Sequence[Source]],
     pieces: list[list[Piece]],
     counts: list[np.ndarray],
     listed: list[Page],
     name: str,
 ) -> list[int]:
-    """The sides that take the given IDs: the first that has none, or both if there are enough."""
+    """The sets that take the IDs of `--ids`: the first without IDs, or both if there are enough."""
     named = [min((s for piece in own for s in piece.named), default=None) for own in pieces]
     takers = [side for side, source in enumerate(named) if source is None]
     if not takers:
@@ -118,7 +118,7 @@ def _takers(
     return takers[: rows.tolist().index(have) + 1]
 
 
-def _looked_up(listed: list[Page], first_rows: np.ndarray, page: Page) -> Page:
+def _with_listed_ids(listed: list[Page], first_rows: np.ndarray, page: Page) -> Page:
     wanted = page.records() + np.repeat(first_rows[page.sources], page.runs)
     parts = list(_picked(listed, wanted))
     if any(part.kind != Kind.INTEGER for part in parts):

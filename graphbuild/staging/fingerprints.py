@@ -13,11 +13,11 @@ from graphbuild.storage.folder import LocalFolder, checksum
 from graphbuild.vectors.table import Table
 
 TASK_BYTES = 16 << 20
-BLOCK_BYTES = 1 << 19  # Read at once: it is hashed while it is still in the CPU's cache.
+BLOCK_BYTES = 1 << 19  # A block this small is hashed while it is still in the CPU's cache.
 
 
 def write_fingerprints(rows: Table, executor: Executor) -> StoredFile:
-    """Beside the rows: two little-endian uint64 for each."""
+    """Writes the fingerprints to a file beside the rows, as two little-endian uint64 each."""
     prints = Table.create(rows.path.with_name(FINGERPRINTS), "<u8", rows.count, 2)
     spans = list(rows.spans(min(TASK_BYTES, rows.row_bytes << 18)))
     executor.map(partial(_write, rows, prints), spans)

@@ -25,15 +25,19 @@ class Entries(NamedTuple):
 
 
 class Page(NamedTuple):
-    """Four columns of eight-byte words (the last has one more), then the IDs' bytes."""
+    """Where the entries of some rows lie in a file.
+
+    The layout is four columns of 8-byte words (ID hashes, row hashes, record numbers, and the IDs'
+    offsets, which have one word more), and then the IDs' bytes.
+    """
 
     path: Path
     at: int
     rows: int
     id_bytes: int
     kind: Kind
-    sources: list[int]  # The rows come in runs, each from one source.
-    runs: list[int]
+    sources: list[int]  # The source of each run of rows.
+    runs: list[int]  # The length of each run.
 
     @property
     def id_hashes(self) -> "_io.Range":
@@ -111,10 +115,10 @@ class IdPageWriter:
 
 @dataclass(frozen=True)
 class IdPages:
-    """The rows of one side, duplicates included."""
+    """The pages of all the rows of one set, duplicates included."""
 
     pages: list[Page]
-    names: list[str]  # Of the sources.
+    names: list[str]  # The name of each source.
 
     @property
     def count(self) -> int:

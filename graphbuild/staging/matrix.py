@@ -15,7 +15,7 @@ from graphbuild.tuning import Tuning
 from graphbuild.vectors.shared_file import SharedFile
 from graphbuild.vectors.table import Table
 
-SideRows = tuple[list[Segment], np.ndarray | None]  # With a mask of the rows to drop.
+SideRows = tuple[list[Segment], np.ndarray | None]  # A set's rows, and a mask of those to drop.
 
 
 class Copy(NamedTuple):
@@ -25,7 +25,7 @@ class Copy(NamedTuple):
 
 
 def assemble(sides: Sequence[SideRows], target: Table, executor: Executor, tuning: Tuning) -> None:
-    """Writes the segments' rows, less the dropped ones, to the file of `target`."""
+    """Writes the segments' rows, without the dropped ones, to the file of `target`."""
     segments = [segment for side, _ in sides for segment in side]
     if segments and all(dropped is None for _, dropped in sides) and _in_place(segments, target):
         os.truncate(segments[0].path, target.nbytes)

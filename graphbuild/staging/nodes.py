@@ -18,13 +18,13 @@ from graphbuild.vectors.shared_file import SharedFile
 from graphbuild.version import __version__
 
 MAGIC = b"PAR1"
-MAX_DIGITS = 20  # Of an int64, with its sign.
+MAX_DIGITS = 20  # The longest int64 in text, with its sign.
 
 
 @dataclass(frozen=True)
 class Side:
     id_pages: IdPages
-    dropped: np.ndarray | None  # A mask of the duplicates.
+    dropped: np.ndarray | None  # A mask of the rows that are dropped for a duplicate ID.
 
     @property
     def count(self) -> int:
@@ -69,7 +69,7 @@ class _Writer:
 def write_nodes(
     path: Path, sides: Sequence[Side], dim: int, executor: Executor
 ) -> tuple[np.ndarray, str, tuple[int, int]]:
-    """Returns the all-zero rows, the digest, and the file's size and checksum."""
+    """Writes the file. Returns the all-zero rows, the input digest, and its (size, checksum)."""
     counts = [side.count for side in sides]
     kind = max((page.kind for side in sides for page in side.id_pages.pages), default=Kind.TEXT)
     form = kind, node_dtype(sum(counts)).itemsize == 8, len(sides) > 1

@@ -1,4 +1,4 @@
-"""Which input gave which nodes."""
+"""The range of nodes that each input gave, and a check that no input ends in a row of totals."""
 
 import os
 from collections.abc import Sequence
@@ -39,7 +39,7 @@ def check_totals(
     found: Sequence[Origin],
     rows: Table,
 ) -> None:
-    """Refuses an input whose last row is named as a total, and is one. A CSV file drops its own."""
+    """Refuses an input whose last row is named as a total, and is one. Text files drop theirs."""
     each = iter(found)
     for sources, own in zip(inputs, pieces, strict=True):
         named = {index: flag for piece in own for index, flag in piece.totals.items()}

@@ -20,7 +20,7 @@ _EDGE = re.compile(rb"[^\t]*\t(?!-?\d*\.\d+\t)[^\t]*\t-?\d+(\.\d+)?(e[-+]\d+)?\r
 
 
 class OwnFiles:
-    """Knows the files of any graph or scratch folder, and those of the command's own `output`.
+    """Tells whether a file belongs to a graph, a scratch folder, or the command's `output`.
 
     A file at or below `output` is left out only if `is_output` agrees, so that an input that is
     named as the output by mistake is never dropped in silence.

@@ -25,7 +25,7 @@ from graphbuild.vectors.shared_file import SharedFile
 STEPS_BETWEEN_CHECKS = 16
 MAX_SPANS_AT_ONCE = 256
 
-Item = tuple[int, Source, Span]  # With the source's index in its side.
+Item = tuple[int, Source, Span]  # A source's index in its set, the source, and a span of it.
 
 
 class Segment(NamedTuple):
@@ -37,7 +37,7 @@ class Segment(NamedTuple):
     rows: int
 
 
-class Reading(NamedTuple):
+class ReadTask(NamedTuple):
     number: int  # Tasks are numbered in input order.
     side: int
     items: list[Item]
@@ -49,8 +49,8 @@ class Reading(NamedTuple):
 class Piece:
     pages: list[Page] = field(default_factory=list)
     segments: list[Segment] = field(default_factory=list)
-    wide: bool = False
-    records: dict[int, int] = field(default_factory=dict)  # Of each source, so far.
+    wide: bool = False  # Whether any of its rows are float64.
+    records: dict[int, int] = field(default_factory=dict)  # Each source's count of records so far.
     named: set[int] = field(default_factory=set)  # The sources that have IDs of their own.
     totals: dict[int, bool] = field(default_factory=dict)  # Whether a source's last ID is "Total".
     skipped: Skipped = field(default_factory=Skipped)
@@ -73,14 +73,14 @@ class Reader:
     def failures(self) -> Path:
         return self.matrix.path.with_name("failures")
 
-    def __call__(self, task: Reading) -> Piece:
-        if self._is_moot(task):
+    def __call__(self, task: ReadTask) -> Piece:
+        if self._earlier_task_failed(task):
             return Piece()
-        filling = _Filling(self, task)
+        writer = _PieceWriter(self, task)
         try:
-            for step, done in enumerate(filling.steps(), 1):
+            for step, done in enumerate(writer.steps(), 1):
                 heartbeat(done / max(1, task.size))
-                if step % STEPS_BETWEEN_CHECKS == 0 and self._is_moot(task):
+                if step % STEPS_BETWEEN_CHECKS == 0 and self._earlier_task_failed(task):
                     return Piece()
         except InputError as error:
             (self.failures / str(task.number)).touch()
@@ -88,18 +88,18 @@ class Reader:
         finally:
             if any(span.memory for _, _, span in task.items):
                 release_memory()
-        return filling.piece
+        return writer.piece
 
-    def _is_moot(self, task: Reading) -> bool:
+    def _earlier_task_failed(self, task: ReadTask) -> bool:
         """Whether an earlier task has met bad input, which makes this one's work useless."""
         names = filter(str.isdigit, os.listdir(self.failures))
         return any(int(name) < task.number for name in names)
 
 
-class _Filling:
+class _PieceWriter:
     """Writes a task's rows to its place in the final matrix, and any excess to its own files."""
 
-    def __init__(self, reader: Reader, task: Reading) -> None:
+    def __init__(self, reader: Reader, task: ReadTask) -> None:
         self.piece = Piece()
         self._items, self._options = task.items, reader.options
         self._schema = reader.schemas[task.side]
@@ -124,7 +124,7 @@ class _Filling:
         self.piece.pages = self._id_pages.finish()
 
     def _copy(self, items: list[Any]) -> int:
-        """Lets native code stage the first of these spans alone. Returns how many it took."""
+        """Lets native code stage the leading spans of `items`. Returns how many it took."""
         (index, _, span), place = items[0], self._place
         if not (span.plain and self._schema.dim and place and place.path == self._matrix.path):
             return 0

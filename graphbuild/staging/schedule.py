@@ -18,23 +18,26 @@ from graphbuild.sources.files.file import File
 from graphbuild.sources.files.shards import check_empty, check_order
 from graphbuild.sources.records.options import ReadOptions
 from graphbuild.sources.tables.choice import with_columns
-from graphbuild.staging.pieces import Item, Reading, Segment
+from graphbuild.staging.pieces import Item, ReadTask, Segment
 from graphbuild.tuning import Tuning
 from graphbuild.units import human_bytes
 
 TASK_MEMORY = 48 << 20  # What a reading task holds, with room for Parquet's usual pages.
 URL_COST = 128  # Opening a URL takes as long as opening this many local files.
-UNSEEN_BYTES = 400_000_000  # For the pages and rows behind a footer that is too large to open.
-MAX_COUNTED_AT_ONCE = 256  # Stretches of a few megabytes, between two chances to stop.
+UNSEEN_BYTES = 400_000_000  # A guess at what a file needs if its footer is too large to open.
+MAX_COUNTED_AT_ONCE = 256  # The most files or stretches in one task, so that Ctrl-C stays quick.
 
 
 def usual_bytes(budget: Budget) -> int:
-    """What staging uses, unless an input needs more to be read at all."""
+    """The memory that staging uses, unless an input needs more to be read at all."""
     return min(budget.spare, budget.threads * THREAD_BYTES)
 
 
 def readers(executor: Executor, budget: Budget, extra: int = 0, name: str = "") -> Executor:
-    """As many threads as fit if each holds `extra` bytes of the input `name`. Refuses if none."""
+    """The executor with as many threads as fit in the budget. Refuses if not even one does.
+
+    Each thread needs `extra` bytes more than usual, for the input that is called `name`.
+    """
     if not extra:
         return executor.limited(usual_bytes(budget) // TASK_MEMORY)
     cause = f"{name} has a page, footer or record that takes {human_bytes(extra)} to read"
@@ -85,14 +88,14 @@ def find_spans(
     ]
 
 
-def plan_readings(
+def plan_tasks(
     sides: list[list[Item]], matrix: Path, dtype: np.dtype, slots: int, tuning: Tuning
-) -> list[Reading]:
+) -> list[ReadTask]:
     """Groups the spans into tasks. A task has sources of one class, as workers read only files.
 
     It writes straight into `matrix` if the records of all spans up to its own were counted.
     """
-    tasks: list[Reading] = []
+    tasks: list[ReadTask] = []
     start: int | None = 0
     for side, every in enumerate(sides):
         for _, run in itertools.groupby(every, lambda item: type(item[1])):
@@ -104,7 +107,7 @@ def plan_readings(
                     place = Segment(matrix, dtype, start, sum(filter(None, counts[first:last])))
                 start = place and place.start + place.rows
                 size = sum(sizes[first:last])
-                tasks.append(Reading(len(tasks), side, items[first:last], size, place))
+                tasks.append(ReadTask(len(tasks), side, items[first:last], size, place))
     return tasks
 
 
@@ -127,7 +130,7 @@ def _each(look: Callable[[File], Any], files: list[File]) -> list[Any]:
 
 
 def _cut(items: list[Item], sizes: list[int], slots: int, tuning: Tuning) -> list[int]:
-    """The bounds of runs of about equal cost, equally many for each slot."""
+    """The bounds that cut the items into tasks of about equal cost, equally many for each slot."""
     opening = tuning.opening_bytes * (URL_COST if getattr(items[0][1], "remote", False) else 1)
     ends = np.cumsum(np.array(sizes, np.int64) + opening)
     total = int(ends[-1])

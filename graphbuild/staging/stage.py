@@ -22,13 +22,13 @@ from graphbuild.sources.records.options import ReadOptions
 from graphbuild.sources.records.rules import Schema, Skipped, find_schema
 from graphbuild.staging.centered_rows import center_rows
 from graphbuild.staging.duplicates import find_dropped
-from graphbuild.staging.final_ids import id_files, named_pages
+from graphbuild.staging.final_ids import final_pages, id_files
 from graphbuild.staging.id_pages import IdPages
 from graphbuild.staging.matrix import assemble
 from graphbuild.staging.nodes import Side, write_nodes
 from graphbuild.staging.origins import check_totals, origins
 from graphbuild.staging.pieces import Item, Piece, Reader
-from graphbuild.staging.schedule import TASK_MEMORY, find_spans, plan_readings, readers, usual_bytes
+from graphbuild.staging.schedule import TASK_MEMORY, find_spans, plan_tasks, readers, usual_bytes
 from graphbuild.storage.checksums import RESUME, StoredFile
 from graphbuild.storage.folder import LocalFolder
 from graphbuild.units import counted, human_bytes
@@ -54,8 +54,8 @@ def stage(
 ) -> Vectors:
     """Leaves the matrix and nodes.parquet in `folder`, which workers must see too.
 
-    `later` gives the memory that later stages need for so many rows, so that a refusal can advise
-    a budget that is enough for them too. With `scores_zero`, a zero row is a row like any other.
+    `later` gives the memory that later stages need for a number of rows, so that a refusal can
+    advise a budget that is enough for them too. With `scores_zero`, a zero row is like any other.
     """
     work = folder.absolute() / "staging"
     sets = [in_order(side, options) for side in (sources, against) if side is not None]
@@ -106,7 +106,7 @@ def _stage(
     dropped = _report_skipped(pieces, options)
 
     sides = []
-    named = named_pages(inputs, pieces, given_ids, options, work, executor)
+    named = final_pages(inputs, pieces, given_ids, options, work, executor)
     for sources, pages in zip(inputs, named, strict=True):
         id_pages = IdPages(pages, [source.name for source in sources])
         repeats = find_dropped(id_pages, options, work, executor, memory)
@@ -118,7 +118,7 @@ def _stage(
         log.warning(message, counted(dropped["duplicate_ids"], "record"), options.on_duplicate_id)
     nodes_path = work.parent / "nodes.parquet"
     zero, digest, checksum = write_nodes(nodes_path, sides, dim, executor)
-    if count >= 4 * tuning.batch_rows:  # The pages of fewer are deleted faster than tasks start.
+    if count >= 4 * tuning.batch_rows:  # For fewer rows, starting tasks costs more than it saves.
         _discard({page.path for side in sides for page in side.id_pages.pages}, executor)
 
     wide = any(piece.wide for side in pieces for piece in side)
@@ -174,7 +174,7 @@ def _read(
 ) -> list[list[Piece]]:
     """Runs the reading tasks, and returns each side's results in input order."""
     dtype = _dtype(any(schema.wide for schema in schemas))
-    tasks = plan_readings(spans, matrix, dtype, executor.slots, options.tuning)
+    tasks = plan_tasks(spans, matrix, dtype, executor.slots, options.tuning)
     foreseen = sum(task.place.rows for task in tasks if task.place)
     reader = Reader(_create(matrix, foreseen * schemas[0].dim * dtype.itemsize), schemas, options)
     reader.failures.mkdir()
@@ -182,13 +182,13 @@ def _read(
     done: dict[int, Piece] = {}
     pieces: list[list[Piece]] = [[] for _ in spans]
     with Progress("Reading", sum(task.size for task in tasks) or None, "bytes") as progress:
-        # What lives in the caller never goes to a worker.
+        # Data in the caller's memory is read here, and never sent to a worker.
         for kind, runner in ((File, executor), (Array, Threads(executor.threads))):
             own = [task for task in tasks if isinstance(task.items[0][1], kind)]
             results = runner.map(reader, own, progress, [task.size for task in own])
             done.update(zip((task.number for task in own), results, strict=True))
         for task in tasks:
-            piece = done.get(task.number) or reader(task)  # A stream, where Ctrl-C reaches it.
+            piece = done.get(task.number) or reader(task)  # A stream: here Ctrl-C reaches it.
             if piece.error:
                 raise piece.error
             pieces[task.side].append(piece)

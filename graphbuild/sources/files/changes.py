@@ -16,7 +16,7 @@ from graphbuild.storage.remote import Store
 
 
 def as_listed(path: Location) -> File:
-    """One file, by its exact name, as it is now."""
+    """The file with exactly this name, with its present size and version."""
     if is_url(path):
         store = Store(url := str(path))
         entry = store.entry(store.path)

@@ -14,7 +14,7 @@ from graphbuild.sources.records.options import ReadOptions
 from graphbuild.storage import open_read, redact
 from graphbuild.storage.block_cache import open_cached
 
-SPANS_WANTED = 64  # Of one local file, if they are not too small.
+SPANS_WANTED = 64  # A local file is cut into this many spans, unless they would be too small.
 
 
 @dataclass(slots=True)
@@ -23,11 +23,11 @@ class File:
     path: str = field(repr=False)  # Absolute, for workers; or a URL, which may hold a secret.
     size: int
     remote: bool = False
-    version: tuple[object, ...] = ()  # As it was listed; see `sources.changes`.
+    version: tuple[object, ...] = ()  # Its version when it was listed; see `changes`.
     pattern: str = field(default="", repr=False)  # The URL whose listing gave a remote file.
     cache: Path | None = None  # The stem of a remote file's blocks in the scratch folder.
-    format: str = ""  # Its name in `sources.formats`, once it is known.
-    columns: Columns | None = field(default=None, repr=False)  # As chosen for all shards.
+    format: str = ""  # The name of its module in `formats`, once that is known.
+    columns: Columns | None = field(default=None, repr=False)  # Those chosen for all shards.
 
     def open(self, keep: bool = False) -> BinaryIO:
         """Opens the file. With `keep`, downloaded blocks stay in the cache for the next reader."""
@@ -38,7 +38,7 @@ class File:
         return open_read(self.path, self.size)
 
     def inspect(self, options: ReadOptions) -> tuple[str, int]:
-        """Its format, and the memory that `heading` and `spans` need. `read` reports a failure."""
+        """The file's format, and the memory to open it. A failure is left for `read` to report."""
         with suppress(OSError), self.open(keep=True) as stream:
             format = detect.format_of(self.name, stream, self.size, options)
             measure = getattr(detect.load(format), "opening_bytes", None)
@@ -46,7 +46,7 @@ class File:
         return "", 0
 
     def heading(self, options: ReadOptions) -> Heading | None:
-        """None if the format has no columns."""
+        """The file's columns, or None if its format has none."""
         with self._reading(options, keep=True) as (format, stream):
             return (
                 format.heading(self.name, stream, options) if hasattr(format, "heading") else None

@@ -24,15 +24,15 @@ _LOGS = {"_delta_log": _DELTA, ".hoodie": "a Hudi"}
 Names = Callable[[str], list[str]]
 
 
-class Tables:
-    """Looks at each folder once, however many patterns lead into it."""
+class LakehouseTables:
+    """Finds the tables that files belong to. It looks at each folder only once."""
 
     def __init__(self) -> None:
-        self._seen: set[str] = set()  # By the name that a folder is shown under.
+        self._seen: set[str] = set()  # The folders looked at, by the names that messages use.
         self._current: dict[str, set[str]] = {}  # The real paths of each Delta table's files.
 
     def data_files(self, files: list[File]) -> list[File]:
-        """The files of one pattern, less those that a table no longer has."""
+        """The files of one pattern, without those that a Delta table no longer uses."""
         if not files:
             return files
         if files[0].remote:
@@ -107,7 +107,7 @@ def _lister(store: Store) -> Names:
 
 
 def _kind(exists: Callable[[str], bool], names: Names, folder: str) -> str | None:
-    """The kind of table that a folder is, if any. A folder that cannot be read is none."""
+    """The kind of table in a folder, or None if there is none or the folder cannot be read."""
     for name, kind in _LOGS.items():
         with suppress(Exception):
             if exists(f"{folder}/{name}"):

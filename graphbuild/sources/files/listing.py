@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 
 from graphbuild.errors import InputError
 from graphbuild.sources.files.file import File, unreadable
-from graphbuild.sources.files.lakehouse import Tables
+from graphbuild.sources.files.lakehouse import LakehouseTables
 from graphbuild.sources.files.shards import check_series
 from graphbuild.storage import is_url, redact
 from graphbuild.storage.folder import version
@@ -28,11 +28,11 @@ class Listing:
 
     def __init__(self) -> None:
         self._seen: dict[object, tuple[str, ...]] = {}
-        self._tables = Tables()
+        self._tables = LakehouseTables()
         self.named: list[File] = []  # The files that were named singly, as a shell's glob does.
 
     def files(self, pattern: str) -> list[File]:
-        """The files that the pattern names, sorted, less those that were listed before."""
+        """The files that the pattern names, sorted, without those that were listed before."""
         shown = redact(pattern)
         if _MARKER.fullmatch(os.path.basename(shown.rstrip("/"))):
             return []
@@ -99,12 +99,12 @@ def _glob(pattern: str) -> list[str]:
 
 
 def _is_hidden(name: str) -> bool:
-    """A partition such as _day=3 is not."""
+    """Whether a name starts with _ or a dot, and is not a partition such as _day=3."""
     return name.startswith(HIDDEN) and not (name[0] == "_" and "=" in name)
 
 
 def _visible(path: str, pattern: str) -> bool:
-    """A name that starts with _ or a dot counts only if the pattern spells that start out."""
+    """Whether a match counts. A hidden name does only if the pattern spells out its _ or dot."""
     if not _HAS_HIDDEN.search(path):
         return True
     asked = [part for part in pattern.split("/") if part.startswith(HIDDEN)]

@@ -23,7 +23,7 @@ Counted = tuple[int, int, int]  # The start, stop and number of the records that
 
 
 class Target(NamedTuple):
-    """Rows of a float32 matrix."""
+    """Where `copy` writes: at most `room` rows of a float32 matrix, from row `first`."""
 
     file: _io.SharedFile
     first: int
@@ -65,9 +65,9 @@ def spans(file: File, counted: Iterable[Counted], step: int) -> list[Span]:
 def copy(
     files: Sequence[File], spans: Sequence[Span], schema: Schema, options: ReadOptions, to: Target
 ) -> tuple[Rows, list[int]]:
-    """Stages the first few of the spans, perhaps none, and says how many rows each had.
+    """Stages the leading spans, up to one that may hold a bad record. Returns rows and counts.
 
-    The spans hold Examples, or rows of one file. One that is left may hold a bad record.
+    The spans all hold Examples, or all hold rows of one file.
     """
     ranges = [(f.path, span.at, span.at + span.size) for f, span in zip(files, spans, strict=True)]
     examples = None

@@ -1,4 +1,4 @@
-"""The files of one set, taken together: which are current, whether all are there, their order."""
+"""Checks on a set's files together: which are current, whether all are there, and their order."""
 
 import json
 import os
@@ -22,8 +22,8 @@ _NEVER_EMPTY = re.compile(
 )
 
 
-def of_saved_data_sets(sources: list[Any]) -> list[Any]:
-    """The sources less the shards that an earlier `save_to_disk` of Hugging Face left behind."""
+def without_stale_shards(sources: list[Any]) -> list[Any]:
+    """Drops the shards that an earlier `save_to_disk` of Hugging Face left behind."""
     files = {source.name: source for source in sources if isinstance(source, File)}
     stale = set[str]()
     for name in (name for name in files if name.endswith(".json")):
@@ -43,7 +43,7 @@ def of_saved_data_sets(sources: list[Any]) -> list[Any]:
 
 
 def check_series(files: list[File], is_folder: bool) -> None:
-    """Refuses names such as x-00001-of-00004 from two runs; and in a folder, with one missing."""
+    """Refuses shards like x-00001-of-00004 that mix two runs, or a folder that lacks one."""
     series: dict[tuple[str, str], dict[str, list[str]]] = {}
     names = {file.name for file in files}
     for match in filter(None, (_SHARD.fullmatch(f.name) for f in files if "-of-" in f.name)):
@@ -67,11 +67,12 @@ def check_series(files: list[File], is_folder: bool) -> None:
 def check_empty(sources: Sequence[Any], options: ReadOptions) -> None:
     """Refuses a file of no bytes, unless that is how its format says that it has no rows."""
     files = [source for source in sources if isinstance(source, File)]
-    kin = {os.path.splitext(file.name)[1]: file for file in reversed(files) if file.size}
+    filled = {os.path.splitext(file.name)[1]: file for file in reversed(files) if file.size}
     empty = {os.path.splitext(file.name)[1]: file for file in reversed(files) if not file.size}
     for suffix, file in empty.items():
         allowed = not _NEVER_EMPTY.fullmatch(suffix)
-        if (other := kin.get(suffix)) and other.format == "delimited":  # Spark's, with no header.
+        if (other := filled.get(suffix)) and other.format == "delimited":
+            # Spark's CSV shards have no header, so an empty one has no bytes.
             allowed = not getattr(other.heading(options), "has_header", True)
         elif other and other.format:
             allowed &= other.format in _MAY_BE_EMPTY
@@ -96,7 +97,7 @@ def in_order(sources: Sequence[Any], options: ReadOptions) -> list[Any]:
 
 
 def check_order(sources: Sequence[Any], options: ReadOptions, of_ids: bool = False) -> None:
-    """Refuses part_10 before part_2 where a row's position says which row it is."""
+    """Refuses part_10 before part_2 if the rows have no IDs, and so are known by position."""
     files = [] if options.order else [source for source in sources if isinstance(source, File)]
     if not (jump := next((pair for pair in pairwise(files) if _jumps_back(*pair)), None)):
         return

@@ -21,7 +21,7 @@ USUAL_BYTES = 8 << 20  # A task has room for a record batch of this size.
 
 
 def opening_bytes(stream: BinaryIO) -> int:
-    """Arrow holds a record batch whole, and the next while it reads that."""
+    """The memory for two record batches, as Arrow holds one while it reads the next."""
     need = 2 * survey(stream, whole=isinstance(stream, FileIO))[1]
     return need if need > USUAL_BYTES else 0
 

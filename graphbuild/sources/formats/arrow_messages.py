@@ -24,7 +24,7 @@ def is_unmarked_stream(head: bytes) -> bool:
 def survey(stream: BinaryIO, whole: bool) -> tuple[int | None, int]:
     """The number of rows if it can be found, and the memory that the largest batch takes.
 
-    Without `whole`, the first batch stands for the rest.
+    Without `whole`, only the first batch is looked at.
     """
     size, rows, largest = stream.seek(0, 2), 0, 0
     stream.seek(0)
@@ -80,7 +80,7 @@ def _number(data: bytes, at: int, kind: str) -> int:
 
 
 def _place(data: bytes, table: int, field: int) -> int:
-    """Where a FlatBuffers table has a field; 0 if it is absent."""
+    """The offset of a field of a FlatBuffers table, or 0 if it is absent."""
     fields = table - _number(data, table, "<i")
     listed = 4 + 2 * field < _number(data, fields, "<H")
     offset = _number(data, fields + 4 + 2 * field, "<H") if listed else 0

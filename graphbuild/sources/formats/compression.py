@@ -1,4 +1,4 @@
-"""Opens a text or word2vec file that may be compressed. TFRecords have `sources.inflate`."""
+"""Opens a text or word2vec file that may be compressed. TFRecords use `inflate` instead."""
 
 import io
 import json
@@ -26,7 +26,7 @@ def unpacked(stream: BinaryIO) -> Any:
 
 
 def as_utf8(stream: BinaryIO) -> Any:
-    """Like `unpacked`, for text. Reading raises UnicodeError at broken UTF-16."""
+    """The file's text, decompressed and as UTF-8. Reading raises UnicodeError at broken UTF-16."""
     encoding = json.detect_encoding(unpacked(stream).read(4))
     if encoding.startswith("utf-8"):
         return unpacked(stream)
@@ -37,7 +37,7 @@ def as_utf8(stream: BinaryIO) -> Any:
 
 
 class _Borrowed(io.RawIOBase):
-    """Arrow closes the stream that it is given."""
+    """Wraps a stream so that it stays open, as Arrow closes the stream that it is given."""
 
     def __init__(self, stream: BinaryIO) -> None:
         self._stream = stream

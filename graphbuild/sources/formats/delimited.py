@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from graphbuild.sources.formats.dialect import dialect_of
-from graphbuild.sources.formats.text_table import Given, TextTable
+from graphbuild.sources.formats.text_table import LayoutOptions, TextTable
 from graphbuild.sources.records.heading import Columns
 from graphbuild.sources.records.ids import Ids
-from graphbuild.sources.records.text import respelt
+from graphbuild.sources.records.text import plain_spelling
 from graphbuild.sources.tables import totals
 from graphbuild.sources.tables.columns import ids_of
 
@@ -22,7 +22,7 @@ _UNIT_SEPARATOR = "\x1f"
 
 
 class Delimited:
-    def __init__(self, name: str, head: bytes, whole: bool, given: Given) -> None:
+    def __init__(self, name: str, head: bytes, whole: bool, given: LayoutOptions) -> None:
         dialect = dialect_of(name, head, whole, given)
         self.syntax, self.heading, self.start, self.stated_rows = dialect[:4]
         self._dialect, mark = dialect, re.escape(self.syntax.delimiter).encode()
@@ -35,7 +35,7 @@ class Delimited:
             trimmed = bytes(text).replace(b" \n", b"\n")  # As fastText ends its lines.
             with suppress(ValueError):
                 return self._table(trimmed, count, columns, delimiter, False)
-            lines = map(self._evened, trimmed.split(self.syntax.newline.encode()))
+            lines = map(self._with_separators, trimmed.split(self.syntax.newline.encode()))
             return self._table(b"\n".join(lines), count, columns, _UNIT_SEPARATOR, False)
         try:
             return self._table(text, count, columns, delimiter, True)
@@ -46,12 +46,12 @@ class Delimited:
             raise
 
     def ids_of(self, column: pa.Array) -> Ids:
-        return ids_of(column) if self._dialect.words else spelt_ids(column)
+        return ids_of(column) if self._dialect.words else ids_from_text(column)
 
-    def _evened(self, line: bytes) -> bytes:
-        """A line with any white space between its cells. A word may hold spaces too."""
+    def _with_separators(self, line: bytes) -> bytes:
+        """Separates a line's cells by `_UNIT_SEPARATOR`, not spaces. Its word may hold spaces."""
         cells = line.rsplit(None, len(self.heading.names) - 1)
-        if cells and re.search(rb" [-+]?\d*\.\d+$", cells[0]):  # No word, but a value too many.
+        if cells and re.search(rb" [-+]?\d*\.\d+$", cells[0]):  # A surplus value, not a word.
             cells = line.split()
         return _UNIT_SEPARATOR.encode().join(cells).lstrip(b" ")
 
@@ -67,7 +67,7 @@ class Delimited:
             table = read(types | dict.fromkeys(wide, pa.float64()))
         except pa.ArrowInvalid as error:
             try:
-                table = self._respelt(read(types), wide)
+                table = self._parse_in_python(read(types), wide)
             except ValueError:
                 raise ValueError(self._reworded(str(error))) from None
         if len(table) != count:
@@ -96,12 +96,14 @@ class Delimited:
             ),
         )
 
-    def _respelt(self, cells: pa.Table, wide: list[str]) -> pa.Table:
+    def _parse_in_python(self, cells: pa.Table, wide: list[str]) -> pa.Table:
         """Parses the dimensions in Python, which knows more ways to write a number than Arrow."""
         swap = str.maketrans(",.", ".,") if self._dialect.decimal_point == "," else {}
         found = {name: cells[name] for name in cells.column_names}
         for name in wide:
-            texts = [respelt(cell).strip().translate(swap) for cell in cells[name].to_pylist()]
+            texts = [
+                plain_spelling(cell).strip().translate(swap) for cell in cells[name].to_pylist()
+            ]
             found[name] = pa.array(texts, pa.string()).cast(pa.float64())
         return pa.table(found)
 
@@ -118,8 +120,8 @@ class Delimited:
         return message
 
 
-def spelt_ids(cells: pa.Array) -> Ids:
-    """IDs from cells of text: integers if each is written as one would be, so "007" is not."""
+def ids_from_text(cells: pa.Array) -> Ids:
+    """IDs from text cells: integers if all are written as Python would, so "007" stays text."""
     if not ids_of(cells).lengths.all():
         cells = pc.if_else(pc.equal(cells, ""), None, cells)
     with suppress(pa.ArrowInvalid):

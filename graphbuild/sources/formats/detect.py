@@ -54,7 +54,7 @@ def load(format: str) -> Any:
 
 
 def format_of(name: str, stream: BinaryIO, size: int, options: ReadOptions) -> str:
-    """A file of no known format is left to `tfrecord`, as only its first record may be corrupt."""
+    """The name of a file's format. An unknown one is "tfrecord", whose start may be corrupt."""
     head = stream.read(_SAMPLE_BYTES)
     # A TFRecord starts with a length, which may equal a magic number; its checksum tells.
     if _io.is_header(head) or _io.is_header(inflated := _inflated_head(stream, head)):
@@ -93,7 +93,7 @@ def first_match(patterns: dict[bytes, str], head: bytes) -> str | None:
 
 
 def _has_user_block(stream: BinaryIO, size: int) -> bool:
-    """HDF5's mark may follow 512 bytes of anything, or 1,024, and so on."""
+    """Whether HDF5's mark follows a user block, which has 512 bytes, or 1,024, and so on."""
     for power in range(9, min(size.bit_length(), 25)):
         stream.seek(1 << power)
         if stream.read(len(_HDF5)) == _HDF5:
@@ -135,7 +135,7 @@ def _is_binary_word2vec(head: bytes) -> bool:
 
 
 def _is_text(head: bytes, may_be_raw: bool) -> bool:
-    """Text may have IDs that are not UTF-8, or a stray control character, but not both."""
+    """Whether this is text. It may have invalid UTF-8 or a few control bytes, but not both."""
     is_utf8, controls = "\ufffd" not in head.decode(errors="replace")[:-1], _CONTROL.findall(head)
     if may_be_raw:
         plain = is_utf8 and not controls and not re.search(rb"[\x0e-\x1f]", head)

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from graphbuild.config import DELIMITERS
 from graphbuild.errors import InputError
 from graphbuild.progress import log
-from graphbuild.sources.formats.text_table import Given, Syntax
+from graphbuild.sources.formats.text_table import LayoutOptions, Syntax
 from graphbuild.sources.records.heading import Heading, Holds
-from graphbuild.sources.records.text import count_numbers, respelt
+from graphbuild.sources.records.text import count_numbers, plain_spelling
 from graphbuild.sources.tables.rule import LEAST_FAMILY
 from graphbuild.units import counted
 
@@ -32,16 +32,16 @@ class Dialect(NamedTuple):
     decimal_point: str = "."
     words: bool = False  # Whether each line is a word and its vector, as in GloVe.
     whole: Sequence[int] = ()  # The columns of integers that pandas wrote as floats.
-    margins: Sequence[int] = ()  # Those that have no name and, so far, no values.
+    margins: Sequence[int] = ()  # The columns at either side with no name and no values so far.
 
 
 class _Row(NamedTuple):
     cells: list[str]
-    numbers: list[int]  # For each cell, as `count_numbers` gives.
+    numbers: list[int]  # How many numbers each cell holds.
     stop: int
 
 
-def dialect_of(name: str, head: bytes, whole: bool, given: Given) -> Dialect:
+def dialect_of(name: str, head: bytes, whole: bool, given: LayoutOptions) -> Dialect:
     newline = "\n" if b"\n" in head else "\r"
     wanted = DELIMITERS.get(given.delimiter or "")
     syntaxes = [Syntax(newline, *own) for own in _SEPARATORS if wanted in (None, own[0])]
@@ -75,7 +75,9 @@ def dialect_of(name: str, head: bytes, whole: bool, given: Given) -> Dialect:
     else:
         names[first] = str(first)
 
-    commas = [cell for row in data for cell in row.cells if _DECIMAL_COMMA.fullmatch(respelt(cell))]
+    commas = [
+        cell for row in data for cell in row.cells if _DECIMAL_COMMA.fullmatch(plain_spelling(cell))
+    ]
     points = sum("." in row.cells[at] for row in data for at in numeric)
     decimal_comma = len(commas) > points and not all(map(_THOUSANDS.fullmatch, commas))
     words = syntax.delimiter == " " and not header and names[0] == "id"
@@ -92,10 +94,10 @@ def dialect_of(name: str, head: bytes, whole: bool, given: Given) -> Dialect:
 
 
 def _best(name: str, readings: list[tuple[Syntax, list[_Row]]]) -> tuple[Syntax, list[_Row]]:
-    merits = [_merit(*reading) for reading in readings]
-    best = [own for own, merit in zip(readings, merits, strict=True) if merit == max(merits)]
+    scores = [_score(*reading) for reading in readings]
+    best = [own for own, score in zip(readings, scores, strict=True) if score == max(scores)]
     marks = [word for word, mark in DELIMITERS.items() if any(mark == s.delimiter for s, _ in best)]
-    if len(marks) > 1 and max(merits)[0] and max(merits)[1]:
+    if len(marks) > 1 and max(scores)[0] and max(scores)[1]:
         choices = " or ".join(f"--delimiter '{mark}'" for mark in marks)
         raise InputError(f"{name}: it reads equally well with either separator. Give {choices}.")
     return best[0]
@@ -150,8 +152,8 @@ def _width(rows: list[_Row]) -> int:
     return max(votes, key=lambda width: (votes[width], width))
 
 
-def _merit(syntax: Syntax, rows: list[_Row]) -> tuple[float, bool, int, int, int]:
-    """The right separator finds the most numbers in rows of one width."""
+def _score(syntax: Syntax, rows: list[_Row]) -> tuple[float, bool, int, int, int]:
+    """A score for reading with this separator. The best finds most numbers in rows of one width."""
     width = _width(rows)
     even = [row for row in rows if len(row.cells) == width]
     numbers = sum(sum(row.numbers) for row in even)
@@ -166,7 +168,7 @@ def _merit(syntax: Syntax, rows: list[_Row]) -> tuple[float, bool, int, int, int
 
 
 def _holds(rows: list[_Row], at: int) -> Holds:
-    """What most cells hold. One stray word must make a bad record, and not drop a dimension."""
+    """What most cells of a column hold, so that a stray word does not cost a whole dimension."""
     filled = [row for row in rows if row.cells[at].lower() not in _NULLS]
     numeric = [row for row in filled if row.numbers[at]]
     if not numeric or 2 * len(numeric) < len(filled):
@@ -178,7 +180,12 @@ def _holds(rows: list[_Row], at: int) -> Holds:
 
 
 def _header(
-    name: str, rows: list[_Row], width: int, numeric: list[int], syntax: Syntax, given: Given
+    name: str,
+    rows: list[_Row],
+    width: int,
+    numeric: list[int],
+    syntax: Syntax,
+    given: LayoutOptions,
 ) -> tuple[list[str] | None, int]:
     """The names of the columns, if a row has them, and how many rows lie above the data."""
 
@@ -206,7 +213,7 @@ def _header(
             return rows[first].cells, first + 1
 
     def is_title(row: _Row) -> bool:
-        """With no header to end the title, what could be a damaged record counts as one."""
+        """Whether a row above headerless data is a title. If in doubt, it is a bad record."""
         if syntax.delimiter == " " or row.cells[0].startswith("#"):
             return not any(map(_is_decimal, row.cells[1:]))
         return not any(row.numbers) and (
@@ -217,7 +224,7 @@ def _header(
 
 
 def _is_units(row: _Row, names: list[str], numeric: list[int]) -> bool:
-    """A row below the header with one unit for all the numbers, and no ID of its own."""
+    """Whether a row below the header gives units: one for all the numbers, and no ID."""
     ids = [at for at, name in enumerate(names) if name.lower() == "id"]
     if len(row.cells) != len(names) or any(row.numbers) or not ids:
         return False
@@ -226,7 +233,7 @@ def _is_units(row: _Row, names: list[str], numeric: list[int]) -> bool:
 
 
 def _is_name(cell: str, at: int) -> bool:
-    """The first is blank above pandas' index."""
+    """Whether a cell can be a column's name. The first may be blank, as above pandas' index."""
     return cell.lower() not in _NULLS or not (at or cell)
 
 

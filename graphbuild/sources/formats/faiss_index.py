@@ -12,7 +12,7 @@ from graphbuild.sources.records.ids import Ids
 from graphbuild.sources.records.libraries import library
 from graphbuild.sources.records.options import ReadOptions
 
-GROWTH = 2  # The loaded index, with the map from IDs to rows, over the stored one.
+GROWTH = 2  # A loaded index, with its map from IDs to rows, takes this many times its file's size.
 
 
 def spans(name: str, stream: BinaryIO, span_bytes: int, options: ReadOptions) -> list[Span]:
@@ -50,7 +50,7 @@ def read(name: str, stream: BinaryIO, span: Span, options: ReadOptions) -> Batch
 
 
 def _check_cosine(name: str, metric: int, rows: np.ndarray, faiss: Any) -> None:
-    """The default metric ranks as the index does only if the rows have length 1."""
+    """Refuses an index that the default metric would rank differently. Unit rows rank alike."""
     own = {faiss.METRIC_L2: "euclidean", faiss.METRIC_INNER_PRODUCT: "dot"}.get(metric)
     if own is None or (abs(np.linalg.norm(rows, axis=1) - 1) > 1e-3).any():
         remedy = f"Give --metric {own} to search as it does, or" if own else "Give"
@@ -63,7 +63,7 @@ def _check_cosine(name: str, metric: int, rows: np.ndarray, faiss: Any) -> None:
 def _contents(
     name: str, faiss: Any, index: Any, binary: bool
 ) -> tuple[np.ndarray | None, Callable[[int, int], np.ndarray]]:
-    """The IDs, if the index has any, and a function that gives so many rows from a start."""
+    """The index's IDs, if it has any, and a function from (start, count) to those rows."""
     downcast, ids = faiss.downcast_IndexBinary if binary else faiss.downcast_index, None
     if hasattr(index, "id_map"):
         ids, index = faiss.vector_to_array(index.id_map), downcast(index.index)

@@ -1,4 +1,4 @@
-"""Matrices with no magic number: .fvecs and .fbin with their kin, and raw bytes."""
+"""Matrices with no magic number: .fvecs, .fbin and similar files, and raw bytes."""
 
 import struct
 from typing import BinaryIO
@@ -20,7 +20,7 @@ _BINS = {"fbin": "<f4", "u8bin": "u1", "i8bin": "i1", "ibin": "<i4", "f16bin": "
 
 
 def is_flat(name: str, head: bytes, size: int, options: ReadOptions) -> bool:
-    """Whether the name or the first bytes say how the rows lie, with no need of `--dim`."""
+    """Whether the file's name or first bytes give the layout of its rows, without `--dim`."""
     return _suffix(name) in _VECS | _BINS or _counted_shape(head, size, options) is not None
 
 
@@ -33,7 +33,7 @@ def read(name: str, stream: BinaryIO, span: Span, options: ReadOptions) -> Batch
 
 
 class _Vecs(StoredArray):
-    """Its type is that of a whole row."""
+    """A .fvecs, .bvecs or .ivecs file. Its `dtype` is a whole row: the dimension, then values."""
 
     def _batch(self, first: int, rows: np.ndarray) -> Batch:
         batch = Batch.of_matrix(first, None, rows["values"])
@@ -48,7 +48,7 @@ def _suffix(name: str) -> str:
 
 
 def _counted_shape(head: bytes, size: int, options: ReadOptions) -> tuple[int, int] | None:
-    """The shape, if the file starts with one that its size bears out under `--dtype`."""
+    """The (rows, dim) that the file starts with, if they match its size under `--dtype`."""
     if not options.dtype or len(head) <= 8:
         return None
     rows, dim = struct.unpack_from("<II", head)

@@ -15,11 +15,11 @@ from graphbuild.sources.records.libraries import library
 from graphbuild.sources.records.options import ReadOptions
 from graphbuild.sources.records.quotes import quote
 
-CACHE_BYTES = 16 << 20  # Of chunks, so that one that spans two batches is inflated once.
+CACHE_BYTES = 16 << 20  # HDF5's chunk cache, so that a chunk in two batches is inflated once.
 
 
 class _NeedsPath(Exception):
-    """The file leads to others, which h5py cannot find from a file object."""
+    """The file refers to other files, which h5py can find only if it is opened by its path."""
 
 
 class _Array:
@@ -51,7 +51,7 @@ class _Array:
 
 
 class _Vectors:
-    """Rows of variable length."""
+    """A data set whose rows have variable length. It has no `shape`, so it counts as a list."""
 
     def __init__(self, array: _Array) -> None:
         self._array = array
@@ -102,7 +102,7 @@ def _file(h5py: Any, source: Any) -> Any:
 
 
 def _arrays(name: str, file: Any, options: ReadOptions) -> Arrays:
-    """Every data set, through links too. A matrix with two names is listed under one."""
+    """Every data set by its path, following links. A matrix with two paths is listed once."""
     import h5py
 
     arrays: dict[str, Any] = {}
@@ -139,7 +139,7 @@ def _items(group: Any, path: str, above: tuple[Any, ...], by_path: bool) -> Iter
 
 
 def _check_sources(name: str, item: Any, depth: int = 0) -> None:
-    """HDF5 reads the parts of a virtual data set that it cannot find as zeros."""
+    """Refuses a virtual data set with a missing part, which HDF5 would read as zeros."""
     import h5py
 
     own, covered = item.file.filename, 0

@@ -1,6 +1,8 @@
 """The bytes of a TFRecord file in bounded chunks, with gzip or zlib undone.
 
-Python's zlib releases the GIL, and using it spares the extension a build dependency.
+It drives Python's zlib itself, so that every sound record before any damage is kept. The streams
+of Arrow and `gzip` drop the output of the read that fails, and are no faster. Arrow's also refuses
+padding after a member, and `gzip` reads no zlib data.
 """
 
 import zlib

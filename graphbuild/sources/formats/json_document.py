@@ -30,7 +30,7 @@ _KEY = "__index_level_0__"  # The column of an object's keys, which label its ro
 class _Table(NamedTuple):
     path: str
     columns: dict[str, list[Any]]
-    by_column: bool = False  # Whether the document has it so, which is how no metadata looks.
+    by_column: bool = False  # Whether the document stores it by column, which rules out metadata.
 
     def holds(self, *kinds: Holds) -> bool:
         return any(_holds(own[:16], *kinds) for own in self.columns.values())
@@ -127,7 +127,7 @@ def _load(name: str, stream: BinaryIO) -> Any:
 
 
 def _tables(node: Any, path: str, options: ReadOptions, keyed: bool) -> Iterator[_Table]:
-    """Lists of records or of vectors, and with `keyed` objects from ID to either."""
+    """Yields the tables in `node`: lists of records or vectors, and if `keyed` objects by ID."""
     if path.count(".") > MAX_DEPTH or not isinstance(node, dict | list) or not node:
         return
     id, first = options.features[0], _firsts(node)[0]
@@ -169,12 +169,13 @@ def _is_record(node: Any, options: ReadOptions) -> bool:
         return False
     own = node.get(options.features[1])
     if isinstance(own, list) and not isinstance(_firsts(own)[0], list | dict):
-        return bool(options.embedding_feature) or not _has_vectors_as_rows(node)  # Else a word.
+        # Where every value is a vector, "embedding" may be just a word of a vocabulary.
+        return bool(options.embedding_feature) or not _has_vectors_as_rows(node)
     return sum(isinstance(value, float) for value in node.values()) >= LEAST_FAMILY
 
 
 def _columns(node: dict[str, Any], id: str) -> dict[str, list[Any]]:
-    """The columns of an object that has a list for each, or an object as pandas writes it."""
+    """The columns of an object that has a list for each, or an object for each as from pandas."""
     ids = node.get(id, node.get("ids"))
     if isinstance(ids, list) and len(ids) == 1 and isinstance(ids[0], list):  # Chroma's query.
         return _columns({k: own[0] for k, own in node.items() if isinstance(own, list) and own}, id)
@@ -196,7 +197,7 @@ def _columns(node: dict[str, Any], id: str) -> dict[str, list[Any]]:
 
 
 def _firsts(node: Any) -> list[Any]:
-    """The first values of a list or an object, nulls aside."""
+    """The first values of a list or an object that are not null."""
     values = node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
     return list(islice((value for value in values if value is not None), 16)) or [None]
 
@@ -215,7 +216,7 @@ def _has_vectors_as_rows(node: Any) -> bool:
 
 
 def _has_records(node: dict[str, Any], id: str) -> bool:
-    """Objects of numbers alone do not count, as they may just as well be columns."""
+    """Whether the values are records. Objects of numbers alone are not: they may be columns."""
     return all(
         isinstance(row, dict) and (id in row or _holds([row], Holds.VECTORS))
         for row in _firsts(node)
@@ -223,7 +224,7 @@ def _has_records(node: dict[str, Any], id: str) -> bool:
 
 
 def _has_no_rows(node: Any) -> bool:
-    """Whether it is a reply with an empty list where the records would be."""
+    """Whether the document has an empty list where the records would be."""
     return node == [] or (isinstance(node, dict) and any(map(_has_no_rows, node.values())))
 
 

@@ -10,16 +10,16 @@ import pyarrow as pa
 import pyarrow.json
 
 from graphbuild.errors import InputError
-from graphbuild.sources.formats.text_table import Given, Syntax, TextTable
+from graphbuild.sources.formats.text_table import LayoutOptions, Syntax, TextTable
 from graphbuild.sources.records.heading import Columns, Heading, Keys
 from graphbuild.sources.tables import arrow
 from graphbuild.sources.tables.columns import ids_of
 from graphbuild.sources.tables.python_values import field_of, fields_of, holds_of
 
 SAMPLE_RECORDS = 64
-_COMMENTS = re.compile(rb"\A(\s*(//|#)[^\r\n]*)+")  # Above the first record.
+_COMMENTS = re.compile(rb"\A(\s*(//|#)[^\r\n]*)+")  # Comment lines above the first record.
 _TOO_DEEP = re.compile(rb'"\s*:(\s*\[){64}')  # Lists in lists, which Python would recurse into.
-_LAST_COMMA = re.compile(rb",(\s*\})?\s*$")  # Which JSON forbids, and people type.
+_LAST_COMMA = re.compile(rb",(\s*\})?\s*$")  # JSON forbids it, but people type it.
 _LONG_INTEGERS = pa.decimal128(38, 0)
 
 
@@ -28,7 +28,7 @@ class JsonLines:
     total: re.Pattern[bytes] | None = None
     ids_of = staticmethod(ids_of)
 
-    def __init__(self, name: str, head: bytes, whole: bool, given: Given) -> None:
+    def __init__(self, name: str, head: bytes, whole: bool, given: LayoutOptions) -> None:
         self.syntax = Syntax("\n" if b"\n" in head else "\r")
         self.start = len(head) - len(_COMMENTS.sub(b"", head))
         self._rows, self._schemas = [], dict[Any, pa.Schema]()

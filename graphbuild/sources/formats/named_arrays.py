@@ -1,4 +1,4 @@
-"""Files of several arrays: a table's columns, or else a vector for each item under its name."""
+"""Files of several named arrays. Each is a table's column, or else one item's vector."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
@@ -15,18 +15,18 @@ from graphbuild.sources.records.quotes import quote
 from graphbuild.sources.tables.choice import columns_in
 
 COLUMN_ROWS = 4096
-ITEM_BYTES = 3000  # Held for each array of a file,
-FREE_ITEMS = 1000  # beyond this many, which any task has room for.
+ITEM_BYTES = 3000  # The memory for each array that a file lists.
+FREE_ITEMS = 1000  # Any task has room for this many arrays.
 
-# Each has a `shape` and a `dtype`, and a slice of it is read from the file. A list of vectors
-# has neither.
+# A file's arrays by name. Slicing one reads it from the file. Each has a `shape` and a `dtype`,
+# unless it is a list of vectors of variable length.
 Arrays: TypeAlias = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
 class NamedArrays:
     opened: Callable[[str, BinaryIO, ReadOptions], AbstractContextManager[Arrays]]
-    held_bytes: Callable[[Any], int] = lambda array: 0  # What reading an array holds whole.
+    held_bytes: Callable[[Any], int] = lambda array: 0  # The extra memory to read an array.
 
     def heading(self, name: str, stream: BinaryIO, options: ReadOptions) -> Heading | None:
         with self.opened(name, stream, options) as arrays:
@@ -64,7 +64,7 @@ class _Items:
 
 
 def _are_items(arrays: Arrays, options: ReadOptions) -> bool:
-    """Whether every array is one vector. In a vocabulary, "id" may name one too."""
+    """Whether every array is one item's vector. In a vocabulary, an item may be named "id"."""
     shapes = {getattr(array, "shape", None) or (0, 0) for array in arrays.values()}
     if (
         options.embedding_feature
@@ -98,7 +98,7 @@ def _chosen(name: str, arrays: Arrays, options: ReadOptions) -> Array:
 
 
 def _own_names(paths: list[str]) -> list[str]:
-    """The paths less the groups that all share: "vectors/cat/embedding" is "cat"."""
+    """The paths without the parts that all share: "vectors/cat/embedding" becomes "cat"."""
     parts = [path.split("/") for path in paths]
     levels = zip(*(own[:-1] for own in parts), strict=False)
     first = sum(1 for _ in takewhile(lambda level: len(set(level)) == 1, levels))

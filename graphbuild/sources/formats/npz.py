@@ -26,7 +26,7 @@ _OTHER_ARCHIVES = {
 
 @dataclass
 class _LoadedWhole:
-    """An array whose rows do not lie in order, in an archive that can only be read in order."""
+    """An array that is loaded whole, as it is not stored by row and a zip cannot seek fast."""
 
     shape: tuple[int, ...]
     dtype: np.dtype

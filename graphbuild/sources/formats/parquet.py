@@ -25,8 +25,8 @@ from graphbuild.sources.tables.choice import columns_in
 from graphbuild.sources.tables.columns import field_in, ids_of, uuid_text
 
 MAX_BATCH_ROWS = 16384
-BYTES_PER_VALUE = 16  # While Arrow decodes it: the value, its levels, and copies.
-BUFFER_BYTES = 1 << 20  # For each column that is read.
+BYTES_PER_VALUE = 16  # What Arrow holds while it decodes a value: the value, its levels, copies.
+BUFFER_BYTES = 1 << 20  # Arrow's read buffer for each column.
 
 
 def opening_bytes(stream: BinaryIO) -> int:
@@ -69,7 +69,7 @@ def read(name: str, stream: BinaryIO, span: Span, options: ReadOptions) -> Batch
         return
     groups = range(span.start, file.num_row_groups if span.stop is None else span.stop)
     total = max(1, span.records or file.metadata.num_rows)
-    for batch in _Groups(file, columns, span.first, options).read(groups):
+    for batch in _RowGroupReader(file, columns, span.first, options).read(groups):
         batch.progress = (batch.first + len(batch) - span.first) / total
         yield batch
 
@@ -107,7 +107,7 @@ def _roots(columns: Columns) -> list[str]:
 
 
 def _paths(file: Any, heading: Heading, positions: list[int]) -> list[str]:
-    """What to ask pyarrow for, so that it reads a nested field and not its neighbours."""
+    """The column paths to ask pyarrow for, so that it reads a nested field without its siblings."""
     found = [heading.names[at] for at in positions if at not in heading.nested]
     for column, keys in (heading.nested[at] for at in positions if at in heading.nested):
         for root, *rest in file.reader.column_paths:
@@ -124,7 +124,7 @@ def _chunks(file: Any, paths: list[str]) -> list[int]:
 
 
 def _is_uuid(file: Any, name: str | None) -> bool:
-    """Older versions of pyarrow give a UUID as plain bytes."""
+    """Whether Parquet marks the column as UUIDs, which older pyarrow gives as plain bytes."""
     leaves = (at for at, path in enumerate(file.reader.column_paths) if path == [name])
     return any(file.schema.column(at).logical_type.type == "UUID" for at in leaves)
 
@@ -168,7 +168,7 @@ def _open_columns(name: str, stream: BinaryIO, options: ReadOptions) -> tuple[An
     return file, columns
 
 
-class _Groups:
+class _RowGroupReader:
     """Reads row groups in order. Damage costs the rest of the group that holds it."""
 
     def __init__(self, file: Any, columns: Columns, first: int, options: ReadOptions) -> None:
@@ -181,7 +181,7 @@ class _Groups:
         )
         is_uuid = id and _is_uuid(file, self._names[0])
         self._ids_of = (lambda ids: ids_of(uuid_text(ids))) if is_uuid else ids_of
-        self._batch_rows = 0  # For the width of the last group that was read alone.
+        self._batch_rows = 0  # The batch size that suited the last group that was read alone.
 
     def read(self, groups: range) -> Batches:
         """Reads small groups together, because opening one costs as much as hundreds of rows."""

@@ -11,9 +11,9 @@ from typing import Any, BinaryIO
 from graphbuild.sources.records.batch import text_id_rows
 from graphbuild.sources.records.ids import ID_BATCH_BYTES
 
-FOOTER_GROWTH = 12  # Arrow's parsed footer over the stored one.
+FOOTER_GROWTH = 12  # A footer that Arrow has parsed takes this many times its stored size.
 SMALL_CHUNK = 8 << 20  # A task has room for a column's pages up to this size.
-BATCH_COPIES = 4  # Of a batch's IDs, between Arrow and the scratch file.
+BATCH_COPIES = 4  # How often a batch's IDs are copied between Arrow and the scratch file.
 _HEADER_BYTES = 16 << 10
 _FOOTER = {4: {1: {3: {1: None, 3: None, 5: None, 6: None, 7: None, 9: None, 11: None}}}}
 _PAGE = {1: None, 2: None, 3: None, 5: {1: None}, 8: {1: None}}
@@ -30,7 +30,7 @@ def footer_bytes(stream: BinaryIO) -> int:
 
 
 def small_chunk(columns: int) -> int:
-    """A task has room for pages up to this size in each of so many columns."""
+    """The page size for which any task has room, if it reads this many columns."""
     return 2 * SMALL_CHUNK // max(2, columns)
 
 

@@ -36,7 +36,7 @@ _TYPES |= dict.fromkeys(_FLOAT8, np.dtype("u1"))
 
 
 class _Float8:
-    """NumPy has no floats of eight bits, so each byte is looked up."""
+    """A tensor of 8-bit floats. NumPy has no such type, so each byte is looked up in a table."""
 
     dtype = np.dtype(np.float32)
 

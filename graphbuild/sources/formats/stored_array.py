@@ -20,7 +20,7 @@ class StoredArray:
     shape: tuple[int, ...]
     dtype: np.dtype
     offset: int
-    end: int  # Of the file, which may be truncated.
+    end: int  # The file's size. A truncated file ends before the array does.
     by_column: bool = False
 
     def __len__(self) -> int:

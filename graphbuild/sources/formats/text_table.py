@@ -1,4 +1,4 @@
-"""What the formats of text share: cutting a file between records, and finding a bad one."""
+"""What CSV and JSON Lines share: cutting a file between records, and finding the bad records."""
 
 import codecs
 import io
@@ -26,8 +26,8 @@ from graphbuild.sources.tables import arrow, totals
 from graphbuild.sources.tables.choice import columns_in
 from graphbuild.sources.tables.rule import LEAST_FAMILY
 
-SAMPLE_BYTES = 64 << 10  # Of a file's start, from which its layout is worked out.
-SAMPLE_LINES = 8  # At least, however long they are.
+SAMPLE_BYTES = 64 << 10  # A file's layout is worked out from this much of its start.
+SAMPLE_LINES = 8  # The sample grows until it has this many lines.
 MAX_RECORD_BYTES = 16 << 20
 VALUE_BYTES = 12  # Shorter values are parsed in smaller blocks, as each takes the same room.
 
@@ -44,8 +44,8 @@ class Syntax(NamedTuple):
         return bounds.reshape(-1, 2), rest
 
 
-class Given(NamedTuple):
-    """What the options say of a file's layout. None leaves it to be worked out."""
+class LayoutOptions(NamedTuple):
+    """What the user's options say about a file's layout. None means that it is to be detected."""
 
     delimiter: str | None
     decimal: str | None
@@ -57,12 +57,12 @@ class Layout(Protocol):
 
     heading: Heading
     syntax: Syntax
-    start: int  # Of the first record, after any title and header.
-    stated_rows: int  # By the file itself; 0 if it does not say.
+    start: int  # The offset of the first record, after any title and header.
+    stated_rows: int  # The number of rows that the file says it has, or 0.
     total: re.Pattern[bytes] | None  # Finds the label of a row of totals.
 
     def parse(self, text: memoryview, count: int, columns: Columns) -> pa.Table:
-        """`columns.stored` of so many records. Raises ValueError if one cannot be parsed."""
+        """Parses `count` records into the table of `columns.stored`, or raises ValueError."""
 
     def ids_of(self, column: pa.Array) -> Ids: ...
 
@@ -70,7 +70,7 @@ class Layout(Protocol):
 @dataclass(frozen=True)
 class TextTable:
     # Takes a file's name, its start, and whether that is the whole file.
-    layout_of: Callable[[str, bytes, bool, Given], Layout]
+    layout_of: Callable[[str, bytes, bool, LayoutOptions], Layout]
 
     def heading(self, name: str, stream: BinaryIO, options: ReadOptions) -> Heading:
         return self._layout(name, stream, options)[0].heading
@@ -133,7 +133,7 @@ class TextTable:
                 yield pa.nulls(1) if isinstance(table, str) else table.column(0)
 
     def _ends_in_total(self, name: str, stream: BinaryIO, options: ReadOptions) -> bool:
-        """Reads the whole file again, so it is asked only if the last row has such a label."""
+        """Whether the last row sums up the others. It reads the whole file again."""
         layout, start, _ = self._layout(name, stream, options)
         with suppress(InputError, ValueError):  # It has no embedding, or none of one dimension.
             columns = columns_in(name, layout.heading, options)._replace(id=None)
@@ -164,7 +164,7 @@ class TextTable:
                 f"{name}: the compressed data is {_damage(error, stream)}. Copy it again."
             ) from None
         text = head.removeprefix(codecs.BOM_UTF8)
-        given = Given(options.delimiter, options.decimal, options.header)
+        given = LayoutOptions(options.delimiter, options.decimal, options.header)
         layout = _cached(self.layout_of, name, text, not more, given)
         values = 1 + sum(map(head.count, b",;|\t ")) - head.count(b", ")
         start = layout.start + len(head) - len(text)
@@ -173,7 +173,7 @@ class TextTable:
 
 @lru_cache(4)
 def _cached(layout_of: Callable[..., Layout], *about: Any) -> Layout:
-    """Every span of a file needs its layout."""
+    """Caches a file's layout, as each of its spans needs it."""
     return layout_of(*about)
 
 
@@ -199,7 +199,7 @@ def _blocks(
     size: int,
     is_total: Callable[[], bool] | None = None,
 ) -> Iterator[tuple[memoryview, np.ndarray]]:
-    """Yields consecutive stretches of whole records, each valid until the next, with bounds.
+    """Yields blocks of whole records, with the records' bounds. Each is valid until the next.
 
     A last record with the label of a total is left out if `is_total` agrees.
     """
@@ -237,7 +237,7 @@ def _blocks(
 def _parsed(
     layout: Layout, text: memoryview, bounds: np.ndarray, columns: Columns
 ) -> Iterator[pa.RecordBatch | str]:
-    """Yields tables, and in place of a bad record what is wrong with it. Halving finds those."""
+    """Yields the records as tables, and a message for each bad one, which it finds by halving."""
     if not len(bounds):
         return
     own = text[bounds[0, 0] : bounds[-1, 1]]

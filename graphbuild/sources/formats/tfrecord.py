@@ -13,7 +13,7 @@ from graphbuild.sources.records.options import ReadOptions
 
 
 def spans(name: str, stream: BinaryIO, span_bytes: int, options: ReadOptions) -> list[Span]:
-    """One span: only an uncompressed local file can be cut, which `sources.plain` does."""
+    """One span for the whole file. An uncompressed local file is cut by `files.plain` instead."""
     return [Span(stream.seek(0, 2))]
 
 

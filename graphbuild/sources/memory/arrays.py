@@ -79,7 +79,7 @@ class Array:
             yield from self.read(Span(0, None, start, start + PEEK_ROWS), options)
 
     def _batch_rows(self, options: ReadOptions) -> tuple[int, int]:
-        """The rows of a batch, and the bytes of a row."""
+        """How many rows go in a batch, and how many bytes a row takes."""
         if len(getattr(self.rows, "shape", ())) > 1:
             dim, itemsize = self.rows.shape[-1], getattr(self.rows.dtype, "itemsize", 4)
         else:
@@ -138,7 +138,7 @@ class Array:
 
 
 def _is_column(vectors: Any) -> bool:
-    """Whether each element is a row, where a 1-D array's would be a number."""
+    """Whether this is a sequence with a whole vector in each element, and not a matrix."""
     if isinstance(vectors, np.ndarray):
         return vectors.ndim == 1 and vectors.dtype == object
     if library_of(vectors) in ("pandas", "polars", "pyarrow"):
@@ -147,7 +147,7 @@ def _is_column(vectors: Any) -> bool:
 
 
 def _knows_lengths(ids: Any) -> bool:
-    """Whether IDs lie end to end already, so that a slice can be measured before it is used."""
+    """Whether the IDs are in Arrow's layout, where a slice's size is known without a copy."""
     in_arrow = getattr(getattr(ids, "dtype", None), "storage", "") == "pyarrow"
     return in_arrow or library_of(ids) in ("pyarrow", "polars")
 
@@ -167,7 +167,7 @@ def _sliceable(name: str, vectors: Any) -> Any:
 
 
 def _joined(rows: Any) -> tuple[np.ndarray, np.ndarray] | None:
-    """The values end to end and each row's length, if every row is a plain vector."""
+    """The values end to end and each row's length, or None unless all rows are plain vectors."""
     rows = rows.tolist() if isinstance(rows, np.ndarray) else list(rows)
     dtype = rows[0].dtype if type(rows[0]) is np.ndarray else None
     if dtype is not None and dtype.kind in "fiub":
@@ -186,7 +186,7 @@ def _is_numbers(row: Any) -> bool:
 
 
 def _plain(row: Any) -> Any:
-    """A row as Arrow takes it."""
+    """A row as a Python list that Arrow can convert, or None if it is missing."""
     if type(row).__name__ == "NAType" or (isinstance(row, float) and row != row):
         return None  # As pandas marks a missing row.
     row = row.tolist() if hasattr(row, "tolist") else row

@@ -14,12 +14,12 @@ from graphbuild.sources.records.ids import Ids, from_python
 from graphbuild.sources.records.one_pass import OnePass
 from graphbuild.sources.records.options import ReadOptions
 
-BATCH_ELEMENTS = 256  # Where the size of an element is unknown.
+BATCH_ELEMENTS = 256  # Elements in a batch, if their size is unknown.
 _FORMS = "Give serialized Examples, dicts of features, (id, embedding) pairs, or embeddings."
 
 
 def is_dataset(candidate: Any) -> bool:
-    """Never imports TensorFlow: a caller who has a dataset has imported it already."""
+    """Whether this is a tf.data.Dataset. A caller who has one has already imported TensorFlow."""
     tf = sys.modules.get("tensorflow")
     return tf is not None and isinstance(candidate, tf.data.Dataset)
 
@@ -82,7 +82,7 @@ class Dataset(OnePass):
                 yield batch
 
     def _keys(self, options: ReadOptions) -> list[Any]:
-        """Where an element has its embedding and its ID; [None] if it is the embedding."""
+        """The keys of the embedding and the ID in an element; [None] if it is a bare embedding."""
         import tensorflow as tf
 
         spec = self._dataset.element_spec

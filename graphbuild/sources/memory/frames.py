@@ -14,7 +14,7 @@ from graphbuild.sources.records.options import ReadOptions
 from graphbuild.sources.tables.choice import columns_in
 from graphbuild.sources.tables.python_values import field_of, fields_of, holds_of
 
-SAMPLE_ROWS = 1024  # Among them, the first values that are not null show what a column holds.
+SAMPLE_ROWS = 1024  # The first values in these rows that are not null show what a column holds.
 COLUMN_ROWS = 16384
 _KINDS = {"f": Holds.FLOATS, "i": Holds.INTEGERS, "u": Holds.INTEGERS, "b": Holds.BOOLEANS}
 
@@ -32,7 +32,7 @@ class _Sliced:
 
 
 class Frame:
-    """An Arrow table. Once its columns are chosen, any frame is read as an `Array`."""
+    """An Arrow table, and the base of other frames. `with_columns` turns it into an `Array`."""
 
     format = "frame"
 
@@ -74,7 +74,7 @@ class Frame:
                 yield str(cell).encode(errors="replace")
 
     def _field(self, heading: Heading, at: int) -> Any:
-        """Any column of the heading: a stored one, a field that is nested in one, or a range."""
+        """The values of column `at`, which may be stored, nested in another, or a range."""
         stored, keys = heading.place(at)
         values = heading.ranges.get(at) or self._column(stored)
 
@@ -98,7 +98,7 @@ class Frame:
 
 
 def _side_by_side(columns: list[Any]) -> _Sliced:
-    """Its slices are 2-D arrays, with NaN for a null."""
+    """A lazy matrix of these columns. Its slices are 2-D arrays, with NaN for a null."""
 
     def take(rows: slice) -> np.ndarray:
         from graphbuild.sources.tables.columns import matrix_of
@@ -114,10 +114,10 @@ def _side_by_side(columns: list[Any]) -> _Sliced:
 
 
 class Lists(Frame):
-    """Columns of Python's values, by name."""
+    """A table held as a dict from each column's name to a list of Python values."""
 
     def __init__(self, name: str, table: dict[str, list[Any]], about: Heading) -> None:
-        """`about` has all but the names and what they hold."""
+        """`about` supplies the heading's other fields; `names` and `holds` come from `table`."""
         super().__init__(name, list(table.values()))
         firsts = [
             [value for value in own[:SAMPLE_ROWS] if value is not None] for own in self._table
@@ -134,7 +134,7 @@ class Lists(Frame):
 
 
 class _Pandas(Frame):
-    """The levels of its index follow its columns. Arrow is not asked to convert any of it."""
+    """A pandas frame, read without Arrow. The levels of its index count as its last columns."""
 
     def heading(self, options: ReadOptions) -> Heading:
         frame = self._table
@@ -192,7 +192,7 @@ class _Polars(Frame):
 
 
 class _HuggingFace(Frame):
-    """It is sliced through its own interface, which applies any shuffle or selection."""
+    """A Hugging Face data set. Its own interface slices it, and so applies any shuffle."""
 
     def _sample(self) -> Any:
         return self._table.with_format("arrow")[:SAMPLE_ROWS]
@@ -203,7 +203,7 @@ class _HuggingFace(Frame):
 
 
 def frame_class(item: Any) -> type[Frame] | None:
-    # By library too: beside PyTorch, Hugging Face's streams derive from its `Dataset`.
+    # The library counts too, as a Hugging Face stream may derive from PyTorch's `Dataset`.
     kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(item).__mro__}
     known = {
         ("pandas", "DataFrame"): _Pandas,

@@ -1,4 +1,4 @@
-"""Takes rows from other libraries' objects. It imports none: a caller who has one has done so."""
+"""Takes slices of rows from other libraries' objects, without importing those libraries."""
 
 import sys
 from typing import Any

@@ -14,7 +14,7 @@ from graphbuild.sources.records.one_pass import OnePass
 from graphbuild.sources.records.options import ReadOptions
 from graphbuild.sources.tables.choice import columns_in
 
-STREAMED_ROWS = 1024  # In a batch that is asked of Hugging Face.
+STREAMED_ROWS = 1024  # The rows in each batch that is asked of Hugging Face.
 
 
 def is_stream(item: Any) -> bool:

@@ -1,1 +1,1 @@
-"""What every source gives: batches of IDs and vectors, and the rules that a record must meet."""
+"""What all sources share: their options, their batches of records, and the checks on a record."""

@@ -16,40 +16,40 @@ from graphbuild.tuning import Tuning
 
 PEEK_ROWS = 16
 BFLOAT16 = np.dtype([("bfloat16", "<u2")])  # NumPy has no such type.
-MAX_TEXT_ID_ROWS = 1024  # In a batch of IDs whose lengths are not known beforehand.
+MAX_TEXT_ID_ROWS = 1024  # The most rows in a batch, if the IDs' lengths are not known beforehand.
 
 
 class Plain(IntEnum):
-    """What a span of a local file holds, if native code can stage it alone (`sources.plain`)."""
+    """What a span holds, if native code can stage it without Python (see `files.plain`)."""
 
     NO = 0
     EXAMPLES = 1
-    ROWS = 2  # Of float32.
+    ROWS = 2  # The rows of a float32 matrix.
 
 
 class Span(NamedTuple):
-    """A stretch of a source that can be read alone. Its format decides what `start` counts."""
+    """A part of a source that one task can read. Its format decides what `start` counts."""
 
     size: int  # In bytes, to share out work.
-    records: int | None = None  # Expected. If it is wrong, the staged rows are copied once more.
+    records: int | None = None  # The expected count. A wrong one costs a copy of the staged rows.
     start: int = 0
     stop: int | None = None
     first: int = 0  # The number of its first record.
     plain: Plain = Plain.NO
     at: int = 0  # A plain span's first byte.
-    memory: int = 0  # What reading it holds beyond a few batches, such as a very large page.
+    memory: int = 0  # The bytes needed to read it beyond a few batches, as for a very large page.
 
 
 @dataclass
 class Batch:
     """Consecutive records of one source."""
 
-    first: int  # The number of the first, from 0.
+    first: int  # The number of its first record in the source, from 0.
     ids: Ids | None  # None if a row's number is its ID.
     values: np.ndarray  # All the vectors end to end, float32 or float64.
     lengths: np.ndarray
     faults: np.ndarray  # uint8: a Fault, or 0.
-    details: dict[int, list[str]] = field(default_factory=dict)  # Of each fault's first record.
+    details: dict[int, list[str]] = field(default_factory=dict)  # For each fault's message.
     progress: float = 0.0  # The share of the span that has been read.
 
     @classmethod
@@ -93,7 +93,7 @@ class Source(Protocol):
     def read(self, span: Span, options: ReadOptions) -> Batches: ...
 
     def peek(self, options: ReadOptions) -> Batches:
-        """The first batches, as many as the caller takes. `read` gives them again."""
+        """Yields the first batches without using them up: `read` gives them again."""
 
 
 def batch_rows(tuning: Tuning, dim: int, itemsize: int = 4) -> int:
@@ -101,7 +101,7 @@ def batch_rows(tuning: Tuning, dim: int, itemsize: int = 4) -> int:
 
 
 def text_id_rows(id_bytes: int) -> int:
-    """How many rows go in a batch, if their IDs are likely to be this long."""
+    """How many rows go in a batch whose IDs are about `id_bytes` long."""
     return max(1, min(MAX_TEXT_ID_ROWS, ID_BATCH_BYTES // max(1, id_bytes)))
 
 
@@ -112,7 +112,7 @@ def any_by_row(flags: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 
 
 def narrowed(values: np.ndarray) -> np.ndarray:
-    """Numbers from text or from Python, in float32 if that holds each of them exactly."""
+    """Converts float64 values to float32 if that changes none of them."""
     if values.dtype != np.float64:
         return values
     with np.errstate(over="ignore"):
@@ -153,7 +153,7 @@ def _is_real(dtype: np.dtype) -> bool:
 
 
 def _has_rows(shape: tuple[int, ...]) -> bool:
-    """A model may leave an axis of length 1 in the middle."""
+    """Whether the shape is (rows, dim). Axes of length 1 between them, as from a model, pass."""
     return len(shape) >= 2 and all(length == 1 for length in shape[1:-1])
 
 

@@ -1,4 +1,4 @@
-"""What can be wrong with a record, and how to say it."""
+"""What can be wrong with a record, and the messages that say so."""
 
 from collections.abc import Callable, Iterable
 from enum import IntEnum
@@ -125,7 +125,7 @@ def missing(
     options: ReadOptions,
     fits: Callable[[str], bool] = lambda name: True,
 ) -> tuple[str, str]:
-    """Cause and remedy when the embedding or the ID is not among the features or columns."""
+    """The cause and remedy for an embedding or ID that is not among the features or columns."""
     import difflib
     import shlex
 
@@ -142,7 +142,7 @@ def missing(
 
 
 def describe(fault: Fault, details: list[str], options: ReadOptions) -> tuple[str, str]:
-    """The cause and the remedy, without full stops."""
+    """The cause and the remedy of a fault, for a message. Neither ends in a full stop."""
     if fault in (Fault.NO_EMBEDDING, Fault.NO_ID):
         return missing(fault, "feature", details, options)
     cause, remedy = _WORDING[fault]
@@ -156,7 +156,7 @@ def describe(fault: Fault, details: list[str], options: ReadOptions) -> tuple[st
 
 
 def damage(error: Exception) -> str:
-    """Describes corrupt data. pyarrow's OSError may also be the storage's, which is re-raised."""
+    """A library's error about corrupt data, as one safe line. A storage error is re-raised."""
     raise_if_exhausted(error)
     if isinstance(error, OSError) and (error.errno or type(error) is not OSError):
         raise error

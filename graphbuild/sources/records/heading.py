@@ -1,4 +1,4 @@
-"""The columns of a table: their names, what they hold, and the fields that are nested in them."""
+"""Describes a table's columns (`Heading`), and those chosen as ID and embedding (`Columns`)."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -9,11 +9,11 @@ from typing import NamedTuple
 from graphbuild.errors import InputError
 from graphbuild.sources.records.quotes import listed, quote
 
-MAX_DEPTH = 32  # Of nested fields.
+MAX_DEPTH = 32  # How deep nested fields are followed.
 SPARK_FIELDS = ["type", "size", "indices", "values"]
 UNNAMED_INDEX = re.compile(r"(Unnamed: 0(\.\d+)?|__index_level_\d+__)?")  # As pandas saves it.
 
-Keys = tuple[str, ...]  # The way from a column down to a field that is nested in it.
+Keys = tuple[str, ...]  # The names that lead from a column down to a field nested in it.
 
 
 class Holds(Enum):
@@ -38,10 +38,10 @@ class Heading:
     noun: str = "column"
     empty: bool = False  # Whether the table has no rows.
     index: tuple[int, ...] = ()  # The columns that label the rows, as pandas' index does.
-    ranges: dict[int, range] = field(default_factory=dict)  # Those of them that are not stored.
-    nested: dict[int, tuple[int, Keys]] = field(default_factory=dict)  # Each field's column.
+    ranges: dict[int, range] = field(default_factory=dict)  # Index columns kept only as a range.
+    nested: dict[int, tuple[int, Keys]] = field(default_factory=dict)  # See `place`.
     partitions: tuple[str, ...] = ()  # The names of Hive's partition columns.
-    has_header: bool = True  # Else the names are only positions.
+    has_header: bool = True  # Without one, the names are only the columns' positions.
     prefix: str = ""  # The table's own path within a JSON document.
 
     def with_fields(self, fields: Callable[[int], Iterable[tuple[Keys, Holds]]]) -> "Heading":
@@ -55,7 +55,7 @@ class Heading:
         return replace(self, names=names, holds=holds, nested=nested)
 
     def place(self, at: int) -> tuple[int, Keys]:
-        """The stored column in which a column lies, and the way down to it."""
+        """The stored column that holds column `at`, and the keys of the field within it."""
         return self.nested.get(at, (at, ()))
 
     def find(self, source: str, name: str) -> int | None:
@@ -75,7 +75,7 @@ class Heading:
 
     @property
     def labels(self) -> list[int]:
-        """The index, also one that pandas saved and then read back as a column."""
+        """The columns of pandas' index, including one that was saved and read back as a column."""
         saved = (at for at, name in enumerate(self.names) if UNNAMED_INDEX.fullmatch(name))
         return sorted({*self.index, *saved})
 
@@ -104,5 +104,5 @@ class Columns(NamedTuple):
 
 
 def key(name: str) -> str:
-    """What two names share if they differ only in letter case and padding."""
+    """A column's name in the form for comparing: lower case, with no space around it."""
     return name.strip().lower()

@@ -1,4 +1,4 @@
-"""IDs as bytes end to end, which native code reads in place. An integer is its eight bytes."""
+"""A batch of IDs, as one buffer that native code reads in place. An integer takes 8 bytes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,14 +10,14 @@ from uuid import UUID
 
 import numpy as np
 
-ID_BATCH_BYTES = 2 << 20  # Of the IDs in a batch.
+ID_BATCH_BYTES = 2 << 20  # The most that the IDs of one batch should take.
 
 
 class Kind(IntEnum):
     """The type of IDs. A mix is stored as its highest kind. Matches csrc/io/nodes.hpp."""
 
     INTEGER = 0
-    TEXT = 1  # It may yet prove not to be UTF-8.
+    TEXT = 1  # Staging changes it to BINARY if the bytes are not UTF-8.
     BINARY = 2
 
 
@@ -28,7 +28,7 @@ class Ids:
     data: np.ndarray  # uint8
     nulls: np.ndarray | None = None  # A mask; what stands in a null's place is arbitrary.
     digits: bool = False  # Whether they are integers as text, because one does not fit int64.
-    untyped: bool = False  # Whether they come from a table, and so agree with IDs of any kind.
+    untyped: bool = False  # Whether they come from a table, and so may mix with IDs of any kind.
 
     @classmethod
     def of_integers(cls, numbers: np.ndarray, nulls: np.ndarray | None = None) -> "Ids":
@@ -41,7 +41,7 @@ class Ids:
 
     @classmethod
     def of_floats(cls, numbers: np.ndarray, nulls: np.ndarray | None = None) -> "Ids":
-        """Whole numbers, as pandas leaves them after a join. Raises ValueError for others."""
+        """IDs from whole floats, as pandas has after a join. Raises ValueError for other floats."""
         nulls = np.isnan(numbers) if nulls is None else nulls | np.isnan(numbers)
         numbers = np.where(nulls, 0, numbers)
         # From here on two integers may have been rounded to one float.
@@ -111,9 +111,9 @@ class Ids:
 
 
 def from_python(ids: Any, bytes_are: Kind = Kind.BINARY) -> Ids:
-    """A sequence of str, bytes, whole numbers, UUIDs or dates, and nulls. A mix becomes text.
+    """IDs from a sequence of str, bytes, whole numbers, UUIDs, dates or nulls.
 
-    Raises ValueError for others.
+    A mix of types becomes text. Raises ValueError for any other type.
     """
     if isinstance(ids, range):
         ids = np.asarray(ids)

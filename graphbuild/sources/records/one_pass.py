@@ -1,4 +1,4 @@
-"""A source that is iterated once, so that a one-shot generator loses nothing to peeking."""
+"""The base of sources that can be read only once. It keeps peeked batches for `read`."""
 
 from collections import deque
 from collections.abc import Iterator

@@ -7,7 +7,7 @@ from graphbuild.config import DEFAULT_EMBEDDING, DEFAULT_ID, Settings
 from graphbuild.sources.records.heading import Columns
 from graphbuild.tuning import Tuning
 
-LAYOUT = ("dtype", "dim", "order", "delimiter", "decimal", "header")  # Stored only if given.
+LAYOUT = ("dtype", "dim", "order", "delimiter", "decimal", "header")  # In a manifest if given.
 _POLICIES = ("on_duplicate_id", "on_bad_record")
 
 
@@ -27,7 +27,7 @@ class ReadOptions:
     ids: Any = None  # The files that hold the IDs.
     aside: tuple[str, ...] = ()  # Columns that have another role, and so are no dimensions.
     tuning: Tuning = field(default_factory=Tuning)
-    columns: Columns | None = None  # As they were chosen for all shards.
+    columns: Columns | None = None  # The ID and embedding that were chosen for all shards.
 
     @classmethod
     def of(cls, settings: Settings) -> "ReadOptions":
@@ -39,15 +39,15 @@ class ReadOptions:
 
     @property
     def features(self) -> tuple[str, str]:
-        """The names to look for, given or not: of the ID and of the embedding."""
+        """The names of the ID and of the embedding: those given, or else the defaults."""
         id = DEFAULT_ID if self.id_feature is None else self.id_feature
         return id, self.embedding_feature or DEFAULT_EMBEDDING
 
 
 def as_built(settings: Settings, manifest: dict[str, Any]) -> Settings:
-    """For reading a graph's inputs again: a setting left at its default takes the build's value."""
+    """The settings for reading a graph's inputs again: a default gives way to the build's value."""
     built = {"metric": "cosine", **manifest.get("settings", {})}
-    # The manifest has these two also where no name was given.
+    # The manifest stores these two defaults even if the user gave no name.
     defaults = {"id_feature_name": DEFAULT_ID, "embedding_feature_name": DEFAULT_EMBEDDING}
     taken = {
         name: built[name]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 
 def quote(text: str) -> str:
-    """In double quotes, shortened, and with nothing in it that a terminal would act on."""
+    """The text in double quotes, shortened, and with nothing that a terminal would act on."""
     quoted = json.dumps(text[:200] + "..." * (len(text) > 200), ensure_ascii=False)
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in quoted)
 

@@ -16,17 +16,17 @@ from graphbuild.sources.records.faults import LOSSES, Fault, describe, tolerated
 from graphbuild.sources.records.ids import Ids, Kind
 from graphbuild.sources.records.options import ReadOptions
 
-VOTERS = 100
+VOTERS = 100  # Under `skip`, so many records decide the schema.
 _KINDS = {True: "an integer", False: "a string"}
 
 
 @dataclass(frozen=True)
 class Schema:
-    """What the records of one side share, and the record that each was taken from."""
+    """The dimension and ID type of one set. Each `origin` names the record that set the value."""
 
     dim: int = 0
     dim_origin: str = ""
-    integer_ids: bool | None = False  # None if the first IDs agree with either kind.
+    integer_ids: bool | None = False  # None if the first IDs may mix with either kind.
     id_origin: str = ""
     wide: bool = False  # Whether the first values are float64.
 
@@ -44,8 +44,8 @@ class Skipped:
     """The records that were dropped."""
 
     counts: Counter[Fault] = field(default_factory=Counter)
-    examples: dict[Fault, str] = field(default_factory=dict)  # The first with each fault.
-    losses: dict[str, str] = field(default_factory=dict)  # For each damaged file, its first.
+    examples: dict[Fault, str] = field(default_factory=dict)  # The first record with each fault.
+    losses: dict[str, str] = field(default_factory=dict)  # Each damaged file's first damage.
 
     def add(self, other: "Skipped") -> None:
         self.counts += other.counts
@@ -124,7 +124,7 @@ def _has_integers(batch: Batch) -> bool | None:
 
 
 def _mark_unusable(batch: Batch) -> None:
-    """Marks the records that are bad whatever the dimension and ID type of the others."""
+    """Marks the records that are bad in themselves, whatever the schema is."""
     if np.count_nonzero(batch.lengths) < len(batch):
         batch.mark(batch.lengths == 0, Fault.EMPTY)
     if len(batch.values) > _io.MAX_DIMENSION and batch.lengths.max() > _io.MAX_DIMENSION:

@@ -4,7 +4,7 @@ import json
 import re
 import unicodedata
 
-# With commas too, so that a column of "1,234" is refused as numbers and not passed over as text.
+# It allows commas, so that a column of "1,234" is refused as numbers, and not ignored as text.
 _NUMBER = re.compile(
     r"[-+]?((\d[\d,]*(\.\d*)?|[\d.]*,\d+|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.I | re.A
 )
@@ -12,7 +12,7 @@ _DECIMAL = re.compile(r"[.,]")
 _NEGATIVE = re.compile(r" *(?:\((\d*[.,]\d+)\)|(\d*[.,]\d+)-) *")
 # What NumPy and PyTorch print around a vector's numbers. Python and Arrow both read this pattern.
 WRAPPERS = r"np\.\w+\(|^\s*(array|tensor)\(|,\s*(dtype|device|grad_fn)=.*|\)"
-BRACKETS = "[](){} \t\r\n;|"  # With a separator that ends the last number too.
+BRACKETS = "[](){} \t\r\n;|"  # Stripped from a vector's ends, as is a last separator.
 
 
 def is_text(head: bytes) -> bool:
@@ -22,16 +22,16 @@ def is_text(head: bytes) -> bool:
     return "\0" not in text and not ("\ufffd" in text[:-1] and re.search(r"[\x01-\x08]", text))
 
 
-def respelt(cell: str) -> str:
-    """With numbers as Python writes them, where a spreadsheet has (0.5), 0.5- or another minus."""
+def plain_spelling(cell: str) -> str:
+    """The cell with a spreadsheet's (0.5), 0.5- or Unicode minus written as Python would."""
     if not cell.isascii():
         cell = unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
     return f"-{found[1] or found[2]}" if (found := _NEGATIVE.fullmatch(cell)) else cell
 
 
 def count_numbers(cell: str) -> int:
-    """1 if a table's cell is a number, the dimension if it is a vector, and else 0."""
-    if _NUMBER.fullmatch(cell := respelt(cell)) and cell.count(",") < 2:
+    """How many numbers a cell holds: 1 for a number, the dimension for a vector, or else 0."""
+    if _NUMBER.fullmatch(cell := plain_spelling(cell)) and cell.count(",") < 2:
         return 1
     inner = (re.sub(WRAPPERS, "", cell) if "(" in cell else cell).strip(BRACKETS)
     pieces = inner.split(next((mark for mark in ";|," if mark in inner), None))

@@ -30,7 +30,7 @@ SAMPLE_ROWS = 16  # Their text shows whether a column of strings holds vectors.
 
 
 def heading_of(schema: pa.Schema, rows: int | None, first: Callable[[int], Any]) -> Heading:
-    """`first` gives the first values of a column. `rows` is None if it is unknown."""
+    """The heading of a schema. `first` gives a column's first values; `rows` may be unknown."""
     try:
         indexes = (schema.pandas_metadata or {}).get("index_columns", [])
     except ValueError:
@@ -60,7 +60,7 @@ def heading_of_sample(sample: Any, rows: int | None) -> Heading:
 
 
 def selected(columns: Columns, stored: Callable[[int], pa.Array]) -> pa.RecordBatch:
-    """The table of `columns.stored`, from a function that gives a stored column."""
+    """A table of only `columns.stored`. `stored` gives the top-level column at a position."""
     places = map(columns.heading.place, columns.stored)
     found = [field_in(stored(at), keys) for at, keys in places]
     return pa.RecordBatch.from_arrays(found, columns.named(columns.stored))
@@ -73,7 +73,7 @@ def batches(
     options: ReadOptions,
     ids_of: Callable[[pa.Array], Ids] = ids_of,
 ) -> Iterator[Batch]:
-    """The rows of a table that has `columns.stored`, numbered from `first`."""
+    """Yields the rows of a table from `selected` as batches, numbered from `first`."""
     ids, values = None, table.columns[-len(columns.embedding) :]
     if columns.id in columns.heading.ranges:
         ids = Ids.of_integers(np.asarray(columns.heading.ranges[columns.id][first:][: len(table)]))
@@ -100,7 +100,7 @@ def batches(
 
 
 def stream(tables: Iterable[pa.RecordBatch], columns: Columns, options: ReadOptions) -> Batches:
-    """The rows of tables that have every column, and may be of any size."""
+    """Yields the rows of whole tables, with all their columns and of any size, as batches."""
     first = 0
     for whole in filter(len, tables):
         table = selected(columns, whole.column)

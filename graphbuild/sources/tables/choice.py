@@ -13,12 +13,12 @@ from graphbuild.sources.tables.rule import choose, families, id_of
 
 
 def with_columns(sides: Sequence[Sequence[Any]], options: ReadOptions) -> list[list[Source]]:
-    """Each set's sources, ready to be read. A table among them has a `format` and a `heading`.
+    """Each set's sources with their columns chosen. A source with a `format` may be a table.
 
     The rule is applied to each set's first table of each format. The others follow it by name.
     """
     ready: list[list[Source]] = []
-    firsts: dict[object, Columns] = {}  # Of the tables with named dimensions, by their series.
+    firsts: dict[object, Columns] = {}  # The first table with each family of named dimensions.
     for sources in sides:
         chosen: dict[str, Columns | None] = {}  # None for a format that has no columns.
         for source in sources:
@@ -44,7 +44,7 @@ def with_columns(sides: Sequence[Sequence[Any]], options: ReadOptions) -> list[l
 
 
 def columns_in(source: str, heading: Heading, options: ReadOptions) -> Columns:
-    """Where this table has the columns that were chosen for all shards."""
+    """The positions in this table of the columns that were chosen for all shards."""
     first = options.columns or choose(source, heading, options)
     if (heading.names, heading.index) == (first.heading.names, first.heading.index):
         return first._replace(source=source, heading=heading)
@@ -68,13 +68,13 @@ def columns_in(source: str, heading: Heading, options: ReadOptions) -> Columns:
 
 
 def _series(columns: Columns) -> object:
-    """What the dimensions' names share if they are one numbered family, else None."""
+    """The prefix and suffix of the dimensions' names if they are one numbered family, else None."""
     found = families(columns.heading, list(columns.embedding))
     return next((stem for stem, own in found.items() if len(own) == len(columns.embedding)), None)
 
 
 def _matched(columns: Columns, first: Columns) -> Columns:
-    """The same dimensions in the order that `first` has them."""
+    """`columns` with its dimensions in the order of `first`. Refuses if their names differ."""
     ours, theirs = ([key(n) for n in own.named(own.embedding)] for own in (columns, first))
     for one, other, names in ((columns, first, set(theirs)), (first, columns, set(ours))):
         for name in one.named(one.embedding):

@@ -112,7 +112,7 @@ def read(
 
 
 def field_in(column: pa.Array, keys: Keys) -> pa.Array:
-    """A nested field. Lists on the way to it stay lists, unless each holds one item."""
+    """The field that `keys` lead to. Lists on the way stay lists, unless each holds one item."""
     if not keys:
         return column
     if not is_list(column.type):
@@ -133,7 +133,7 @@ def from_dimensions(first: int, ids: Ids | None, columns: list[pa.Array]) -> Bat
 
 
 def matrix_of(columns: list[pa.Array]) -> np.ndarray:
-    """The rows of numeric columns, with NaN for a null."""
+    """A matrix of these numeric columns side by side, with NaN for a null."""
     if widened := any(column.type not in (pa.float32(), pa.float64()) for column in columns):
         columns = [column.cast(pa.float64(), safe=False) for column in columns]
     table = pa.RecordBatch.from_arrays(columns, [""] * len(columns))
@@ -220,7 +220,7 @@ def _flatten(lists: pa.Array) -> tuple[pa.Array, np.ndarray]:
 
 
 def _only_items(lists: pa.Array) -> tuple[pa.Array, np.ndarray]:
-    """Each list's one item or else a null, and a mask of the lists that have several."""
+    """Each list's only item (null unless it has one), and a mask of the lists with several."""
     items, lengths = _flatten(lists)
     if (lengths != 1).any():
         items = items.take(pa.array(np.cumsum(lengths) - lengths, mask=lengths != 1))

@@ -12,13 +12,13 @@ _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?)$"
 
 
 def parse(cells: pa.Array) -> tuple[pa.Array, np.ndarray, str]:
-    """Lists of float64, the rows that hold something other than a number, and the first such."""
+    """Returns the cells as lists of float64, the rows with a non-number, and the first of those."""
     cells = cells.cast(pa.large_string())
     with suppress(pa.ArrowInvalid):
         return _numbers(_pieces(cells)), np.empty(0, np.int64), ""
     cells = pc.replace_substring(cells, "\u2212", "-")
     cells = pc.ascii_trim(pc.replace_substring_regex(cells, WRAPPERS, ""), BRACKETS)
-    # Where these join the numbers, a comma is a decimal one.
+    # Where ";" or "|" separates the numbers, a comma is a decimal comma.
     joined = pc.replace_substring_regex(pc.replace_substring(cells, ",", "."), "[;|]", ",")
     lists = _pieces(pc.if_else(pc.match_substring_regex(cells, "[;|]"), joined, cells))
     with suppress(pa.ArrowInvalid):

@@ -10,7 +10,7 @@ from graphbuild.sources.records.text import count_numbers
 
 
 def holds_of(values: Iterable[Any]) -> Holds:
-    """What most of a column's first values are, nulls aside."""
+    """What a column holds, judged by the majority of these values that are not null."""
     votes = Counter(_holds(value) for value in values if value is not None)
     if votes[Holds.FLOATS]:
         votes[Holds.FLOATS] += votes.pop(Holds.INTEGERS, 0)
@@ -18,7 +18,7 @@ def holds_of(values: Iterable[Any]) -> Holds:
 
 
 def fields_of(values: list[Any], keys: Keys = ()) -> Iterator[tuple[Keys, Holds]]:
-    """The fields at any depth of a column's first values, which are objects or lists of them."""
+    """Yields the keys and contents of each field nested in these dicts, or lists of dicts."""
     found: dict[str, list[Any]] = {}
     for value in values:
         for item in value[:8] if _is_list(value) else [value]:

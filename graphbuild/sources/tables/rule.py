@@ -22,7 +22,7 @@ def choose(source: str, heading: Heading, options: ReadOptions) -> Columns:
     aside = {*options.aside, *heading.partitions, *_PARTITION.findall(source)}
     roles = {id, *heading.labels, *(heading.find(source, name) for name in aside)}
     pool = [at for at, holds in enumerate(heading.holds) if holds != Holds.FIELDS]
-    table = _Table(source, heading, options, [at for at in pool if at not in roles])
+    table = _EmbeddingFinder(source, heading, options, [at for at in pool if at not in roles])
     return Columns(source, heading, id, tuple(table.embedding()))
 
 
@@ -52,7 +52,10 @@ def id_of(source: str, heading: Heading, options: ReadOptions) -> int | None:
 
 
 def families(heading: Heading, pool: list[int]) -> dict[tuple[str, str], dict[int, int]]:
-    """The sets of columns whose names differ only in a number, each from position to number."""
+    """Groups the columns whose names differ only in a number, as in d0, d1, d2.
+
+    Returns {(prefix, suffix): {a column's position: its number}}.
+    """
     found: dict[tuple[str, str], dict[int, int]] = {}
     for at in pool if heading.has_header else ():
         if match := _NUMBERED.fullmatch(key(heading.names[at])):
@@ -60,7 +63,7 @@ def families(heading: Heading, pool: list[int]) -> dict[tuple[str, str], dict[in
     return found
 
 
-class _Table:
+class _EmbeddingFinder:
     """Finds the embedding among the columns of `pool`, which have no other role."""
 
     def __init__(self, source: str, heading: Heading, options: ReadOptions, pool: list[int]):
@@ -104,7 +107,7 @@ class _Table:
         return found
 
     def _matching(self, pattern: str) -> list[int]:
-        """The columns of `emb_*`, of the range `x..z`, or of the list `x,z`."""
+        """The columns that a pattern names: a glob `emb_*`, a range `x..z`, or a list `x,z`."""
         found, spelt = set[int](), set[int]()
         for piece in pattern.split(","):
             if any(mark in piece for mark in "*?"):
@@ -117,44 +120,44 @@ class _Table:
                 break
             spelt.update(range(ends[0], ends[-1] + 1))
         pool = [at for at in self._pool if at in found or at in spelt]
-        kin = self._families(pool)
-        spelt.update(self._numeric(pool), *kin)
+        groups = self._families(pool)
+        spelt.update(self._numeric(pool), *groups)
         chosen, vectors = [at for at in pool if at in spelt], self._vectors(pool)
         if chosen and vectors:
             cause = f"{quote(pattern)} also matches the vectors in {self._shown(vectors)}"
             raise self._unclear(cause, chosen)
-        if len(kin) == 1 and len(set(kin[0].values())) == len(chosen):
-            return sorted(chosen, key=kin[0].__getitem__)
+        if len(groups) == 1 and len(set(groups[0].values())) == len(chosen):
+            return sorted(chosen, key=groups[0].__getitem__)
         if chosen := chosen or self._only_vectors(pool):
             return chosen
         vectors = self._vectors(self._pool)
         raise _missing(self._source, self._heading, Fault.NO_EMBEDDING, vectors, self._options)
 
     def _families(self, pool: list[int]) -> list[dict[int, int]]:
-        """A column that is empty in the first rows is a member too, and makes them bad records."""
+        """The numeric families. A member that starts with nulls stays, and gives bad records."""
         found = families(self._heading, self._holding(pool, *SCALARS, Holds.NOTHING))
         return [own for own in found.values() if self._numeric(list(own))]
 
     def _dimensions(self, pool: list[int]) -> list[int]:
-        """A column for each dimension: a numbered family, or else all that are left."""
+        """The columns that are one dimension each: a numbered family, or else all of `pool`."""
         if not (numeric := self._numeric(pool)):
             raise self._no_numbers(pool)
-        kin = self._families(pool)
-        large = [own for own in kin if len(own) >= LEAST_FAMILY]
+        groups = self._families(pool)
+        large = [own for own in groups if len(own) >= LEAST_FAMILY]
         if len(large) != 1 or 2 * len(large[0]) <= len(numeric):
             odd = sorted(set(pool) - set(numeric))
-            if len(kin) > 1:
+            if len(groups) > 1:
                 raise self._unclear("they are numbered in several series", numeric)
-            if odd and not (kin and len(kin[0]) == len(numeric) > 1):
+            if odd and not (groups and len(groups[0]) == len(numeric) > 1):
                 raise self._unclear(f"they stand beside {self._shown(odd)}", numeric, odd)
             if 0 < len(whole := self._holding(numeric, Holds.INTEGERS)) < len(numeric):
                 cause = f"the whole numbers in {self._shown(whole)} may be IDs or labels"
                 raise self._unclear(cause, numeric, whole)
-            if kin and len(kin[0]) < len(numeric):
+            if groups and len(groups[0]) < len(numeric):
                 raise self._unclear("only some of them are numbered", numeric)
-            if not kin:
+            if not groups:
                 return numeric
-        family = (large or kin)[0]
+        family = (large or groups)[0]
         named = next(
             own for own in families(self._heading, pool).values() if family.keys() <= own.keys()
         )
@@ -172,7 +175,7 @@ class _Table:
         return chosen
 
     def _unclear(self, cause: str, numeric: list[int], odd: list[int] | None = None) -> InputError:
-        """The advice starts with the likeliest reading: the longest run of alike columns."""
+        """The error for an ambiguous table. It suggests the longest run of similar columns."""
         first, advice = self._pool[0], ""
         if odd == [first] and self._heading.holds[first] in (Holds.TEXT, Holds.INTEGERS):
             advice = f"If the first has the IDs, give --id-feature {_typed(self._names[first])}. "
@@ -195,7 +198,7 @@ class _Table:
         )
 
     def _runs(self, columns: list[int]) -> list[list[int]]:
-        """Adjacent columns that are of one family, or else of one type."""
+        """Splits the columns into runs of neighbours that share a family, or else a type."""
         large = [own for own in self._families(columns) if len(own) > 1]
         family = {at: number for number, own in enumerate(large) for at in own}
 

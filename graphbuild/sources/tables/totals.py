@@ -1,4 +1,4 @@
-"""Knows the row of sums or means that a spreadsheet or pandas puts below a table."""
+"""Recognises the row of sums or means that a spreadsheet or pandas puts below a table."""
 
 import re
 from collections.abc import Iterable
@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 LABEL = rb"(?i:(grand )?totals?|sums?|summe|gesamt|all|mean|average|avg):?"
-TOLERANCE = 0.05  # Of the sum's length. It allows for values that were printed with few digits.
+TOLERANCE = 0.05  # Relative to the sum's norm. It allows for values printed with few digits.
 
 
 def is_label(text: object) -> bool:
