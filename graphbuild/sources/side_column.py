@@ -1,4 +1,4 @@
-"""One more column of a build's inputs, such as their text or a score."""
+"""Reads a column of the inputs other than the ID and embedding, such as a text or a score."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
@@ -16,9 +16,10 @@ from graphbuild.sources.files.changes import unchanged
 from graphbuild.sources.files.file import File
 from graphbuild.sources.files.shards import in_order
 from graphbuild.sources.records.batch import Span
-from graphbuild.sources.records.faults import Fault, listed, quote
+from graphbuild.sources.records.faults import Fault
 from graphbuild.sources.records.ids import Kind
 from graphbuild.sources.records.options import ReadOptions
+from graphbuild.sources.records.quotes import listed, quote
 from graphbuild.sources.resolve import resolve
 
 
@@ -30,7 +31,7 @@ def read_column(
     nodes: pa.ChunkedArray | None = None,
     is_ours: Callable[[File], bool] | None = None,
 ) -> pa.ChunkedArray:
-    """All of `column_batches`, in one type. Cells of a CSV file become numbers if they all are."""
+    """Joins `column_batches` into one column. CSV cells become numbers if all are numeric."""
     sources = resolve(inputs, is_ours)
     chunks = list(column_batches(sources, name, settings=settings, nodes=nodes)) or [pa.nulls(0)]
     tables = [pa.table([chunk], [name]) for chunk in chunks]
@@ -67,7 +68,9 @@ def column_batches(
 
     with unchanged(sources):
         yield from (
-            chunks() if nodes is None else alignment.of_nodes(chunks, sources, nodes, options)
+            chunks()
+            if nodes is None
+            else alignment.values_of_nodes(chunks, sources, nodes, options)
         )
 
 
@@ -94,7 +97,11 @@ def _values(source: Any, name: str, options: ReadOptions) -> Iterator[pa.Array]:
 
 
 def _feature(file: File, name: str, options: ReadOptions) -> Iterator[pa.Array]:
-    """A feature's one value, or null. It is decoded as the ID, or if a float as the vector."""
+    """Yields a TFRecord feature's one value for each record, or null if it has not exactly one.
+
+    The decoder reads only an ID and an embedding, so a float is read as the embedding, and any
+    other value as the ID.
+    """
     options = replace(options, id_feature=name, ids=None)
     with closing(file.peek(options)) as batches:
         if (first := next(batches, None)) is None:
@@ -107,8 +114,10 @@ def _feature(file: File, name: str, options: ReadOptions) -> Iterator[pa.Array]:
         raise InputError(f"{file.name}: it has {listed(names)}. Give --embedding-feature.")
     for batch in file.read(Span(file.size), options):
         if floats:
-            values = np.append(batch.values, 0)[np.cumsum(batch.lengths) - batch.lengths]
-            yield pa.array(values, mask=batch.lengths != 1)
+            padded = np.concatenate([batch.values, np.zeros(1)])  # The last record may be empty.
+            yield pa.array(
+                padded[np.cumsum(batch.lengths) - batch.lengths], mask=batch.lengths != 1
+            )
         elif batch.ids is None or batch.faults.all():
             yield pa.nulls(len(batch))
         elif batch.ids.kind == Kind.INTEGER:

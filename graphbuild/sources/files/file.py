@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from graphbuild.errors import GraphBuildError, InputError, is_disk_full, raise_if_exhausted
-from graphbuild.sources.formats import detect as formats
+from graphbuild.sources.formats import detect
 from graphbuild.sources.records.batch import Batches, Span
+from graphbuild.sources.records.heading import Columns, Heading
 from graphbuild.sources.records.options import ReadOptions
-from graphbuild.sources.tables.heading import Columns, Heading
 from graphbuild.storage import open_read, redact
 from graphbuild.storage.block_cache import open_cached
 
-SPANS_WANTED = 64  # Of one local file, if they are not too small.
+SPANS_WANTED = 64  # A local file is cut into this many spans, unless they would be too small.
 
 
 @dataclass(slots=True)
@@ -23,11 +23,11 @@ class File:
     path: str = field(repr=False)  # Absolute, for workers; or a URL, which may hold a secret.
     size: int
     remote: bool = False
-    version: tuple[object, ...] = ()  # As it was listed; see `sources.changes`.
+    version: tuple[object, ...] = ()  # Its version when it was listed; see `changes`.
     pattern: str = field(default="", repr=False)  # The URL whose listing gave a remote file.
     cache: Path | None = None  # The stem of a remote file's blocks in the scratch folder.
-    format: str = ""  # Its name in `sources.formats`, once it is known.
-    columns: Columns | None = field(default=None, repr=False)  # As chosen for all shards.
+    format: str = ""  # The name of its module in `formats`, once that is known.
+    columns: Columns | None = field(default=None, repr=False)  # Those chosen for all shards.
 
     def open(self, keep: bool = False) -> BinaryIO:
         """Opens the file. With `keep`, downloaded blocks stay in the cache for the next reader."""
@@ -38,15 +38,15 @@ class File:
         return open_read(self.path, self.size)
 
     def inspect(self, options: ReadOptions) -> tuple[str, int]:
-        """Its format, and the memory that `heading` and `spans` need. `read` reports a failure."""
+        """The file's format, and the memory to open it. A failure is left for `read` to report."""
         with suppress(OSError), self.open(keep=True) as stream:
-            format = formats.format_of(self.name, stream, self.size, options)
-            measure = getattr(formats.load(format), "opening_bytes", None)
+            format = detect.format_of(self.name, stream, self.size, options)
+            measure = getattr(detect.load(format), "opening_bytes", None)
             return format, measure(stream) if measure else 0
         return "", 0
 
     def heading(self, options: ReadOptions) -> Heading | None:
-        """None if the format has no columns."""
+        """The file's columns, or None if its format has none."""
         with self._reading(options, keep=True) as (format, stream):
             return (
                 format.heading(self.name, stream, options) if hasattr(format, "heading") else None
@@ -77,7 +77,7 @@ class File:
         return self.read(Span(self.size), options, keep=True)
 
     def _format(self, stream: BinaryIO, options: ReadOptions) -> Any:
-        return formats.load(self.format or formats.format_of(self.name, stream, self.size, options))
+        return detect.load(self.format or detect.format_of(self.name, stream, self.size, options))
 
     @contextmanager
     def _reading(self, options: ReadOptions, keep: bool) -> Iterator[tuple[Any, BinaryIO]]:

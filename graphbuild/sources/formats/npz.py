@@ -13,9 +13,9 @@ from graphbuild.errors import InputError
 from graphbuild.lazy import lazy
 from graphbuild.sources.formats import npy
 from graphbuild.sources.formats.named_arrays import Arrays, NamedArrays
-from graphbuild.sources.records.faults import quote
 from graphbuild.sources.records.libraries import library
 from graphbuild.sources.records.options import ReadOptions
+from graphbuild.sources.records.quotes import quote
 
 _OTHER_ARCHIVES = {
     "data.pkl": "a pickle that PyTorch saved, and a pickle is never opened. Load it yourself and "
@@ -26,7 +26,7 @@ _OTHER_ARCHIVES = {
 
 @dataclass
 class _LoadedWhole:
-    """An array whose rows do not lie in order, in an archive that can only be read in order."""
+    """An array that is loaded whole, as it is not stored by row and a zip cannot seek fast."""
 
     shape: tuple[int, ...]
     dtype: np.dtype

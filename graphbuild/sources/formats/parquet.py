@@ -17,17 +17,16 @@ from graphbuild.sources.formats.parquet_pages import (
     small_chunk,
 )
 from graphbuild.sources.records.batch import Batch, Batches, Span, batch_rows, text_id_rows
-from graphbuild.sources.records.faults import Fault
+from graphbuild.sources.records.faults import Fault, damage
+from graphbuild.sources.records.heading import Columns, Heading
 from graphbuild.sources.records.options import ReadOptions
-from graphbuild.sources.tables import arrow as tables
-from graphbuild.sources.tables.arrow import damage
+from graphbuild.sources.tables import arrow
 from graphbuild.sources.tables.choice import columns_in
 from graphbuild.sources.tables.columns import field_in, ids_of, uuid_text
-from graphbuild.sources.tables.heading import Columns, Heading
 
 MAX_BATCH_ROWS = 16384
-BYTES_PER_VALUE = 16  # While Arrow decodes it: the value, its levels, and copies.
-BUFFER_BYTES = 1 << 20  # For each column that is read.
+BYTES_PER_VALUE = 16  # What Arrow holds while it decodes a value: the value, its levels, copies.
+BUFFER_BYTES = 1 << 20  # Arrow's read buffer for each column.
 
 
 def opening_bytes(stream: BinaryIO) -> int:
@@ -70,14 +69,14 @@ def read(name: str, stream: BinaryIO, span: Span, options: ReadOptions) -> Batch
         return
     groups = range(span.start, file.num_row_groups if span.stop is None else span.stop)
     total = max(1, span.records or file.metadata.num_rows)
-    for batch in _Groups(file, columns, span.first, options).read(groups):
+    for batch in _RowGroupReader(file, columns, span.first, options).read(groups):
         batch.progress = (batch.first + len(batch) - span.first) / total
         yield batch
 
 
 def column(name: str, stream: BinaryIO, at: int, options: ReadOptions) -> Iterator[Any]:
     file = _open(name, stream)
-    found = tables.heading_of(file.schema_arrow, file.metadata.num_rows, lambda at: [])
+    found = arrow.heading_of(file.schema_arrow, file.metadata.num_rows, lambda at: [])
     is_uuid, wanted = _is_uuid(file, found.names[at]), _paths(file, found, [at])
     try:
         for table in file.iter_batches(1024, columns=wanted, use_threads=False):
@@ -108,7 +107,7 @@ def _roots(columns: Columns) -> list[str]:
 
 
 def _paths(file: Any, heading: Heading, positions: list[int]) -> list[str]:
-    """What to ask pyarrow for, so that it reads a nested field and not its neighbours."""
+    """The column paths to ask pyarrow for, so that it reads a nested field without its siblings."""
     found = [heading.names[at] for at in positions if at not in heading.nested]
     for column, keys in (heading.nested[at] for at in positions if at in heading.nested):
         for root, *rest in file.reader.column_paths:
@@ -125,7 +124,7 @@ def _chunks(file: Any, paths: list[str]) -> list[int]:
 
 
 def _is_uuid(file: Any, name: str | None) -> bool:
-    """Older versions of pyarrow give a UUID as plain bytes."""
+    """Whether Parquet marks the column as UUIDs, which older pyarrow gives as plain bytes."""
     leaves = (at for at, path in enumerate(file.reader.column_paths) if path == [name])
     return any(file.schema.column(at).logical_type.type == "UUID" for at in leaves)
 
@@ -145,14 +144,14 @@ def _heading(file: Any, options: ReadOptions) -> Heading:
     def first_values(at: int) -> list[Any]:
         try:
             found = (
-                file.iter_batches(tables.SAMPLE_ROWS, columns=[schema.names[at]]) if looks else ()
+                file.iter_batches(arrow.SAMPLE_ROWS, columns=[schema.names[at]]) if looks else ()
             )
             return next((table.column(0).to_pylist() for table in found), [])
         except (pa.ArrowException, OSError, UnicodeError) as error:
             damage(error)
             return []
 
-    return tables.heading_of(schema, file.metadata.num_rows, first_values)
+    return arrow.heading_of(schema, file.metadata.num_rows, first_values)
 
 
 def _open_columns(name: str, stream: BinaryIO, options: ReadOptions) -> tuple[Any, Columns | None]:
@@ -169,7 +168,7 @@ def _open_columns(name: str, stream: BinaryIO, options: ReadOptions) -> tuple[An
     return file, columns
 
 
-class _Groups:
+class _RowGroupReader:
     """Reads row groups in order. Damage costs the rest of the group that holds it."""
 
     def __init__(self, file: Any, columns: Columns, first: int, options: ReadOptions) -> None:
@@ -182,7 +181,7 @@ class _Groups:
         )
         is_uuid = id and _is_uuid(file, self._names[0])
         self._ids_of = (lambda ids: ids_of(uuid_text(ids))) if is_uuid else ids_of
-        self._batch_rows = 0  # For the width of the last group that was read alone.
+        self._batch_rows = 0  # The batch size that suited the last group that was read alone.
 
     def read(self, groups: range) -> Batches:
         """Reads small groups together, because opening one costs as much as hundreds of rows."""
@@ -264,11 +263,11 @@ class _Groups:
     def _selected(self, table: pa.RecordBatch) -> pa.RecordBatch:
         if not (heading := self._columns.heading).nested:
             return table.select(self._names)
-        return tables.selected(self._columns, lambda at: table.column(heading.names[at]))
+        return arrow.selected(self._columns, lambda at: table.column(heading.names[at]))
 
     def _batches(self, found: Iterable[pa.RecordBatch]) -> Batches:
         how = (self._columns, self._options, self._ids_of)
         for table in found:
-            for batch in tables.batches(self._first, self._selected(table), *how):
+            for batch in arrow.batches(self._first, self._selected(table), *how):
                 self._first += len(batch)
                 yield batch
