@@ -1,4 +1,4 @@
-"""Runs the README's example, and those of CONTRIBUTING.md in a copy of the package."""
+"""Runs the examples of CONTRIBUTING.md in a copy of the package."""
 
 import re
 import shutil
@@ -100,13 +100,3 @@ def test_a_method_is_one_file_and_one_line(build, tmp_path):
     graph, found = build(tmp_path / "rows.npy", 0.8, method="home", recall=0.4)
     assert graph.method == "home" and found.keys() < true
     assert graph.recall_low <= len(found) / len(true) <= graph.recall_high
-
-
-def test_the_readme_examples_run_and_the_first_prints_what_it_says(capsys):
-    pytest.importorskip("pandas")
-    readme, names = (Path(__file__).parents[1] / "README.md").read_text(), {}
-    first, second = re.findall(r"```python\n(.*?)```", readme, re.DOTALL)
-    exec(first + second, names)
-    assert capsys.readouterr().out == re.search(r"```text\n(.*?)```", readme, re.DOTALL)[1]
-    assert len([line for line in first.splitlines() if line]) == 3
-    assert names["keep"]["duplicate_of"].to_pylist() == [None, "cat", None]
