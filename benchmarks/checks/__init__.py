@@ -1,0 +1,1 @@
+"""Checks of correctness that take minutes, or that need another program."""

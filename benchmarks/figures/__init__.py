@@ -1,0 +1,1 @@
+"""Measures the published figures, and writes them into the docs."""

@@ -1,0 +1,1 @@
+"""Our benchmark jobs, and the code that times them and checks their results."""

@@ -1,0 +1,49 @@
+"""Times one call of the Python API, from an array to an array, and prints the time as JSON.
+
+python -m benchmarks.measure.call lists|dedup ROWS.npy OUTPUT SETTINGS_AS_JSON
+"""
+
+import json
+import sys
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+import graphbuild
+
+BATCH_ROWS = 100  # The size of the later batch that is checked against a deduplicated set.
+T = TypeVar("T")
+
+
+def timed(call: Callable[[], T]) -> tuple[float, T]:
+    start = time.perf_counter()
+    result = call()
+    return time.perf_counter() - start, result
+
+
+def lists(rows: np.ndarray, **settings: Any) -> np.ndarray:
+    return graphbuild.build(rows, **settings).to_knn()[0]
+
+
+def dedup(rows: np.ndarray, **settings: Any) -> np.ndarray:
+    return graphbuild.dedup(rows, **settings)["keep"].to_numpy()
+
+
+def main(name: str, vectors: str, output: str, settings_as_json: str) -> None:
+    call = {"lists": lists, "dedup": dedup}[name]
+    rows, settings = np.load(vectors), json.loads(settings_as_json)
+    call(rows[:200], **settings)  # The imports are not timed, as the peers' are not.
+    seconds, result = timed(lambda: call(rows, **settings))
+    figures = {"call_seconds": seconds}
+    if call is dedup:
+        batch = rows[-BATCH_ROWS:]
+        figures["batch_seconds"], _ = timed(lambda: dedup(batch, against=rows, **settings))
+    with open(output, "wb") as file:
+        np.save(file, result)
+    print(json.dumps(figures))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,17 @@
+"""Stand-ins for the benchmarks' data sets, of a few hundred rows each."""
+
+from functools import partial
+
+import numpy as np
+
+from benchmarks.datasets import DATASETS, Dataset
+
+
+def rows(count: int) -> np.ndarray:
+    return np.random.default_rng(0).standard_normal((count, 8)).astype(np.float32)
+
+
+SETS = {
+    name: Dataset(name, partial(rows, 400 + 20 * number), 0.85, shard_count=2)
+    for number, name in enumerate(DATASETS)
+}
