@@ -25,9 +25,9 @@ import numpy as np
 
 import graphbuild
 from benchmarks.datasets import REFERENCE_ROWS
+from benchmarks.datasets.synthetic import RECIPES, embeddings
 from benchmarks.gpu import sass
 from benchmarks.gpu.idle import Answered, IdleBackend, Rates
-from benchmarks.synthetic import RECIPES, embeddings
 from graphbuild.backends.card import Card
 from graphbuild.backends.cpu import CpuBackend
 from graphbuild.backends.cuda.backend import CudaBackend

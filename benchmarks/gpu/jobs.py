@@ -13,12 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import graphbuild
-from benchmarks import synthetic
+from benchmarks.datasets import synthetic
 from benchmarks.gpu import peers as gpu_peers
-from benchmarks.neighbors import TrueLists
-from benchmarks.neighbors_page import K
+from benchmarks.measure.truth import K, TrueLists, Truth
 from benchmarks.peers import Result
-from benchmarks.truth import Truth
 
 CHECKED_NODES = 200
 SLACK = 0.02  # By which the recall on so few nodes may fall short of a target.

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 import graphbuild
-from benchmarks.synthetic import RECIPES, embeddings
+from benchmarks.datasets.synthetic import RECIPES, embeddings
 from graphbuild.backends.cuda.backend import CudaBackend
 from graphbuild.backends.cuda.device import Gpu, Handle
 from graphbuild.backends.cuda.filtering import GROUP_ROWS, filter_kernel

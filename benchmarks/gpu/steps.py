@@ -17,13 +17,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks import compare, process, synthetic
-from benchmarks.datasets import DATASETS, REFERENCE_ROWS, Dataset
+from benchmarks.datasets import DATASETS, REFERENCE_ROWS, Dataset, synthetic
 from benchmarks.gpu import kernels as gpu_kernels
 from benchmarks.gpu.jobs import JOBS, Job, runs
 from benchmarks.gpu.joins import SEARCHES
-from benchmarks.machine import machine
-from benchmarks.truth import Truth
+from benchmarks.measure import compare, process
+from benchmarks.measure.machine import machine
+from benchmarks.measure.truth import Truth
 from graphbuild.backends import open_backend
 from graphbuild.backends.cuda.device import open_gpu
 from graphbuild.execute.budget import default_memory
