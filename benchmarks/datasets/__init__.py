@@ -5,6 +5,7 @@
 Fashion-MNIST (Zalando Research) and WordNet (Princeton University) come from Debian's
 `dataset-fashion-mnist` and `wordnet-base`. `tokens` is the token table of FacebookAI/roberta-base,
 from Hugging Face, and `lines` is described in lines.py. The synthetic sets need nothing but NumPy.
+Embedding WordNet takes up to half an hour of one core; the others take seconds.
 """
 
 import gzip

@@ -61,7 +61,7 @@ def wins(runs: Runs) -> str:
     """Names each job that a peer does in less time."""
     compared = {name: peer for name in runs if (peer := fastest_peer(runs, name))}
     lost = [
-        f"{peer['peer']} on `{name}`"
+        f"{peer['peer']} at {described(name, runs[name])}"
         for name, peer in compared.items()
         if peer["seconds"] < runs[name]["seconds"]
     ]
@@ -75,6 +75,13 @@ def wins(runs: Runs) -> str:
     if lost:
         return f"\n\n**Where a peer wins:** {'; '.join(lost)}."
     return "\n\nNo peer is faster at any job below." if compared else ""
+
+
+def described(name: str, run: Run) -> str:
+    section, data, kind = name.split("/")
+    rule = "approximate" if kind == "recall" else "exact"
+    job = {"lists": f"{rule} lists", "dedup": "deduplication"}.get(section, f"the {rule} graph")
+    return f"{job} of {run['rows']:,} rows of `{data.removeprefix('few-')}`"
 
 
 def reference(runs: Runs) -> str:
@@ -102,8 +109,8 @@ def graphs(runs: Runs) -> str:
         recall = f"{part['edges'] / max(1, whole['edges']):.3f}" if part else "-"
         complete = seconds(whole), seconds(runs.get(f"{name}/peer"))
         approximate = seconds(part), named(runs.get(f"graphs/{data}/recall/peer")), recall
-        described = f"`{data}` {shape(whole)}", whole["threshold"], count(whole["edges"])
-        rows.append((*described, *complete, *approximate))
+        data_set = f"`{data}` {shape(whole)}", whole["threshold"], count(whole["edges"])
+        rows.append((*data_set, *complete, *approximate))
     head = ("Data", "Cosine", "Edges", "Complete", "NumPy", "At 0.99", "Peer", "Recall")
     return table(head, rows) if rows else NOT_RUN
 
@@ -171,10 +178,15 @@ def growth(runs: Runs) -> str:
 def updates(runs: Runs) -> str:
     kinds = {"sparse": "complete", "fashion": "exact lists"}
     rows = [
-        (f"`{data}`, {kinds[data]}", seconds(runs.get(f"updates/{data}/fresh")), seconds(run))
+        (
+            f"`{data}` {shape(run)}",
+            kinds[data],
+            seconds(runs.get(f"updates/{data}/fresh")),
+            seconds(run),
+        )
         for data, _, run in variant(runs, "updates", "update")
     ]
-    return table(("Graph", "Fresh build", "With `--from`"), rows) if rows else NOT_RUN
+    return table(("Data", "Graph", "Fresh build", "With `--from`"), rows) if rows else NOT_RUN
 
 
 def exports(runs: Runs) -> str:

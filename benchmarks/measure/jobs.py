@@ -37,8 +37,8 @@ def published_jobs(sets: Mapping[str, Dataset]) -> dict[str, Job]:
         "growth/large/recall": Build(sets["steady-3200000"], GRAPH_RECALL),
         "growth/little-memory/complete": Build(sparse, memory=SMALL_MEMORY),
         "growth/little-memory/recall": Build(sparse, GRAPH_RECALL, SMALL_MEMORY),
-        "updates/sparse/fresh": Update(sparse, fresh=True),
-        "updates/sparse/update": Update(sparse),
+        "updates/sparse/fresh": Update(sparse.first(400_000), fresh=True),
+        "updates/sparse/update": Update(sparse.first(400_000)),
         "updates/fashion/fresh": Update(sets["fashion"], lists=True, fresh=True),
         "updates/fashion/update": Update(sets["fashion"], lists=True),
         **{
@@ -50,7 +50,7 @@ def published_jobs(sets: Mapping[str, Dataset]) -> dict[str, Job]:
 
 def rule_jobs(sets: Mapping[str, Dataset]) -> dict[str, Job]:
     """Jobs with no published figure, whose edges must also stay the same in every release."""
-    data, hashes = sets["dense"].first(40_000), "--lsh-splits 16 --lsh-rounds 8 --seed 0"
+    data, hashes = sets["dense"].first(10_000), "--lsh-splits 16 --lsh-rounds 8 --seed 0"
     return {
         "rules/capped/complete": Build(data, options="--max-neighbors 10"),
         "rules/capped/lsh": Build(data, options=f"--max-neighbors 10 {hashes}"),

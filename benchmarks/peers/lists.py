@@ -14,9 +14,9 @@ from threadpoolctl import threadpool_limits
 from benchmarks.measure.truth import K, TrueLists
 from benchmarks.peers import Result, best_of_three, fastest, scaled, shuffled_batches
 
-WIDTHS = (16, 18, 20, 24, 28, 32, 40, 50, 64)
+WIDTHS = (16, 18, 20, 24, 30, 36, 44, 60)
 # On more rows a run takes a minute. So only the settings that suit `lines` are tried there.
-LARGE_ROWS, LARGE_WIDTH = 500_000, 28
+LARGE_ROWS, LARGE_WIDTH = 500_000, 30
 
 
 def exact_lists(rows: np.ndarray, threads: int, seconds: float) -> Result:

@@ -80,7 +80,8 @@ def test_a_failed_run_gives_no_figure_and_the_rest_are_saved():
 def test_the_page_says_where_a_peer_wins(results):
     assert "No peer is faster" in page.markdown(results)
     results["runs"]["lists/tokens/recall/faiss"] = RUN | {"seconds": 1.0, "peer": "Faiss"}
-    assert "**Where a peer wins:** Faiss on `lists/tokens/recall`." in page.markdown(results)
+    text = " ".join(page.markdown(results).split())
+    assert "wins:** Faiss at approximate lists of 800,000 rows of `tokens`." in text
 
 
 def test_the_page_and_the_headline_stay_short(results):

@@ -39,8 +39,8 @@ def test_a_release_with_other_edges_fails_the_comparison(release, capsys):
 
 
 def test_a_module_from_outside_the_release_fails_the_run(release):
-    (release / "graphbuild/__main__.py").unlink()  # The checkout's is imported in its place.
-    with pytest.raises(RuntimeError, match=r"__main__\.py was imported, which is not in"):
+    (release / "graphbuild/errors.py").unlink()  # The checkout's is imported in its place.
+    with pytest.raises(RuntimeError, match=r"errors\.py was imported, which is not in"):
         measured([*python("graphbuild", release), "--version"])
 
 
