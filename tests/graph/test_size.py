@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from benchmarks import synthetic
+from benchmarks.datasets import synthetic
 from graphbuild import GraphBuilderConfig, build_graph_from_config
 from graphbuild.graph.edges import Edges
 from graphbuild.graph.size import bytes_per_edge

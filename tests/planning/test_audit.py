@@ -5,7 +5,7 @@ import logging
 import numpy as np
 import pytest
 
-from benchmarks import synthetic
+from benchmarks.datasets import synthetic
 from graphbuild.search.interval import Draw
 from graphbuild.tuning import Tuning
 from tests import inputs, oracle

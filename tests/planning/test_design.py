@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks import synthetic
+from benchmarks.datasets import synthetic
 from graphbuild.config import Settings
 from graphbuild.index.hashes import PolytopeHash, directions
 from graphbuild.pipeline.build import goal_for, index_and_sample
