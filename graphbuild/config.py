@@ -30,7 +30,7 @@ DEFAULT_THRESHOLD, DEFAULT_ID, DEFAULT_EMBEDDING = 0.8, "id", "embedding"
 
 @dataclass
 class GraphBuilderConfig:
-    """The settings of a build (docs/usage.md). The first six are NSL's; None is "not given"."""
+    """The settings of a build (docs/reference.md). The first six are NSL's; None is "not given"."""
 
     id_feature_name: str | None = None
     embedding_feature_name: str | None = None

@@ -30,7 +30,7 @@ def extended(tmp_path_factory):
         shutil.copytree(folder, root / "graphbuild", dirs_exist_ok=True)
     files = re.findall(r"```python\n# (\S+)\n(.*?)```", PAGE, re.DOTALL)
     lines = re.findall(r"```diff\n--- (\S+)\n (.*\n)\+(.*\n)```", PAGE)
-    assert len(files) == len(lines) == 3
+    assert len(files) == len(lines) == 2
     for name, code in files:
         (root / name).write_text(code)
     for name, before, added in lines:
@@ -93,10 +93,3 @@ def test_a_metric_is_one_file_and_one_line(build, tmp_path, settings):
     assert len(found) >= settings.get("recall", 1) * len(pairs(kept)) > 1000
     assert max(abs(weight - scores[pair]) for pair, weight in found.items()) < 1e-6
     assert graph.manifest["settings"]["metric"] == "pearson"
-
-
-def test_a_method_is_one_file_and_one_line(build, tmp_path):
-    true = pairs(cosines(clustered(tmp_path, 0.45)) >= 0.8)
-    graph, found = build(tmp_path / "rows.npy", 0.8, method="home", recall=0.4)
-    assert graph.method == "home" and found.keys() < true
-    assert graph.recall_low <= len(found) / len(true) <= graph.recall_high

@@ -29,6 +29,7 @@ from benchmarks.datasets.synthetic import RECIPES, embeddings
 from benchmarks.gpu import sass
 from benchmarks.gpu.idle import Answered, IdleBackend, Rates
 from graphbuild.backends.card import Card
+from graphbuild.backends.costs import Costs
 from graphbuild.backends.cpu import CpuBackend
 from graphbuild.backends.cuda.backend import CudaBackend
 from graphbuild.backends.cuda.filtering import GROUP_ROWS
@@ -76,7 +77,8 @@ Counts = dict[str, float]
 class Planning(CpuBackend):
     """Makes the GPU's index and plan, at the CPU's speed."""
 
-    costs, refines = GpuCosts(Card.of(CARDS[90])), CudaBackend.refines
+    costs: Costs = GpuCosts(Card.of(CARDS[90]))
+    refines = CudaBackend.refines
 
 
 @contextmanager
@@ -90,10 +92,10 @@ def sampled(
         yield pipeline.index_and_sample(vectors, goal, resources), resources
 
 
-class Listing(CpuBackend):
+class Listing(Planning):
     """Notes the tiles that it is asked to join, and finds nothing in them."""
 
-    costs, tiles = Planning.costs, list[Tiles]()
+    tiles: list[Tiles]
 
     def join(self, space: Space, tiles: Tiles, tally: Counts) -> Iterator[Edges]:
         self.tiles.append(tiles)

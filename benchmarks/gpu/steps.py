@@ -2,17 +2,17 @@
 
     python -m benchmarks.gpu.steps kernels|reference|builds|joins|hard|steady|lists FOLDER
 
-`kernels` times each kernel against the card's peak (gpu_kernels.py).
+`kernels` times each kernel against the card's peak (kernels.py).
 `reference` times the whole process of the complete graph, and `builds` that of every method; each
-graph is checked against float64. `joins` times the search alone beside its peers (gpu_joins.py).
-Those three take the reference job; the others are larger ones (gpu_jobs.py). FOLDER keeps the data.
+graph is checked against float64. `joins` times the search alone beside its peers (joins.py).
+Those three take the reference job; the others are larger ones (jobs.py). FOLDER keeps the data.
 A wrong graph or a run that fails makes this exit with 1; speed is a figure, and never fails.
 """
 
 import argparse
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,17 +21,23 @@ from benchmarks.datasets import DATASETS, REFERENCE_ROWS, Dataset, synthetic
 from benchmarks.gpu import kernels as gpu_kernels
 from benchmarks.gpu.jobs import JOBS, Job, runs
 from benchmarks.gpu.joins import SEARCHES
-from benchmarks.measure import compare, process
+from benchmarks.measure import process
+from benchmarks.measure.job import GB, Bench, Build
+from benchmarks.measure.jobs import GRAPH_RECALL, NSL_HASHES
 from benchmarks.measure.machine import machine
-from benchmarks.measure.truth import Truth
 from graphbuild.backends import open_backend
 from graphbuild.backends.cuda.device import open_gpu
 from graphbuild.execute.budget import default_memory
 from graphbuild.execute.limits import default_threads
 from graphbuild.units import human_bytes
 
-METHODS = ("exact", "auto", "cells", "lsh", "by-hand")
-SMALL_BUDGET = "2GB"
+METHODS = {  # Each one's recall target, and its options.
+    "exact": (1.0, ""),
+    "auto": (GRAPH_RECALL, ""),
+    "cells": (GRAPH_RECALL, "--method cells"),
+    "lsh": (GRAPH_RECALL, "--method lsh"),
+    "by-hand": (1.0, NSL_HASHES),
+}
 
 
 class Result(NamedTuple):
@@ -52,34 +58,30 @@ def reference_job(rows: int) -> Dataset:
     )
 
 
-def _settings(step: str) -> Iterator[tuple[str, Any, tuple[str, ...], tuple[str, ...]]]:
+def _settings(step: str) -> Iterator[tuple[str, int, str, Iterable[str]]]:
     """A name, the host's budget, options, and the methods to run with them."""
-    ample, on_gpu = default_memory(), ("--device", "cuda")
-    yield "GPU", ample, on_gpu, METHODS[:1] if step == "reference" else METHODS
-    yield "CPU", ample, ("--device", "cpu"), ("exact",)
-    if step == "reference":
-        return
-    yield f"GPU, --memory {SMALL_BUDGET}", SMALL_BUDGET, on_gpu, ("exact",)
-    if find_spec("distributed"):
-        yield "a worker for each GPU", ample, (*on_gpu, "--scheduler", "local"), ("exact",)
+    ample, on_gpu = default_memory(), "--device cuda"
+    yield "GPU", ample, on_gpu, ["exact"] if step == "reference" else METHODS
+    yield "CPU", ample, "--device cpu", ["exact"]
+    if step == "builds":
+        yield "GPU, --memory 2GB", 2 * GB, on_gpu, ["exact"]
+    if step == "builds" and find_spec("distributed"):
+        yield "a worker for each GPU", ample, f"{on_gpu} --scheduler local", ["exact"]
 
 
 def builds(step: str, job: Dataset, folder: Path, threads: int) -> Iterator[Result]:
-    shards, truth = job.shards(folder), Truth(job.vectors(folder), job.threshold)
     sizes = set()
     for name, memory, options, methods in _settings(step):
         for method in methods:
-            args = argparse.Namespace(threads=threads, memory=memory)
+            recall, own = METHODS[method]
+            build = Build(job, recall, memory, options=f"{own} {options}")
             try:
-                run = compare.run_ours(method, shards, truth, args, *options)
-            except RuntimeError as error:
+                run = build.measure(Bench(folder, threads))
+            except (RuntimeError, AssertionError) as error:
                 yield Result(f"{name}, {method}", "failed", {}, [str(error)])
                 continue
-            sets = {name: {"runs": {method: run}}}
-            faults = list(compare.faults({"memory": memory, "sets": sets}))
             sizes |= {run["edges"]} if method == "exact" else set()
-            if method == "exact" and len(sizes) > 1:
-                faults.append(f"The complete graphs differ in size: {sorted(sizes)}")
+            faults = [f"The complete graphs differ in size: {sorted(sizes)}"] * (len(sizes) > 1)
             text = (
                 f"{run['seconds']:.2f} s by {run['method']}, {run['edges']:,} edges, recall "
                 f"{run['recall']:.4f}, {human_bytes(run['peak_bytes'])} on the host. "

@@ -1,6 +1,6 @@
 """K-means over codes on the CPU. Poor centroids cost time, never an edge.
 
-It runs on our int8 kernel, which is done before Faiss would be imported (benchmarks/kernels.py).
+It runs on our int8 kernel, which is done before Faiss would be imported.
 """
 
 from collections.abc import Callable

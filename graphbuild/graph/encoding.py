@@ -1,7 +1,6 @@
 """Turns batches of edges into the bytes of one Parquet file.
 
-The encoder is our own (csrc/graph), because Arrow's would take most of a dense build's time;
-benchmarks/writer.py compares them.
+The encoder is our own (csrc/graph), because Arrow's would take most of a dense build's time.
 """
 
 import numpy as np
