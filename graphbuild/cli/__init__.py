@@ -11,7 +11,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from graphbuild.cli import building, deduplicating, demo, doctor, exporting, inspecting, pairs
+from graphbuild.cli import build, dedup, demo, doctor, exports, info, pairs, report, verify
 from graphbuild.cli.command import Outcome, parse
 from graphbuild.markup import inert
 from graphbuild.pipeline.program import fail, run
@@ -19,16 +19,16 @@ from graphbuild.progress import log, showing
 from graphbuild.tuning import Tuning
 
 COMMANDS = (
-    building.BUILD,
-    building.PLAN,
-    deduplicating.DEDUP,
+    build.BUILD,
+    build.PLAN,
+    dedup.DEDUP,
     pairs.PAIRS,
-    inspecting.INFO,
-    inspecting.VERIFY,
-    inspecting.REPORT,
-    exporting.EXPORT,
-    exporting.GROUPS,
-    exporting.PACK_NBRS,
+    info.INFO,
+    verify.VERIFY,
+    report.REPORT,
+    exports.EXPORT,
+    exports.GROUPS,
+    exports.PACK_NBRS,
     demo.DEMO,
     doctor.DOCTOR,
 )
@@ -50,7 +50,7 @@ def _run(argv: Sequence[str], tuning: Tuning) -> int:
             outcome = command.run(args)
         return _print(outcome, args.json)
     except KeyboardInterrupt:
-        resumes = command in (building.BUILD, deduplicating.DEDUP)
+        resumes = command in (build.BUILD, dedup.DEDUP)
         return fail(1, "Stopped." + " Run the same command to carry on." * resumes)
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from graphbuild.cli import options
 from graphbuild.cli.command import Command, Outcome, aligned
-from graphbuild.cli.inspecting import describe
+from graphbuild.cli.info import describe
 from graphbuild.config import Settings
 from graphbuild.errors import GraphBuildError, InputError
 from graphbuild.progress import log

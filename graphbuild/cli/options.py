@@ -5,17 +5,26 @@ Options only turn words into values; `config.checked` holds the rules, for Pytho
 
 import argparse
 from dataclasses import fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from graphbuild.config import (
     DELIMITERS,
     DTYPES,
+    MAX_LSH_SPLITS,
+    METHODS,
     ON_BAD_RECORD,
     ON_DUPLICATE_ID,
     ORDERS,
     Settings,
     checked,
 )
+from graphbuild.errors import InputError
+from graphbuild.metrics import METRICS
+
+if TYPE_CHECKING:
+    from graphbuild.export.texts import Texts
+    from graphbuild.graph.reader import StoredGraph
+    from graphbuild.staging.own_files import OwnFiles
 
 INPUT_HELP = "a file of embeddings (TFRecord, Parquet, .npy, CSV and more), a folder, glob or URL"
 
@@ -128,8 +137,81 @@ def add_resources(parser: argparse.ArgumentParser, *names: str) -> Any:
     return group
 
 
+def add_measure(group: Any, of: str) -> None:
+    group.add_argument(
+        "--threshold",
+        dest="similarity_threshold",
+        type=number,
+        metavar="T",
+        help=f"the least similarity of {of}, such as a cosine of 0.9; or its greatest distance",
+    )
+    group.add_argument("--metric", metavar="|".join(METRICS), help="default: cosine")
+    group.add_argument(
+        "--center", action="store_true", help="subtract the mean vector first: a different graph"
+    )
+
+
+def add_search(parser: argparse.ArgumentParser) -> None:
+    """The options of a search that do not say which pairs it is for."""
+    group = parser.add_argument_group("how they are found")
+    group.add_argument(
+        "--recall",
+        type=number,
+        metavar="R",
+        help="the least share of the edges to find, such as 0.99 (default: 1, all)",
+    )
+    group.add_argument("--method", metavar="|".join(METHODS), help="default: auto, the cheapest")
+    group.add_argument(
+        "--lsh-splits",
+        type=whole,
+        metavar="S",
+        help=f"LSH set by hand, as in NSL: bits in each hash, up to {MAX_LSH_SPLITS}",
+    )
+    group.add_argument("--lsh-rounds", type=whole, metavar="R", help="hashes (default: 1)")
+    group.add_argument(
+        "--seed", dest="random_seed", type=whole, metavar="N", help="default: a fixed one"
+    )
+
+    add_reading(parser)
+    group = add_resources(parser, "device", "threads", "memory", "scratch")
+    group.add_argument(
+        "--no-disk-check",
+        dest="check_disk",
+        action="store_false",
+        help="start even if the forecast says that the graph will not fit",
+    )
+    group.add_argument(
+        "--scheduler", metavar="local|ADDRESS", help="run on Dask: start a cluster, or join one"
+    )
+    group.add_argument("--workers", type=whole, metavar="N", help="the number of Dask workers")
+
+
+def add_texts(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("text beside the IDs")
+    group.add_argument("--show", metavar="COLUMN", help="the column of --inputs to show")
+    add_inputs(group, "--inputs", "the build's inputs")
+    add_inputs(group, "--against", "the build's second set, if it had one")
+    add_reading(parser)
+
+
+def texts_from(
+    args: argparse.Namespace, graph: "StoredGraph", is_ours: "OwnFiles"
+) -> "Texts | None":
+    """The `Texts` that the options of `add_texts` ask for, or None."""
+    if args.show is None and not (args.inputs or args.against):
+        return None
+    if args.show is None or not args.inputs:
+        raise InputError(
+            "A graph holds no text. Give both --inputs, with the build's inputs, and --show, "
+            "with the column to show."
+        )
+    from graphbuild.export.texts import Texts
+
+    return Texts(graph, args.inputs, args.show, config_from(args), is_ours)
+
+
 def config_from(args: argparse.Namespace, **defaults: Any) -> Settings:
-    """The checked config of the options that were given, over `defaults`, over the config's own."""
+    """The checked config. An option that was not given takes its value from `defaults`."""
     names = {field.name for field in fields(Settings)}
     given = {key: value for key, value in vars(args).items() if key in names and value is not None}
     return checked(Settings(**{**defaults, **given}))

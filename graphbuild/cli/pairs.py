@@ -2,16 +2,18 @@
 
 import argparse
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from graphbuild.cli import options
 from graphbuild.cli.command import Command, Outcome
-from graphbuild.cli.inspecting import add_text_arguments, texts_from
 from graphbuild.errors import InputError
 from graphbuild.markup import inert
 from graphbuild.metrics import METRICS, metric_of
 from graphbuild.progress import log
 from graphbuild.units import counted
+
+if TYPE_CHECKING:
+    from graphbuild.graph.reader import StoredGraph
 
 ID_CHARACTERS, TEXT_CHARACTERS = 60, 300
 
@@ -28,7 +30,7 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--limit", type=options.whole, default=10, metavar="N", help="pairs to show (default: 10)"
     )
-    add_text_arguments(parser)
+    options.add_texts(parser)
 
 
 def _pairs(args: argparse.Namespace) -> Outcome:
@@ -42,8 +44,8 @@ def _pairs(args: argparse.Namespace) -> Outcome:
 
     graph = open_graph(args.graph)
     if args.near is not None:
-        _check_near(args.near, graph.manifest)
-    texts = texts_from(args, graph, OwnFiles())
+        _check_near(args.near, graph)
+    texts = options.texts_from(args, graph, OwnFiles())
     if args.id is not None:
         edges = edges_of(graph, node_of(graph, args.id))
         title = f"{inert(args.id, ID_CHARACTERS)} has {counted(len(edges.src), 'neighbour')}."
@@ -57,16 +59,18 @@ def _pairs(args: argparse.Namespace) -> Outcome:
     return Outcome({"pairs": pairs}, "\n".join([title, *_lines(pairs)]))
 
 
-def _check_near(near: float, manifest: dict[str, Any]) -> None:
-    metric, settings = metric_of(manifest), manifest["settings"]
+def _check_near(near: float, graph: "StoredGraph") -> None:
+    from graphbuild.graph.reader import as_score, as_weight, least_score
+
+    metric = metric_of(graph.manifest)
     lowest, highest = METRICS[metric.name]
     if not (math.isfinite(near) and lowest <= near <= highest):
         raise InputError(
             f"--near is {near:g}, but under the metric {metric.name} it must be a finite number "
             f"from {lowest:g} to {highest:g}."
         )
-    own = None if settings.get("min_neighbors") else settings["similarity_threshold"]
-    if own is not None and metric.flipped(near) < metric.flipped(own):
+    if as_score(graph, near) < least_score(graph):
+        own = as_weight(graph, least_score(graph))
         log.warning("The graph stops at %g. To see pairs near %g, build it with that.", own, near)
 
 

@@ -1,7 +1,7 @@
-"""Vectors that occur many times. Only the first of each is searched for.
+"""Vectors that occur many times. Only the first copy of each is searched for.
 
-N copies would be N² / 2 edges. They need none: every copy but the first is dropped, either for the
-first or for the kept row that drops the first.
+N copies would make N² / 2 edges, and the answer needs none of them. Every later copy is dropped: as
+a duplicate of the first copy, or of the kept row that the first copy is a duplicate of.
 """
 
 from dataclasses import dataclass, field, replace
@@ -19,15 +19,16 @@ from graphbuild.vectors.table import Table
 
 @dataclass(frozen=True)
 class Copies:
-    # The nodes of each such vector, in the order in which they are taken.
+    # For each repeated vector, its nodes in the order in which `dedup` takes them.
     groups: list[np.ndarray] = field(default_factory=list)
 
     @property
     def later(self) -> np.ndarray:
+        """Every copy but the first of its group."""
         return np.concatenate([np.empty(0, np.int64), *(group[1:] for group in self.groups)])
 
     def left_out(self, vectors: Vectors) -> Vectors:
-        """The vectors with the later copies among the rows that a search passes over."""
+        """The vectors with the later copies listed as zero rows, which a search skips."""
         if not self.groups:
             return vectors
         later = self.later
@@ -39,7 +40,10 @@ class Copies:
 def find_copies(
     vectors: Vectors, ranks: np.ndarray, metric: Metric, least: float, many: int, threads: Threads
 ) -> Copies:
-    """Those that occur more than `many` times, and whose score with themselves reaches `least`."""
+    """Finds the vectors that occur more than `many` times.
+
+    A vector whose score with itself is below `least` is left out: its copies are no duplicates.
+    """
     rows, hashes = vectors.rows, np.empty(vectors.count, np.uint64)
 
     def hash_rows(span: tuple[int, int]) -> None:
@@ -60,7 +64,7 @@ def find_copies(
 
 
 def _equal_to_first(rows: Table, nodes: np.ndarray) -> np.ndarray:
-    """Rows that share only a hash stay in the search."""
+    """The nodes whose rows equal the first one's. The others share only its hash."""
     first, step, same = rows.take(nodes[:1]), 1 + (1 << 22) // rows.row_bytes, []
     for start in range(0, len(nodes), step):
         same.append((rows.take(nodes[start : start + step]) == first).all(axis=1))

@@ -37,7 +37,11 @@ def kept_rows(pairs: Pairs, ranks: np.ndarray, budget: Budget, first_edges: int)
 
 
 class _Pass:
-    """Holds every edge between undecided rows whose key is below a cut, which falls as it fills."""
+    """One pass over the edges. It holds those between undecided rows, each as a 64-bit key.
+
+    Keys sort by the rank of the edge's later row. When the buffer is full, the pass lowers its cut,
+    and from then on holds only the keys below it.
+    """
 
     def __init__(self, fates: np.ndarray, ranks: np.ndarray, room: int) -> None:
         self._fates, self._ranks, self._lock = fates, ranks, threading.Lock()
@@ -55,12 +59,13 @@ class _Pass:
                 )
 
     def decide(self) -> int:
-        """Returns the number of rows that are still undecided."""
+        """Keeps or drops every row that it can, and returns how many are still undecided."""
         keys = self._keys[: self._count]
         keys.sort()
         return _export.decide(self._fates, keys, self._cut)
 
     def _shrink(self, most: int) -> None:
+        """Makes room, by leaving at most this many keys."""
         self._count = _export.discard_decided(self._fates, self._keys[: self._count])
         if self._count > most:
             self._keys[: self._count].partition(most)

@@ -1,4 +1,4 @@
-"""Finds what each dropped row is a duplicate of: its best row among those kept before it."""
+"""Finds what each dropped row is a duplicate of: the most similar row kept before it."""
 
 import threading
 from itertools import pairwise
@@ -8,54 +8,59 @@ import numpy as np
 from graphbuild.duplicates.copies import Copies
 from graphbuild.duplicates.pairs import Pairs
 from graphbuild.graph.edges import Edges
+from graphbuild.graph.reader import sides_of
 
-NONE = np.iinfo(np.int32).max
+NONE = np.iinfo(np.int32).max  # The match of a row that has none, and so is kept.
 
 
 class Matches:
-    """Each row's best offer so far. Ties go to the lower node.
+    """Each row's best match so far, in `nodes`, and its float32 score. Ties go to the lower node.
 
-    Offers rank in float64 if `pairs` has the vectors, and else by their stored weights.
+    Candidates are ranked in float64 if `pairs` has the vectors, and else by their stored scores.
     """
 
     def __init__(self, pairs: Pairs, rows: int) -> None:
-        self.nodes, self.weights = np.full(rows, NONE, np.int32), np.zeros(rows, np.float32)
-        self._scores = np.full(rows, -np.inf)
-        self._bars = np.full(rows, -np.inf, np.float32)  # No weight below it can be the best.
+        self.nodes, self.scores = np.full(rows, NONE, np.int32), np.zeros(rows, np.float32)
+        self._exact = np.full(rows, -np.inf)  # The score by which each match was ranked.
+        self._bars = np.full(rows, -np.inf, np.float32)  # A lower stored score cannot be the best.
         self._pairs, self._lock = pairs, threading.Lock()
 
     def offer(self, offers: Edges) -> None:
-        """Offers each `dst` to its `src`."""
+        """Makes each `dst` the match of its `src`, if it is better than the match so far."""
         metric, rows = self._pairs.metric, self._pairs.rows
-        offers = self._promising(offers)
-        rough = metric.flipped(offers.weight)
+        offers = self._above_bars(offers)
         with self._lock:
-            np.maximum.at(self._bars, offers.src, rough - 3 * metric.error(rough))
-        src, dst, weight = self._promising(offers)
-        scores = metric.scores(rows, src, dst) if rows else metric.flipped(weight).astype(float)
+            np.maximum.at(self._bars, offers.src, offers.weight - 3 * metric.error(offers.weight))
+        src, dst, stored = self._above_bars(offers)
+        exact = metric.scores(rows, src, dst) if rows else stored.astype(float)
         with self._lock:
-            self.nodes[src[scores > self._scores[src]]] = NONE
-            np.maximum.at(self._scores, src, scores)
-            best = scores == self._scores[src]
+            self.nodes[src[exact > self._exact[src]]] = NONE
+            np.maximum.at(self._exact, src, exact)
+            best = exact == self._exact[src]
             np.minimum.at(self.nodes, src[best], dst[best])
             best &= dst == self.nodes[src]
-            self.weights[src[best]] = weight[best]
+            self.scores[src[best]] = stored[best]
 
-    def pass_on(self, copies: np.ndarray) -> None:
-        """Gives each of these identical rows the best match of any before it."""
+    def share_among(self, copies: np.ndarray) -> None:
+        """Gives each of these identical rows the best match that it or an earlier one has."""
         best, matched = copies[0], np.flatnonzero(self.nodes[copies] != NONE)
         for start, stop in pairwise([*matched, len(copies)]):
-            best = min(best, copies[start], key=lambda row: (-self._scores[row], self.nodes[row]))
+            best = min(best, copies[start], key=lambda row: (-self._exact[row], self.nodes[row]))
             self.nodes[copies[start:stop]] = self.nodes[best]
-            self.weights[copies[start:stop]] = self.weights[best]
+            self.scores[copies[start:stop]] = self.scores[best]
 
-    def _promising(self, offers: Edges) -> Edges:
-        rough = self._pairs.metric.flipped(offers.weight)
-        return offers.only(np.flatnonzero(rough >= self._bars.take(offers.src)))
+    def edges(self, start: int, stop: int) -> Edges:
+        """An edge from each row in that range to its match, which may be NONE."""
+        nodes, scores = self.nodes[start:stop], self.scores[start:stop]
+        return Edges(np.arange(start, start + len(nodes)), nodes, scores)
+
+    def _above_bars(self, offers: Edges) -> Edges:
+        return offers.only(np.flatnonzero(offers.weight >= self._bars.take(offers.src)))
 
 
-def in_second_set(pairs: Pairs, rows: int, threads: int) -> Matches:
-    matches = Matches(pairs, rows)
+def in_second_set(pairs: Pairs, threads: int) -> Matches:
+    """Matches each row of the first set with the most similar row of the second."""
+    matches = Matches(pairs, len(sides_of(pairs.graph).left))
     pairs.scan(matches.offer, "Matching", threads, weights=True)
     return matches
 
@@ -63,9 +68,11 @@ def in_second_set(pairs: Pairs, rows: int, threads: int) -> Matches:
 def among_kept(
     pairs: Pairs, ranks: np.ndarray, kept: np.ndarray, copies: Copies, threads: int
 ) -> Matches:
+    """Matches each dropped row with the most similar of the rows that were kept before it."""
     matches = Matches(pairs, len(ranks))
-    # The first copy has the edges of them all. One to a later kept row goes to the next copy,
-    # which is looked up among the `places`: a group's first node and a member's rank, as one key.
+    # Only the first copy of a vector has edges. If one leads to a row that is kept after that copy,
+    # the row is offered to the first copy that comes after it. That copy is found in `places`,
+    # which has a sorted key for each copy: its group's first node, and then its own rank.
     groups = sorted(copies.groups, key=lambda group: group[0])
     keys = (group[0] << 32 | ranks[group].astype(np.int64) for group in groups)
     places = np.concatenate([*keys, [2**63 - 1]])
@@ -74,18 +81,17 @@ def among_kept(
     def take(edges: Edges) -> None:
         for way in (edges, Edges(edges.dst, edges.src, edges.weight)):
             offers = way.only(np.flatnonzero(kept.take(way.dst)))
-            in_time = ranks[offers.dst] < ranks[offers.src]
-            matches.offer(offers.only(in_time))
+            earlier = ranks[offers.dst] < ranks[offers.src]
+            matches.offer(offers.only(earlier))
             if groups:
-                src, dst, weight = offers.only(~in_time)
+                src, dst, score = offers.only(~earlier)
                 at = places.searchsorted(src.astype(np.int64) << 32 | ranks[dst])
-                matches.offer(Edges(members[at], dst, weight).only(places[at] >> 32 == src))
+                matches.offer(Edges(members[at], dst, score).only(places[at] >> 32 == src))
 
     pairs.scan(take, "Matching", threads, weights=True)
     for group in groups:
         if kept[group[0]]:
-            score = pairs.metric.scores(pairs.rows, group[:1], group[:1])
-            weight = pairs.metric.flipped(score).astype(np.float32)
-            matches.offer(Edges(group[1:2].astype(np.int32), group[:1].astype(np.int32), weight))
-        matches.pass_on(group)
+            score = pairs.metric.scores(pairs.rows, group[:1], group[:1]).astype(np.float32)
+            matches.offer(Edges(group[1:2].astype(np.int32), group[:1].astype(np.int32), score))
+        matches.share_among(group)
     return matches

@@ -8,7 +8,7 @@ import numpy as np
 from graphbuild.errors import InputError
 from graphbuild.export.scan import scan_batches
 from graphbuild.graph.edges import Edges
-from graphbuild.graph.reader import StoredGraph
+from graphbuild.graph.reader import StoredGraph, least_score
 from graphbuild.lazy import lazy
 from graphbuild.metrics import metric_of
 from graphbuild.metrics.base import Metric
@@ -18,24 +18,24 @@ from graphbuild.vectors.table import Table
 @dataclass(frozen=True)
 class Pairs:
     graph: StoredGraph
-    threshold: float
-    rows: Table | None  # The vectors, to settle in float64 what float32 weights leave in doubt.
+    threshold: float  # A score.
+    rows: Table | None  # The vectors. They decide in float64 where float32 is too coarse.
 
     @lazy
     def metric(self) -> Metric:
         return metric_of(self.graph.manifest)
 
     def scan(self, take: Callable[[Edges], None], label: str, threads: int, weights: bool) -> None:
-        """Calls `take` with each batch, from several threads."""
-        built = self.graph.manifest["settings"]
-        if self.threshold == built["similarity_threshold"] and not built.get("min_neighbors"):
+        """Calls `take` with each batch of pairs and their scores, from several threads."""
+        if self.threshold <= least_score(self.graph):
             scan_batches(self.graph, take, label, threads, weights)
         else:
             scan_batches(self.graph, lambda edges: take(self._reaching(edges)), label, threads)
 
     def _reaching(self, edges: Edges) -> Edges:
-        metric, least = self.metric, self.metric.flipped(self.threshold)
-        above = metric.flipped(edges.weight.astype(np.float64)) - least
+        """The edges that reach the threshold. One that is very near it is scored again."""
+        metric, least = self.metric, self.threshold
+        above = edges.weight.astype(np.float64) - least
         reaching = above >= 0
         doubtful = np.flatnonzero(abs(above) <= 2 * metric.error(least))
         if len(doubtful):

@@ -18,19 +18,22 @@ from graphbuild.export.node_table import column, numbered, write_rows
 from graphbuild.export.output import ExportOutput
 from graphbuild.export.scan import SCAN_BYTES
 from graphbuild.graph.decoding import reading_bytes
-from graphbuild.graph.reader import StoredGraph, nodes_file
+from graphbuild.graph.edges import turned
+from graphbuild.graph.reader import StoredGraph, as_weight, nodes_file, sides_of
 from graphbuild.progress import log
 from graphbuild.sources.files.file import File
 from graphbuild.storage.checksums import StoredFile
 from graphbuild.units import counted
 
 SUMMARY = b"graphbuild.dedup"  # The key in the schema's metadata.
-_MOOT = ("copies", "isolated_nodes")  # A build notes these. Here they are the answer itself.
-_NODE_BYTES = 44  # The ranks and their sort, or else with the matches and the places of copies.
+# A build warns of copies and of isolated rows. To `dedup` they are the answer, and no fault.
+_EXPECTED = ("copies", "isolated_nodes")
+_NODE_BYTES = 44  # The most held for a row: while the ranks are sorted, or matches are found.
 
 
 def room_for_dedup(budget: Budget, nodes: int, ids: StoredFile) -> Budget:
-    """What is left for reading edges. The IDs of matches come later, and are joined by a copy."""
+    """The budget that is left for reading edges, once every row has its rank and its match."""
+    # The matches' IDs are read last, and are held twice while they are joined into one array.
     working = max(greedy.LEAST_BYTES, SCAN_BYTES + 2 * ids.bytes + reading_bytes(ids))
     return budget.take(_NODE_BYTES * nodes, working)
 
@@ -41,24 +44,28 @@ def write_dedup(
     """Publishes the table and returns its summary. `budget` comes from `room_for_dedup`."""
     graph, threads = pairs.graph, budget.threads_for(SCAN_BYTES)
     release_memory()
-    if (side := graph.manifest.get("side_start")) is None:
+    if sides_of(graph).are_two:
+        found = matches.in_second_set(pairs, threads)
+        where = "between kept rows and the second set"
+    else:
         kept = greedy.kept_rows(pairs, ranks, budget, out.settings.tuning.dedup_edges)
         found = matches.among_kept(pairs, ranks, kept, copies, threads)
-    else:
-        found = matches.in_second_set(pairs, side, threads)
+        where = "among the kept rows"
     release_memory()
     rows, dropped = len(found.nodes), int(np.count_nonzero(found.nodes != matches.NONE))
     summary: dict[str, Any] = {
         "nodes": rows,
         "kept": rows - dropped,
         "duplicates": dropped,
-        "threshold": pairs.threshold,
+        "threshold": as_weight(graph, pairs.threshold),
         "recall": graph.recall,
         "pairs_left": _most_pairs_left(graph, rows - dropped),
-        "diagnostics": [n for n in graph.manifest.get("diagnostics", ()) if n["kind"] not in _MOOT],
+        "diagnostics": [
+            n for n in graph.manifest.get("diagnostics", ()) if n["kind"] not in _EXPECTED
+        ],
     }
     with out.create() as file:
-        write_rows(file, _rows(nodes_file(graph), found, summary), "Writing rows", rows)
+        write_rows(file, _rows(pairs, found, summary), "Writing rows", rows)
     out.publish()
     if summary["pairs_left"]:
         log.warning(
@@ -66,13 +73,13 @@ def write_dedup(
             "threshold may be left %s (at 95%% confidence). An exact search leaves none.",
             math.floor(graph.recall * 1e4) / 1e4,
             counted(int(summary["pairs_left"]), "pair"),
-            "among the kept rows" if side is None else "between kept rows and the second set",
+            where,
         )
     return summary
 
 
 def is_dedup(file: File) -> bool:
-    """Whether this file is such a table."""
+    """Whether `dedup` wrote this file."""
     with file.open() as stream:
         try:
             return SUMMARY in (pq.read_schema(stream).metadata or {})
@@ -81,26 +88,27 @@ def is_dedup(file: File) -> bool:
 
 
 def _most_pairs_left(graph: StoredGraph, kept: int) -> int:
-    """A pair that is left is an edge that the search missed, and the audit has bounded those."""
-    side, low = graph.manifest.get("side_start"), graph.recall_low
-    possible = kept * (kept - 1) // 2 if side is None else kept * (graph.num_nodes - side)
+    """The most duplicate pairs that may remain. Each is an edge that the search missed."""
+    sides, low = sides_of(graph), graph.recall_low
+    possible = kept * len(sides.right) if sides.are_two else math.comb(kept, 2)
     return min(possible, math.ceil(graph.num_edges * (1 / low - 1) - 1e-6)) if low else possible
 
 
 def _rows(
-    ids: StoredFile, found: matches.Matches, summary: dict[str, Any]
+    pairs: Pairs, found: matches.Matches, summary: dict[str, Any]
 ) -> Iterator[pa.RecordBatch]:
+    ids = nodes_file(pairs.graph)
     originals = np.unique(found.nodes[found.nodes != matches.NONE])
     their_ids = ids_at(ids, originals)
     for start, own in numbered(ids_in(ids)):
-        nodes = found.nodes[start : start + len(own)]
+        _, nodes, weights = turned(found.edges(start, start + len(own)), pairs.metric)
         dropped = nodes != matches.NONE
         places = column(originals.searchsorted(nodes), dropped)
         columns = {
             "id": own[: len(nodes)],
             "keep": column(~dropped),
             "duplicate_of": their_ids.take(places).cast(own.type),
-            "weight": column(found.weights[start : start + len(nodes)], dropped),
+            "weight": column(weights, dropped),
         }
         yield pa.record_batch(columns).replace_schema_metadata({SUMMARY: json.dumps(summary)})
         if start + len(own) >= len(found.nodes):  # The second set's rows are not listed.

@@ -7,7 +7,6 @@ entries to one scratch file per band of rows. Each band is then sorted in memory
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +15,7 @@ from graphbuild.errors import GraphBuildError, InputError
 from graphbuild.execute.budget import Budget
 from graphbuild.execute.threads import Threads
 from graphbuild.export.scan import SCAN_BYTES, scan
-from graphbuild.graph.edges import Edges
+from graphbuild.graph.edges import Edges, turned
 from graphbuild.graph.reader import StoredGraph
 from graphbuild.metrics import metric_of
 from graphbuild.native import _export
@@ -174,8 +173,12 @@ class Adjacency:
         threads = self._budget.take(0, per_thread).threads_for(per_thread)
         spare = self._budget.spare // threads - SCAN_BYTES
         capacity = min(most, spare // (len(files) * SPILL_BYTES))
-        dealer = _Dealer(bounds, files, capacity)
-        scan(self._graph, partial(dealer.deal, row_ends=self._row_ends), "Partitioning", threads)
+        dealer, metric = _Dealer(bounds, files, capacity), metric_of(self._graph.manifest)
+
+        def deal_weights(batches: Iterator[Edges]) -> None:
+            dealer.deal((turned(edges, metric) for edges in batches), self._row_ends)
+
+        scan(self._graph, deal_weights, "Partitioning", threads)
         if self._normalize:
             nodes = np.arange(self._graph.num_nodes, dtype=np.int32)
             loops = Edges(nodes, nodes, np.ones(len(nodes), np.float32))

@@ -11,12 +11,11 @@ from graphbuild.errors import InputError
 from graphbuild.execute.budget import Budget, release_memory
 from graphbuild.execute.threads import Threads
 from graphbuild.export.ids import ids_in, names_of, shown
+from graphbuild.export.inputs import BuildInputs
 from graphbuild.export.npy_file import NpyFile, sizes_of
 from graphbuild.graph.decoding import reading_bytes
 from graphbuild.graph.reader import StoredGraph, nodes_file
 from graphbuild.progress import Progress
-from graphbuild.sources.records.options import ReadOptions, as_built
-from graphbuild.sources.resolve import id_lists_of, paths_of, resolve
 from graphbuild.staging.own_files import OwnFiles
 from graphbuild.staging.schedule import TASK_MEMORY
 from graphbuild.staging.stage import stage
@@ -28,28 +27,15 @@ _REMEDY = "Give the inputs of the build, in the same order."
 class Features:
     def __init__(self, graph: StoredGraph, inputs: Any, settings: Settings, is_ours: OwnFiles):
         """Fails early on inputs that are absent or of the wrong kind."""
-        self._graph, against = graph, settings.against
-        self._options = ReadOptions.of(as_built(settings, graph.manifest))
-        two_sets = graph.manifest.get("side_start") is not None
-        if two_sets and against is None:
-            raise InputError(
-                "This graph joins two sets. Give the second too, with --against; "
-                "or give to_pyg one array that has the rows of both."
-            )
-        if against is not None and not two_sets:
-            raise InputError("This graph was built from one set. Leave --against out.")
-        self._sources = resolve(inputs, is_ours)
-        self._against = None if against is None else resolve(against, is_ours)
-
-    @property
-    def paths(self) -> list[str]:
-        return paths_of(self._sources, self._against, id_lists_of(self._options))
+        self._graph, self.inputs = graph, BuildInputs(graph, inputs, settings, is_ours)
 
     def read(self, folder: Path, budget: Budget) -> Table:
         """Stages the inputs. Row n of the table is the vector of node n, without centering."""
         graph, threads = self._graph, Threads(budget.threads)
         budget.take(0, TASK_MEMORY + reading_bytes(nodes_file(graph)))
-        vectors = stage(self._sources, self._against, self._options, folder, threads, budget)
+        first, *others = self.inputs.sets
+        second = others[0] if others else None
+        vectors = stage(first, second, self.inputs.options, folder, threads, budget)
         release_memory()
         if vectors.count != graph.num_nodes:
             raise InputError(

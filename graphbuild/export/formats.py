@@ -22,7 +22,7 @@ from graphbuild.export.scan import check_edge_count, opened, stored_edges
 from graphbuild.export.target import PARTIAL, FolderContents, Target
 from graphbuild.export.torch_file import write_torch_file
 from graphbuild.export.tsv import TsvFormat
-from graphbuild.graph.reader import StoredGraph, nodes_file, part_names
+from graphbuild.graph.reader import StoredGraph, nodes_file, part_names, sides_of
 from graphbuild.metrics import metric_of
 from graphbuild.staging.own_files import OwnFiles
 from graphbuild.storage import open_folder, open_read, redact
@@ -69,7 +69,7 @@ def export_graph(
     features = None if inputs is None else Features(graph, inputs, settings, is_ours)
     one_file = format == "tsv" or (format == "pyg" and redact(output).endswith(".pt"))
     contents = None if one_file else FolderContents(_NAMES, _ARRAYS[format].last, _MARKS)
-    sources = [graph.path, *(features.paths if features else ())]
+    sources = [graph.path, *(features.inputs.paths if features else ())]
     with ExportOutput(output, settings, contents, sources) as out:
         if format == "tsv":
             _write_tsv(graph, out, budget)
@@ -116,16 +116,9 @@ def _check_options(format: str, inputs: Any, against: Any, normalize: bool) -> N
 
 
 def _write_tsv(graph: StoredGraph, out: ExportOutput, budget: Budget) -> None:
-    nodes, side_start = nodes_file(graph), graph.manifest.get("side_start")
-    tsv = TsvFormat(
-        nodes,
-        graph.num_nodes,
-        side_start,
-        graph.directed,
-        metric_of(graph.manifest),
-        budget,
-        out.settings.tuning,
-    )
+    metric, tuning = metric_of(graph.manifest), out.settings.tuning
+    tsv = TsvFormat(nodes_file(graph), graph.num_nodes, graph.directed, metric, budget, tuning)
+    tsv.check_ids(sides_of(graph))
     out.check_room(tsv.least_bytes(graph.num_edges))
     with out.create() as file:
         batches = stored_edges(graph, part_names(graph))

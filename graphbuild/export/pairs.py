@@ -1,4 +1,7 @@
-"""A few edges of a graph to look at: those of one row, or those near a weight."""
+"""A few edges of a graph to look at: those of one row, or those near a weight.
+
+Edges hold scores until `neighbors` or `described` hands them to the user.
+"""
 
 import numbers
 import re
@@ -17,8 +20,8 @@ from graphbuild.export.ids import ids_at, ids_in, shown
 from graphbuild.export.node_table import column, numbered
 from graphbuild.export.scan import opened, scan_batches
 from graphbuild.export.texts import Texts
-from graphbuild.graph.edges import Edges
-from graphbuild.graph.reader import StoredGraph, nodes_file
+from graphbuild.graph.edges import Edges, turned
+from graphbuild.graph.reader import StoredGraph, as_score, nodes_file
 from graphbuild.markup import as_text
 from graphbuild.metrics import metric_of
 
@@ -27,7 +30,7 @@ _NONE = Edges(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, np.float
 
 
 def neighbors(graph: StoredGraph, id: object) -> pa.Table:
-    _, dst, weight = edges_of(graph, node_of(graph, id))
+    _, dst, weight = turned(edges_of(graph, node_of(graph, id)), metric_of(graph.manifest))
     return pa.table({"id": ids_of(graph, dst), "weight": column(weight)})
 
 
@@ -43,17 +46,17 @@ def edges_of(graph: StoredGraph, node: int) -> Edges:
     edges = _joined(*found)
     if graph.directed:  # A list is stored in one run, in its float64 order.
         return edges
-    return edges.only(np.lexsort((edges.dst, -metric_of(graph.manifest).flipped(edges.weight))))
+    return edges.only(np.lexsort((edges.dst, -edges.weight)))
 
 
 def edges_near(graph: StoredGraph, weight: float | None, limit: int) -> Edges:
     """The edges whose weights are nearest to `weight`, or else the weakest; best first."""
-    metric, lock = metric_of(graph.manifest), threading.Lock()
-    best, bar = _NONE, np.inf
+    wanted = None if weight is None else as_score(graph, weight)
+    best, bar, lock = _NONE, np.inf, threading.Lock()
 
     def gaps(edges: Edges) -> np.ndarray:
-        weights = edges.weight.astype(np.float64)
-        return metric.flipped(weights) if weight is None else abs(weights - weight)
+        scores = edges.weight.astype(np.float64)
+        return scores if wanted is None else abs(scores - wanted)
 
     def collect(edges: Edges) -> None:
         nonlocal best, bar
@@ -64,7 +67,7 @@ def edges_near(graph: StoredGraph, weight: float | None, limit: int) -> Edges:
             bar = gaps(best)[-1] if len(best.src) == limit else np.inf
 
     _read(graph, collect)
-    return best.only(np.lexsort((best.dst, best.src, -metric.flipped(best.weight))))
+    return best.only(np.lexsort((best.dst, best.src, -best.weight)))
 
 
 def node_of(graph: StoredGraph, id: object) -> int:
@@ -95,7 +98,8 @@ def described(graph: StoredGraph, edges: Edges, texts: Texts | None) -> list[dic
     """Each edge's IDs and weight, and with `texts` those of its ends. Binary IDs become text."""
     nodes = np.stack(edges[:2], axis=1).ravel()
     ids = [as_text(id) if isinstance(id, bytes) else id for id in ids_of(graph, nodes).to_pylist()]
-    columns = {"src": ids[::2], "dst": ids[1::2], "weight": edges.weight.tolist()}
+    weights = turned(edges, metric_of(graph.manifest)).weight
+    columns = {"src": ids[::2], "dst": ids[1::2], "weight": weights.tolist()}
     if texts:
         values = texts.of(nodes)
         columns |= {"src_text": values[::2], "dst_text": values[1::2]}

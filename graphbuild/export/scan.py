@@ -1,4 +1,7 @@
-"""Reads a stored graph's edges as int32, checked so that native code can index with them."""
+"""Reads a stored graph's edges, checked so that native code can index with their ends.
+
+The ends are int32, and each `weight` is a score. An export turns it back as it writes it.
+"""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -10,8 +13,8 @@ from graphbuild.errors import GraphBuildError, InputError
 from graphbuild.execute.cancel import heartbeat
 from graphbuild.execute.threads import Threads
 from graphbuild.graph.edges import Edges
-from graphbuild.graph.reader import StoredGraph, open_stored, part_names, read_part
-from graphbuild.metrics import METRICS, metric_of
+from graphbuild.graph.reader import StoredGraph, open_stored, part_names, read_scores
+from graphbuild.metrics import metric_of
 from graphbuild.progress import Progress
 from graphbuild.storage import redact
 
@@ -33,9 +36,10 @@ def check_node_count(nodes: int) -> None:
 
 
 def stored_edges(graph: StoredGraph, parts: Iterable[str], weights: bool = True) -> Iterator[Edges]:
-    low, high = np.array(METRICS[metric_of(graph.manifest).name]) + np.array([-0.001, 0.001])
+    metric = metric_of(graph.manifest)
+    low, high = metric.lowest - 0.001, metric.highest + 0.001
     for name in parts:
-        for edges in read_part(graph, name, weights):
+        for edges in read_scores(graph, name, weights):
             heartbeat()
             src, dst = edges.src, edges.dst
             a, b = (np.minimum(src, dst), np.maximum(src, dst)) if graph.directed else (src, dst)

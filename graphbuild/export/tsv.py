@@ -12,42 +12,46 @@ from graphbuild.execute.budget import Budget
 from graphbuild.export.ids import all_names, names_bytes, shown
 from graphbuild.export.scan import SCAN_BYTES
 from graphbuild.graph.decoding import reading_bytes
-from graphbuild.graph.edges import Edges
+from graphbuild.graph.edges import Edges, turned
 from graphbuild.metrics.base import Metric
 from graphbuild.native import _export
 from graphbuild.progress import Progress
+from graphbuild.sides import Sides
 from graphbuild.storage.checksums import StoredFile
 from graphbuild.tuning import Tuning
 
-Scorer = Callable[[Edges], np.ndarray]
+Scorer = Callable[[Edges], np.ndarray]  # Gives the float64 score of each edge.
 
 
 class TsvFormat:
-    """Holds the IDs of a graph, and refuses those that a TSV cannot."""
+    """Prints a graph's edges as lines. It holds all the IDs in memory."""
 
     def __init__(
         self,
         nodes: StoredFile,
         count: int,
-        side_start: int | None,
         directed: bool,
         metric: Metric,
         budget: Budget,
         tuning: Tuning,
-    ):
+    ) -> None:
+        self._metric = metric
         self._chunk_bytes, self._ways = tuning.text_bytes, 1 if directed else 2
         self._relative = metric.name != "cosine"  # Whether small weights need more digits.
         held = names_bytes(nodes, count) + reading_bytes(nodes)
         self._budget = budget.take(held, SCAN_BYTES + 3 * self._chunk_bytes)
         self._names = all_names(nodes, count)
         self._threads = min(16, self._budget.take(SCAN_BYTES).threads_for(3 * self._chunk_bytes))
+
+    def check_ids(self, sides: Sides) -> None:
+        """Refuses IDs that a TSV cannot hold, or that would stand for two nodes."""
         node, obstacle = _export.find_tsv_obstacle(self._names)
         if obstacle:
             raise InputError(
                 f"The ID {shown(self._names[node])} of node {node} {obstacle}, so a TSV cannot "
                 "hold it. Change the ID, or keep the graph as a folder."
             )
-        if side_start is not None and (shared := self._names.count_shared(side_start)):
+        if sides.are_two and (shared := self._names.count_shared(len(sides.left))):
             raise InputError(
                 f"{shared:,} IDs are on both sides, and a TSV cannot tell their two nodes apart. "
                 "Give each side its own IDs, as with --ids, or keep the graph as a folder."
@@ -68,7 +72,7 @@ class TsvFormat:
         widest = self._ways * _export.MORE_DIGITS
 
         def text(edges: Edges) -> tuple[int, np.ndarray]:
-            src, dst, weights = edges.src, edges.dst, score(edges)
+            src, dst, weights = turned(edges._replace(weight=score(edges)), self._metric)
             long = 1 + np.count_nonzero((abs(weights) >= 9) | (self._relative & (abs(weights) < 1)))
             lines = np.empty(len(src) * edge_bytes + long * widest, np.uint8)
             how = self._ways == 2, self._relative
@@ -100,4 +104,4 @@ class TsvFormat:
 def _chunks(batches: Iterable[Edges], size: int) -> Iterator[Edges]:
     for edges in batches:
         for start in range(0, len(edges.src), size):
-            yield Edges(*(column[start : start + size] for column in edges))
+            yield edges.only(slice(start, start + size))

@@ -1,8 +1,9 @@
 """The names in a graph's folder, and the manifest that makes it a graph (docs/format.md)."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict, cast
 
 from graphbuild.errors import GraphBuildError, InputError
+from graphbuild.sides import Sides
 from graphbuild.storage import Folder
 from graphbuild.storage.records import from_json, is_sealed
 
@@ -21,18 +22,125 @@ class Part(NamedTuple):
     crc32c: int
 
 
-def format_version(settings: dict[str, Any]) -> int:
+class FileEntry(TypedDict):
+    bytes: int
+    crc32c: int
+
+
+class PartEntry(FileEntry):
+    name: str
+    edges: int
+
+
+class SourceEntry(TypedDict):
+    name: str | None
+    first_node: int
+    nodes: int
+
+
+class Diagnostic(TypedDict):
+    kind: str
+    finding: str
+    remedy: str
+
+
+class _OptionalSettings(TypedDict, total=False):
+    metric: str  # Absent for the cosine.
+    k: int  # This and `mutual` are absent without lists.
+    mutual: bool
+    # These say how to read the inputs, and are absent unless they were given.
+    dtype: str
+    dim: int
+    order: str
+    delimiter: str
+    decimal: str
+    header: bool
+
+
+class StoredSettings(_OptionalSettings):
+    """Every setting that affects the edges, under the field names of `GraphBuilderConfig`."""
+
+    similarity_threshold: float | None  # A weight. `reader.threshold_of` gives it as a score.
+    recall: float
+    method: str
+    lsh_splits: int
+    lsh_rounds: int
+    random_seed: int
+    center: bool
+    max_neighbors: int | None
+    min_neighbors: int | None
+    against: bool
+    id_feature_name: str
+    embedding_feature_name: str
+    on_duplicate_id: str
+    on_bad_record: str
+
+
+class _OptionalKeys(TypedDict, total=False):
+    sources: list[SourceEntry]  # Older graphs lack this key and the next two.
+    candidates: int
+    fingerprints_file: FileEntry  # Absent with `center` too.
+    longest_row: float  # Only under the inner product.
+    update: dict[str, Any]  # Only if the build started from an earlier graph.
+
+
+class Manifest(_OptionalKeys):
+    """The contents of manifest.json. At run time it is a plain dict."""
+
+    format: str
+    format_version: int
+    graphbuild_version: str
+    created: str
+    device: str
+    nodes: int
+    edges: int
+    dim: int
+    zero_vectors: int
+    dropped: dict[str, int]
+    side_start: int | None
+    settings: StoredSettings
+    input_digest: str
+    build_key: str
+    method: str
+    reason: str
+    recall: float
+    recall_low: float
+    recall_high: float
+    diagnostics: list[Diagnostic]
+    tasks: int
+    tasks_resumed: int
+    parts: list[PartEntry]
+    nodes_file: FileEntry
+    crc32c: int
+    # What these five hold may change between releases.
+    plan: dict[str, Any]
+    forecast: dict[str, Any]
+    buckets: dict[str, Any]
+    stage_seconds: dict[str, float]
+    kernel_seconds: dict[str, float]
+
+
+def list_length(manifest: Manifest) -> int:
+    """The K of a graph that was built with `k`, and 0 for any other."""
+    return manifest["settings"].get("k") or 0
+
+
+def is_directed(manifest: Manifest) -> bool:
+    """Whether each edge says that `dst` is on the list of `src`."""
+    return bool(list_length(manifest)) and not manifest["settings"].get("mutual")
+
+
+def sides_in(manifest: Manifest) -> Sides:
+    return Sides(manifest["nodes"], manifest.get("side_start"))
+
+
+def format_version(settings: StoredSettings) -> int:
     """The oldest version whose readers take a graph with these settings for what it is."""
     return 2 if settings.get("k") or settings.get("metric", "cosine") != "cosine" else 1
 
 
-def is_directed(manifest: dict[str, Any]) -> bool:
-    settings = manifest.get("settings", {})
-    return bool(settings.get("k") and not settings.get("mutual"))
-
-
-def read_manifest(folder: Folder) -> dict[str, Any] | None:
-    """The manifest, or None if the folder has none of ours."""
+def read_manifest(folder: Folder) -> Manifest | None:
+    """The manifest, or None if the folder has none of ours. It is not yet checked for damage."""
     manifest = from_json(folder.read(MANIFEST))
     if manifest is None or manifest.get("format") != FORMAT:
         return None
@@ -42,10 +150,10 @@ def read_manifest(folder: Folder) -> dict[str, Any] | None:
             f"{folder}: this graph has format version {version}, and this graphbuild reads up to "
             f"version {FORMAT_VERSION}. Upgrade it: pip install --upgrade graphbuild"
         )
-    return manifest
+    return cast(Manifest, manifest)
 
 
-def check_manifest(folder: Folder, manifest: dict[str, Any]) -> None:
+def check_manifest(folder: Folder, manifest: Manifest) -> None:
     """Refuses a manifest that lacks what a reader relies on, or has changed since its build."""
 
     def counts(entry: Any, *keys: str) -> bool:
@@ -63,6 +171,7 @@ def check_manifest(folder: Folder, manifest: dict[str, Any]) -> None:
     parts = manifest.get("parts")
     sound = {
         **{key: counts(manifest, key) for key in ("format_version", "nodes", "edges")},
+        "settings": isinstance(manifest.get("settings"), dict),
         "nodes_file": counts(manifest.get("nodes_file"), "bytes", "crc32c"),
         "parts": isinstance(parts, list) and bool(parts) and all(map(is_part, parts)),
     }

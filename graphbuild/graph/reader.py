@@ -1,24 +1,32 @@
-"""Reads a finished graph."""
+"""Reads a finished graph.
 
+Its files hold weights, as users see them. Code that ranks or compares edges takes scores, of which
+the higher is always the better: a distance changes its sign. This module turns one into the other.
+"""
+
+import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from graphbuild.errors import GraphBuildError, InputError, raise_if_exhausted
 from graphbuild.graph.decoding import BATCH_EDGES, BATCH_NODES, joined, read_batches, read_edges
-from graphbuild.graph.edges import Edges
+from graphbuild.graph.edges import Edges, turned
 from graphbuild.graph.manifest import (
     EDGES,
     FINGERPRINTS,
     MANIFEST,
     NODES,
+    Manifest,
     Part,
     check_manifest,
     is_directed,
     read_manifest,
+    sides_in,
 )
 from graphbuild.graph.parts import Done, Parts
 from graphbuild.lazy import lazy
+from graphbuild.metrics import metric_of
 from graphbuild.sides import Sides
 from graphbuild.storage import Folder, Location, open_folder
 from graphbuild.storage.checksums import StoredFile
@@ -34,7 +42,7 @@ class StoredGraph:
     Each file is compared with its checksum when it is read, and damage raises GraphBuildError.
     """
 
-    def __init__(self, folder: Folder, manifest: dict[str, Any]) -> None:
+    def __init__(self, folder: Folder, manifest: Manifest) -> None:
         self._folder = folder
         self.manifest = manifest
         self.path: Path | str = folder.path if isinstance(folder, LocalFolder) else str(folder)
@@ -72,8 +80,10 @@ class StoredGraph:
 
     @lazy
     def _parts(self) -> dict[str, Part]:
-        parts = (Part(*(entry[key] for key in Part._fields)) for entry in self.manifest["parts"])
-        return {part.name: part for part in parts}
+        return {
+            entry["name"]: Part(entry["name"], entry["edges"], entry["bytes"], entry["crc32c"])
+            for entry in self.manifest["parts"]
+        }
 
     def _part_file(self, part: Part) -> StoredFile:
         return StoredFile(self._folder, f"{EDGES}/{part.name}", part.bytes, part.crc32c)
@@ -91,7 +101,8 @@ class UnpublishedGraph(StoredGraph):
     ) -> None:
         files = [file for task in done.values() for file in task.files]
         counts = {"nodes": nodes, "edges": sum(file.edges for file in files)}
-        super().__init__(parts.folder, facts | counts | {"parts": [f._asdict() for f in files]})
+        manifest = facts | counts | {"parts": [file._asdict() for file in files]}
+        super().__init__(parts.folder, cast(Manifest, manifest))
         self._nodes, self._stored = nodes_file, parts.stored
 
     def _part_file(self, part: Part) -> StoredFile:
@@ -116,7 +127,28 @@ def open_stored(path: Location) -> StoredGraph:
 
 
 def sides_of(graph: StoredGraph) -> Sides:
-    return Sides(graph.num_nodes, graph.manifest.get("side_start"))
+    return sides_in(graph.manifest)
+
+
+def as_score(graph: StoredGraph, weight: float) -> float:
+    """A weight or a threshold that a user gave for this graph, as a score."""
+    return metric_of(graph.manifest).flipped(weight)
+
+
+def as_weight(graph: StoredGraph, score: float) -> float:
+    """A score as it is shown to users. `edges.turned` does the same for a batch of edges."""
+    return metric_of(graph.manifest).flipped(score)
+
+
+def threshold_of(graph: StoredGraph) -> float:
+    """The threshold of the graph's build as a score, or minus infinity if it had none."""
+    threshold = graph.manifest["settings"]["similarity_threshold"]
+    return -math.inf if threshold is None else as_score(graph, threshold)
+
+
+def least_score(graph: StoredGraph) -> float:
+    """The score that every edge reaches: the threshold, unless `min_neighbors` adds weaker ones."""
+    return -math.inf if graph.manifest["settings"].get("min_neighbors") else threshold_of(graph)
 
 
 def part_names(graph: StoredGraph) -> list[str]:
@@ -140,7 +172,14 @@ def fingerprints_file(graph: StoredGraph) -> StoredFile | None:
 
 
 def read_part(graph: StoredGraph, name: str, weights: bool = True) -> Iterator[Edges]:
+    """The edges of one part, with their weights as they are stored."""
     return read_edges(part_file(graph, name), weights)
+
+
+def read_scores(graph: StoredGraph, name: str, weights: bool = True) -> Iterator[Edges]:
+    """The edges of one part, with scores in place of their weights."""
+    metric = metric_of(graph.manifest)
+    return (turned(edges, metric) for edges in read_part(graph, name, weights))
 
 
 def node_batches(graph: StoredGraph) -> Iterator["pa.RecordBatch"]:

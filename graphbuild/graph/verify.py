@@ -12,13 +12,16 @@ from graphbuild.graph.edges import Edges
 from graphbuild.graph.manifest import EDGES, MANIFEST, NODES
 from graphbuild.graph.reader import (
     StoredGraph,
+    as_weight,
     fingerprints_file,
+    least_score,
     node_batches,
     nodes_file,
-    read_part,
+    read_scores,
+    sides_of,
 )
 from graphbuild.graph.repeats import find_repeat
-from graphbuild.metrics import LARGEST_WEIGHT, METRICS, metric_of
+from graphbuild.metrics import LARGEST_WEIGHT, METRICS, metric_named, metric_of
 from graphbuild.progress import Progress
 from graphbuild.storage.checksums import DamagedFile
 
@@ -78,10 +81,11 @@ def _node_fault(graph: StoredGraph) -> str | None:
 
 def _part_fault(graph: StoredGraph, name: str) -> str | None:
     part, count = graph._parts[name], 0
-    for edges in read_part(graph, name):
+    for edges in read_scores(graph, name):
         for promise, kept in _promises(graph, edges):
             if not kept.all():
-                src, dst, weight = (column[kept.argmin()] for column in edges)
+                src, dst, score = (column[kept.argmin()] for column in edges)
+                weight = as_weight(graph, score)
                 return f"{EDGES}/{name}: the edge ({src}, {dst}, {weight:.7g}) breaks {promise}"
         count += len(edges.src)
         heartbeat(count / max(count, part.edges))
@@ -91,23 +95,22 @@ def _part_fault(graph: StoredGraph, name: str) -> str | None:
 
 
 def _promises(graph: StoredGraph, edges: Edges) -> Iterator[tuple[str, np.ndarray]]:
-    src, dst, weight = edges
-    last = graph.num_nodes - 1
-    settings, metric = graph.manifest.get("settings", {}), metric_of(graph.manifest)
-    scores, (lowest, highest) = metric.flipped(weight), METRICS[metric.name]
+    """Each rule that the edges must obey, in words, and which of them obey it."""
+    src, dst, scores = edges
+    sides, metric = sides_of(graph), metric_of(graph.manifest)
     if graph.directed:
-        inside = (np.minimum(src, dst) >= 0) & (np.maximum(src, dst) <= last)
-        yield f"0 <= src != dst <= {last}", inside & (src != dst)
+        yield "src != dst", src != dst
         in_order = (src[1:] != src[:-1]) | (scores[1:] <= scores[:-1])
         yield "that a list is stored best first", np.append(True, in_order)
     else:
-        yield f"0 <= src < dst <= {last}", (src >= 0) & (src < dst) & (dst <= last)
-    in_range = (lowest <= weight) & (weight <= highest) & np.isfinite(weight)
-    yield f"{lowest:g} <= weight <= {highest:g}", in_range
-    threshold = settings.get("similarity_threshold")
-    if threshold is not None and not settings.get("min_neighbors"):
-        least = max(metric.flipped(threshold) - metric.error(threshold), -LARGEST_WEIGHT)
-        promise = f"weight {'<=' if metric.is_distance else '>='} {threshold}"
-        yield promise, scores >= np.float32(min(least, LARGEST_WEIGHT))
-    if (side := graph.manifest.get("side_start")) is not None:
-        yield f"src < {side} <= dst", (src <= side - 1) & (dst > side - 1)
+        yield "src < dst", src < dst
+    for name, ends, side in (("src", src, sides.left), ("dst", dst, sides.right)):
+        first, last = side.start, side.stop - 1
+        yield f"{first} <= {name} <= {last}", (first <= ends) & (ends <= last)
+    unfitted = metric_named(metric.name)
+    in_range = (unfitted.lowest <= scores) & (scores <= unfitted.highest) & np.isfinite(scores)
+    yield "{:g} <= weight <= {:g}".format(*METRICS[metric.name]), in_range
+    if np.isfinite(least := least_score(graph)):
+        bar = np.float32(np.clip(least - metric.error(least), -LARGEST_WEIGHT, LARGEST_WEIGHT))
+        sign = "<=" if metric.is_distance else ">="
+        yield f"weight {sign} {as_weight(graph, least)}", scores >= bar

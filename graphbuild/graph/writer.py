@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timezone
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from graphbuild.config import Settings
 from graphbuild.errors import InputError
@@ -13,6 +13,7 @@ from graphbuild.graph.manifest import (
     FORMAT,
     MANIFEST,
     NODES,
+    Manifest,
     format_version,
     read_manifest,
 )
@@ -61,7 +62,7 @@ class GraphWriter(Output):
         folder = open_folder(output)
         super().__init__(str(folder), folder, folder, WORK, settings)
 
-    def begin(self, nodes: Nodes | None, key: str) -> dict[str, Any] | None:
+    def begin(self, nodes: Nodes | None, key: str) -> Manifest | None:
         """Returns the manifest if an earlier run of the build `key` has published its graph."""
         self._key = key
         if self._maybe_ours and (manifest := read_manifest(self.root)):
@@ -77,29 +78,29 @@ class GraphWriter(Output):
 
     def commit(
         self, nodes: Nodes, parts: Parts, done: Mapping[str, Done], summary: dict[str, Any]
-    ) -> dict[str, Any]:
+    ) -> Manifest:
         """Publishes the files that the tasks reported in `done`, and returns the manifest."""
         files = [file for task in sorted(done) for file in done[task].files]
         # A graph with no edges has one empty part, which shows other readers the schema.
         files = files or [parts.write_file("empty.parquet", iter(()), {})]
         digits = max(5, len(str(len(files) - 1)))
         named = [file._replace(name=f"part-{n:0{digits}}.parquet") for n, file in enumerate(files)]
-        manifest = {
+        entries = {
             "format": FORMAT,
-            "format_version": format_version(summary.get("settings", {})),
+            "format_version": format_version(summary["settings"]),
             "graphbuild_version": __version__,
             "created": datetime.now(timezone.utc).isoformat(),
             "build_key": self._key,
             "nodes": nodes.count,
             "edges": sum(file.edges for file in files),
         }
-        manifest |= {key: value for key, value in summary.items() if key not in manifest}
+        entries |= {key: value for key, value in summary.items() if key not in entries}
         staged = {NODES: nodes.nodes_file}
         if nodes.fingerprints:
             staged[FINGERPRINTS] = nodes.fingerprints
         for name, own in staged.items():
-            manifest[f"{name.partition('.')[0]}_file"] = {"bytes": own.bytes, "crc32c": own.crc32c}
-        manifest = seal(manifest | {"parts": [file._asdict() for file in named]})
+            entries[f"{name.partition('.')[0]}_file"] = {"bytes": own.bytes, "crc32c": own.crc32c}
+        manifest = cast(Manifest, seal(entries | {"parts": [file._asdict() for file in named]}))
 
         self.check_lock()
         self.root.make(f"{_DRAFT}/{EDGES}")
@@ -122,7 +123,7 @@ class GraphWriter(Output):
             return
         self.root.make(f"{_DRAFT}/{EDGES}")
         moves = [self._draft_copy(file, file.name) for file in _files(graph)]
-        self._publish([*moves, self._draft_manifest(seal(graph.manifest))], self._present())
+        self._publish([*moves, self._draft_manifest(graph.manifest)], self._present())
 
     def check_sources(self, sources: Iterable[Any]) -> None:
         root = real_place(str(self.root))
@@ -142,8 +143,8 @@ class GraphWriter(Output):
             staged.compare(*checksum(file, write))
         return Move(source, name, staged.bytes, staged.crc32c)
 
-    def _draft_manifest(self, manifest: dict[str, Any]) -> Move:
-        source, data = f"{_DRAFT}/{MANIFEST}", to_json(manifest)
+    def _draft_manifest(self, manifest: Manifest) -> Move:
+        source, data = f"{_DRAFT}/{MANIFEST}", to_json(seal(manifest))
         self.root.write(source, data)
         return Move(source, MANIFEST, len(data), crc32c(data))
 
@@ -182,7 +183,7 @@ class GraphWriter(Output):
             "alone, even with --overwrite. Choose a new or empty folder."
         )
 
-    def _is_sound(self, manifest: dict[str, Any]) -> bool:
+    def _is_sound(self, manifest: Manifest) -> bool:
         if not is_sealed(manifest):
             return False
         try:

@@ -1,6 +1,7 @@
 """All that differs among measures of similarity. Each metric is one module of this package."""
 
 import math
+from collections.abc import Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -23,9 +24,9 @@ def metric_named(name: str) -> "Metric":
     return import_module(f"{__name__}.{name}").METRIC
 
 
-def metric_of(manifest: dict[str, Any]) -> "Metric":
+def metric_of(manifest: Mapping[str, Any]) -> "Metric":
     """The metric of a stored graph. A manifest that names none is the cosine's."""
-    name = manifest.get("settings", {}).get("metric", "cosine")
+    name = manifest["settings"].get("metric", "cosine")
     if name not in METRICS:
         raise InputError(f"This graph's metric is {name!r}, which needs a newer graphbuild.")
-    return metric_named(name).restored(manifest)
+    return metric_named(name).restored(dict(manifest))

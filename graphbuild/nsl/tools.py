@@ -68,7 +68,7 @@ def pack_nbrs(
     The Examples may be files, folders or globs, and the graph a TSV or a graph's folder. With
     several `shards`, the output is a folder of that many files.
     """
-    from graphbuild.export.packing import pack_neighbors
+    from graphbuild.export.packer import pack_neighbors
 
     pack_neighbors(
         labeled_examples_path,

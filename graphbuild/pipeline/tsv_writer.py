@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from graphbuild.export.output import ExportOutput
 from graphbuild.export.scan import check_node_count
 from graphbuild.export.tsv import TsvFormat
 from graphbuild.graph.edges import Edges
-from graphbuild.graph.manifest import is_directed
+from graphbuild.graph.manifest import Manifest
 from graphbuild.graph.parts import Done, Parts
 from graphbuild.metrics import metric_named
 from graphbuild.pipeline.graph import Graph
@@ -45,7 +45,10 @@ class TsvWriter(ExportOutput):
     def begin(self, vectors: Vectors, key: str) -> None:
         """Refuses IDs that a TSV cannot hold. They are not kept in memory during the search."""
         check_node_count(vectors.count)
-        self._edge_bytes = self._format(vectors, vectors.side_start).least_bytes(1)
+        tsv = self._format(vectors)
+        tsv.check_ids(vectors.sides)
+        self._edge_bytes = tsv.least_bytes(1)
+        del tsv
         release_memory()
 
     def text_bytes(self, edges: int) -> int:
@@ -54,10 +57,10 @@ class TsvWriter(ExportOutput):
 
     def commit(
         self, vectors: Vectors, parts: Parts, done: Mapping[str, Done], summary: dict[str, Any]
-    ) -> dict[str, Any]:
+    ) -> Manifest:
         """Scores every edge again in float64, which six true decimals need, and prints it."""
         release_memory()
-        tsv, metric = self._format(vectors, None), metric_named(self.settings.metric_name)
+        tsv, metric = self._format(vectors), metric_named(self.settings.metric_name)
         # The allocator keeps some of what the join used, so only half of the rest counts as free.
         rows = vectors.rows.held(2 * vectors.rows.nbytes < tsv.spare_bytes)
         tasks = [done[task] for task in sorted(done)]
@@ -65,7 +68,7 @@ class TsvWriter(ExportOutput):
         self.check_room(tsv.least_bytes(total))
 
         def score(edges: Edges) -> np.ndarray:
-            return metric.flipped(metric.scores(rows, edges.src, edges.dst))
+            return metric.scores(rows, edges.src, edges.dst)
 
         with self.create() as file:
             batches = (edges for task in tasks for edges in parts.read(task, weights=False))
@@ -81,13 +84,13 @@ class TsvWriter(ExportOutput):
                 {"name": Path(self.name).name, "edges": written, "bytes": size, "crc32c": None}
             ],
         }
-        return from_json(to_json(manifest)) or {}
+        return cast(Manifest, from_json(to_json(manifest)))
 
-    def graph(self, manifest: dict[str, Any]) -> Graph:
+    def graph(self, manifest: Manifest) -> Graph:
         return TsvGraph(open_folder(self._path), manifest)
 
-    def _format(self, vectors: Vectors, side_start: int | None) -> TsvFormat:
-        budget, tuning = Budget.of(self.settings), self.settings.tuning
-        directed = is_directed({"settings": vars(self.settings)})
-        how = side_start, directed, metric_named(self.settings.metric_name), budget, tuning
-        return TsvFormat(vectors.nodes_file, vectors.count, *how)
+    def _format(self, vectors: Vectors) -> TsvFormat:
+        settings, ids = self.settings, vectors.nodes_file
+        directed = bool(settings.k) and not settings.mutual
+        metric, budget = metric_named(settings.metric_name), Budget.of(settings)
+        return TsvFormat(ids, vectors.count, directed, metric, budget, settings.tuning)

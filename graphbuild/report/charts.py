@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from graphbuild.markup import Markup, tag
 
@@ -38,11 +39,12 @@ def short(count: float) -> str:
 
 
 def histogram(bounds: Sequence[float], counts: Sequence[int], x_name: str, y_name: str) -> Markup:
-    x = Axis(bounds[0], bounds[-1], LEFT, RIGHT)
+    """A bar between each two neighbouring `bounds`, which may rise or fall."""
+    x = Axis(min(bounds), max(bounds), LEFT, RIGHT)
     y, y_ticks = _count_axis(max(counts))
     bars = (
         _bar(x(low), x(high), y(count), f"{low:.6g} to {high:.6g}: {count:,} {y_name}")
-        for low, high, count in zip(bounds, bounds[1:], counts, strict=False)
+        for (low, high), count in zip(map(sorted, pairwise(bounds)), counts, strict=True)
         if count
     )
     return _frame(_number_ticks(x), y_ticks, x_name, y_name, *bars)

@@ -1,17 +1,19 @@
 """The main facts of a manifest, in words. The CLI and the HTML page both show them."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
+from graphbuild.graph.manifest import Manifest, is_directed, list_length, sides_in
+from graphbuild.metrics import metric_of
 from graphbuild.units import counted, human_bytes
 
-Manifest = dict[str, Any]
 _NAMES = {"euclidean": "Euclidean distance", "dot": "inner product"}
 
 
 def stored_bytes(manifest: Manifest) -> int:
     """The size of the edges on disk."""
-    return sum(part["bytes"] for part in manifest.get("parts", []))
+    return sum(part["bytes"] for part in manifest["parts"])
 
 
 def share_text(share: float) -> str:
@@ -19,7 +21,7 @@ def share_text(share: float) -> str:
     return "1" if share >= 1 else f"{math.floor(share * 10_000 + 1e-6) / 10_000:.4f}"
 
 
-def recall_text(measured: Manifest) -> str:
+def recall_text(measured: Mapping[str, Any]) -> str:
     recall, low, high = (measured[key] for key in ("recall", "recall_low", "recall_high"))
     if low >= 1:
         return "1 (complete)"
@@ -46,17 +48,17 @@ def facts(manifest: Manifest) -> list[tuple[str, str]]:
 def rule_text(manifest: Manifest) -> str:
     """Which pairs are edges."""
     settings = manifest["settings"]
-    metric, threshold = settings.get("metric", "cosine"), settings["similarity_threshold"]
-    parts = []
-    if k := settings.get("k"):
-        whose = "among the {:,} best of both ends" if settings["mutual"] else "each row's {:,} best"
-        parts.append(f"{whose.format(k)} by {_NAMES.get(metric, metric)}")
+    metric, threshold = metric_of(manifest), settings["similarity_threshold"]
+    name, parts = _NAMES.get(metric.name, metric.name), []
+    if k := list_length(manifest):
+        own, mutual = f"each row's {k:,} best", f"among the {k:,} best of both ends"
+        parts.append(f"{own if is_directed(manifest) else mutual} by {name}")
     if threshold is not None:
-        sign = "<=" if metric == "euclidean" else ">="
-        parts.append(f"{_NAMES.get(metric, metric)} {sign} {threshold:.12g}")
+        sign = "<=" if metric.is_distance else ">="
+        parts.append(f"{name} {sign} {threshold:.12g}")
     if settings.get("center"):
         parts.append("after subtracting the mean")
-    if manifest.get("side_start") is not None:
+    if sides_in(manifest).are_two:
         parts.append("between the two sets")
     if settings.get("max_neighbors"):
         parts.append(f"among the {settings['max_neighbors']:,} best of either end")
@@ -66,8 +68,9 @@ def rule_text(manifest: Manifest) -> str:
 
 
 def _nodes(manifest: Manifest) -> str:
-    nodes, first = manifest["nodes"], manifest.get("side_start")
-    parts = [f"{nodes:,}" + ("" if first is None else f" ({first:,} against {nodes - first:,})")]
+    sides = sides_in(manifest)
+    sizes = " against ".join(f"{len(side):,}" for side in sides.sets)
+    parts = [f"{sides.count:,} ({sizes})" if sides.are_two else sizes]
     if manifest.get("dim"):
         parts.append(counted(manifest["dim"], "dimension"))
     if manifest.get("zero_vectors"):
@@ -79,9 +82,8 @@ def _edges(manifest: Manifest) -> str:
     edges = manifest["edges"]
     if not edges:
         return "0"
-    settings = manifest["settings"]
-    if settings.get("k") and not settings["mutual"]:
-        lists = manifest["side_start"] or manifest["nodes"]
+    if is_directed(manifest):
+        lists = len(sides_in(manifest).left)
         return f"{edges:,}, directed, {edges / lists:.4g} a list"
     degree = 2 * edges / manifest["nodes"]
     return f"{edges:,}, mean degree " + (f"{degree:.3g}" if degree < 100 else f"{degree:,.0f}")

@@ -12,12 +12,19 @@ from graphbuild.execute.threads import Threads
 from graphbuild.export.pairs import described
 from graphbuild.export.texts import Texts
 from graphbuild.graph.edges import Edges, node_dtype
-from graphbuild.graph.reader import StoredGraph, node_batches, part_names, read_part
+from graphbuild.graph.reader import (
+    StoredGraph,
+    as_weight,
+    least_score,
+    node_batches,
+    part_names,
+    read_scores,
+)
 from graphbuild.markup import inert
-from graphbuild.metrics import METRICS, metric_of
+from graphbuild.metrics import metric_of
 from graphbuild.progress import Progress
 
-FINE_BINS = 2**14  # Merged into BARS once the weights' true range is known.
+FINE_BINS = 2**14  # Merged into BARS once the scores' true range is known.
 BARS = 60
 HUBS = 10
 EXAMPLES = 12
@@ -28,7 +35,7 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 @dataclass(frozen=True)
 class Measures:
-    weight_bounds: list[float]  # Bar b counts weights from bound b up to bound b + 1.
+    weight_bounds: list[float]  # From the weakest to the best. Bar b lies between b and b + 1.
     weight_counts: list[int]
     degree_counts: list[int]  # Nodes of degree 0, 1, 2-3, 4-7 and so on.
     hubs: list[tuple[int, str, int]]  # The node, ID and degree of the best-linked nodes.
@@ -37,7 +44,7 @@ class Measures:
 
 
 def measure(graph: StoredGraph, texts: Texts | None = None) -> Measures:
-    low, high = _weight_range(graph)
+    low, high = _score_range(graph)
     fine = np.zeros(FINE_BINS, np.int64)
     degrees = np.zeros(graph.num_nodes, node_dtype(graph.num_nodes))
     metric, examples, lock = metric_of(graph.manifest), _Examples(), threading.Lock()
@@ -45,11 +52,11 @@ def measure(graph: StoredGraph, texts: Texts | None = None) -> Measures:
 
     def count(name: str) -> int:
         one, copies = degrees.dtype.type(1), 0  # `add.at` is only fast when the types agree.
-        for edges in read_part(graph, name):
+        for edges in read_scores(graph, name):
             place = (edges.weight - np.float32(low)) / np.float32((high - low) / FINE_BINS)
             bins = place.clip(0, FINE_BINS - 1).astype(np.intp)
             counts = np.bincount(bins, None, FINE_BINS)
-            copies += int(np.count_nonzero(metric.flipped(edges.weight) >= copy))
+            copies += int(np.count_nonzero(edges.weight >= copy))
             examples.offer(edges, bins)
             with lock:
                 fine[:] += counts
@@ -62,10 +69,10 @@ def measure(graph: StoredGraph, texts: Texts | None = None) -> Measures:
     with Progress("Reading the graph", graph.num_edges) as progress:
         copies = sum(Threads(min(READERS, default_threads())).map(count, part_names(graph)))
     chosen = examples.spread(np.flatnonzero(fine))
-    pairs = described(graph, chosen.only(slice(None, None, 1 if metric.is_distance else -1)), texts)
-    return Measures(
-        *_bars(fine, low, high), _degree_counts(degrees), _hubs(graph, degrees), copies, pairs
-    )
+    pairs = described(graph, chosen.only(slice(None, None, -1)), texts)
+    bounds, counts = _bars(fine, low, high)
+    bounds = [as_weight(graph, bound) for bound in bounds]
+    return Measures(bounds, counts, _degree_counts(degrees), _hubs(graph, degrees), copies, pairs)
 
 
 class _Examples:
@@ -97,19 +104,20 @@ class _Examples:
         return self._edges.only(used)
 
 
-def _weight_range(graph: StoredGraph) -> tuple[float, float]:
-    """From the settings, or by one more pass where the metric has no bounds."""
-    settings, (low, high) = graph.manifest["settings"], METRICS[metric_of(graph.manifest).name]
-    if np.isfinite(high):
-        everywhere = settings.get("min_neighbors") or settings["similarity_threshold"] is None
-        return low if everywhere else min(settings["similarity_threshold"], high - 1e-4), high
-    weights = (edges.weight for name in part_names(graph) for edges in read_part(graph, name))
-    ends = [float(end) for some in weights for end in (some.min(), some.max())] or [0.0, 1.0]
-    return min(ends), max(*ends, min(ends) + max(1e-4 * abs(min(ends)), 1e-30))
+def _score_range(graph: StoredGraph) -> tuple[float, float]:
+    """A range that holds every score. Under a metric with no bounds it takes one more pass."""
+    metric = metric_of(graph.manifest)
+    if np.isfinite([metric.lowest, metric.highest]).all():
+        low, high = max(metric.lowest, least_score(graph)), metric.highest
+    else:
+        scores = (edges.weight for name in part_names(graph) for edges in read_scores(graph, name))
+        ends = [float(end) for some in scores for end in (some.min(), some.max())]
+        low, high = min(ends, default=0.0), max(ends, default=0.0)
+    return min(low, high - max(1e-4 * abs(high), 1e-30)), high
 
 
 def _bars(fine: np.ndarray, low: float, high: float) -> tuple[list[float], list[int]]:
-    """At most BARS equal bars over the range that holds weights."""
+    """At most BARS equal bars over the range that holds scores."""
     used = np.flatnonzero(fine)
     if not len(used):
         return [], []

@@ -7,12 +7,12 @@ from typing import Any
 from graphbuild.config import Settings
 from graphbuild.export.output import ExportOutput
 from graphbuild.export.texts import Texts
-from graphbuild.graph.manifest import is_directed
+from graphbuild.graph.manifest import Manifest, is_directed
 from graphbuild.graph.reader import StoredGraph
 from graphbuild.markup import Markup, inert, table, tag
 from graphbuild.metrics import metric_of
 from graphbuild.report import charts
-from graphbuild.report.facts import Manifest, facts, rule_text, share_text, stored_bytes
+from graphbuild.report.facts import facts, rule_text, share_text, stored_bytes
 from graphbuild.report.measures import Measures, measure
 from graphbuild.storage import Location, is_url, local_path
 from graphbuild.units import human_bytes, human_seconds
@@ -30,7 +30,7 @@ def write_report(
 ) -> None:
     """Replaces an earlier report unasked, and any other file only with `overwrite`."""
     overwrite = overwrite or is_report(output)
-    sources = [graph.path, *(texts.paths if texts else ())]
+    sources = [graph.path, *(texts.inputs.paths if texts else ())]
     with ExportOutput(output, Settings(overwrite=overwrite), sources=sources) as out:
         page = render(str(graph.path), graph.manifest, measure(graph, texts))
         with out.create() as file:
@@ -55,11 +55,11 @@ def render(name: str, manifest: Manifest, measures: Measures) -> str:
         *_degrees(manifest, measures),
         _buckets(manifest),
         _build(manifest),
-        _times("Time per stage", "By the clock. Orange is input.", manifest.get("stage_seconds")),
+        _times("Time per stage", "By the clock. Orange is input.", manifest["stage_seconds"]),
         _times(
             "Time per kernel",
             "Summed over all threads. Orange is time spent on input and output.",
-            manifest.get("kernel_seconds"),
+            manifest["kernel_seconds"],
         ),
     )
     style = Markup(files(__package__).joinpath("style.css").read_text(encoding="utf-8"))
@@ -91,7 +91,7 @@ def _brief(count: int) -> str:
 
 def _tiles(manifest: Manifest, measures: Measures) -> Markup:
     isolated = sum(measures.degree_counts[:1])
-    seconds = sum(manifest.get("stage_seconds", {}).values())
+    seconds = sum(manifest["stage_seconds"].values())
     complete = manifest["recall_low"] >= 1
     tiles = (
         (_brief(manifest["nodes"]), "nodes"),
@@ -101,7 +101,7 @@ def _tiles(manifest: Manifest, measures: Measures) -> Markup:
         (human_bytes(stored_bytes(manifest)), "of edges on disk"),
         (
             human_seconds(seconds),
-            "in the last run" if manifest.get("tasks_resumed") else "to build",
+            "in the last run" if manifest["tasks_resumed"] else "to build",
         ),
     )
     cells = (
@@ -113,7 +113,7 @@ def _tiles(manifest: Manifest, measures: Measures) -> Markup:
 def _diagnostics(manifest: Manifest, measures: Measures) -> Markup:
     """The build's findings came from a sample. Those that the graph settles are counted anew."""
     measured, found = _measured_findings(manifest, measures), []
-    for entry in manifest.get("diagnostics", []):
+    for entry in manifest["diagnostics"]:
         if finding := measured.get(entry["kind"], entry["finding"]):
             found.append(tag("p", tag("b", finding), entry["remedy"], class_="finding"))
     note = "" if found else "Nothing unusual was found in the input."
@@ -158,7 +158,7 @@ def _against_forecast(manifest: Manifest) -> Markup:
     if not forecast:
         return Markup()
     span = f"{_brief(forecast['edges_low'])} to {_brief(forecast['edges_high'])}"
-    spent = sum(manifest.get("stage_seconds", {}).values())
+    spent = sum(manifest["stage_seconds"].values())
     disk = stored_bytes(manifest) + manifest["nodes_file"]["bytes"]
     rows = (
         ("Edges", _brief(forecast["edges"]), _brief(manifest["edges"])),
@@ -178,10 +178,8 @@ def _weights(manifest: Manifest, measures: Measures) -> list[Markup]:
         note = "The graph has no edges: no pair reaches the threshold."
         return [_section("Similarity", note, kind="wide")]
     metric = metric_of(manifest)
-    if metric.is_distance:
-        kind, side, reaching = "Distance", "below", [0, *accumulate(counts)]
-    else:
-        kind, side, reaching = "Similarity", "above", list(accumulate(reversed(counts)))[::-1]
+    kind, side = ("Distance", "below") if metric.is_distance else ("Similarity", "above")
+    reaching = list(accumulate(reversed(counts)))[::-1]
     points = [(bound, n) for bound, n in zip(bounds, reaching, strict=False) if n]
     histogram = charts.histogram(bounds, counts, f"{metric.name} {kind.lower()}", "edges")
     curve = charts.curve(points, "threshold", "edges")
@@ -222,10 +220,10 @@ def _build(manifest: Manifest) -> Markup:
     rows = (
         ("Finished", manifest["created"][:19].replace("T", " ") + " UTC"),
         ("Version", f"graphbuild {manifest['graphbuild_version']}"),
-        ("Device", manifest.get("device")),
-        ("Asked for", f"method {settings.get('method')}, recall {settings.get('recall')}"),
-        ("Seed", settings.get("random_seed")),
-        ("Tasks", f"{manifest.get('tasks', 0):,}"),
+        ("Device", manifest["device"]),
+        ("Asked for", f"method {settings['method']}, recall {settings['recall']}"),
+        ("Seed", settings["random_seed"]),
+        ("Tasks", f"{manifest['tasks']:,}"),
         ("Edge files", f"{len(manifest['parts']):,}"),
     )
     return _section("The build", "", table((), rows, kind="words"))
@@ -242,8 +240,8 @@ def _buckets(manifest: Manifest) -> Markup:
     return _section("Bucket sizes", note, chart)
 
 
-def _times(title: str, note: str, seconds: dict[str, Any] | None) -> Markup:
-    if not seconds or not (total := sum(seconds.values())):
+def _times(title: str, note: str, seconds: dict[str, float]) -> Markup:
+    if not (total := sum(seconds.values())):
         return Markup()
     rows = []
     for name, spent in seconds.items():

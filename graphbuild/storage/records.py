@@ -2,10 +2,11 @@
 
 import json
 import math
+from collections.abc import Mapping
 from typing import Any
 
 
-def seal(record: dict[str, Any]) -> dict[str, Any]:
+def seal(record: Mapping[str, Any]) -> dict[str, Any]:
     """The record with a `crc32c` of all its other entries, in the types that JSON gives back."""
     from graphbuild.native._io import crc32c
 
@@ -14,7 +15,7 @@ def seal(record: dict[str, Any]) -> dict[str, Any]:
     return {**rest, "crc32c": crc32c(text.encode())}
 
 
-def is_sealed(record: dict[str, Any]) -> bool:
+def is_sealed(record: Mapping[str, Any]) -> bool:
     return record == seal(record)
 
 

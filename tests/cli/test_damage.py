@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from graphbuild import GraphBuildError, open_graph
-from graphbuild.export import formats, packing
+from graphbuild.export import formats, packer
 from graphbuild.methods.runner import Runner
 from graphbuild.sources.formats.example_writer import write_examples
 from tests.execute.builds import SMALL_TASKS, THRESHOLD, clustered
@@ -190,7 +190,7 @@ def test_a_part_that_is_harmed_between_a_stop_and_the_next_run_is_redone(
         ("export good --format tsv -o out", formats, "_write_tsv", "draft/out"),
         (
             "pack-nbrs rows.tfrecord --graph good --shards 2 -o out",
-            packing._Packer,
+            packer._Packer,
             "write",
             "*-00000-of-*",
         ),

@@ -124,7 +124,7 @@ def test_features_are_read_as_the_build_read_them(tmp_path):
     write_examples(second, list("ac"), x[3:], "key", "vector")
     config = GraphBuilderConfig("key", "vector", on_duplicate_id="first", against=second)
     graph = build_graph_from_config(first, tmp_path / "graph", config)
-    with pytest.raises(InputError, match="joins two sets"):
+    with pytest.raises(InputError, match="built from two sets"):
         export_graph(graph, tmp_path / "out", "csr", Settings(), inputs=first)
     export_graph(graph, tmp_path / "out", "csr", Settings(against=second), inputs=first)
     np.testing.assert_array_equal(np.load(tmp_path / "out/features.npy"), x[[0, 1, 3, 4]])

@@ -7,8 +7,8 @@ import pytest
 
 from graphbuild import InputError
 from graphbuild.config import Settings
-from graphbuild.export import packing
-from graphbuild.export.packing import pack_neighbors
+from graphbuild.export import packer
+from graphbuild.export.packer import pack_neighbors
 from tests.export import records
 from tests.export.graphs import random_edges, stored
 from tests.sources.make_cases import floats, frame, ints
@@ -78,7 +78,7 @@ def test_integer_ids_match_by_their_digits(tmp_path):
 @pytest.mark.parametrize("shards", [4, 20])
 def test_shards_and_lots_change_no_example(tmp_path, files, monkeypatch, shards):
     lines = random_lines(3)
-    monkeypatch.setattr(packing._Packer, "_lots", lambda _: iter([1, 6, 7, 15]))
+    monkeypatch.setattr(packer._Packer, "_lots", lambda _: iter([1, 6, 7, 15]))
     done = pack_neighbors(*files, tsv(tmp_path, lines), tmp_path / "out", Settings(), shards=shards)
     paths = sorted((tmp_path / "out").iterdir())
     assert done["paths"] == list(map(str, paths)) and len(paths) == shards
@@ -88,10 +88,10 @@ def test_shards_and_lots_change_no_example(tmp_path, files, monkeypatch, shards)
 
 def test_shortlists_that_pass_the_budget_are_made_in_lots(tmp_path, files, monkeypatch):
     lines, passes = random_lines(4), []
-    shortlists = packing._Packer._shortlists
-    monkeypatch.setattr(packing._export, "LINK_BYTES", 1_000_000)
+    shortlists = packer._Packer._shortlists
+    monkeypatch.setattr(packer._export, "LINK_BYTES", 1_000_000)
     monkeypatch.setattr(
-        packing._Packer, "_shortlists", lambda *args: passes.append(args) or shortlists(*args)
+        packer._Packer, "_shortlists", lambda *args: passes.append(args) or shortlists(*args)
     )
     pack_neighbors(*files, tsv(tmp_path, lines), tmp_path / "out", Settings(memory=400_000_000))
     assert len(passes) > 2

@@ -94,7 +94,7 @@ def test_a_task_that_runs_many_times_at_once_counts_once(out):
         copy = pickle.loads(pickle.dumps(checkpoint.parts("edges")))
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda task: copy.write(task, OLD[task], {}), [*OLD] * 4))
-        writer.commit(vectors, copy, copy.finished(), {})
+        writer.commit(vectors, copy, copy.finished(), {"settings": SETTINGS})
     assert found(open_graph(out)) == expected(OLD)
 
 
@@ -110,7 +110,10 @@ def test_spill_is_read_back_and_never_published(out):
         spill.clear()
         assert spill.finished() == {}
         spill.write("t", [edges_of((3, 1, 0.25))], {})
-        assert writer.commit(vectors, checkpoint.parts("edges"), {}, {})["edges"] == 0
+        assert (
+            writer.commit(vectors, checkpoint.parts("edges"), {}, {"settings": SETTINGS})["edges"]
+            == 0
+        )
 
 
 def test_a_resume_redoes_only_unfinished_and_damaged_tasks(out):
@@ -327,5 +330,5 @@ def test_a_build_whose_lease_ran_out_cannot_publish(out, mounted):
         with GraphWriter(out, Settings(tuning=Tuning(lease_seconds=0.01))) as successor:
             begun(successor, vectors_for(successor, 200))
             with pytest.raises(GraphBuildError, match="took this output over"):
-                stalled.commit(vectors, late, late.finished(), {})
+                stalled.commit(vectors, late, late.finished(), {"settings": SETTINGS})
     assert found(store(out, NEW)) == expected(NEW)

@@ -105,7 +105,7 @@ def _add_pack_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _pack(args: argparse.Namespace) -> Outcome:
     config = options.config_from(args)
-    from graphbuild.export.packing import pack_neighbors
+    from graphbuild.export.packer import pack_neighbors
 
     done = pack_neighbors(
         args.labeled,

@@ -2,15 +2,13 @@
 
 import argparse
 import time
-from typing import Any
 
 from graphbuild.cli import options
 from graphbuild.cli.command import Command, Outcome
-from graphbuild.cli.inspecting import describe
-from graphbuild.cli.options import number, whole
-from graphbuild.config import MAX_LSH_SPLITS, METHODS, Settings
+from graphbuild.cli.info import describe
+from graphbuild.cli.options import whole
+from graphbuild.config import Settings
 from graphbuild.errors import InputError
-from graphbuild.metrics import METRICS
 from graphbuild.progress import log
 from graphbuild.units import counted, human_seconds
 
@@ -23,7 +21,7 @@ def _add_arguments(parser: argparse.ArgumentParser, writes: bool = True) -> None
     options.add_output(parser, "OUT", written if writes else "ignored here", required=writes)
 
     group = parser.add_argument_group("which edges")
-    add_measure(group, "an edge")
+    options.add_measure(group, "an edge")
     group.add_argument(
         "--k", type=whole, metavar="K", help="each row's K nearest, as directed edges"
     )
@@ -50,56 +48,7 @@ def _add_arguments(parser: argparse.ArgumentParser, writes: bool = True) -> None
         metavar="GRAPH",
         help="an earlier graph: search only from the rows that have changed since",
     )
-    add_search(parser)
-
-
-def add_measure(group: Any, of: str) -> None:
-    group.add_argument(
-        "--threshold",
-        dest="similarity_threshold",
-        type=number,
-        metavar="T",
-        help=f"the least similarity of {of}, such as a cosine of 0.9; or its greatest distance",
-    )
-    group.add_argument("--metric", metavar="|".join(METRICS), help="default: cosine")
-    group.add_argument(
-        "--center", action="store_true", help="subtract the mean vector first: a different graph"
-    )
-
-
-def add_search(parser: argparse.ArgumentParser) -> None:
-    """The options of a search that do not say which pairs it is for."""
-    group = parser.add_argument_group("how they are found")
-    group.add_argument(
-        "--recall",
-        type=number,
-        metavar="R",
-        help="the least share of the edges to find, such as 0.99 (default: 1, all)",
-    )
-    group.add_argument("--method", metavar="|".join(METHODS), help="default: auto, the cheapest")
-    group.add_argument(
-        "--lsh-splits",
-        type=whole,
-        metavar="S",
-        help=f"LSH set by hand, as in NSL: bits in each hash, up to {MAX_LSH_SPLITS}",
-    )
-    group.add_argument("--lsh-rounds", type=whole, metavar="R", help="hashes (default: 1)")
-    group.add_argument(
-        "--seed", dest="random_seed", type=whole, metavar="N", help="default: a fixed one"
-    )
-
-    options.add_reading(parser)
-    group = options.add_resources(parser, "device", "threads", "memory", "scratch")
-    group.add_argument(
-        "--no-disk-check",
-        dest="check_disk",
-        action="store_false",
-        help="start even if the forecast says that the graph will not fit",
-    )
-    group.add_argument(
-        "--scheduler", metavar="local|ADDRESS", help="run on Dask: start a cluster, or join one"
-    )
-    group.add_argument("--workers", type=whole, metavar="N", help="the number of Dask workers")
+    options.add_search(parser)
 
 
 def _config(args: argparse.Namespace) -> Settings:

@@ -2,9 +2,9 @@
 
 import argparse
 
-from graphbuild.cli import building, options
+from graphbuild.cli import options
 from graphbuild.cli.command import Command, Outcome, aligned
-from graphbuild.cli.inspecting import notes_of
+from graphbuild.cli.info import notes_of
 from graphbuild.errors import InputError
 from graphbuild.units import counted
 
@@ -14,18 +14,19 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", nargs="+", type=options.path, metavar="INPUT", help=what)
     options.add_output(parser, "FILE", "the Parquet file to write: id, keep, duplicate_of, weight")
     group = parser.add_argument_group("which rows are dropped")
-    building.add_measure(group, "a duplicate")
+    options.add_measure(group, "a duplicate")
     group.add_argument(
         "--prefer", metavar="COLUMN", help="keep the row that is highest in it (default: the first)"
     )
     options.add_inputs(group, "--against", "a second set: drop only the rows that match one of it")
     options.add_inputs(group, "--inputs", "a graph's inputs, for --prefer or a stricter threshold")
-    building.add_search(parser)
+    options.add_search(parser)
     parser.set_defaults(center=None)  # Then a graph's own setting holds.
 
 
 def _dedup(args: argparse.Namespace) -> Outcome:
-    from graphbuild.pipeline.dedup import dedup_to, graph_in, rule_of
+    from graphbuild.duplicates.stored import graph_in, rule_of
+    from graphbuild.pipeline.dedup import dedup_to
 
     graph = graph_in(args.data)
     if graph is None and args.similarity_threshold is None:
