@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from html import escape
+from xml.etree import ElementTree
 
 # Control characters, line breaks, and the marks that reverse the direction of the text after them.
 _ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -19,28 +19,33 @@ def inert(value: object, most: int | None = None) -> str:
     return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-class Markup(str):
-    """Text that is already safe to put in a page."""
+class Element(ElementTree.Element):
+    """An HTML or SVG element. `str` gives its markup, with all text and attributes escaped."""
+
+    def __str__(self) -> str:
+        return ElementTree.tostring(self, "unicode", method="html")
 
 
-def _joined(children: Iterable[object]) -> Markup:
-    return Markup("".join(c if isinstance(c, Markup) else escape(str(c)) for c in children))
+def tag(name: str, /, *children: object, **attributes: object) -> Element:
+    """An element with these children. A child that is no element becomes text.
+
+    `class_` stands for class and `aria_label` for aria-label. Floats keep one decimal.
+    """
+    element = Element(name)
+    for key, value in attributes.items():
+        text = f"{value:.1f}" if isinstance(value, float) else str(value)
+        element.set(key.rstrip("_").replace("_", "-"), text)
+    for child in children:
+        if isinstance(child, Element):
+            element.append(child)
+        elif len(element):
+            element[-1].tail = f"{element[-1].tail or ''}{child}"
+        else:
+            element.text = f"{element.text or ''}{child}"
+    return element
 
 
-def tag(name: str, /, *children: object, **attributes: object) -> Markup:
-    """`class_` stands for class, `aria_label` for aria-label; floats keep one decimal."""
-    pairs = "".join(
-        f' {key.rstrip("_").replace("_", "-")}="{_attribute(value)}"'
-        for key, value in attributes.items()
-    )
-    return Markup(f"<{name}{pairs}>{_joined(children)}</{name}>")
-
-
-def table(head: Sequence[str], rows: Iterable[Sequence[object]], kind: str = "") -> Markup:
+def table(head: Sequence[str], rows: Iterable[Sequence[object]], kind: str = "") -> Element:
     body = (tag("tr", *(tag("td", cell) for cell in row)) for row in rows)
     header = tag("thead", tag("tr", *(tag("th", name) for name in head))) if head else ""
     return tag("table", header, tag("tbody", *body), class_=kind)
-
-
-def _attribute(value: object) -> str:
-    return f"{value:.1f}" if isinstance(value, float) else escape(str(value))

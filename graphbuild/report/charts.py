@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from graphbuild.markup import Markup, tag
+from graphbuild.markup import Element, tag
 
 WIDTH, HEIGHT = 520, 250
 LEFT, RIGHT, TOP, BOTTOM = 48, WIDTH - 18, 24, HEIGHT - 42
@@ -38,7 +38,7 @@ def short(count: float) -> str:
     return f"{count:.3g}"
 
 
-def histogram(bounds: Sequence[float], counts: Sequence[int], x_name: str, y_name: str) -> Markup:
+def histogram(bounds: Sequence[float], counts: Sequence[int], x_name: str, y_name: str) -> Element:
     """A bar between each two neighbouring `bounds`, which may rise or fall."""
     x = Axis(min(bounds), max(bounds), LEFT, RIGHT)
     y, y_ticks = _count_axis(max(counts))
@@ -50,7 +50,7 @@ def histogram(bounds: Sequence[float], counts: Sequence[int], x_name: str, y_nam
     return _frame(_number_ticks(x), y_ticks, x_name, y_name, *bars)
 
 
-def columns(classes: Sequence[tuple[str, str, int]], x_name: str, y_name: str) -> Markup:
+def columns(classes: Sequence[tuple[str, str, int]], x_name: str, y_name: str) -> Element:
     """A column for each (tick label, full name, count)."""
     x = Axis(0, max(len(classes), 6), LEFT, RIGHT)
     y, y_ticks = _count_axis(max(count for *_, count in classes))
@@ -64,7 +64,7 @@ def columns(classes: Sequence[tuple[str, str, int]], x_name: str, y_name: str) -
     return _frame(ticks, y_ticks, x_name, y_name, *bars)
 
 
-def curve(points: Sequence[Point], x_name: str, y_name: str) -> Markup:
+def curve(points: Sequence[Point], x_name: str, y_name: str) -> Element:
     """A line of counts of 1 or more, on a logarithmic scale."""
     xs, ys = zip(*points, strict=True)
     margin = 0.005 * max(1, abs(xs[0])) if min(xs) == max(xs) else 0
@@ -100,13 +100,13 @@ def _number_ticks(axis: Axis) -> Ticks:
     return [(axis(i * step), f"{i * step:.{places}f}") for i in range(first, last + 1)]
 
 
-def _bar(left: float, right: float, top: float, hint: str) -> Markup:
+def _bar(left: float, right: float, top: float, hint: str) -> Element:
     height = max(1.5, BOTTOM - top)  # A rare class stays visible beside a common one.
     width = max(1.0, right - left - 1)
     return tag("rect", tag("title", hint), x=left, y=BOTTOM - height, width=width, height=height)
 
 
-def _frame(x_ticks: Ticks, y_ticks: Ticks, x_name: str, y_name: str, *marks: Markup) -> Markup:
+def _frame(x_ticks: Ticks, y_ticks: Ticks, x_name: str, y_name: str, *marks: Element) -> Element:
     parts = [
         tag("text", y_name, x=LEFT, y=12),
         tag("text", x_name, x=(LEFT + RIGHT) / 2, y=HEIGHT - 4, text_anchor="middle"),

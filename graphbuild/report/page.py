@@ -9,7 +9,7 @@ from graphbuild.export.output import ExportOutput
 from graphbuild.export.texts import Texts
 from graphbuild.graph.manifest import Manifest, is_directed
 from graphbuild.graph.reader import StoredGraph
-from graphbuild.markup import Markup, inert, table, tag
+from graphbuild.markup import Element, inert, table, tag
 from graphbuild.metrics import metric_of
 from graphbuild.report import charts
 from graphbuild.report.facts import facts, rule_text, share_text, stored_bytes
@@ -18,11 +18,7 @@ from graphbuild.storage import Location, is_url, local_path
 from graphbuild.units import human_bytes, human_seconds
 from graphbuild.version import __version__
 
-_HEAD = """<!DOCTYPE html>
-<html lang="en"><head><meta charset="utf-8"><meta name="generator" content="graphbuild">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-"""
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
 
 def write_report(
@@ -42,7 +38,7 @@ def is_report(path: Location) -> bool:
     if is_url(path) or not local_path(path).is_file():
         return False
     with open(local_path(path), "rb") as file:
-        return b'name="generator" content="graphbuild"' in file.read(len(_HEAD))
+        return b'name="generator" content="graphbuild"' in file.read(256)
 
 
 def render(name: str, manifest: Manifest, measures: Measures) -> str:
@@ -62,19 +58,26 @@ def render(name: str, manifest: Manifest, measures: Measures) -> str:
             manifest["kernel_seconds"],
         ),
     )
-    style = Markup(files(__package__).joinpath("style.css").read_text(encoding="utf-8"))
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        tag("meta", name="generator", content="graphbuild"),
+        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
+        tag("title", f"Similarity graph {name}"),
+        tag("style", files(__package__).joinpath("style.css").read_text(encoding="utf-8")),
+    )
     body = tag(
         "body",
         tag("header", tag("h1", "Similarity graph"), tag("p", f"{name} · {rule_text(manifest)}")),
         _tiles(manifest, measures),
-        tag("main", *sections),
+        tag("main", *(section for section in sections if section is not None)),
         tag("footer", f"Made by graphbuild {__version__}. Point at a bar for its count."),
     )
-    title = tag("title", f"Similarity graph {name}")
-    return f"{_HEAD}{title}{tag('style', style)}</head>{body}</html>\n"
+    return f"<!DOCTYPE html>\n{tag('html', head, body, lang='en')}\n"
 
 
-def _section(title: str, note: str, *content: object, kind: str = "") -> Markup:
+def _section(title: str, note: str, *content: object, kind: str = "") -> Element:
     lead = tag("p", note, class_="note") if note else ""
     return tag("section", tag("h2", title), lead, *content, class_=kind)
 
@@ -89,7 +92,7 @@ def _brief(count: int) -> str:
     return f"{count:,}" if count < 1_000_000 else charts.short(count)
 
 
-def _tiles(manifest: Manifest, measures: Measures) -> Markup:
+def _tiles(manifest: Manifest, measures: Measures) -> Element:
     isolated = sum(measures.degree_counts[:1])
     seconds = sum(manifest["stage_seconds"].values())
     complete = manifest["recall_low"] >= 1
@@ -110,7 +113,7 @@ def _tiles(manifest: Manifest, measures: Measures) -> Markup:
     return tag("div", *cells, class_="tiles")
 
 
-def _diagnostics(manifest: Manifest, measures: Measures) -> Markup:
+def _diagnostics(manifest: Manifest, measures: Measures) -> Element:
     """The build's findings came from a sample. Those that the graph settles are counted anew."""
     measured, found = _measured_findings(manifest, measures), []
     for entry in manifest["diagnostics"]:
@@ -121,7 +124,7 @@ def _diagnostics(manifest: Manifest, measures: Measures) -> Markup:
 
 
 def _measured_findings(manifest: Manifest, measures: Measures) -> dict[str, str]:
-    """By their kinds. One that did not prove true is empty."""
+    """The findings that the edges settle, by kind. One that proved untrue is an empty string."""
     nodes, edges = max(1, manifest["nodes"]), max(1, manifest["edges"])
     isolated, copies = sum(measures.degree_counts[:1]), measures.copies
     largest = (manifest.get("buckets") or {}).get("largest", 0)
@@ -139,13 +142,13 @@ def _measured_findings(manifest: Manifest, measures: Measures) -> dict[str, str]
     return found
 
 
-def _examples(measures: Measures) -> Markup:
-    def end(pair: dict[str, Any], which: str) -> Markup:
+def _examples(measures: Measures) -> Element | None:
+    def end(pair: dict[str, Any], which: str) -> Element:
         text = pair.get(f"{which}_text") or ""
         return tag("div", tag("code", inert(pair[which], 80)), tag("div", inert(text, 400)))
 
     if not (pairs := measures.examples):
-        return Markup()
+        return None
     rows = [(f"{pair['weight']:#.5g}", end(pair, "src"), end(pair, "dst")) for pair in pairs]
     note = "A random pair at each of these weights. `graphbuild pairs` shows more."
     note += " With --inputs and --show, their text is shown too." * ("src_text" not in pairs[0])
@@ -153,10 +156,10 @@ def _examples(measures: Measures) -> Markup:
     return _section("Example pairs", note, shown, kind="wide")
 
 
-def _against_forecast(manifest: Manifest) -> Markup:
+def _against_forecast(manifest: Manifest) -> Element | None:
     forecast = manifest.get("forecast")
     if not forecast:
-        return Markup()
+        return None
     span = f"{_brief(forecast['edges_low'])} to {_brief(forecast['edges_high'])}"
     spent = sum(manifest["stage_seconds"].values())
     disk = stored_bytes(manifest) + manifest["nodes_file"]["bytes"]
@@ -172,7 +175,7 @@ def _against_forecast(manifest: Manifest) -> Markup:
     return _section("Forecast and outcome", note, table(("", "Forecast", "Outcome"), rows))
 
 
-def _weights(manifest: Manifest, measures: Measures) -> list[Markup]:
+def _weights(manifest: Manifest, measures: Measures) -> list[Element]:
     bounds, counts = measures.weight_bounds, measures.weight_counts
     if not counts:
         note = "The graph has no edges: no pair reaches the threshold."
@@ -201,7 +204,7 @@ def _powers_of_two(counts: list[int]) -> list[tuple[str, str, int]]:
     ]
 
 
-def _degrees(manifest: Manifest, measures: Measures) -> list[Markup]:
+def _degrees(manifest: Manifest, measures: Measures) -> list[Element]:
     if not manifest["edges"]:
         return []
     isolated, *linked = measures.degree_counts
@@ -215,7 +218,7 @@ def _degrees(manifest: Manifest, measures: Measures) -> list[Markup]:
     ]
 
 
-def _build(manifest: Manifest) -> Markup:
+def _build(manifest: Manifest) -> Element:
     settings = manifest["settings"]
     rows = (
         ("Finished", manifest["created"][:19].replace("T", " ") + " UTC"),
@@ -229,7 +232,7 @@ def _build(manifest: Manifest) -> Markup:
     return _section("The build", "", table((), rows, kind="words"))
 
 
-def _buckets(manifest: Manifest) -> Markup:
+def _buckets(manifest: Manifest) -> Element:
     buckets = manifest.get("buckets") or {}
     if not any(buckets.get("histogram", ())):
         return _section("Bucket sizes", "This build did not split its rows into buckets.")
@@ -240,9 +243,9 @@ def _buckets(manifest: Manifest) -> Markup:
     return _section("Bucket sizes", note, chart)
 
 
-def _times(title: str, note: str, seconds: dict[str, float]) -> Markup:
+def _times(title: str, note: str, seconds: dict[str, float]) -> Element | None:
     if not (total := sum(seconds.values())):
-        return Markup()
+        return None
     rows = []
     for name, spent in seconds.items():
         waits = any(word in name for word in ("read", "write", "wait", "upload", "download"))
