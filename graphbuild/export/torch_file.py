@@ -1,11 +1,14 @@
 """Joins `.npy` files into the one file that `torch.load` reads, without torch and in a stream.
 
 That file is an uncompressed zip archive: a pickle that describes the tensors, and their bytes.
+`torch.save` would need torch installed, and all the arrays in memory. `pickle` refuses to name a
+function that it cannot import, so the calls that make a tensor are put together from opcodes.
 """
 
 import pickle
 import struct
 import zipfile
+from collections import OrderedDict
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,8 +22,7 @@ _ALIGNMENT = 64  # Lets `torch.load(mmap=True)` use the bytes where they lie.
 
 def write_torch_file(file: BinaryIO, arrays: list[Path], nodes: int) -> None:
     """A dict of `num_nodes` and a tensor per file, named by its stem. Deletes the files."""
-    pickled = pickle.PROTO + b"\x02" + pickle.EMPTY_DICT
-    pickled += _value("num_nodes") + _value(nodes) + pickle.SETITEM
+    pickled = pickle.dumps({"num_nodes": nodes}, protocol=2).removesuffix(pickle.STOP)
     total = sum(array.stat().st_size for array in arrays)
     with (
         zipfile.ZipFile(file, "w") as archive,
@@ -56,21 +58,14 @@ def _tensor(key: str, dtype: np.dtype, shape: tuple[int, ...]) -> bytes:
     count = int(np.prod(shape))
     storage = _tuple(_value("storage"), kind, _value(key), _value("cpu"), _value(count))
     strides = (max(1, shape[1]), 1) if len(shape) == 2 else (1,)
-    arguments = _tuple(
-        storage + pickle.BINPERSID,
-        _value(0),
-        _tuple(*map(_value, shape)),
-        _tuple(*map(_value, strides)),
-        pickle.NEWFALSE,
-        _global("collections", "OrderedDict") + pickle.EMPTY_TUPLE + pickle.REDUCE,
-    )
+    rest: tuple[object, ...] = (0, shape, strides, False, OrderedDict())
+    arguments = _tuple(storage + pickle.BINPERSID, *map(_value, rest))
     return _global("torch._utils", "_rebuild_tensor_v2") + arguments + pickle.REDUCE
 
 
-def _value(value: int | str) -> bytes:
-    if isinstance(value, str):
-        return pickle.BINUNICODE + struct.pack("<I", len(value)) + value.encode("ascii")
-    return pickle.LONG1 + struct.pack("<Bq", 8, value)
+def _value(value: object) -> bytes:
+    """The opcodes that make a value: its pickle, less the protocol's number and the final STOP."""
+    return pickle.dumps(value, protocol=2)[2:-1]
 
 
 def _tuple(*items: bytes) -> bytes:
