@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from graphbuild.cli import build, dedup, demo, doctor, exports, info, pairs, report, verify
-from graphbuild.cli.command import Outcome, parse
+from graphbuild.cli.command import Command, Outcome, parse
 from graphbuild.markup import inert
 from graphbuild.pipeline.program import fail, run
 from graphbuild.progress import log, showing
@@ -34,16 +34,21 @@ COMMANDS = (
 )
 
 
-def main(argv: Sequence[str] | None = None, *, tuning: Tuning | None = None) -> int:
+def main(
+    argv: Sequence[str] | None = None,
+    *,
+    tuning: Tuning | None = None,
+    commands: Sequence[Command] = COMMANDS,
+) -> int:
     """Returns 0 on success, 2 for bad usage or input, and 1 otherwise."""
     if "numpy" not in sys.modules:
         # We thread over tasks ourselves; OpenBLAS's own pool would only spin beside them.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    return run(lambda: _run(sys.argv[1:] if argv is None else argv, tuning or Tuning()))
+    return run(lambda: _run(commands, sys.argv[1:] if argv is None else argv, tuning or Tuning()))
 
 
-def _run(argv: Sequence[str], tuning: Tuning) -> int:
-    command, args = parse(COMMANDS, argv)
+def _run(commands: Sequence[Command], argv: Sequence[str], tuning: Tuning) -> int:
+    command, args = parse(commands, argv)
     args.tuning = tuning
     try:
         with _own_process(), showing(not args.quiet):

@@ -3,6 +3,7 @@
 import argparse
 import sys
 from importlib import import_module
+from itertools import islice
 from typing import Any
 
 from graphbuild.cli.command import Command, Outcome, aligned
@@ -31,7 +32,8 @@ def _installed(names: tuple[str, ...]) -> dict[str, str]:
     """Versions from the packages' metadata, since importing a broken one may crash."""
     from importlib.metadata import distributions
 
-    return {name: found.version for name in names for found in distributions(name=name)}
+    # Of several copies, Python imports the first.
+    return {name: found.version for name in names for found in islice(distributions(name=name), 1)}
 
 
 def _listed(versions: dict[str, str]) -> str:

@@ -23,7 +23,7 @@ class BuildInputs:
                 "or give to_pyg one array that has the rows of both."
             )
         if len(given) > len(sides_of(graph).sets):
-            raise InputError(f"{graph.path} was built from one set. Leave --against out.")
+            raise InputError(f"{graph.path} was built from one set. Leave out --against.")
         self.settings = as_built(settings, dict(graph.manifest))
         self.options = ReadOptions.of(self.settings)
         self.sets = [resolve(data, is_ours) for data in given]

@@ -33,8 +33,13 @@ _HEADER = re.compile(
 )
 
 
-def read_chunks(path: Any, parse: Callable[[bytes], tuple[int, Parsed]]) -> Iterator[Parsed]:
-    """Yields the results of `parse`, which takes whole lines and also says where a bad one is."""
+def read_chunks(
+    path: Any, parse: Callable[[bytes], tuple[int, Parsed]], characters: int = CHUNK_CHARACTERS
+) -> Iterator[Parsed]:
+    """Calls `parse` with whole lines, about `characters` at a time, and yields its results.
+
+    `parse` also returns the offset of the first bad line, or the chunk's length if there is none.
+    """
     name, line, quoted = redact(str(path)), 1, _ESCAPED
     try:
         with (
@@ -42,7 +47,7 @@ def read_chunks(path: Any, parse: Callable[[bytes], tuple[int, Parsed]]) -> Iter
             open_read(path) as raw,
             Progress("Reading edges", None, "bytes") as progress,
         ):
-            for number, text in enumerate(_chunks(raw)):
+            for number, text in enumerate(_chunks(raw, characters)):
                 if number == 0:
                     text = _without_header(text, name)
                     quoted = _QUOTED if re.match(r'\s*"[^\t]*"\t"[^\t]*"', text) else _ESCAPED
@@ -69,14 +74,14 @@ def _line_at(chunk: bytes, offset: int, first: int) -> tuple[int, str]:
     return first + chunk.count(b"\n", 0, offset), chunk[offset:].partition(b"\n")[0].decode()
 
 
-def _chunks(raw: IO[bytes]) -> Iterator[str]:
+def _chunks(raw: IO[bytes], characters: int) -> Iterator[str]:
     stream = io.BufferedReader(raw)  # type: ignore[type-var]
     if stream.peek(2).startswith(b"\x1f\x8b"):
         stream = io.BufferedReader(gzip.GzipFile(fileobj=stream))  # type: ignore[assignment]
     encoding = json.detect_encoding(stream.peek(4)[:4])  # UTF-8, -16 or -32, in either byte order.
     # Bytes that are not UTF-8 pass as surrogates and fail on encoding, where their line is known.
     text = io.TextIOWrapper(stream, encoding, "surrogateescape")
-    while chunk := text.read(CHUNK_CHARACTERS):
+    while chunk := text.read(characters):
         yield chunk + text.readline()
 
 

@@ -22,9 +22,10 @@ def cli(capsys, monkeypatch, tmp_path):
     """Runs a command line in this process, in an empty folder."""
     monkeypatch.chdir(tmp_path)
 
-    def run(line):
+    def run(line, **options):
         try:
-            status = main(line.split() if isinstance(line, str) else line, tuning=run.tuning)
+            words = line.split() if isinstance(line, str) else line
+            status = main(words, tuning=run.tuning, **options)
         except SystemExit as stop:
             status = stop.code
         return Ran(status, *capsys.readouterr())

@@ -16,6 +16,7 @@ import graphbuild
 from graphbuild import GraphBuilderConfig, GraphBuildError, InputError
 from graphbuild.cli import COMMANDS, options
 from graphbuild.cli.command import Parser, parse
+from graphbuild.cli.info import INFO
 from graphbuild.config import Settings
 
 BUILD = "build in -o out --threshold"
@@ -128,10 +129,6 @@ def test_help_and_bad_usage_load_no_heavy_package():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
-def fail_with(monkeypatch, fault):
-    monkeypatch.setattr("graphbuild.pipeline.graph.open_graph", lambda path: fault())
-
-
 @pytest.mark.parametrize(
     ("error", "status", "message"),
     [
@@ -143,12 +140,11 @@ def fail_with(monkeypatch, fault):
         (KeyboardInterrupt(), 1, "Stopped.\n"),
     ],
 )
-def test_an_expected_failure_is_one_message(cli, monkeypatch, error, status, message):
-    def fault():
+def test_an_expected_failure_is_one_message(cli, error, status, message):
+    def fault(args):
         raise error
 
-    fail_with(monkeypatch, fault)
-    ran = cli("info g --json")
+    ran = cli("info g --json", commands=[dataclasses.replace(INFO, run=fault)])
     assert (ran.status, ran.out) == (status, "")
     assert ran.err.startswith(message)
 

@@ -1,16 +1,20 @@
 """Each command, from its arguments to what it prints and leaves on disk."""
 
+import json
 import os
+import shutil
+import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from graphbuild.cli import demo, doctor
+import graphbuild
+from graphbuild.native import _export
 from graphbuild.sources.formats.example_writer import write_examples
+from graphbuild.storage.records import seal
 
 ROWS = np.random.default_rng(0).standard_normal((300, 6)).astype(np.float32)
 UNIT = ROWS / np.linalg.norm(ROWS.astype(np.float64), axis=1, keepdims=True)
@@ -87,10 +91,11 @@ def test_verify_passes_a_whole_graph_and_fails_a_flipped_byte(cli):
     assert ran.status == 1 and part.name in ran.err
 
 
-def test_verify_fails_a_complete_graph_that_the_audit_finds_wanting(cli, monkeypatch):
+def test_verify_fails_a_complete_graph_that_the_audit_finds_wanting(cli):
     cli(BUILD)
-    audit = {"recall": 0.9, "recall_low": 0.85, "recall_high": 0.95}
-    monkeypatch.setattr("graphbuild.pipeline.recheck.audit_stored", lambda *arguments: audit)
+    manifest = json.loads(Path("graph/manifest.json").read_text())
+    manifest["settings"]["similarity_threshold"] = 0.7  # The graph lacks the edges below 0.8.
+    Path("graph/manifest.json").write_text(json.dumps(seal(manifest)))
     ran = cli("verify graph --inputs in.tfrecord")
     assert ran.status == 1 and "Edges are missing" in ran.err
 
@@ -121,10 +126,16 @@ def test_report_replaces_its_own_page_but_no_other_file(cli):
     assert Path("in.tfrecord").read_bytes() == before
 
 
+def install(folder, name, version):
+    """Makes a package's metadata, as pip leaves it."""
+    (info := folder / f"{name}-{version}.dist-info").mkdir()
+    (info / "METADATA").write_text(f"Name: {name}\nVersion: {version}\n")
+
+
 def test_demo_leaves_nothing_unless_asked(cli, monkeypatch, tmp_path):
-    monkeypatch.setattr(demo, "ROWS", 3000)
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    edges = cli("demo --json").json["edges"]
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    command = [sys.executable, "-m", "graphbuild", "demo", "--json"]
+    edges = json.loads(subprocess.check_output(command))["edges"]
     assert edges > 0 and os.listdir() == ["in.tfrecord"]
     assert cli("demo -o kept").status == 0
     assert cli("info kept/graph --json").json["edges"] == edges
@@ -140,21 +151,25 @@ def test_doctor_describes_the_machine(cli):
 
 def test_doctor_finds_the_faiss_clash(cli, monkeypatch, tmp_path):
     for name in ("faiss_cpu", "faiss_gpu"):
-        (tmp_path / f"{name}-1.0.dist-info").mkdir()
-        (tmp_path / f"{name}-1.0.dist-info/METADATA").write_text(f"Name: {name}\nVersion: 1.0\n")
+        install(tmp_path, name, "1.0")
     monkeypatch.syspath_prepend(tmp_path)
     ran = cli("doctor")
     assert ran.status == 1 and "pip uninstall faiss-cpu faiss-gpu" in ran.out
 
 
-def test_doctor_still_answers_when_a_compiled_module_is_missing(cli, monkeypatch):
-    monkeypatch.setattr(doctor, "COMPILED", ("_absent",))
-    ran = cli("doctor")
-    assert ran.status == 1 and "graphbuild.native._absent does not load" in ran.out
+def test_doctor_still_answers_when_a_compiled_module_does_not_load(cli):
+    shutil.copytree(Path(graphbuild.__file__).parent, "graphbuild")
+    Path("graphbuild/native", Path(_export.__file__).name).write_bytes(b"")
+    # Without `site`, the import hook of an editable install cannot supply the sound module.
+    command = [sys.executable, "-S", "-m", "graphbuild", "doctor"]
+    paths = {"PYTHONPATH": os.pathsep.join(sys.path)}
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | paths)
+    assert done.returncode == 1 and "graphbuild.native._export does not load" in done.stdout
 
 
-def test_doctor_knows_the_remedy_for_a_new_pyarrow_beside_an_old_numpy(cli, monkeypatch):
+def test_doctor_knows_the_remedy_for_a_new_pyarrow_beside_an_old_numpy(cli, monkeypatch, tmp_path):
+    install(tmp_path, "numpy", "1.26.4")
+    monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setitem(sys.modules, "pyarrow", None)
-    monkeypatch.setattr(doctor, "_installed", lambda names: {"numpy": "1.26.4"})
     ran = cli("doctor")
     assert ran.status == 1 and "pip install 'pyarrow<22'" in ran.out

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from graphbuild import GraphBuildError, InputError
-from graphbuild.execute import limits
 from tests.export.graphs import assert_same_matrix, normalized, random_edges, stored, symmetric
 
 NODES = 80
@@ -32,7 +31,7 @@ def test_a_graph_with_no_edges_gives_an_empty_matrix(tmp_path):
 
 
 def test_a_matrix_that_would_not_fit_says_so_first(graph, monkeypatch):
-    monkeypatch.setattr(limits, "available_memory", lambda: 10**6)
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "1")  # A job of 1 MiB.
     with pytest.raises(GraphBuildError, match=r"needs .* in memory.*export --format csr"):
         graph.to_scipy()
 

@@ -1,4 +1,4 @@
-import errno
+import resource
 import secrets
 
 import fsspec
@@ -8,9 +8,7 @@ from graphbuild import GraphBuildError, InputError
 from graphbuild.config import Settings
 from graphbuild.export.formats import export_graph
 from graphbuild.export.groups import write_groups
-from graphbuild.export.npy_file import NpyFile
 from graphbuild.export.output import ExportOutput
-from graphbuild.storage.folder import LocalFolder
 from tests.export.graphs import random_edges, stored
 from tests.graph.stored import listing
 
@@ -83,22 +81,22 @@ def test_a_folder_of_the_users_own_arrays_is_not_taken_for_an_export(tmp_path, g
     assert listing(tmp_path / "data") == {"x.npy": b"the only copy"}
 
 
-def test_a_full_disk_keeps_the_old_export(tmp_path, graph, monkeypatch):
-    def fail(*_):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
+def test_a_full_disk_keeps_the_old_export(tmp_path, graph):
     write("csr", graph, tmp_path / "out")
-    before = listing(tmp_path)
-    monkeypatch.setattr(NpyFile, "write", fail)
-    with pytest.raises(GraphBuildError, match="The disk is full"):
-        write("pyg", graph, tmp_path / "out", overwrite=True)
+    before, limits = listing(tmp_path), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (5000, limits[1]))  # Too little for edge_index.npy.
+    try:
+        with pytest.raises(GraphBuildError, match="The disk is full"):
+            write("pyg", graph, tmp_path / "out", overwrite=True)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert listing(tmp_path) == before
 
 
 @pytest.mark.parametrize("kind", ["tsv", "csr"])
-def test_too_little_disk_is_reported_before_the_work(tmp_path, graph, monkeypatch, kind):
-    monkeypatch.setattr(LocalFolder, "free_bytes", lambda _: 100)
-    with pytest.raises(GraphBuildError, match=r"needs .* and 100 B is free"):
+def test_too_little_disk_is_reported_before_the_work(tmp_path, graph, kind):
+    graph.num_edges = 10**17  # Reading its edges would call the graph damaged.
+    with pytest.raises(GraphBuildError, match=r"needs .* of disk, and [\d.]+ .?B is free"):
         write(kind, graph, tmp_path / "out")
 
 

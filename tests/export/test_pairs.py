@@ -50,8 +50,8 @@ def test_a_data_frame_is_the_table_with_or_without_edges():
 
 def test_a_table_that_would_not_fit_is_refused_first(tmp_path, monkeypatch):
     graph = stored(tmp_path / "g", random_edges(0, 60, 300), NAMES)
-    monkeypatch.setattr("graphbuild.execute.limits.available_memory", lambda: 10**6)
-    with pytest.raises(GraphBuildError, match="1 MB is free"):
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "1")  # A job of 1 MiB.
+    with pytest.raises(GraphBuildError, match=r"1\.05 MB is free"):
         graph.to_arrow()
 
 

@@ -4,8 +4,9 @@ import gzip
 import pytest
 
 from graphbuild import InputError
-from graphbuild.export import tsv_reader
-from graphbuild.nsl import read_tsv_graph
+from graphbuild.export.tsv_reader import read_chunks
+from graphbuild.native import _export
+from graphbuild.nsl import add_edge, read_tsv_graph
 
 CLEAN = "é\tb c\t0.5\nb c\té\t0.25\n7\t8\t1\n"
 GRAPH = {"é": {"b c": 0.5}, "b c": {"é": 0.25}, "7": {"8": 1.0}}
@@ -31,13 +32,19 @@ SAVED = {
 }
 
 
-@pytest.fixture(params=[tsv_reader.CHUNK_CHARACTERS, 30])
-def read(tmp_path, monkeypatch, request):
-    monkeypatch.setattr(tsv_reader, "CHUNK_CHARACTERS", request.param)
+def read_in_small_chunks(path):
+    graph = {}
+    for edges in read_chunks(path, _export.parse_edges, characters=30):
+        for edge in edges:
+            add_edge(graph, edge)
+    return graph
 
+
+@pytest.fixture(params=[read_tsv_graph, read_in_small_chunks])
+def read(tmp_path, request):
     def read(data):
         (tmp_path / "graph.tsv").write_bytes(data)
-        return read_tsv_graph(tmp_path / "graph.tsv")
+        return request.param(tmp_path / "graph.tsv")
 
     return read
 

@@ -4,7 +4,9 @@ import datetime
 import json
 import os
 import re
+import signal
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +15,13 @@ import pyarrow.parquet as pq
 import pytest
 
 import graphbuild
-from graphbuild import GraphBuildError, InputError
+from graphbuild import InputError
 from graphbuild.config import Settings, checked
-from graphbuild.methods.runner import Runner
 from graphbuild.pipeline.dedup import dedup_to
 from graphbuild.tuning import Tuning
 from tests import oracle
 from tests.execute.builds import SMALL_TASKS, THRESHOLD, clustered
+from tests.stopping import killed_at
 
 METRICS = ["cosine", "euclidean", "dot"]
 TINY = Tuning(dedup_edges=8, dedup_copies=2)  # Many passes, and copies that are not searched for.
@@ -281,20 +283,23 @@ def test_the_output_may_be_a_url():
         assert pq.read_table(file)["keep"].to_pylist() == [True, False, True]
 
 
-def test_a_stopped_search_leaves_no_table_and_the_same_call_carries_on(tmp_path, monkeypatch):
-    rows, tuning, join, resumed = clustered(600), SMALL_TASKS, Runner.join, []
+def test_a_stopped_search_leaves_no_table_and_the_same_call_carries_on(tmp_path):
+    rows, steps = clustered(600), count(0, 3)
+    run = partial(tuned, tmp_path, rows, THRESHOLD, tuning=SMALL_TASKS, threads=1)
 
-    def stop_after(runner, *arguments, **options):
-        done = join(runner, *arguments, **options)
-        resumed.append(runner.counts()["tasks_resumed"])
-        if len(resumed) == 1:
-            raise GraphBuildError("stopped")
-        return done
+    def records_left():
+        return {path for path in tmp_path.rglob("*.parts/*.json") if path.stat().st_size}
 
-    monkeypatch.setattr(Runner, "join", stop_after)
-    with pytest.raises(GraphBuildError, match="stopped"):
-        tuned(tmp_path, rows, THRESHOLD, tuning=tuning)
-    assert os.listdir(tmp_path) == ["keep.parquet.partial"]
-    table, scores = tuned(tmp_path, rows, THRESHOLD, tuning=tuning), oracle.cosines(rows)
-    check(table, "cosine", rows, scores, plain_loop(scores, THRESHOLD))
-    assert resumed[0] == 0 < resumed[1] and os.listdir(tmp_path) == ["keep.parquet"]
+    def stop_once_more_is_done(earlier):
+        """Stops the call later each time, and returns the task of each record that it left."""
+        while not (records := records_left()) - earlier.keys():
+            assert killed_at(next(steps), run, signal.SIGINT)
+        assert os.listdir(tmp_path) == ["keep.parquet.partial"]
+        return {record: json.loads(record.read_text())["task"] for record in records}
+
+    first = stop_once_more_is_done({})
+    second = stop_once_more_is_done(first)
+    assert first.keys() < second.keys() and len(set(second.values())) == len(second)
+    scores = oracle.cosines(rows)
+    check(run(), "cosine", rows, scores, plain_loop(scores, THRESHOLD))
+    assert os.listdir(tmp_path) == ["keep.parquet"]

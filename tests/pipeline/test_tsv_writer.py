@@ -7,7 +7,6 @@ import pytest
 
 from graphbuild import GraphBuilderConfig, InputError, build_graph_from_config, nsl
 from graphbuild.export.tsv import TsvFormat
-from graphbuild.graph.parts import Parts
 
 VECTORS = np.random.default_rng(0).normal(size=(150, 4))
 UNITS = VECTORS / np.linalg.norm(VECTORS, axis=1, keepdims=True)
@@ -57,11 +56,12 @@ def test_a_build_stopped_while_printing_keeps_the_old_file_and_resumes(tmp_path,
     assert [path.name for path in tmp_path.iterdir()] == ["graph.tsv"]
 
 
-def test_an_id_that_a_tsv_cannot_hold_is_refused_before_the_join(tmp_path, monkeypatch):
-    monkeypatch.setattr(Parts, "write", lambda *_: pytest.fail("the join has started"))
+def test_an_id_that_a_tsv_cannot_hold_is_refused_before_the_join(tmp_path, caplog):
     with pytest.raises(InputError, match="of node 1 holds a tab"):
         build(tmp_path / "graph.tsv", (["a", "b\tc"], VECTORS[:2]))
-    assert not list(tmp_path.iterdir())
+    assert not list(tmp_path.iterdir()) and "Forecast" not in caplog.text
+    build(tmp_path / "graph.tsv", (["a", "b"], VECTORS[:2]))
+    assert "Forecast" in caplog.text  # A build announces it before it searches.
 
 
 @pytest.mark.parametrize(

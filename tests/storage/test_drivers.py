@@ -12,7 +12,7 @@ import pytest
 from graphbuild import GraphBuildError, InputError, open_graph, storage
 from graphbuild.config import Settings
 from graphbuild.export.formats import export_graph
-from graphbuild.storage import block_cache, lock, remote
+from graphbuild.storage import block_cache, remote
 from graphbuild.tuning import Tuning
 from tests.graph.stored import expected, found, random_tasks, store
 from tests.sources.staging import normal, staged
@@ -23,12 +23,10 @@ TASKS = random_tasks(1)
 
 @pytest.fixture
 def fake(monkeypatch):
-    """`fake(protocol, *mixins)` registers a file system. Pauses take no time."""
+    """`fake(protocol, *mixins)` registers a file system. Pauses between retries take no time."""
     clock = SimpleNamespace(now=0.0)
     clock.monotonic, clock.sleep = lambda: clock.now, lambda s: setattr(clock, "now", clock.now + s)
     monkeypatch.setattr(remote, "time", clock)
-    monkeypatch.setattr(remote, "_answered", set())
-    monkeypatch.setattr(lock, "SETTLE_SECONDS", 0)
 
     def register(name, *mixins):
         class Fake(*mixins, fsspec.get_filesystem_class("memory")):

@@ -4,12 +4,13 @@ import pytest
 
 from graphbuild import GraphBuildError
 from graphbuild.storage import lock, open_folder
+from graphbuild.storage.folder import WORK
 
 
-def test_a_second_build_is_refused_though_its_file_lock_succeeds(tmp_path, monkeypatch):
-    monkeypatch.setattr(lock.FileLock, "acquire", lambda *_, **__: None)
+def test_a_second_build_is_refused_though_its_file_lock_succeeds(tmp_path):
     first = lock.Lock(open_folder(tmp_path), 0.05)
-    with pytest.raises(GraphBuildError, match="another build"):
+    (tmp_path / WORK / lock.LOCK).unlink()  # Its lock no longer reaches the next build.
+    with pytest.raises(GraphBuildError, match=r"another build \(process"):
         lock.Lock(open_folder(tmp_path), 0.5)
     first.check()
     first.release(remove=True)
