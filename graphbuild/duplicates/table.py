@@ -60,9 +60,7 @@ def write_dedup(
         "threshold": as_weight(graph, pairs.threshold),
         "recall": graph.recall,
         "pairs_left": _most_pairs_left(graph, rows - dropped),
-        "diagnostics": [
-            n for n in graph.manifest.get("diagnostics", ()) if n["kind"] not in _EXPECTED
-        ],
+        "diagnostics": [n for n in graph.manifest["diagnostics"] if n["kind"] not in _EXPECTED],
     }
     with out.create() as file:
         write_rows(file, _rows(pairs, found, summary), "Writing rows", rows)

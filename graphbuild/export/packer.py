@@ -183,7 +183,7 @@ def _stored_or_tsv(graph: Any) -> Any:
                 f"The weights of {graph.path} are distances, and NSL takes a higher weight for a "
                 "nearer neighbour. Build the graph with the metric cosine or dot."
             )
-        return graph.path if graph.manifest.get("format") == "tsv" else opened(graph)
+        return graph.path if graph.manifest["format"] == "tsv" else opened(graph)
     place = open_folder(graph)
     if place.is_file():
         return graph

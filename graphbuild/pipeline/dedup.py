@@ -132,7 +132,7 @@ def _of_data(inputs: Any, prefer: Any, out: ExportOutput) -> dict[str, Any]:
 
 
 def _of_graph(graph: StoredGraph, inputs: Any, prefer: Any, out: ExportOutput) -> dict[str, Any]:
-    settings, vectors = out.settings, None
+    settings, threshold, vectors = out.settings, asked_threshold(graph, out.settings), None
     with ExitStack() as stack:
         if inputs is not None:
             here = replace(settings, device="cpu", scheduler=None, workers=None)
@@ -140,9 +140,7 @@ def _of_graph(graph: StoredGraph, inputs: Any, prefer: Any, out: ExportOutput) -
             vectors, settings, _ = stack.enter_context(restaged(graph, inputs, here))
         budget = room_for_dedup(Budget.of(settings), graph.num_nodes, nodes_file(graph))
         ranks = ranks_of(prefer, inputs, graph.num_nodes, nodes_file(graph), settings)
-        pairs = Pairs(
-            graph, asked_threshold(graph, out.settings), vectors.rows if vectors else None
-        )
+        pairs = Pairs(graph, threshold, vectors.rows if vectors else None)
         return write_dedup(pairs, ranks, Copies(), out, budget)
 
 

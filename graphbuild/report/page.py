@@ -127,7 +127,7 @@ def _measured_findings(manifest: Manifest, measures: Measures) -> dict[str, str]
     """The findings that the edges settle, by kind. One that proved untrue is an empty string."""
     nodes, edges = max(1, manifest["nodes"]), max(1, manifest["edges"])
     isolated, copies = sum(measures.degree_counts[:1]), measures.copies
-    largest = (manifest.get("buckets") or {}).get("largest", 0)
+    largest = manifest["buckets"].get("largest", 0)
     found = {
         "isolated_nodes": bool(isolated)
         * f"{isolated:,} of the nodes ({_percent(isolated / nodes)}) have no neighbour.",
@@ -156,10 +156,8 @@ def _examples(measures: Measures) -> Element | None:
     return _section("Example pairs", note, shown, kind="wide")
 
 
-def _against_forecast(manifest: Manifest) -> Element | None:
-    forecast = manifest.get("forecast")
-    if not forecast:
-        return None
+def _against_forecast(manifest: Manifest) -> Element:
+    forecast = manifest["forecast"]
     span = f"{_brief(forecast['edges_low'])} to {_brief(forecast['edges_high'])}"
     spent = sum(manifest["stage_seconds"].values())
     disk = stored_bytes(manifest) + manifest["nodes_file"]["bytes"]
@@ -233,7 +231,7 @@ def _build(manifest: Manifest) -> Element:
 
 
 def _buckets(manifest: Manifest) -> Element:
-    buckets = manifest.get("buckets") or {}
+    buckets = manifest["buckets"]
     if not any(buckets.get("histogram", ())):
         return _section("Bucket sizes", "This build did not split its rows into buckets.")
     note = (

@@ -290,15 +290,15 @@ def test_a_stopped_search_leaves_no_table_and_the_same_call_carries_on(tmp_path)
     def records_left():
         return {path for path in tmp_path.rglob("*.parts/*.json") if path.stat().st_size}
 
-    def stop_once_more_is_done(earlier):
+    def stop_once_more_is_done(earlier, stop):
         """Stops the call later each time, and returns the task of each record that it left."""
         while not (records := records_left()) - earlier.keys():
-            assert killed_at(next(steps), run, signal.SIGINT)
+            assert killed_at(next(steps), run, stop)
         assert os.listdir(tmp_path) == ["keep.parquet.partial"]
         return {record: json.loads(record.read_text())["task"] for record in records}
 
-    first = stop_once_more_is_done({})
-    second = stop_once_more_is_done(first)
+    first = stop_once_more_is_done({}, signal.SIGKILL)
+    second = stop_once_more_is_done(first, signal.SIGINT)
     assert first.keys() < second.keys() and len(set(second.values())) == len(second)
     scores = oracle.cosines(rows)
     check(run(), "cosine", rows, scores, plain_loop(scores, THRESHOLD))
