@@ -70,7 +70,7 @@ def _build(job: Job, rows: np.ndarray, share: float, folder: Path, **settings: A
     setting = f"by {manifest['method']}, true recall {recall:.4f}"
     if share < 1:
         setting += f"; {seconds:.1f} s for {len(rows):,} rows, scaled by their square"
-    run = {key: manifest[key] for key in ("stage_seconds", "kernel_seconds")}
+    run: Result = {key: manifest.get(key) for key in ("stage_seconds", "kernel_seconds")}
     run |= {"seconds": seconds / share**2, "setting": setting}
     run |= {"edges": manifest["edges"]} if share == 1 else {}
     if false or recall < job.recall - SLACK * (job.recall < 1):

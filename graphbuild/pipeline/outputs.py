@@ -2,10 +2,11 @@
 
 import os
 import shutil
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from graphbuild.config import Settings
 from graphbuild.errors import GraphBuildError, InputError
+from graphbuild.graph.manifest import Manifest
 from graphbuild.graph.parts import Parts
 from graphbuild.graph.writer import GraphWriter
 from graphbuild.metrics import metric_named
@@ -34,7 +35,7 @@ def open_writer(output: Location, settings: Settings) -> Writer:
     return TsvWriter(output, settings)
 
 
-def graph_of(writer: Writer, manifest: dict[str, Any]) -> Graph:
+def graph_of(writer: Writer, manifest: Manifest) -> Graph:
     return (
         Graph(writer.root, manifest) if isinstance(writer, GraphWriter) else writer.graph(manifest)
     )

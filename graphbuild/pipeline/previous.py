@@ -5,7 +5,13 @@ from typing import Any, NamedTuple
 from graphbuild.backends.resources import SORT_BYTES, Resources
 from graphbuild.config import Settings
 from graphbuild.errors import InputError
-from graphbuild.graph.reader import StoredGraph, fingerprints_file, open_stored, sides_of
+from graphbuild.graph.reader import (
+    StoredGraph,
+    fingerprints_file,
+    open_stored,
+    sides_of,
+    threshold_of,
+)
 from graphbuild.metrics import metric_named, metric_of
 from graphbuild.pipeline.resources import NODE_BYTES
 from graphbuild.planning.choice import choose
@@ -127,10 +133,9 @@ def full_build(previous: Previous, reason: str) -> Previous:
 def _obstacle(old: StoredGraph, vectors: Vectors, goal: Goal, settings: Settings) -> str | None:
     """Why none of the graph's edges can be carried over, if that is so."""
     built, metric = old.manifest["settings"], metric_named(settings.metric_name)
-    before, after = (
-        metric.lowest if threshold is None else goal.shown(threshold)
-        for threshold in (built["similarity_threshold"], settings.similarity_threshold)
-    )
+    looser = Goal.of(settings).threshold < max(metric.lowest, threshold_of(old))
+    degrees = [built["max_neighbors"], built["min_neighbors"]]
+    degrees += [settings.max_neighbors, settings.min_neighbors]
     obstacles = {
         "under --center a change of one row moves them all": built["center"] or settings.center,
         "it has no fingerprints": not fingerprints_file(old),
@@ -140,11 +145,9 @@ def _obstacle(old: StoredGraph, vectors: Vectors, goal: Goal, settings: Settings
         "only one of the two has a second set": built["against"] != (settings.against is not None),
         "only one of the two has --k": bool(built.get("k")) != bool(settings.k),
         "a graph of --mutual pairs does not hold its lists": built.get("mutual") or settings.mutual,
-        "a graph with --max-neighbors or --min-neighbors does not hold its lists": any(
-            built[name] or getattr(settings, name) for name in ("max_neighbors", "min_neighbors")
-        ),
+        "a graph with --max-neighbors or --min-neighbors does not hold its lists": any(degrees),
         "LSH set by hand decides the edges by its own hashes": goal.hash,
-        "it lacks the pairs that only reach today's looser threshold": after < before,
+        "it lacks the pairs that only reach today's looser threshold": looser,
         "it is approximate, and a complete graph is asked for": (
             old.method != "exact" and goal.recall == 1
         ),

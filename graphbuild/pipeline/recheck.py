@@ -48,7 +48,7 @@ def restaged(
     if built["against"] != (config.against is not None):
         how = "with --against: give its second set too" if built["against"] else "without --against"
         raise InputError(f"{graph.path} was built {how}.")
-    rule = {name: built[name] for name in _RULE}
+    rule: dict[str, Any] = {name: built.get(name) for name in _RULE}
     rule |= {"k": built.get("k"), "mutual": built.get("mutual", False)}
     rule["metric"] = metric_of(graph.manifest).name
     config = checked(replace(as_built(config, graph.manifest), **rule))

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from graphbuild.backends.resources import Resources
-from graphbuild.graph.reader import sides_of
+from graphbuild.graph.reader import sides_of, threshold_of
 from graphbuild.index.pairs import PairSample
 from graphbuild.planning.choice import choose
 from graphbuild.planning.guess import Guess
@@ -79,9 +79,7 @@ def _of_edges(changes: Changes, sample: Sample) -> Plan:
     pruned = prices(pairs=pairs, share=left, placings=sample.pairs.live * cells)
     step = Sweep(min(pruned, prices(pairs=pairs)), left if pruned < prices(pairs=pairs) else 1.0)
     scoring = prices(refined=share * sample.refined, scored=scored, rounds=1)
-    is_stricter = sample.threshold > sample.goal.shown(
-        old.manifest["settings"]["similarity_threshold"]
-    )
+    is_stricter = sample.threshold > threshold_of(old)
     # At the same threshold, the earlier graph tells how many edges the kept rows have. The few
     # rows that differ may have half or twice the usual degree.
     lost = 1 - math.prod(sides_of(old).shares(changes.renumbered >= 0))

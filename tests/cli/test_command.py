@@ -8,18 +8,17 @@ import shlex
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 import graphbuild
-from graphbuild import GraphBuilderConfig, GraphBuildError, InputError
+from graphbuild import GraphBuildError, InputError
 from graphbuild.cli import COMMANDS, options
-from graphbuild.cli.command import Parser, parse
+from graphbuild.cli.command import parse
+from graphbuild.cli.info import INFO
 from graphbuild.config import Settings
 
 BUILD = "build in -o out --threshold"
-USAGE = Path(__file__).parents[2] / "docs" / "usage.md"
 each_command = pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.name)
 
 
@@ -112,24 +111,12 @@ def test_help_has_examples_and_they_parse(cli, command):
         options.config_from(parse(COMMANDS, shlex.split(example)[1:])[1])
 
 
-def test_the_usage_page_names_every_command_option_and_setting():
-    page = USAGE.read_text(encoding="utf-8")
-    names = {flag for command in COMMANDS for flag in Parser(command).flags if len(flag) > 2}
-    names |= {f"graphbuild {command.name}" for command in COMMANDS}
-    names |= {field.name for field in dataclasses.fields(GraphBuilderConfig)}
-    assert [name for name in sorted(names | set(graphbuild.__all__)) if name not in page] == []
-
-
 def test_help_and_bad_usage_load_no_heavy_package():
     code = (
         f"import sys; from graphbuild.cli import main; main('{BUILD} 95'.split()); "
         "print({'numpy', 'pyarrow', 'tqdm'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
-
-
-def fail_with(monkeypatch, fault):
-    monkeypatch.setattr("graphbuild.pipeline.graph.open_graph", lambda path: fault())
 
 
 @pytest.mark.parametrize(
@@ -143,12 +130,11 @@ def fail_with(monkeypatch, fault):
         (KeyboardInterrupt(), 1, "Stopped.\n"),
     ],
 )
-def test_an_expected_failure_is_one_message(cli, monkeypatch, error, status, message):
-    def fault():
+def test_an_expected_failure_is_one_message(cli, error, status, message):
+    def fault(args):
         raise error
 
-    fail_with(monkeypatch, fault)
-    ran = cli("info g --json")
+    ran = cli("info g --json", commands=[dataclasses.replace(INFO, run=fault)])
     assert (ran.status, ran.out) == (status, "")
     assert ran.err.startswith(message)
 

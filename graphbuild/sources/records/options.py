@@ -1,5 +1,6 @@
 """The settings that decide how records are read."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -44,7 +45,7 @@ class ReadOptions:
         return id, self.embedding_feature or DEFAULT_EMBEDDING
 
 
-def as_built(settings: Settings, manifest: dict[str, Any]) -> Settings:
+def as_built(settings: Settings, manifest: Mapping[str, Any]) -> Settings:
     """The settings for reading a graph's inputs again: a default gives way to the build's value."""
     built = {"metric": "cosine", **manifest.get("settings", {})}
     # The manifest stores these two defaults even if the user gave no name.
