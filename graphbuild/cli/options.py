@@ -87,7 +87,8 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
         "--embedding-feature",
         dest="embedding_feature_name",
         metavar="NAME",
-        help="the one with the vector (default: embedding, or by that rule); or a.dotted.path, 'emb_*' or x..z",
+        help="the one with the vector (default: embedding, or by that rule); or a.dotted.path, "
+        "'emb_*' or x..z",
     )
     group.add_argument(
         "--ids",

@@ -53,7 +53,8 @@ def cut(round: int, costs: np.ndarray, partners: np.ndarray, target: float) -> l
 
 
 def even_tasks(count: int, cycles: float, target: float) -> list[Task]:
-    """Shares out `count` nodes that all cost the same."""
-    ends = np.linspace(0, count, 1 + min(count, max(1, math.ceil(cycles / target - 1e-9))))
+    """Shares out `count` nodes that all cost the same. An odd task would keep one core waiting."""
+    tasks = 1 if cycles <= target else 2 * max(1, round(cycles / target / 2))
+    ends = np.linspace(0, count, 1 + min(count, tasks))
     bounds = pairwise(ends.astype(int).tolist())
     return [Task(0, begin, end, 0, 1, cycles * (end - begin) / count) for begin, end in bounds]

@@ -232,12 +232,21 @@ print(*launched)
     assert set(done.stdout.split()) == set(kernel_names())
 
 
+@pytest.mark.parametrize(
+    ("access", "launch"),
+    [
+        ("WRITE", "stream.scan(ten, 10)"),  # With no room for the total.
+        ("READ", "stream.launch('square_codes', 6, ten, 6, 1, 1, stream.scratch(24))"),
+    ],
+)
 @pytest.mark.slow
-def test_the_sanitizer_sees_a_write_one_past_a_buffer(sanitized):
-    script = """
+def test_the_sanitizer_sees_an_access_just_past_a_buffer(sanitized, access, launch):
+    script = f"""
 from graphbuild.backends.cuda.stream import Stream
 stream = Stream(emulated_backend().gpu, 4096)
-stream.scan(stream.upload(np.ones(10, np.int32)), 10)  # With no room for the total.
+ten = stream.upload(np.ones(10, np.int32))
+{launch}
 stream.wait()
 """
-    assert "use-after-poison" in run_script(script, sanitized).stderr
+    report = run_script(script, sanitized).stderr
+    assert "use-after-poison" in report and f"{access} of size" in report
