@@ -15,8 +15,8 @@ from graphbuild.progress import Progress
 from graphbuild.vectors.staged import Vectors
 from graphbuild.vectors.table import Table
 
-SPAN_CYCLES = 4e7  # Of one task that finds cells.
-CELLS_PER_ROOT = 0.85  # Of the number of rows.
+SPAN_CYCLES = 4e7  # The cost of one task that finds cells.
+CELLS_PER_ROOT = 0.85  # The usual cells for N rows are this many times the square root of N.
 MOST_FLAT = 16_384  # The most centroids that the kernel compares a code with.
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from graphbuild.tuning import Tuning
 
-GROUP_BYTES = 6 << 20  # Of one group's rows.
+GROUP_BYTES = 6 << 20  # The most that one group's rows may take.
 
 
 def group_rows(dim: int, tuning: Tuning) -> int:

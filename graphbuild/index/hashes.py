@@ -13,8 +13,8 @@ from graphbuild.index.keys import Hasher
 from graphbuild.index.pairs import random_nodes
 
 WHITENING_ROWS = 8192
-LEAST_VARIANCE = 4.0  # Of a code's value. Whitening must not blow up its rounding.
-LENGTH = 200  # Of a direction, on average. `quantise` shortens few of them.
+LEAST_VARIANCE = 4.0  # Added to each axis's variance, so that whitening does not blow up rounding.
+LENGTH = 200  # A direction's mean length. `quantise` shortens few of them.
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Hash:
     splits: int
     rounds: int
     seed: int
-    mean_share: float | None = None  # Of the mean, to take out. None means NSL's own planes.
+    mean_share: float | None = None  # How much of the mean to subtract. None: NSL's own planes.
 
     @property
     def words(self) -> int:

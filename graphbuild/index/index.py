@@ -16,7 +16,7 @@ from graphbuild.metrics.base import Metric
 from graphbuild.progress import Progress
 from graphbuild.vectors.staged import Vectors
 
-USUAL_WIDTH = 64  # Of a code, in bytes.
+USUAL_WIDTH = 64  # The bytes of a code.
 
 
 class Design(NamedTuple):

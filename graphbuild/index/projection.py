@@ -32,7 +32,7 @@ def principal_axes(
     rng: np.random.Generator,
     threads: Threads,
 ) -> np.ndarray:
-    """Of these nodes' points: columns in order of falling variance, orthonormal only to float32."""
+    """The axes of these nodes' points, as columns by falling variance, orthonormal to float32."""
     count, dim, centre = len(nodes), rows.width, centre.astype(np.float32)
     step = max(64, AXES_VALUES // dim)
 

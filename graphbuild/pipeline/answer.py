@@ -59,15 +59,13 @@ def _start(plan: Plan, sample: Sample, checkpoint: Checkpoint) -> tuple[Queries,
         ranker = replace(sample.ranker, length=plan.length)
         if goal.hash:  # Its lists hold only LSH's own edges. `min_neighbors` is seen to later.
             ranker = replace(ranker, threshold=goal.threshold, least=0)
-        queries, collector = (
-            Queries(sample.owners),
-            ListCollector(ranker, index.mapped_bytes, runner),
-        )
+        queries = Queries(sample.owners)
+        collector = ListCollector(ranker, index.mapped_bytes, runner)
     return plan.update.start(index, collector) if plan.update else queries, collector
 
 
 def _finished(plan: Plan, sample: Sample, collector: EdgeCollector) -> dict[str, Done]:
-    if not plan.rule_cycles:
+    if not sample.goal.has_lists or sample.goal.is_directed or not sample.pairs.total:
         return collector.done
     exact = replace(sample.list_sweep, cycles=plan.rule_cycles)
     ranker = replace(sample.ranker, length=plan.length)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from graphbuild.search.tasks import Task
 # The misses that a sample would hold if recall were just at its target: of edges, and of entries.
 EDGES_AT_TARGET, ENTRIES_AT_TARGET = 24, 500
 EDGES_WITHOUT_TARGET = 1000
-LARGEST_SHARE = 0.03  # Of the nodes, where no target has to be proven.
+LARGEST_SHARE = 0.03  # The most of the nodes that are sampled where no target has to be proven.
 # An audit of lists that is in doubt grows to so many nodes, or to this share of them, at most.
 CHEAP_LOOK, LARGEST_LOOK = 4096, 0.05  # A wider sweep is cheaper than more.
 
@@ -121,25 +122,23 @@ def _stored(
     is_drawn, weighed = np.zeros(count, bool), bool(check or goal.min_neighbors)
     is_drawn[drawn.nodes], keys = True, entries.keys(count)
 
-    def read(task: Task) -> tuple[np.ndarray, np.ndarray]:
-        degrees, stored = np.zeros(len(drawn.nodes), np.int64), np.zeros(len(keys), bool)
+    degrees, stored, lock = np.zeros(len(drawn.nodes), np.int64), np.zeros(len(keys), bool), Lock()
+
+    def read(task: Task) -> None:
         for src, dst, scores in answer.read(task, weighed):
             for own, other in ((src, dst), (dst, src))[: 2 - goal.is_directed]:
                 at = np.flatnonzero(is_drawn.take(own))
                 edges = Edges(own[at], other[at], scores[at] if weighed else scores)
                 if check:
                     check(task.begin, edges)
-                stored |= np.isin(keys, edges.keys(count)) if len(keys) and len(at) else False
+                stored[np.flatnonzero(np.isin(keys, edges.keys(count)))] = True
                 if goal.min_neighbors:
                     edges = edges.only(space.reach(edges, goal.threshold))
-                degrees += drawn.counts(edges.src)
+                with lock:
+                    np.add.at(degrees, drawn.nodes.searchsorted(edges.src), 1)
             heartbeat()
-        return degrees, np.flatnonzero(stored)
 
-    found = answer.map("Reading the graph", read, sample.resources.threads)
-    degrees, stored = np.zeros(len(drawn.nodes), np.int64), np.zeros(len(keys), bool)
-    for some, at in found:
-        degrees, stored[at] = degrees + some, True
+    answer.map("Reading the graph", read, sample.resources.threads)
     return degrees, stored
 
 

@@ -22,15 +22,15 @@ COARSE_LOSS = 1.2  # Cells that are found through a coarse level leave this many
 class CellCount(NamedTuple):
     cells: int
     coarse: int  # 1 for no coarse level.
-    share: float  # Of the pairs, that the cell bound leaves,
-    met: float = 1.0  # and of the pairs of cells, that the coarse level leaves.
+    share: float  # The share of the pairs of rows that the cell bound leaves.
+    met: float = 1.0  # The share of the pairs of cells that the coarse level leaves.
 
     def walking(self, guess: Guess, width: int, costs: Costs) -> float:
         """The cycles that a walk over these cells takes to filter codes of this width."""
         prices, tiles = Prices(costs, guess.live, guess.dim, width), self.cells**2 / 2
         if self.share > costs.UNPRUNED:
             return prices(pairs=guess.total, tiles=tiles)
-        share = self.share / max(self.met, self.share)  # Of the pairs in the cells that meet.
+        share = self.share / max(self.met, self.share)  # Among the cells that meet.
         placings = guess.live * self.cells
         return self.met * prices(pairs=guess.total, share=share, tiles=tiles, placings=placings)
 
@@ -40,8 +40,8 @@ class Pruning:
     """Shares that were measured with two numbers of cells, and are taken to fall as a power."""
 
     cells: tuple[int, int]
-    pairs: tuple[float, float]  # That the cell bound leaves.
-    cell_pairs: tuple[float, float]  # That hold any such pair.
+    pairs: tuple[float, float]  # The share of the pairs that the cell bound leaves.
+    cell_pairs: tuple[float, float]  # The share of the pairs of cells that hold any such pair.
 
     @classmethod
     def measure(

@@ -21,13 +21,13 @@ from graphbuild.search.goal import Goal
 from graphbuild.vectors.staged import Vectors
 
 KEY_BYTES = 256  # About what a node's LSH keys take. They need memory more than copies of codes.
-AXES_SHARE = 0.08  # Of the search's cost, that a larger sample for the axes may take.
+AXES_SHARE = 0.08  # Fitting the axes to more rows may take this share of the search's cost.
 ROWS_PER_DIMENSION = 64  # More would hardly improve the axes.
 FEW_ROWS = 16_384  # Too few for a trial of cells to pay.
 # Lists under a recall target: their cost and best width over an exact search's,
 NARROWED_COST, NARROWED_WIDTH = 0.25, 0.8
 NARROWED_CELLS = 1.15  # and their cells per square root of the rows.
-SHORT_REACH = 0.3  # Of the limit: about the reach that a recall target needs.
+SHORT_REACH = 0.3  # A recall target needs a reach of about this share of the limit.
 
 
 def design_index(vectors: Vectors, goal: Goal, resources: Resources) -> tuple[Design, float]:

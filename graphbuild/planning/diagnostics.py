@@ -13,7 +13,7 @@ from graphbuild.units import human_count
 NARROW_CONE = 0.5  # The mean cosine of two rows.
 SWAMPING = 0.3  # One dimension's share of a unit row's square.
 COPY = 2e-6  # Two rows are copies if their score is this close to the highest.
-LARGE_BUCKET = 0.2  # Of the nodes.
+LARGE_BUCKET = 0.2  # A share of the nodes.
 ISOLATED = 0.05
 FEW_NODES = 32  # Too few for any of this to be a finding.
 

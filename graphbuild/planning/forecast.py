@@ -23,7 +23,7 @@ class Forecast:
     reason: str
     recall: float  # To expect.
     candidates: int = 0  # The pairs that will be scored from their full rows.
-    disk_bytes: int  # Of the finished graph.
+    disk_bytes: int  # The size of the finished graph.
     scratch_bytes: int  # Needed besides, while the build runs.
     memory_bytes: int  # At most, in each process.
     seconds: float  # The whole build, reading included.

@@ -20,8 +20,8 @@ class Guess:
     live: int
     total: float  # The pairs to be searched.
     dim: int
-    radius: float  # Of the threshold,
-    angle: float  # and its square over a centred point's mean square; 2 would link random rows.
+    radius: float  # The threshold's distance between two points.
+    angle: float  # Its square over a centred point's mean square; 2 would link random rows.
     walks: bool  # Whether the search may go cell by cell,
     hashes: bool  # and whether it may be the planner's LSH.
 
@@ -38,7 +38,7 @@ class Guess:
 
     @property
     def width(self) -> int:
-        """Of a code that lets few pairs through."""
+        """The width of a code that lets few pairs through."""
         return math.ceil(self.dim * min(1.0, 0.45 * self.angle + 1e-9) / 16) * 16
 
     def hashing(self, width: int, costs: Costs) -> float:
@@ -50,6 +50,6 @@ class Guess:
         return pairs * each + PROPOSING
 
     def cycles(self, costs: Costs) -> float:
-        """Of the whole search."""
+        """The cost of the whole search."""
         walking = self.total * min(1.0, self.angle) * costs.pair(self.width)
         return min(walking, self.hashing(USUAL_WIDTH, costs))

@@ -38,8 +38,8 @@ class Fit:
 
     hash: AnyHash
     edges: Chances
-    near: Chances  # Of the candidates that are not edges.
-    pairs: float  # That share a bucket.
+    near: Chances  # The near misses: candidates that are not edges.
+    pairs: float  # The pairs that share a bucket in one round.
     hashing: float  # Cycles for each node.
 
     @property
@@ -60,7 +60,7 @@ class Fit:
         return rounds * each + prices(scored=edges + near, rounds=rounds, fetched=near, edges=edges)
 
     def reaching(self, aim: float, sample: Sample) -> "Fit | None":
-        """The same with the fewest rounds whose expected recall is `aim`, if they fit in memory."""
+        """This fit with the fewest rounds whose expected recall is `aim`, if they fit in memory."""
         planes = sample.goal.planes(sample.index.vectors.dim)
         each = max(1, replace(self.hash, rounds=1).cost_in_planes)
         # A third is kept back, for rounds that the audit may ask for.

@@ -13,7 +13,7 @@ from graphbuild.search.collectors.samples import NodeSample
 
 MEAN_SHARES = (0.0, 0.5, 0.75, 0.9, 1.0)
 MOST_SPLITS = 32  # One word of key.
-LEVELS = 256  # Of the chance that one bit is equal.
+LEVELS = 256  # The chance that one bit is equal is rounded to so many values.
 SIDE_ROWS = 384  # Their pairs are plenty.
 MOST_PAIRS = 4000
 _AGREEMENT = (np.arange(LEVELS) + 0.5) / LEVELS

@@ -19,7 +19,7 @@ from graphbuild.search.tiles.sweep import Margins
 SAMPLE_NODES = 256
 NEAREST_FIRST = 0.6  # A search that meets near cells first scores this share of a sample's pairs.
 LOW_BARS = 1.5  # A search does this much more than one that began with its final bars.
-NARROWED = 0.1  # Of the pairs that pass the exact filter, those that pass one with margins.
+NARROWED = 0.1  # A filter with margins passes this share of the pairs that the exact one does.
 # A sweep loses about this share of the entries beyond its margins. It meets the others while its
 # bars are still low, or in the padding of its tiles.
 LOST = 0.65
@@ -29,7 +29,7 @@ JOIN_LOSS = 0.2  # while no more of the entries than this lie beyond the sweep's
 JOIN_WORTHWHILE = 0.85  # It has one only for less than this share of a plain sweep's cost.
 JOINED_LIST = 64  # The longest, as a join's cost grows with the square of K.
 DISTINCT = 0.4  # About the share of a node's links' links that are new candidates.
-LEAST_LINKED = 0.4  # Of the entries that are near another on their list, for a join to be tried.
+LEAST_LINKED = 0.4  # A join is tried only if this share of entries are near others on their list.
 MOST_GROWTH = 2  # A plan that trims may find so many edges for each that is sure to stay.
 
 

@@ -16,7 +16,7 @@ from graphbuild.planning.sample import ENOUGH_MISSES, Sample
 from graphbuild.planning.width import CROWDED
 from graphbuild.search.tiles.buckets import Buckets
 
-FEWEST_ROUNDS = 12  # That a recall target is likely to need.
+FEWEST_ROUNDS = 12  # A recall target is likely to need at least so many.
 LUCK = 0.6  # LSH hardly ever costs less than this share of its guess.
 
 

@@ -10,13 +10,13 @@ from graphbuild.planning.list_sample import ListSample
 from graphbuild.search.tiles.sweep import Margins
 from graphbuild.vectors.table import Table
 
-# Of the entries that may be lost: the filter's part, and the most that shortlists may take.
+# The shares of the allowed misses that go to the filter, and at most to shortlists.
 FILTER_LOSS, SHORTLIST_LOSS = 0.25, 0.2
 LONGEST_SHORTLIST = 1024
 
 
 def shortlist_lengths(k: int) -> range:
-    """Those that a plan may choose. The sample's lists must be longer than any."""
+    """The lengths that a plan may choose. The sample's lists must be longer than any."""
     return range(k + 1, k + 4 + k // 8) if k + 4 + k // 8 <= LONGEST_SHORTLIST else range(k, k)
 
 

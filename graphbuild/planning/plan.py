@@ -19,16 +19,16 @@ class Plan:
     name: str  # The method, as users see it.
     reason: str = ""
     steps: tuple[Step, ...]
-    cycles: float  # Of all its searches and its audit.
+    cycles: float  # The cost of all its searches and its audit.
     candidates: float = 0.0  # The pairs that it is expected to score.
     recall: float = 1.0  # To expect.
     top_ups: int = 0  # How often an audit has added steps.
     edges: Sequence[float] = ()  # The estimate and its interval, where the sample's do not hold.
 
     ranks: bool = False  # Whether the steps fill lists, and not a graph of all edges.
-    length: float = 0.0  # Of a usual list.
+    length: float = 0.0  # The mean length of a list.
     entry_bytes: float = 0.0  # For each entry of a list on disk.
-    rule_cycles: float = 0.0  # Of the exact lists that a rule on degrees needs besides the steps.
+    rule_cycles: float = 0.0  # The cost of exact lists, where a rule on degrees may need them.
 
     # An update is never stored: a resume derives it again from the same two graphs.
     update: EdgeUpdate | ListUpdate | None = None

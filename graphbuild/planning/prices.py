@@ -10,22 +10,22 @@ class Prices:
     costs: Costs
     rows: int
     dim: int
-    width: int  # Of a code.
+    width: int  # The bytes of a code.
 
     def __call__(
         self,
         *,
-        pairs: float = 0,  # In the tiles,
+        pairs: float = 0,  # The pairs in the tiles,
         share: float = 1,  # of which the cell bound leaves this share to the filter.
         tiles: float = 0,
-        placings: float = 0,  # Of a row against another cell, for that bound.
+        placings: float = 0,  # Rows that are placed against another cell, for that bound.
         refined: float = 0,  # Pairs whose fine codes are compared.
         scored: float = 0,  # Pairs whose rows are compared,
         rounds: int = 0,  # in so many passes over the rows; 0 for cell by cell.
         fetched: float = 0,  # Rows that are loaded for one pair alone.
         disowned: float = 0,  # Pairs that turn out to belong to other tiles.
         edges: float = 0,
-        entries: float = 0,  # Of lists.
+        entries: float = 0,  # The entries of lists.
         carried: float = 0,  # Edges of an earlier graph.
     ) -> float:
         """The cycles of a search."""

@@ -18,7 +18,7 @@ ROUND_THRESHOLDS = (
     *(0.97, 0.98, 0.99, 0.995, 0.999),
 )
 EACH_WAY = 4
-STEPS = (0.05, 0.1, 0.25, 0.5)  # Of the threshold, each way, under a metric without bounds.
+STEPS = (0.05, 0.1, 0.25, 0.5)  # Shares of the threshold, each way, for an unbounded metric.
 PROBES = 128  # With no threshold, the nodes whose best scores suggest some:
 ISOLATED_SHARES = (0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 1.0)  # those that leave such shares isolated,
 DEGREES = (3, 10, 30, 100, 300)  # and those that give half of the nodes such degrees.

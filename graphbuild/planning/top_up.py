@@ -30,7 +30,7 @@ def topped_up(plan: Plan, verdict: Verdict, found: int, sample: Sample) -> Plan:
     steps: tuple[Step, ...] = ()
     if plan.top_ups < goal.tuning.top_ups and missed.total.estimate:
         allowed = (1 - goal.recall) / goal.recall * found
-        left = min(0.5, LEFT_SHARE * allowed / missed.total.high)  # Of the misses, to remain.
+        left = min(0.5, LEFT_SHARE * allowed / missed.total.high)  # The misses' share to leave.
         if plan.hash:
             steps = _more_rounds(plan, sample, found, missed, left)
         elif plan.ranks:

@@ -111,7 +111,7 @@ def longest_ascent(values: np.ndarray) -> np.ndarray:
 
 
 class _Side(NamedTuple):
-    hashes: np.ndarray  # Of its IDs, ascending,
+    hashes: np.ndarray  # Its IDs' hashes, ascending,
     nodes: np.ndarray  # and their nodes.
 
 

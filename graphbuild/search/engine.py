@@ -52,7 +52,7 @@ class Layout(NamedTuple):
     pairs: Pairs  # It is picklable.
     key: str  # Differs whenever the same tasks would stand for other pairs.
     rest: Rest | None = None
-    sizes: dict[str, Any] | None = None  # Of its buckets, for the manifest.
+    sizes: dict[str, Any] | None = None  # Its buckets' sizes, for the manifest.
     refines: bool = False  # Whether its pairs include the lists so far, and so replace them.
 
 

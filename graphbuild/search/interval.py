@@ -16,7 +16,7 @@ class Total(NamedTuple):
 class Draw(NamedTuple):
     nodes: np.ndarray  # Ascending.
     chances: np.ndarray
-    least_chance: float  # That any node had, drawn or not.
+    least_chance: float  # The lowest chance that any node had, drawn or not.
 
     def counts(self, nodes: np.ndarray) -> np.ndarray:
         """How often each drawn node occurs among `nodes`, which has no others."""

@@ -45,8 +45,8 @@ class Ranker:
     least: int
     exact: Offers
     targets: Targets | None  # The nodes that a list may hold, if not all.
-    entries: int  # Of the lists that are open at once.
-    length: float = 0.0  # Of a usual list, if that is known.
+    entries: int  # The most entries in all the lists that are open at once.
+    length: float = 0.0  # The mean length of a list, if that is known.
     known: ListTable | None = None  # What earlier searches have found.
 
     def lists(self, nodes: np.ndarray, offers: Offers, tally: Tally) -> Iterator[Edges]:

@@ -49,7 +49,7 @@ def a_tsv_build(out, text, overwrite):
     with TsvWriter(out, Settings(overwrite=overwrite, threads=1)) as writer:
         vectors = vectors_for(writer, [text.decode(), "other"])
         Table.create(vectors.rows.path, np.float32, 2, 1).write(0, np.ones(2))
-        parts = begun(writer, vectors).parts("edges")
+        parts = begun(writer, vectors).parts()
         done = parts.finished() or {"t": parts.write("t", [edges_of((0, 1, 1.0))], {})}
         writer.commit(vectors, parts, done, {})
 

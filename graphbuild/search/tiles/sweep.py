@@ -40,7 +40,7 @@ class Sweep:
     """With its defaults it is exact: it finds all the pairs that earlier tiles have left."""
 
     cycles: float = 1.0
-    share: float = 1.0  # Of all pairs, that the cell bound is expected to leave.
+    share: float = 1.0  # The share of all pairs that the cell bound is expected to leave.
     reach: int | None = None  # For edges: the greatest squared gap that it looks at.
     margins: Margins = Margins()
     edge_cycles: float = 0.0  # The part of `cycles` that is spent where the edges lie.
