@@ -17,7 +17,7 @@ class Bars {
   void reset(const Tiles& tiles, int64_t position, size_t rows) {
     tiles_ = &tiles;
     root_ = tiles.centroids && tiles.high < tiles.limit ? std::sqrt(float(tiles.high) / float(tiles.limit)) : 1;
-    rows_.clear(), rows_.resize(tiles.shortlist ? 0 : rows);
+    rows_.clear(), rows_.resize(tiles.shortlist && !tiles.floors ? 0 : rows);
     limits.assign(rows, tiles.limit), fine_limits.assign(rows, tiles.fine_limit);
     reaches.assign(rows, root_ * std::sqrt(float(tiles.limit)));
     for (size_t row = 0; tiles.floors && row < rows; ++row) {

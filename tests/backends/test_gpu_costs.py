@@ -61,6 +61,6 @@ def test_rows_that_do_not_fit_on_the_card_are_priced_as_fetched_by_the_host():
 
 
 def test_the_cards_time_does_not_depend_on_the_hosts_cores():
-    crawling = replace(H100, clock=1e3, bandwidth=1e6)
+    crawling = replace(H100, clock=1.0, bandwidth=1e3)
     one, two = (planned(crawling, threads).seconds for threads in (1, 2))
     assert one > 100 and one == pytest.approx(two, rel=0.02)

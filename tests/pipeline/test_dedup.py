@@ -284,7 +284,7 @@ def test_the_output_may_be_a_url():
 
 
 def test_a_stopped_search_leaves_no_table_and_the_same_call_carries_on(tmp_path):
-    rows, steps = clustered(600), count(0, 3)
+    rows = clustered(600)
     run = partial(tuned, tmp_path, rows, THRESHOLD, tuning=SMALL_TASKS, threads=1)
 
     def records_left():
@@ -292,6 +292,7 @@ def test_a_stopped_search_leaves_no_table_and_the_same_call_carries_on(tmp_path)
 
     def stop_once_more_is_done(earlier, stop):
         """Stops the call later each time, and returns the task of each record that it left."""
+        steps = count(0, 3)
         while not (records := records_left()) - earlier.keys():
             assert killed_at(next(steps), run, stop)
         assert os.listdir(tmp_path) == ["keep.parquet.partial"]

@@ -7,6 +7,7 @@ import pytest
 
 from graphbuild.backends.costs import Costs
 from graphbuild.backends.cpu import CpuBackend
+from graphbuild.backends.protocol import SCORED
 from graphbuild.tuning import Tuning
 from tests import oracle
 
@@ -144,6 +145,23 @@ def test_lists_that_fall_short_are_topped_up(build_rows, spread_out, top_ups, jo
     assert graph.method == ("cells" if top_ups else "exact")
     assert ("LocalJoin" in steps(graph)) == bool(joins)
     assert len(set(zip(*oracle.stored(graph)[:2], strict=True))) == true.size
+
+
+def test_floors_spare_a_shortlist_the_pairs_below_them(build_rows, spread_out):
+    found = []
+
+    class Floored(CpuBackend):
+        def join(self, space, tiles, tally):
+            if tiles.shortlist:
+                for floor in (-np.inf, 0.9999):
+                    floors, counts = np.full(len(tiles.left.nodes), floor, np.float32), {}
+                    list(super().join(space, replace(tiles, floors=floors), counts))
+                    found.append(counts[SCORED])
+            return super().join(space, tiles, tally)
+
+    settings = {"k": 10, "recall": 0.95, "method": "cells", "threads": 1}
+    build_rows(spread_out[0], None, backend=Floored(), tuning=Tuning(cells=60), **settings)
+    assert 10 * sum(found[1::2]) < sum(found[::2])
 
 
 @pytest.mark.parametrize("family", ["hyperplane", "cross-polytope"])
