@@ -11,7 +11,7 @@ struct Block {
   const int* starts;
   const int* cells;  // Null unless the groups have cells.
   const Piece* codes;
-  const int* terms;  // Minus half of each code's squared length, rounded towards zero.
+  const int* squares;  // Each code's squared length.
 };
 
 // Two groups, positions or slots.
@@ -60,11 +60,10 @@ KERNEL gather_codes(const Piece* table, const i64* nodes, i64 count, i64 pieces,
   if (i < count * pieces) codes[i] = table[nodes[i / pieces] * pieces + i % pieces];
 }
 
-// Each code's term: minus its squared length over `divisor`.
-KERNEL square_codes(const Piece* codes, i64 count, i64 pieces, i64 divisor, int* terms) {
+KERNEL square_codes(const Piece* codes, i64 count, i64 pieces, int* squares) {
   i64 row = thread_index();
   if (row >= count) return;
   int sum = 0;
   for (int p = 0; p < pieces; ++p) sum += dot(codes[row * pieces + p], codes[row * pieces + p]);
-  terms[row] = -(sum / int(divisor));
+  squares[row] = sum;
 }
