@@ -1,4 +1,4 @@
-"""Counts the work of a GPU build without a GPU. These are counts, not speeds (docs/gpu.md).
+"""Counts the work of a GPU build without a GPU. These are counts, not speeds.
 
     python -m benchmarks.gpu.counts [--json] [filter hard reference host lists]
 
@@ -58,17 +58,19 @@ from graphbuild.tuning import Tuning
 from graphbuild.vectors.table import Table
 from tests.backends.cuda.emulator import CARDS, EmulatedCuda, emulated_backend, emulated_gpu
 
+# The hard job is the complete graph of 10 million x 768 rows at 0.8, with 128-byte codes. It runs
+# at full size over a device that does nothing, and reports hits at the rate of an emulated join.
 TARGETS = {
-    "filter_32": 110,
-    "filter_128": 160,
-    "launches": 40_000,
-    "syncs": 10_000,
-    "python_seconds": 2,
-    "pairs_left": 0.3,
-    "candidate_bytes": 200,
-    "edge_bytes": 6,
-    "host_seconds": 3,
-    "list_entries": 1.2,
+    "filter_32": 110,  # Instructions for a 64 x 32 tile with no hit. 16 are tensor-core ones,
+    "filter_128": 160,  # and here 64 are.
+    "launches": 40_000,  # Of kernels, in the hard job.
+    "syncs": 10_000,  # Times that its host waits for the device.
+    "python_seconds": 2,  # CPU time of the Python that drives its join.
+    "pairs_left": 0.3,  # The share of the reference job's pairs that the cell bound leaves.
+    "candidate_bytes": 200,  # Of rows, that it loads for each candidate.
+    "edge_bytes": 6,  # That it downloads for each edge.
+    "host_seconds": 3,  # CPU time for a million rows of `steady` at recall 0.99, without reading.
+    "list_entries": 1.2,  # Downloaded for each entry of the lists, with `--k 15`.
 }
 Counts = dict[str, float]
 

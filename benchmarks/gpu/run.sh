@@ -3,8 +3,8 @@
 #
 #     bash benchmarks/gpu/run.sh [-o FOLDER] [-w WORK] [--wheels DIR] [STEP...] [-- TIMING OPTIONS]
 #
-# With no STEP it runs these, within five minutes in all: check tests reference
-# Each of these takes under ten minutes: memcheck racecheck initcheck synccheck sanitize suite
+# With no STEP it runs these, within five minutes in all: check tests kernels reference
+# Each of these takes under ten minutes: memcheck initcheck synccheck sanitize suite
 #                                        builds joins hard steady lists
 #
 # FOLDER gets the log and the figures as they come. WORK keeps the build and 10 GB of data for the
@@ -18,7 +18,7 @@ while [ $# -gt 0 ]; do
     -o) output=${2:?-o needs a folder} && shift ;;
     -w) work=${2:?-w needs a folder} && shift ;;
     --wheels) wheels=$(cd "${2:?--wheels needs a folder}" && pwd) && shift || exit 2 ;;
-    check | tests | reference | memcheck | racecheck | initcheck | synccheck | sanitize) steps+=("$1") ;;
+    check | tests | kernels | reference | memcheck | initcheck | synccheck | sanitize) steps+=("$1") ;;
     suite | builds | joins | hard | steady | lists) steps+=("$1") ;;
     --) shift && break ;;
     *) sed -n '2,11s/^# \?//p' "$0" >&2 && exit 2 ;;
@@ -27,7 +27,7 @@ while [ $# -gt 0 ]; do
 done
 timing=("$@")
 deadline=
-[ ${#steps[@]} -gt 0 ] || steps=(check tests reference) deadline=290
+[ ${#steps[@]} -gt 0 ] || steps=(check tests kernels reference) deadline=290
 
 output=$(mkdir -p "$output" && cd "$output" && pwd) || exit 2
 work=$(mkdir -p "$work" && cd "$work" && pwd) || exit 2
@@ -91,16 +91,17 @@ pytest() {
   if has xdist; then options+=(-n "$((($(nproc) + 3) / 4))"); fi
   within "$1" "$python" -m pytest "${options[@]}" "${@:2}"
 }
-# The tests leave the reference job at least 100 s of the five minutes.
+# The tests leave the timings at least 130 s of the five minutes.
 tests() {
   local seconds=540
-  [ -z "$deadline" ] || seconds=$((deadline - SECONDS - 100))
+  [ -z "$deadline" ] || seconds=$((deadline - SECONDS - 130))
   pytest $seconds -m gpu -k "not apart" \
     tests/backends/cuda tests/contract tests/execute/test_gpus.py
 }
 suite() { pytest 540; }
 
 # Every API call's status is checked by CuPy, which also makes some calls that are meant to fail.
+# There is no racecheck: it watches only shared memory, and no kernel has any.
 sanitizer() {
   local program
   program=$(PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin command -v compute-sanitizer) || {
@@ -111,16 +112,16 @@ sanitizer() {
     --error-exitcode 1 "$python" -m pytest -v tests/backends/cuda -m gpu -k apart
 }
 memcheck() { sanitizer memcheck; }
-racecheck() { sanitizer racecheck; }
 initcheck() { sanitizer initcheck; }
 synccheck() { sanitizer synccheck; }
 sanitize() {
   local tool status=0
-  for tool in memcheck racecheck initcheck synccheck; do sanitizer $tool 130 || status=$?; done
+  for tool in memcheck initcheck synccheck; do sanitizer $tool 175 || status=$?; done
   return $status
 }
 
 measure() { within 540 "$python" -m benchmarks.gpu.steps "$1" "$work/data" --output "$output" "${timing[@]}"; }
+kernels() { measure kernels; }
 reference() { measure reference; }
 builds() { measure builds; }
 joins() { measure joins; }
