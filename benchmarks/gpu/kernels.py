@@ -53,7 +53,6 @@ WORK: dict[str, Work] = {
     "nearest_centroids": ("int8", lambda _, a: 2 * a[1] * PIECE * a[2] * a[5]),
     "hash_codes": ("int8", lambda _, a: 2 * a[1] * PIECE * a[2] * a[4] * a[5]),
     "hash_float32": ("float32", lambda _, a: 8 * a[0].quads * a[1] * a[2].words * WARP),
-    "cosine_blocks_float32": ("float32", lambda threads, a: 8 * a[3].quads * threads * WARP),
     "project": ("float64", lambda _, a: 8 * a[0].quads * a[1] * a[3]),
     "scale_float32": ("memory", lambda _, a: 32 * a[0].quads * a[1]),
     "centre_float32": ("memory", lambda _, a: 48 * a[0].quads * a[1]),
