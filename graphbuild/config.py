@@ -78,6 +78,7 @@ class Settings(GraphBuilderConfig):
     tuning: Tuning = field(default_factory=Tuning)
     backend: Any = None  # Used in place of the one that `device` names.
     aside: tuple[str, ...] = ()  # Columns that have another role, and so are no dimensions.
+    counts_rows: bool = False  # Whether a recall target also holds for the rows that have edges.
 
     @property
     def metric_name(self) -> str:

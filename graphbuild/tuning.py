@@ -36,7 +36,11 @@ class Tuning:
     # Reaching a recall target.
     aim: float = 0.5  # The share of the allowed misses to plan for; the rest is the audit's margin.
     list_aim: float = 0.78  # The same for lists, whose misses vary less from node to node.
-    local_join: bool | None = None  # Whether lists get one; None leaves it to the planner.
+    leaves: bool | None = None  # Whether lists come from leaves; None leaves it to the planner.
+    working_rows: int = (
+        0  # The most whose shortlists are read from disk at once; 0 for all that fit.
+    )
+    unsaved_cycles: float = 4e11  # After so much work on shortlists, they are saved for a resume.
     audit_nodes: int = 1024  # The fewest that an audit samples.
     small_audit: float = 3e9  # Cycles that an audit may always take.
     top_ups: int = 3  # After this many, the search is finished exactly.

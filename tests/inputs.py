@@ -1,5 +1,7 @@
 """Seeded vectors of the shapes that break similarity joins."""
 
+from functools import cache
+
 import numpy as np
 
 
@@ -38,3 +40,11 @@ def magnitudes(rng, count, dim):
 
 
 SHAPES = (clusters, isotropic, cone, ties, copies, outliers, magnitudes)
+
+
+@cache
+def curved(count=24_000, dim=48, surface=14):
+    """Rows near a surface, so that a neighbour's neighbour is often a neighbour."""
+    rng = np.random.default_rng(0)
+    rows = np.tanh(rng.standard_normal((count, surface)) @ rng.standard_normal((surface, dim)) / 3)
+    return (rows + 0.03 * rng.standard_normal((count, dim))).astype(np.float32)

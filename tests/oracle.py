@@ -92,3 +92,28 @@ def check_subset(graph, scores, due):
 
 def check(graph, scores, due):
     assert check_subset(graph, scores, due) == 1
+
+
+def scores_from(metric, rows, owners, against=None):
+    """Some rows' scores with all the rows, or with a second set."""
+    a = np.asarray(rows, np.float64)[owners]
+    b = np.asarray(rows if against is None else against, np.float64)
+    if metric == "euclidean":
+        scores = np.array([-np.sqrt(np.einsum("ij,ij->i", d := b - row, d)) for row in a])
+    else:
+        scores = a @ b.T
+    if metric == "cosine":
+        lengths = np.outer(np.linalg.norm(a, axis=1), np.linalg.norm(b, axis=1))
+        scores = np.divide(scores, lengths, out=np.full_like(scores, -np.inf), where=lengths > 0)
+    if against is None:
+        scores[np.arange(len(a)), owners] = -np.inf
+    return np.where(np.isfinite(scores), np.round(scores, 12), scores)
+
+
+def recall_of_lists(found, scores, k):
+    """The share of the true entries in the lists of `scores_from`'s owners. Ties count."""
+    last = min(k, scores.shape[1])
+    bars = np.partition(scores, -last, axis=1)[:, -last, None]
+    held = (found >= 0) & (np.take_along_axis(scores, found, axis=1) >= bars)
+    due = np.isfinite(scores).sum(axis=1).clip(max=k).sum()
+    return held.sum() / due if due else 1.0

@@ -66,3 +66,13 @@ def skewed(
         rows[start : start + size] = rows[start] + noise
         start += size
     return rng.permutation(rows).astype(np.float32)
+
+
+def crowd_and_pairs(
+    rng: np.random.Generator, count: int, crowd: int, within: float, pairs: int, apart: float
+) -> np.ndarray:
+    """Lone rows, of which the first form one crowd, and each of the last repeats an earlier one."""
+    rows, noise = rng.standard_normal((2, count, 96), np.float32)
+    rows[:crowd] = rows[0] + within * noise[:crowd]
+    rows[count - pairs :] = rows[count - 2 * pairs : count - pairs] + apart * noise[count - pairs :]
+    return rows

@@ -1,6 +1,7 @@
 // Scratch memory that is aligned, never initialised, and kept for the next use.
 #pragma once
 
+#include <cstdint>
 #include <cstdlib>
 #include <memory>
 #include <new>
@@ -29,6 +30,11 @@ class Buffer {
   std::unique_ptr<T, Free> data_;
   size_t size_ = 0;
 };
+
+inline void prefetch_bytes(const void* start, size_t size) {
+  for (size_t at = 0, end = uintptr_t(start) % 64 + size; at < end; at += 64) __builtin_prefetch(static_cast<const char*>(start) + at);
+  asm volatile("");  // Or GCC would find that a caller has no effect, and drop the call.
+}
 
 constexpr size_t round_up(size_t n, size_t step) { return (n + step - 1) / step * step; }
 

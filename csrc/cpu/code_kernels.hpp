@@ -3,7 +3,7 @@
 //   Int             a vector of int32, one lane to a column
 //   ROWS, VECTORS   the shape of the register tile
 //   UNSIGNED        whether the multiply wants its columns unsigned, and so shifted by 128
-//   HALVES          whether a lane is two 16-bit sums; codes.hpp keeps those exact
+//   HALVES          whether a lane is two 16-bit sums; `quantise` keeps those exact
 //   dot(sum, columns, row), total(sum), signs(vector)
 //   squared(bytes)  each lane's sum of squares, for bytes below 128
 //
@@ -195,20 +195,6 @@ __attribute__((always_inline)) inline auto four_squares(const int8_t* const (&a)
   Float squares[4];
   for (int p = 0; p < 4; ++p) squares[p] = __builtin_convertvector(sums[p], Float);
   return sum4(squares);
-}
-
-void fine_squares(const int8_t* code, const int8_t* const* others, int n, int width, float* squares) {
-  constexpr int AHEAD = 12;
-  const int8_t* const a[4] = {code, code, code, code};
-  for (int first = -AHEAD; first < n; first += 4) {
-    for (int later = first + AHEAD; later < first + AHEAD + 4 && later < n; ++later)
-      for (int line = 0; line < width; line += FINE_PAD) __builtin_prefetch(others[later] + line, 0, 2);
-    if (first < 0) continue;
-    const int8_t* b[4];
-    for (int p = 0; p < 4; ++p) b[p] = others[first + p < n ? first + p : first];
-    const auto totals = four_squares(a, b, width);
-    for (int p = 0; p < 4 && first + p < n; ++p) squares[first + p] = totals[p];
-  }
 }
 
 int refine(Pair* pairs, int n, const int8_t* rows, const int8_t* columns, int width, const int32_t* limits,

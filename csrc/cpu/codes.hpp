@@ -1,4 +1,4 @@
-// Making codes, and what the planner asks of them.
+// What the index and the planner ask of codes.
 #pragma once
 
 #include <vector>
@@ -7,13 +7,9 @@
 
 namespace graphbuild {
 
-// out = row / |row| - centre in float64, and the square of its length. A zero row stays zero.
-template <class T>
-double centred_unit(const T* row, int dim, const double* centre, double* out);
-
-// Pulls a point into the set on which 16-bit arithmetic is exact, and rounds it to `code`.
-// Returns the square of the rounding error. The pull never moves two points apart.
-double quantise(double* point, int width, int8_t* code);
+inline void add_code(const int8_t* __restrict code, int width, int32_t* __restrict sum) {
+  for (int at = 0; at < width; ++at) sum[at] += code[at];
+}
 
 // The nearest of at most 16,384 centroids to each code.
 void nearest_centroids(const Kernels&, const int8_t* codes, size_t n, const int8_t* centroids,

@@ -29,6 +29,7 @@ inline __m128 sum4(const Float (&v)[4]) {
 }
 
 #include "code_kernels.hpp"
+#include "block_kernels.hpp"
 #include "row_kernels.hpp"
 
 }  // namespace

@@ -18,6 +18,7 @@ inline Int total(Int sum) { return sum; }
 inline Int squared(Int bytes) { return dot(Int{}, bytes, bytes); }
 
 #include "code_kernels.hpp"
+#include "block_kernels.hpp"
 #include "row_kernels.hpp"
 
 }  // namespace

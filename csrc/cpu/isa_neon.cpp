@@ -22,6 +22,7 @@ inline float32x4_t sum4(const Float (&v)[4]) {
 }
 
 #include "code_kernels.hpp"
+#include "block_kernels.hpp"
 #include "row_kernels.hpp"
 
 }  // namespace

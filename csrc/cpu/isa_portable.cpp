@@ -30,6 +30,7 @@ inline Float sum4(const Float (&v)[4]) {
 }
 
 #include "code_kernels.hpp"
+#include "block_kernels.hpp"
 #include "row_kernels.hpp"
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 namespace graphbuild {
 
@@ -31,6 +32,24 @@ struct Pair {
   uint16_t row, column;
 };
 
+// BLOCK codes side by side, four bytes at a time, with their `squares` and `starts`.
+constexpr int BLOCK = 16;
+struct Block {
+  int8_t* values;
+  int32_t *squares, *starts;
+};
+
+// A leader's key follows its squared distance and then its number. No code is FURTHEST from another.
+constexpr int LEADER_BITS = 14;
+constexpr int32_t FURTHEST = (1 << 18) - 1;
+
+// A shortlist is a multiple of 8 ascending keys. A key's high half is its rank, of which lower is
+// better. Its low half is a node's position and then a stamp, which tells when it was found.
+constexpr int LONGEST_SHORTLIST = 320;
+constexpr int32_t STAMPS = 3;
+constexpr int64_t LOCKED = int64_t(1) << 31;  // In the first key, while a thread changes the list.
+constexpr int64_t NO_ENTRY = INT64_MAX - LOCKED - (int64_t(1) << 32);
+
 struct Kernels {
   const char* name;
 
@@ -47,8 +66,6 @@ struct Kernels {
   // `cold` says that the codes are unlikely to be in cache.
   int (*refine)(Pair* pairs, int n, const int8_t* rows, const int8_t* columns, int width,
                 const int32_t* limits, bool cold, float* squares);
-  // The squared distance from one fine code to each of `others`, which may be anywhere in memory.
-  void (*fine_squares)(const int8_t* code, const int8_t* const* others, int n, int width, float* squares);
   // out = from - (each column . code); returns the least.
   int32_t (*gaps)(const int8_t* panels, int n, int width, const int8_t* code, int32_t start,
                   const int32_t* from, int32_t* out);
@@ -66,6 +83,21 @@ struct Kernels {
   void (*disown)(uint64_t* mask, int mask_words, const uint32_t* keys,
                  const uint32_t* const* column_keys, int rounds, int key_words, int width);
 
+  // Blocks. `values` needs room for a width that is rounded up to FINE_PAD.
+  void (*pack_block)(const int8_t* const* codes, int width, Block block);
+  // Writes a row of squared distances for each of a's codes, and if `mirror` is set, there for b's.
+  void (*block_distances)(Block a, Block b, int width, int32_t* out, int32_t* mirror, size_t stride);
+  // Sorts leaders, numbered from `number`, into `nearest`: `fan` rows with a key for each code.
+  void (*block_leaders)(Block leaders, int number, Block codes, int width, int fan, int32_t* nearest);
+  // Adds to a shortlist the members that rank high enough, other than `own`. Any thread may.
+  // No rank is negative. `ranks` and `members` are read up to a multiple of 64.
+  void (*offer)(const int32_t* ranks, const uint32_t* members, int n, uint32_t own, int64_t* list, int size);
+
+  // out = row / |row| - centre in float64, and the square of its length. A zero row stays zero.
+  double (*centred_unit)(const void* row, int dim, int item_bytes, const double* centre, double* out);
+  // Scales a point, pulls it into the set on which 16-bit arithmetic is exact, and rounds it.
+  // Returns the square of the rounding error. The pull never moves two points apart.
+  double (*quantise)(const double* point, int width, double scale, int8_t* code);
   // Scales a point, clips each value to 63 and rounds it. Returns the square of the rounding error.
   double (*fine_code)(const double* point, int dim, double scale, int8_t* code);
 

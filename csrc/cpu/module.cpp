@@ -1,7 +1,4 @@
-// graphbuild.native._cpu: the bindings. Every loop runs with the GIL released.
-#include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
-#include <nanobind/stl/string.h>
+// graphbuild.native._cpu: the bindings.
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
@@ -10,51 +7,18 @@
 #include <string>
 
 #include "best.hpp"
+#include "bindings.hpp"
 #include "codes.hpp"
 #include "io/descriptor.hpp"
 #include "io/os_errors.hpp"
 #include "join.hpp"
-#include "local_join.hpp"
 #include "runs.hpp"
+#include "scores.hpp"
 
-namespace nb = nanobind;
-using namespace nb::literals;
 using namespace graphbuild;
+using namespace nb::literals;
 
 namespace {
-
-template <class T>
-using In = nb::ndarray<const T, nb::c_contig, nb::device::cpu>;
-using Nodes = nb::ndarray<nb::ro, nb::ndim<1>, nb::c_contig, nb::device::cpu>;  // int32 or int64
-using Unlocked = nb::call_guard<nb::gil_scoped_release>;
-
-// An output must be the caller's own array, never a converted copy.
-template <class T>
-auto output(nb::handle array, size_t size) {
-  auto out = nb::cast<nb::ndarray<T, nb::c_contig, nb::device::cpu>>(array, false);
-  if (out.size() < size) throw std::invalid_argument("an output array is too small");
-  return out.data();
-}
-
-template <class T>
-const T* input(nb::handle array) {
-  return array.is_none() ? nullptr : nb::cast<In<T>>(array, false).data();
-}
-
-int64_t node_at(const Nodes& nodes, size_t i, int64_t count) {
-  const int64_t node = nodes.itemsize() == 4 ? static_cast<const int32_t*>(nodes.data())[i]
-                                             : static_cast<const int64_t*>(nodes.data())[i];
-  if (node < 0 || node >= count) throw std::out_of_range("node " + std::to_string(node) + " does not exist");
-  return node;
-}
-
-const Kernels& kernels_named(const std::string& name) {
-  for (auto kernels = available_kernels(); *kernels; ++kernels)
-    if (name == (*kernels)->name) return **kernels;
-  throw std::invalid_argument("this processor cannot run " + name);
-}
-
-const Kernels& fastest() { return **available_kernels(); }
 
 // The kernels' view of a table, with the file and the mapping that the view points at.
 struct OwnedTable : Table {
@@ -130,25 +94,6 @@ Tiles tiles_of(nb::handle space, nb::handle from) {
   return tiles;
 }
 
-// Float64 scores of pairs of a table's rows.
-class Scores {
- public:
-  Scores(const Metric& metric, const Table& rows) : rows(rows), metric_(metric) { spare_.hold(2 * rows.row_bytes()); }
-  double operator()(int64_t a, int64_t b) {
-    if (a != held_) row_ = rows.rows(held_ = a, 1, spare_.data());
-    const uint8_t* other = rows.rows(b, 1, spare_.data() + rows.row_bytes());
-    return metric_.score(fastest(), row_, other, int(rows.width), int(rows.item_bytes));
-  }
-
-  const Table rows;
-
- private:
-  const Metric metric_;
-  Buffer<uint8_t> spare_;
-  int64_t held_ = -1;
-  const uint8_t* row_ = nullptr;
-};
-
 void bind_join(nb::module_& m) {
   m.attr("STRIP_PAIRS") = Scorer::STRIP_PAIRS;
   nb::enum_<Join::State>(m, "State").value("ENDED", Join::ENDED).value("FULL", Join::FULL).value("PAUSED", Join::PAUSED);
@@ -204,17 +149,18 @@ void bind_rows(nb::module_& m) {
     double *out = output<double>(units, rows.size()), *squares = output<double>(lengths, rows.shape(0));
     nb::gil_scoped_release unlocked;
     for (size_t i = 0, dim = rows.shape(1); i < rows.shape(0); ++i)
-      squares[i] = centred_unit(rows.data() + i * dim, int(dim), centre.data(), out + i * dim);
+      squares[i] = fastest().centred_unit(rows.data() + i * dim, int(dim), sizeof(T), centre.data(), out + i * dim);
   });
 }
 
 void bind_codes(nb::module_& m) {
-  m.def("quantise", [](nb::handle scaled, nb::handle codes, size_t n, int width) {
-    double* points = output<double>(scaled, n * width);
+  m.def("quantise", [](In<double> points, double scale, nb::handle codes) {
+    const size_t n = points.shape(0), width = points.shape(1);
+    if (width % 16) throw std::invalid_argument("a code's width must be a multiple of 16");
     int8_t* out = output<int8_t>(codes, n * width);
     nb::gil_scoped_release unlocked;
     double worst = 0;
-    for (size_t i = 0; i < n; ++i) worst = std::max(worst, quantise(points + i * width, width, out + i * width));
+    for (size_t i = 0; i < n; ++i) worst = std::max(worst, fastest().quantise(points.data() + i * width, int(width), scale, out + i * width));
     return std::sqrt(worst);
   });
   m.def("quantise_fine", [](In<double> points, double scale, nb::handle codes, size_t width) {
@@ -231,6 +177,15 @@ void bind_codes(nb::module_& m) {
     nb::gil_scoped_release unlocked;
     nearest_centroids(kernels_named(isa), codes.data(), codes.shape(0), centroids.data(),
                       int(centroids.shape(0)), int(centroids.shape(1)), out);
+  });
+  m.def("add_codes", [](In<int8_t> codes, In<int32_t> cells, nb::handle sums) {
+    const size_t count = nb::len(sums), width = codes.shape(1);
+    int32_t* out = output<int32_t>(sums, count * width);
+    nb::gil_scoped_release unlocked;
+    for (size_t i = 0; i < std::min(codes.shape(0), cells.size()); ++i) {
+      if (size_t(cells.data()[i]) >= count) throw std::out_of_range("no such cell");
+      add_code(codes.data() + i * width, int(width), out + cells.data()[i] * width);
+    }
   });
   m.def("polytope_keys", [](const std::string& isa, In<int8_t> codes, In<int8_t> directions,
                             const std::vector<int>& blocks, nb::handle keys) {
@@ -258,7 +213,10 @@ void bind_edges(nb::module_& m) {
     double* out = output<double>(scores, src.size());
     Scores score(metric_of(metric), table_of(table));
     nb::gil_scoped_release unlocked;
+    if (!score.rows.mapped && src.size() >= 4096) return score.in_sweeps(src, dst, out);
     for (size_t i = 0, count = score.rows.count; i < src.size(); ++i) {
+      if (i + 8 < src.size()) score.rows.prefetch(node_at(dst, i + 8, count), 1), score.rows.prefetch(node_at(src, i + 8, count), 1);
+      if (i + 2 < src.size() && node_at(src, i + 2, count) != node_at(src, i + 1, count)) score.rows.prefetch(node_at(src, i + 2, count), 4096);
       if (i + 2 < src.size()) score.rows.prefetch(node_at(dst, i + 2, count), 4096);
       out[i] = score(node_at(src, i, count), node_at(dst, i, count));
     }
@@ -272,29 +230,6 @@ void bind_edges(nb::module_& m) {
     };
     if (nb::cast<Nodes>(src).itemsize() == 4) unpack(output<int32_t>(src, lows.size()), output<int32_t>(dst, lows.size()));
     else unpack(output<int64_t>(src, lows.size()), output<int64_t>(dst, lows.size()));
-  });
-  m.def("link", [](Nodes src, Nodes dst, int64_t start, nb::ndarray<nb::ndim<3>, nb::c_contig> band, nb::handle filled) {
-    if (dst.size() != src.size()) throw std::invalid_argument("src and dst differ in length");
-    const size_t rows = band.shape(0), k = band.shape(2);
-    uint8_t* counts = output<uint8_t>(filled, 2 * rows);
-    nb::gil_scoped_release unlocked;
-    const auto link = [&](uint64_t row, int half, int64_t other) {
-      if (row >= rows || counts[2 * row + half] == k) return;
-      const size_t slot = (2 * row + half) * k + counts[2 * row + half]++;
-      if (band.itemsize() == 4) static_cast<uint32_t*>(band.data())[slot] = uint32_t(other + 1);
-      else static_cast<uint64_t*>(band.data())[slot] = other + 1;
-    };
-    for (size_t i = 0; i < src.size(); ++i) {
-      const int64_t owner = node_at(src, i, INT64_MAX), entry = node_at(dst, i, INT64_MAX);
-      link(owner - start, 0, entry), link(entry - start, 1, owner);
-    }
-  });
-  m.def("nearest_linked", [](const std::string& isa, const OwnedTable& links, const OwnedTable& fine, Nodes nodes,
-                             size_t count, nb::handle nearest) {
-    int64_t* out = output<int64_t>(nearest, nodes.size() * count);
-    nb::gil_scoped_release unlocked;
-    LocalJoin join(kernels_named(isa), links, fine);
-    for (size_t i = 0; i < nodes.size(); ++i) join.nearest(node_at(nodes, i, links.count), count, out + i * count);
   });
   nb::class_<OwnedBest>(m, "Best")
       .def(nb::init<nb::handle, In<int64_t>, size_t>())
@@ -354,4 +289,5 @@ NB_MODULE(_cpu, m) {
   bind_rows<double>(m);
   bind_codes(m);
   bind_edges(m);
+  bind_shortlists(m);
 }

@@ -1,5 +1,5 @@
 // The floating-point kernels. An instruction set gives `Float`, a vector of float32, and `sum4`,
-// which adds up four of them by halves. Include it after code_kernels.hpp, in the same namespace.
+// which adds up four of them by halves. Include it after block_kernels.hpp, in the same namespace.
 
 typedef double Double __attribute__((vector_size(sizeof(Float))));
 constexpr int DOUBLES = LANES / 2;
@@ -111,6 +111,70 @@ void unit(const void* row, int dim, int item_bytes, float* out) {
   item_bytes == 4 ? unit_of((const float*)row, dim, out) : unit_of((const double*)row, dim, out);
 }
 
+template <class T>
+double centred_unit_of(const T* row, int dim, const double* centre, double* __restrict out) {
+  if (const double square = dot_product(row, row, dim); ordinary(square)) {
+    const double scale = 1 / __builtin_sqrt(square);
+    for (int at = 0; at < dim; ++at) out[at] = row[at] * scale - centre[at];
+  } else {
+    const int shift = -exponent_of(row, dim);
+    for (int at = 0; at < dim; ++at) out[at] = __builtin_ldexp(row[at], shift);
+    const double length = __builtin_sqrt(dot_product(out, out, dim));
+    for (int at = 0; length && at < dim; ++at) out[at] = out[at] / length - centre[at];
+  }
+  return dot_product(out, out, dim);
+}
+
+double centred_unit(const void* row, int dim, int item_bytes, const double* centre, double* out) {
+  if (item_bytes == 4) return centred_unit_of((const float*)row, dim, centre, out);
+  return centred_unit_of((const double*)row, dim, centre, out);
+}
+
+// With columns shifted by 128, two products sum to at most P^2 + 128 sqrt(2) P for pairs of length
+// P, which fits 16 bits up to P = 111. Rounding can add sqrt(2) / 2.
+constexpr double PAIR_LENGTH = 110.25;
+// A 16-bit lane sums every other pair, so each such half of a code must have a square below 2^15.
+constexpr double HALF_LENGTH = 181;
+
+struct Partner {
+  static constexpr int of(int lane) { return lane ^ 1; }
+};
+
+double quantise(const double* point, int width, double scale, int8_t* code) {
+  typedef int32_t Whole __attribute__((vector_size(4 * DOUBLES)));
+  typedef int8_t Narrow __attribute__((vector_size(DOUBLES)));
+  constexpr int TOGETHER = DOUBLES < 4 ? 2 : 1;  // The vectors that hold an even and an odd pair.
+  const Double most = Double{} + PAIR_LENGTH * PAIR_LENGTH;
+  const auto pairs_of = [](Double values) { return values *= values, values + mix(values, values, Partner{}, std::make_index_sequence<DOUBLES>{}); };
+  Double squares[TOGETHER] = {}, shrink[TOGETHER], largest = {}, errors = {};
+  for (int at = 0; at < width; at += TOGETHER * DOUBLES)
+    for (int v = 0; v < TOGETHER; ++v) {
+      const Double pairs = pairs_of(widen(point + at + v * DOUBLES) * scale);
+      squares[v] += pairs < most ? pairs : most, largest = pairs > largest ? pairs : largest;
+    }
+  double halves[2] = {};
+  bool clips = false;
+  for (int lane = 0; lane < TOGETHER * DOUBLES; lane += 2)
+    halves[lane / 2 % 2] += squares[lane / DOUBLES][lane % DOUBLES], clips |= largest[lane % DOUBLES] > most[0];
+  const double longest = HALF_LENGTH - 0.5 * __builtin_sqrt(width / 2.0);
+  for (double& half : halves) half = half > longest * longest ? longest / __builtin_sqrt(half) : 1;
+  for (int lane = 0; lane < TOGETHER * DOUBLES; ++lane) shrink[lane / DOUBLES][lane % DOUBLES] = halves[lane / 2 % 2];
+
+  for (int at = 0; at < width; at += DOUBLES) {
+    Double values = widen(point + at) * scale;
+    if (clips) {
+      const Double pairs = pairs_of(values);
+      for (int lane = 0; lane < DOUBLES; ++lane)
+        if (pairs[lane] > most[0]) values[lane] *= PAIR_LENGTH / __builtin_sqrt(pairs[lane]);
+    }
+    values *= shrink[at / DOUBLES % TOGETHER];
+    const Whole rounded = __builtin_convertvector(values + 128.5, Whole) - 128;
+    store(code + at, __builtin_convertvector(rounded, Narrow));
+    values -= __builtin_convertvector(rounded, Double), errors += values * values;
+  }
+  return sum(errors);
+}
+
 double fine_code(const double* point, int dim, double scale, int8_t* code) {
   typedef int32_t Whole __attribute__((vector_size(4 * DOUBLES)));
   typedef int8_t Narrow __attribute__((vector_size(DOUBLES)));
@@ -187,6 +251,7 @@ int roundings(int dim) {
 }
 
 constexpr Kernels kernels(const char* name) {
-  return {name,    pack,   squares, starts,    measure, filter, refine,  fine_squares,     gaps,  many_gaps, at_most,
-          nearest, digits, disown,  fine_code, unit,    cosine, product, squared_distance, weigh, roundings};
+  return {name, pack, squares, starts, measure, filter, refine, gaps, many_gaps, at_most, nearest, digits, disown,
+          pack_block, block_distances, block_leaders, offer, centred_unit, quantise, fine_code,
+          unit, cosine, product, squared_distance, weigh, roundings};
 }

@@ -1,14 +1,40 @@
 // Rows of a scratch file: addressed where the file is mapped, read where it is not.
 #pragma once
 
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdint>
 #include <cstring>
+#include <memory>
 #include <system_error>
 
+#include "buffer.hpp"
+
 namespace graphbuild {
+
+// A part of a file, mapped while this lives. `start` is null if the file has no such part.
+struct Window {
+  Window(int file, size_t offset, size_t size) : size(size) {
+#ifndef MAP_POPULATE
+    constexpr int MAP_POPULATE = 0;
+#endif
+    struct stat status;
+    if (!size || fstat(file, &status) || size_t(status.st_size) < offset + size) return;
+    void* pages = mmap(nullptr, size, PROT_READ, MAP_SHARED | MAP_POPULATE, file, off_t(offset));
+    if (pages != MAP_FAILED) start = static_cast<const uint8_t*>(pages);
+  }
+  Window(const Window&) = delete;
+  ~Window() {
+    if (start) munmap(const_cast<uint8_t*>(start), size);
+  }
+
+  const uint8_t* start = nullptr;
+  const size_t size;
+};
 
 struct Table {
   const uint8_t* mapped = nullptr;
@@ -32,14 +58,33 @@ struct Table {
   }
 
   void prefetch(int64_t row, size_t most = 1024) const {
-    if (!mapped) return;
-    const uint8_t* start = mapped + row * row_bytes();
-    const size_t size = row_bytes() < most ? row_bytes() : most;
-    for (size_t at = 0, end = uintptr_t(start) % 64 + size; at < end; at += 64) __builtin_prefetch(start + at);
+    if (mapped) prefetch_bytes(mapped + row * row_bytes(), std::min(row_bytes(), most));
+  }
+
+  // Calls `visit(i, row)` for each of the ascending rows `index(i)`. Where many lie in one window of
+  // a file that is not mapped, that window is mapped for a moment, in place of a read for each.
+  template <class Index, class Visit>
+  void sweep(size_t n, Index index, Visit visit) const {
+    constexpr size_t WINDOW = 8 << 20, DENSE = 32 << 10, AHEAD = 6;
+    const size_t size = row_bytes();
+    const std::unique_ptr<uint8_t[]> spare(new uint8_t[size]);
+    for (size_t i = 0, end; i < n; i = end) {
+      const size_t offset = index(i) * size / WINDOW * WINDOW;
+      for (end = i + 1; end < n && index(end) * size < offset + WINDOW;) ++end;
+      const size_t length = (index(end - 1) + 1) * size - offset;
+      const Window window(descriptor, offset, !mapped && (end - i) * DENSE >= WINDOW ? length : 0);
+      const uint8_t* base = window.start ? window.start - offset : mapped;
+      for (; i < end; ++i) {
+        if (base && i + AHEAD < end) prefetch_bytes(base + index(i + AHEAD) * size, std::min<size_t>(size, 1024));
+        visit(i, base ? base + index(i) * size : rows(index(i), 1, spare.get()));
+      }
+    }
   }
 
   void take(const int64_t* indices, size_t n, uint8_t* out) const {
     const size_t size = row_bytes();
+    if (!mapped && n >= 1024 && std::is_sorted(indices, indices + n) && indices[n - 1] - indices[0] >= int64_t(n))
+      return sweep(n, [&](size_t i) { return indices[i]; }, [&](size_t i, const uint8_t* row) { std::memcpy(out + i * size, row, size); });
     if (mapped && size % 16 == 0 && size <= 256) return take_short(indices, n, out);
     for (size_t i = 0, run; i < n; i += run) {
       for (run = 1; i + run < n && indices[i + run] == indices[i] + int64_t(run);) ++run;

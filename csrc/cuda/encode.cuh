@@ -58,7 +58,7 @@ struct Points {
   double rest_mean, scale;
 };
 
-// As in csrc/cpu/codes.cpp, whose kernels must be able to read these codes.
+// As in csrc/cpu/row_kernels.hpp, whose kernels must be able to read these codes.
 constexpr double PAIR_LENGTH = 110.25, HALF_LENGTH = 181;
 
 // A warp per row, a lane per pair of values: its code, and the square of its rounding error.

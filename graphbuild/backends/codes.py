@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphbuild.lazy import lazy
 from graphbuild.metrics.base import Metric
 from graphbuild.native import _cpu
 
@@ -14,10 +15,10 @@ class Encoded(NamedTuple):
     error: float  # The furthest that any lies from where exact arithmetic would put it.
 
 
-def quantise(points: np.ndarray) -> Encoded:
-    """Returns the codes of float64 points, and the largest rounding error. Overwrites `points`."""
+def quantise(points: np.ndarray, scale: float = 1.0) -> Encoded:
+    """Returns the codes of float64 points at a scale, and the largest rounding error."""
     codes = np.empty(points.shape, np.int8)
-    return Encoded(codes, _cpu.quantise(points, codes, *points.shape))
+    return Encoded(codes, _cpu.quantise(points, scale, codes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,12 @@ class Projection:
     def width(self) -> int:
         dim, k = self.axes.shape
         return -(-(k + (k < dim)) // 16) * 16
+
+    @lazy
+    def is_plain(self) -> bool:
+        """Whether the axes are the rows' own, so that there is nothing to multiply."""
+        dim, k = self.axes.shape
+        return k == dim == np.count_nonzero(self.axes) and bool((self.axes.diagonal() == 1).all())
 
     @property
     def fine_width(self) -> int:
@@ -52,8 +59,7 @@ class Projection:
         """The codes, and then the fine codes if there are any."""
         centred, squares = self.metric.points(rows, self.centre)
         points = self._projected(centred, squares)
-        points *= self.scale
-        codes, rounding = quantise(points)
+        codes, rounding = quantise(points, self.scale)
         encoded = [Encoded(codes, rounding + self.scale * self.slack)]
         if self.fine_scale:
             fine = np.zeros((len(rows), self.fine_width), np.int8)
@@ -63,6 +69,8 @@ class Projection:
 
     def _projected(self, centred: np.ndarray, squares: np.ndarray) -> np.ndarray:
         dim, k = self.axes.shape
+        if self.is_plain:
+            return np.pad(centred, [(0, 0), (0, self.width - dim)]) if self.width > dim else centred
         points = np.zeros((len(centred), self.width))
         along = np.matmul(centred, self.axes, out=points[:, :k])
         if k < dim:

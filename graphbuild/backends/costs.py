@@ -45,6 +45,10 @@ class Costs:
         """Comparing one pair of fine codes."""
         return 20 + dim / 13
 
+    def meeting(self, pairs: float, members: float, width: int, size: int) -> float:
+        """Comparing codes in tiles with so many members in all, whose shortlists have `size`."""
+        return pairs * self.pair(width) + members * (180 + width / 3 + 9 * size)
+
     def candidate(self, dim: int) -> float:
         """Weighing a pair whose rows are in cache."""
         return 14 + dim / 7

@@ -13,6 +13,8 @@ from graphbuild.backends.costs import Costs
 from graphbuild.backends.protocol import (
     SCORED,
     Backend,
+    Meetings,
+    Members,
     Planes,
     Polytopes,
     Space,
@@ -127,12 +129,13 @@ class CpuBackend:
             return kernels(space, tiles)
         return rescoring.join(kernels, space, tiles)
 
-    def nearest_linked(
-        self, links: Table, fine: Table, nodes: np.ndarray, count: int
-    ) -> np.ndarray:
-        nearest = np.empty((len(nodes), count), np.int64)
-        _cpu.nearest_linked(self._isa, links.native, fine.native, nodes, count, nearest)
+    def nearest_leaders(self, codes: np.ndarray, leaders: np.ndarray, fan: int) -> np.ndarray:
+        nearest = np.empty((len(codes), fan), np.uint16)
+        _cpu.nearest_leaders(self._isa, codes, leaders, fan, nearest)
         return nearest
+
+    def meet(self, members: Members, tiles: Meetings) -> int:
+        return _cpu.meet(self._isa, members, *tiles)
 
     def _join(self, space: Space, tiles: Tiles, tally: dict[str, float]) -> Iterator[Edges]:
         try:

@@ -10,6 +10,7 @@ import numpy as np
 
 from graphbuild.backends.codes import quantise
 from graphbuild.execute.threads import Threads
+from graphbuild.native import _cpu
 
 ITERATIONS = 6
 
@@ -21,11 +22,10 @@ def lloyd_means(
     pieces = np.array_split(sample, min(threads.slots, 1 + len(sample) // 2048))
     for _ in range(ITERATIONS):
         cells = np.concatenate(threads.map(partial(assign, centroids=centroids), pieces))
-        sizes = np.bincount(cells, minlength=count)
+        sizes, sums = np.bincount(cells, minlength=count), np.zeros(centroids.shape, np.int32)
+        _cpu.add_codes(sample, cells, sums)
         used = np.flatnonzero(sizes)
-        starts = (np.cumsum(sizes) - sizes)[used]
-        sums = np.add.reduceat(sample[np.argsort(cells)], starts, axis=0, dtype=np.int32)
-        centroids[used] = quantise(sums / sizes[used, None])[0]
+        centroids[used] = quantise(sums[used] / sizes[used, None])[0]
     return centroids
 
 

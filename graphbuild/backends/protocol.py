@@ -141,6 +141,38 @@ class Tiles:
     shortlist: int = 0
 
 
+FRESH, LISTED, ASKS, ROLE_BITS = 1, 2, 4, 3
+
+
+class Meetings(NamedTuple):
+    """Tiles in which each member that ASKS meets each that is LISTED, if either is FRESH."""
+
+    members: np.ndarray  # uint32: a node's position among the cells, and then its roles.
+    starts: np.ndarray  # int64: where each tile starts in `members`, and then the end.
+    # If set, a large tile is split by k-means into leaves of about so many listed members,
+    leaf: int = 0
+    fan: int = 1  # and each member is in so many of them.
+
+
+class Members(NamedTuple):
+    """What meetings read and change: a code and a shortlist for each position, or for each slot.
+
+    A shortlist is ascending int64 keys, padded with NO_ENTRY. A key's high half is a rank, which
+    is the squared distance of two codes. Its low half is 4 x the entry's position, plus a stamp.
+    """
+
+    codes: np.ndarray
+    lists: np.ndarray
+    slots: np.ndarray | None = None  # int32: each position's row in those two, if not its own.
+    stamp: int = 0  # Of the entries that are found now, modulo 4.
+    # Under the inner product a rank follows (squared distance - `right_angle`) x entry's length.
+    lengths: np.ndarray | None = None  # float32, by position.
+    right_angle: float = 0.0
+    # Each step of a code's value at `rest`, the length that it leaves out, adds so much to a rank.
+    rest: int = 0
+    rest_weight: int = 0
+
+
 @dataclass(frozen=True, eq=False)
 class Planes:
     """Bit s of round r is `row . normals[r, s] > |row| * offsets[r, s]`, as float64 decides it."""
@@ -188,7 +220,7 @@ class Backend(Protocol):
     name: str  # The instruction set or the GPU's model.
     costs: Costs
     host_bytes: int  # What driving the device takes from the memory budget.
-    refines: bool  # Whether `join` makes use of `Space.fine`.
+    refines: bool  # Whether `join` makes use of `Space.fine`, and `meet` runs on the device.
 
     @property
     def host(self) -> "Backend":
@@ -229,10 +261,8 @@ class Backend(Protocol):
         and the count of SCORED pairs to `tally`.
         """
 
-    def nearest_linked(
-        self, links: Table, fine: Table, nodes: np.ndarray, count: int
-    ) -> np.ndarray:
-        """For each node, the `count` with the nearest fine codes among its links and theirs.
+    def nearest_leaders(self, codes: np.ndarray, leaders: np.ndarray, fan: int) -> np.ndarray:
+        """The uint16 numbers of each code's `fan` nearest of up to 16,384 leaders."""
 
-        A row of `links` holds nodes plus 1, and zeros. The result is unordered and padded with -1.
-        """
+    def meet(self, members: Members, tiles: Meetings) -> int:
+        """Offers the tiles' pairs to their members' shortlists. Returns the pairs compared."""

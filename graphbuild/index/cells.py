@@ -28,6 +28,7 @@ class Cells:
     levels: Centroids
     margins: np.ndarray  # How far each coarse cell extends towards each other one.
     side_group: int | None  # Under `against`, the first group of side 1.
+    nearby: Table | None = None  # Each node's few nearest cells, if they were asked for.
 
     @property
     def centroids(self) -> np.ndarray:
@@ -144,13 +145,26 @@ def cell_count(rows: int, per_root: float = CELLS_PER_ROOT) -> int:
 
 
 def sort_into_cells(
-    vectors: Vectors, space: Space, levels: Centroids, reserved: int, resources: Resources
+    vectors: Vectors,
+    space: Space,
+    levels: Centroids,
+    reserved: int,
+    resources: Resources,
+    fan: int = 0,
 ) -> Cells:
-    """Maps its copies of the codes only if `reserved` bytes of the budget stay free."""
-    count, task = len(levels.points), partial(_cells_of, resources.backend, space.codes, levels)
+    """Maps its copies of the codes only if `reserved` bytes of the budget stay free.
+
+    With a `fan`, it also notes so many nearest cells for each node.
+    """
+    count, nearby = len(levels.points), None
+    if fan:
+        nearby = Table.create(
+            resources.scratch / "nearby", np.uint16, vectors.count, min(fan, count)
+        )
+    task = partial(_cells_of, resources.backend, space.codes, levels, nearby)
     width = space.codes.width
     nbytes = width * int(SPAN_CYCLES / (count * resources.backend.costs.pair(width)))
-    nbytes = min(max(1 << 18, nbytes), 8 << 20) if levels.is_flat else 8 << 20
+    nbytes = min(max(1 << (20 if fan else 18), nbytes), 8 << 20) if levels.is_flat else 8 << 20
     spans = list(space.codes.spans(nbytes))
     with Progress("Finding cells", len(spans)) as progress:
         found = resources.executor.map(task, spans, progress)
@@ -175,13 +189,18 @@ def sort_into_cells(
     groups = Groups(nodes[: starts[-1]], starts, (run % count).astype(np.int32), codes, fine=fine)
     side_group = int(np.searchsorted(run, count)) if vectors.sides.are_two else None
     least = _coarse_margins(groups, levels, resources)
-    return Cells(groups, positions, cells, levels, least, side_group)
+    return Cells(groups, positions, cells, levels, least, side_group, nearby)
 
 
 def _cells_of(
-    backend: Backend, codes: Table, levels: Centroids, span: tuple[int, int]
+    backend: Backend, codes: Table, levels: Centroids, nearby: Table | None, span: tuple[int, int]
 ) -> np.ndarray:
-    return levels.assign(codes.read(*span), backend)
+    if not nearby:
+        return levels.assign(codes.read(*span), backend)
+    nearby.write(
+        span[0], cells := backend.nearest_leaders(codes.read(*span), levels.points, nearby.width)
+    )
+    return cells[:, 0].astype(np.int32)
 
 
 def _coarse_margins(groups: Groups, levels: Centroids, resources: Resources) -> np.ndarray:

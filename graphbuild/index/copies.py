@@ -52,7 +52,11 @@ def _surplus(groups: Groups, rows: Table, k: int, span: tuple[int, int]) -> tupl
     """The surplus nodes at these positions, and the pairs of copies that they are in."""
     assert groups.codes
     codes = groups.codes
-    keys = [codes.read(a, b)[:, :8].copy().view(np.uint64)[:, 0] for a, b in _steps(codes, *span)]
+    # A sum over all of a code, as its first values alone may be the same in most rows.
+    odd = 2 * np.random.default_rng(0).integers(
+        2**63, size=codes.width // 8, dtype=np.uint64
+    ) + np.uint64(1)
+    keys = [codes.read(a, b).view(np.uint64) @ odd for a, b in _steps(codes, *span)]
     nodes = np.sort(groups.nodes[slice(*span)][_counts(np.concatenate(keys)) > k + 1])
     if not len(nodes):
         return nodes, 0

@@ -17,6 +17,9 @@ from graphbuild.progress import Progress
 from graphbuild.vectors.staged import Vectors
 
 USUAL_WIDTH = 64  # The bytes of a code.
+MOST_FAN = (
+    6  # The cells of leaves that a node may be in. All their members fit where one sort does.
+)
 
 
 class Design(NamedTuple):
@@ -27,6 +30,7 @@ class Design(NamedTuple):
     coarse: int = 1  # The cells of a coarse level; 1 for none.
     centroids: Centroids | None = None  # If they have been fitted already.
     reserved: int = 0  # The bytes of memory that it should leave for other tables.
+    shortlist: int = 0  # If its codes are made to rank lists, the size of a shortlist.
 
     @classmethod
     def usual(cls, vectors: Vectors, metric: Metric, resources: Resources) -> "Design":
@@ -46,6 +50,7 @@ class Index:
     projection: Projection
     space: Space
     cells: Cells
+    shortlist: int = 0  # As in its design.
 
     @property
     def mapped_bytes(self) -> int:
@@ -66,11 +71,14 @@ class Index:
 def build_index(
     vectors: Vectors, design: Design, resources: Resources, rng: np.random.Generator
 ) -> Index:
-    projection, count, coarse, centroids, reserved = design
+    projection, count, coarse, centroids, reserved, shortlist = design
+    # Shortlists and the codes by cell are read at random the most, so they come first.
+    coded, lists = vectors.count * projection.width, 8 * shortlist * vectors.count
     with resources.clock("center"):
-        rows = resources.mapped(vectors.rows, 2 * vectors.count * projection.width)
+        rows = resources.mapped(vectors.rows, (1 if lists else 2) * coded + lists)
         space = encode(rows, projection, resources)
-        space = replace(space, codes=resources.mapped(space.codes, rows.mapped_bytes))
+        beside = rows.mapped_bytes + (coded + lists) * bool(lists)
+        space = replace(space, codes=resources.mapped(space.codes, beside))
     with resources.clock("cells"):
         if count == 1:
             centroids = Centroids.flat(np.zeros((1, projection.width), np.int8))
@@ -79,5 +87,7 @@ def build_index(
             with Progress("Finding centroids"):
                 how = (resources.backend, resources.threads)
                 centroids = Centroids.fit(codes, count, coarse, *how)
-        cells = sort_into_cells(vectors, space, centroids, reserved, resources)
-    return Index(vectors, projection, space, cells)
+        cells = sort_into_cells(
+            vectors, space, centroids, reserved + lists, resources, MOST_FAN * bool(lists)
+        )
+    return Index(vectors, projection, space, cells, shortlist)

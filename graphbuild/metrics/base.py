@@ -92,6 +92,10 @@ class Metric(ABC):
         """The `radius` of each score, for the pairs of one node each."""
         return self.radius(scores)
 
+    def weights(self, table: Any) -> np.ndarray | None:
+        """If not `ranks_by_distance`: each row's float32 factor on the cosine of two points."""
+        return None
+
     def rough_points(self, rows: np.ndarray) -> np.ndarray:
         """The points in float32, which is enough for sampling."""
         return self.points(rows, np.zeros(rows.shape[1]))[0].astype(np.float32)

@@ -55,6 +55,9 @@ class Dot(Cosine):
         ties = self.tie * self._lengths(table, src) * self._lengths(table, dst)
         return self.scores(table, src, dst) >= threshold - ties
 
+    def weights(self, table: Any) -> np.ndarray:
+        return (self._lengths(table, np.arange(table.count)) / self.unit).astype(np.float32)
+
     def rough_rows(self, rows: np.ndarray) -> np.ndarray:
         return np.divide(rows, self.unit, dtype=np.float64).astype(np.float32)
 

@@ -3,9 +3,15 @@ from enum import Enum
 
 import numpy as np
 
-from graphbuild.backends.protocol import Space, Tiles
+from graphbuild.backends.protocol import Members, Space, Tiles
 
 STRIP_PAIRS: int
+NO_ENTRY: int
+LONGEST_SHORTLIST: int
+LOTS: int
+
+class Centres:
+    def __init__(self, begin: int, end: int, /) -> None: ...
 
 class State(Enum):
     ENDED = 0
@@ -43,9 +49,10 @@ def unit_rows(rows: np.ndarray, units: np.ndarray, /) -> None: ...
 def centred_units(
     rows: np.ndarray, centre: np.ndarray, units: np.ndarray, squares: np.ndarray, /
 ) -> None: ...
-def quantise(points: np.ndarray, codes: np.ndarray, count: int, width: int, /) -> float: ...
+def quantise(points: np.ndarray, scale: float, codes: np.ndarray, /) -> float: ...
 def quantise_fine(points: np.ndarray, scale: float, codes: np.ndarray, width: int, /) -> float: ...
 def nearest(isa: str, codes: np.ndarray, centroids: np.ndarray, cells: np.ndarray, /) -> None: ...
+def add_codes(codes: np.ndarray, cells: np.ndarray, sums: np.ndarray, /) -> None: ...
 def polytope_keys(
     isa: str, codes: np.ndarray, directions: np.ndarray, blocks: Sequence[int], keys: np.ndarray, /
 ) -> None: ...
@@ -59,14 +66,45 @@ def unpack_runs(
     dst: np.ndarray,
     /,
 ) -> None: ...
-def link(
-    src: np.ndarray, dst: np.ndarray, start: int, band: np.ndarray, filled: np.ndarray, /
-) -> None:
-    """Adds entries to the links of the nodes from `start` on, in each half that has room."""
-
-def nearest_linked(
-    isa: str, links: Table, fine: Table, nodes: np.ndarray, count: int, out: np.ndarray, /
+def nearest_leaders(
+    isa: str, codes: np.ndarray, leaders: np.ndarray, fan: int, nearest: np.ndarray, /
 ) -> None: ...
+def meet(
+    isa: str, all: Members, members: np.ndarray, starts: np.ndarray, leaf: int, fan: int, /
+) -> int: ...
+def group_members(
+    cells: np.ndarray, roles: np.ndarray, starts: np.ndarray, members: np.ndarray, /
+) -> None:
+    """Makes a tile for each cell, of the positions that name it and have a role. All are fresh."""
+
+def claim_slots(
+    members: np.ndarray, starts: np.ndarray, claimed: np.ndarray, room: int, /
+) -> tuple[int, int]:
+    """Marks the positions of as many tiles as surely fit. Returns how many, and the room left."""
+
+def count_links(keys: np.ndarray, used: int, centres: Centres, counts: np.ndarray, /) -> None: ...
+def reverse_links(
+    keys: np.ndarray,
+    start: int,
+    used: int,
+    centres: Centres,
+    first: int,
+    ends: np.ndarray,
+    reversed: np.ndarray,
+    /,
+) -> None: ...
+def link_tiles(
+    keys: np.ndarray,
+    start: int,
+    used: int,
+    centres: Centres,
+    ends: np.ndarray,
+    reversed: np.ndarray,
+    listed: int,
+    first_listed: int,
+    fresh: int,
+    /,
+) -> tuple[np.ndarray, np.ndarray, int]: ...
 def scores(
     metric: object, rows: object, src: np.ndarray, dst: np.ndarray, out: np.ndarray, /
 ) -> None: ...

@@ -8,8 +8,10 @@ import numpy as np
 from graphbuild.graph.edges import Edges
 from graphbuild.graph.parts import Done, Parts
 from graphbuild.pipeline.checkpoint import Checkpoint
+from graphbuild.pipeline.lists import mend_lists, search_shortlists
 from graphbuild.pipeline.summary import search_facts
 from graphbuild.planning.audit import Verdict, audit
+from graphbuild.planning.by_rows import audit_rows
 from graphbuild.planning.plan import Plan
 from graphbuild.planning.sample import Sample
 from graphbuild.planning.top_up import topped_up
@@ -29,19 +31,34 @@ def answer(plan: Plan, sample: Sample, checkpoint: Checkpoint) -> Answer:
     sample = _prepared(sample, plan)
     queries, collector = _start(plan, sample, checkpoint)
     while True:
+        if plan.has_shortlists and isinstance(collector, ListCollector):
+            plan, content = search_shortlists(plan, sample, queries, collector, checkpoint)
+            if content:
+                return _answer(plan, sample, collector, collector.done, content)
+            sample = _prepared(sample, plan)
         for tiles in plan.steps[collector.searches :]:
             search(sample.index, queries, tiles, collector)
         done = _finished(plan, sample, collector)
         verdict = _audited(plan, sample, collector, done)
         if not verdict.falls_short(sample.goal.recall):
-            facts = search_facts(plan, sample.index, collector, verdict.recall)
-            return Answer(collector.runner.parts, done, facts)
+            if verdict.missed and sample.goal.is_directed and not sample.goal.hash:
+                assert isinstance(collector, ListCollector)
+                verdict = mend_lists(sample, collector, verdict)
+                done = collector.done
+            return _answer(plan, sample, collector, done, verdict)
         more = checkpoint.keep(topped_up(plan, verdict, collector.files().count, sample))
         sample = _prepared(sample, more)
         if plan.update:
             collector.runner.parts.clear()
             queries, collector = _start(more, sample, checkpoint)
         plan = more
+
+
+def _answer(
+    plan: Plan, sample: Sample, collector: EdgeCollector, done: dict[str, Done], verdict: Verdict
+) -> Answer:
+    facts = search_facts(plan, sample.index, collector, verdict.recall)
+    return Answer(collector.runner.parts, done, facts)
 
 
 def _prepared(sample: Sample, plan: Plan) -> Sample:
@@ -80,4 +97,7 @@ def _audited(
     with sample.resources.clock("audit"):
         rng = np.random.default_rng([sample.goal.seed, 3, plan.top_ups])
         files, rest = collector.runner.files(done), None if plan.update else collector.rest
-        return audit(files, sample, sample.goal.recall, rng, rest)
+        verdicts = [audit(files, sample, sample.goal.recall, rng, rest)]
+        if sample.goal.counts_rows and rest:
+            verdicts.append(audit_rows(sample, rest, rng))
+        return min(verdicts, key=lambda verdict: verdict.recall.recall_low)

@@ -24,6 +24,8 @@ from graphbuild.storage.scratch import NOTE
 from graphbuild.vectors.staged import Vectors
 from graphbuild.version import __version__
 
+_DATA = ".data"
+
 
 class Checkpoint:
     def __init__(self, output: Output, vectors: Vectors, settings: dict[str, Any]) -> None:
@@ -54,7 +56,7 @@ class Checkpoint:
             output.clear_work(keep=(NOTE, JOURNAL, DRAFT, output.scratch.name))
             folder.write(f"{WORK}/{CHECKPOINT}", record)
         folder.make(self._home)
-        output.can_resume = lambda: any(parts.has_records() for parts in self._all_parts())
+        output.can_resume = self._has_work
 
     def design(self, goal: Goal) -> tuple[Design, float] | None:
         """What `keep_index` stored in an earlier run."""
@@ -62,10 +64,12 @@ class Checkpoint:
             return None
         own: dict[str, Any] = dict(np.load(io.BytesIO(stored)))
         numbers = (float(own[name]) for name in ("rest_mean", "scale", "fine_scale"))
-        projection = Projection(goal.metric, own["centre"], own["axes"], *numbers)
+        axes = own["axes"] if "axes" in own else np.eye(len(own["centre"]))
+        projection = Projection(goal.metric, own["centre"], axes, *numbers)
         centroids = Centroids(own["points"], own["coarse"], own["starts"])
         counts = len(centroids.points), len(centroids.coarse)
-        return Design(projection, *counts, centroids, int(own["reserved"])), float(own["passing"])
+        sizes = int(own["reserved"]), int(own["shortlist"])
+        return Design(projection, *counts, centroids, *sizes), float(own["passing"])
 
     def keep_index(self, index: Index, reserved: int, passing: float, goal: Goal) -> None:
         """Stores its design. Earlier tasks are dropped if any node now has another code or cell."""
@@ -76,25 +80,41 @@ class Checkpoint:
             log.warning("This machine builds another index than the last run. Starting afresh.")
             for parts in self._all_parts():
                 parts.clear()
-        fitted = {name: value for name, value in vars(index.projection).items() if name != "metric"}
-        fitted |= vars(index.cells.levels)
+        names = ["centre", "rest_mean", "scale", "fine_scale"]
+        names += ["axes"] * (not index.projection.is_plain)
+        fitted = {name: getattr(index.projection, name) for name in names}
+        fitted |= vars(index.cells.levels) | {"shortlist": index.shortlist}
         np.savez(file := io.BytesIO(), reserved=reserved, passing=passing, **fitted)
         self.save("design", file.getvalue())
         self.save("checksum", self._index.encode())
 
     def plan(self) -> Plan | None:
-        record = from_json(self.load(f"plan-{self._index}"))
+        record = from_json(self.load(self.of_index("plan")))
         return Plan.restored(record) if record else None
 
     def keep(self, plan: Plan) -> Plan:
         if not plan.update:
-            self.save(f"plan-{self._index}", to_json(plan.record()))
+            self.save(self.of_index("plan"), to_json(plan.record()))
         return plan
 
     def parts(self) -> Parts:
         parts = self._parts(f"tasks-{self._index}.parts")
         self._folder.make(parts.name)
         return parts
+
+    def of_index(self, name: str) -> str:
+        """A name for what holds only with today's codes and cells."""
+        return f"{name}-{self._index}"
+
+    def write(self, name: str, data: bytes | memoryview) -> None:
+        """For large data, whose checksum the caller keeps. It does not wait for the disk."""
+        self._folder.write(f"{self._home}/{name}{_DATA}", bytes(data))
+
+    def read(self, name: str) -> bytes | None:
+        return self._folder.read(f"{self._home}/{name}{_DATA}")
+
+    def remove(self, name: str) -> None:
+        self._folder.remove(f"{self._home}/{name}{_DATA}")
 
     def save(self, name: str, data: bytes) -> None:
         self._folder.write(f"{self._home}/{name}.state", hashlib.sha256(data).digest() + data)
@@ -104,6 +124,10 @@ class Checkpoint:
         """What `save` stored, or None if that is missing or damaged."""
         stored = self._folder.read(f"{self._home}/{name}.state") or b""
         return stored[32:] if hashlib.sha256(stored[32:]).digest() == stored[:32] else None
+
+    def _has_work(self) -> bool:
+        has_data = any(name.endswith(_DATA) for name in self._folder.names(self._home))
+        return has_data or any(parts.has_records() for parts in self._all_parts())
 
     def _all_parts(self) -> list[Parts]:
         return [self._parts(n) for n in self._folder.names(self._home) if n.endswith(".parts")]

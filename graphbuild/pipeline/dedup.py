@@ -94,7 +94,7 @@ def dedup_to(
     )
     if not graph:
         _check_apart(data, settings.against, first, second)
-    settings = replace(settings, against=second)
+    settings = replace(settings, against=second, counts_rows=True)
     if second and not graph and settings.recall == 1 and not settings.lsh_splits:
         settings.k = 1  # Only each row's best match counts, however many there are.
     names = paths_of(first, second, id_lists_of(ReadOptions.of(settings)))

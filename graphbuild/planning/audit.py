@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from threading import Lock
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from graphbuild.backends.protocol import KeyRule
 from graphbuild.execute.cancel import heartbeat
 from graphbuild.graph.edges import Edges
 from graphbuild.planning.draws import draw
-from graphbuild.planning.list_sample import ListSample, draw_owners, listed_back, most_lists
+from graphbuild.planning.list_sample import ListSample, draw_for_audit, listed_back, most_lists
 from graphbuild.planning.sample import Sample
 from graphbuild.search.collectors.samples import NodeSample, sample_edges
 from graphbuild.search.engine import Rest
@@ -22,6 +22,7 @@ from graphbuild.search.tasks import Task
 # The misses that a sample would hold if recall were just at its target: of edges, and of entries.
 EDGES_AT_TARGET, ENTRIES_AT_TARGET = 24, 500
 EDGES_WITHOUT_TARGET = 1000
+SHORT_LIST = 4  # The misses of shorter lists come one by one, so fewer of them tell as much.
 LARGEST_SHARE = 0.03  # The most of the nodes that are sampled where no target has to be proven.
 # An audit of lists that is in doubt grows to so many nodes, or to this share of them, at most.
 CHEAP_LOOK, LARGEST_LOOK = 4096, 0.05  # A wider sweep is cheaper than more.
@@ -39,6 +40,13 @@ class Verdict(NamedTuple):
     recall: Recall = Recall()
     missed: NodeSample | None = None
     radii: np.ndarray = np.empty(0)  # For each missed entry of a list, its owner's search radius.
+    due: float = 0.0  # All the entries, or duplicate rows, if it counts those and not edges.
+
+    def without(self, nodes: np.ndarray) -> "Verdict":
+        """Once these nodes' lists have been made exact."""
+        assert self.missed
+        degrees = np.where(np.isin(self.missed.drawn.nodes, nodes), 0, self.missed.degrees)
+        return Verdict(share_found(self.due, replace(self.missed, degrees=degrees)))
 
     def falls_short(self, target: float) -> bool:
         return self.recall.recall_low < target < 1
@@ -61,7 +69,7 @@ def audit(
         ample, growth, most = 1.0, 3, int(min(9 * count, largest))
     while True:
         if goal.max_neighbors:
-            drawn = draw_owners(sample, min(count, most_lists(sample.ranker)), rng)
+            drawn = draw_for_audit(sample, count, rng)
         else:
             drawn = draw(sample.index.cells, sample.crowding, min(count, sample.pairs.live), rng)
         verdict = _compared(answer, sample, drawn, rng, rest, check)
@@ -102,11 +110,28 @@ def _compared(
     short = np.maximum(0, due - degrees)
     if not goal.has_lists:
         return Verdict(_recall(answer.count, missed := replace(edges, degrees=short)), missed)
+    return of_lists(some, entries, stored, due, short)
+
+
+def of_lists(
+    some: ListSample, entries: Edges, stored: np.ndarray, due: Any = 0, short: Any = 0
+) -> Verdict:
+    """`entries` are due to the sampled nodes; so are `due` edges, of which they are `short`."""
     missed = some.as_edges(lost := entries.only(~stored))
     missed = replace(missed, degrees=missed.degrees + 2 * short)
-    total = max(1.0, drawn.total(2 * (due + drawn.counts(entries.src))).estimate)
+    total = max(1.0, some.drawn.total(2 * (due + some.drawn.counts(entries.src))).estimate)
+    return Verdict(share_found(total, missed), missed, some.radii_of(lost), total)
+
+
+def share_found(total: float, missed: NodeSample) -> Recall:
     estimate, low, high = (max(0.0, 1 - count / total) for count in missed.total)
-    return Verdict(Recall(estimate, high, low), missed, some.radii_of(lost))
+    return Recall(estimate, high, low)
+
+
+def are_stored(answer: EdgeFiles, sample: Sample, entries: Edges) -> np.ndarray:
+    """Which entries of some lists the answer has."""
+    nodes = np.unique(entries.src)
+    return _stored(answer, sample, Draw(nodes, np.ones(len(nodes)), 1.0), entries, None)[1]
 
 
 def _recall(found: int, missed: NodeSample) -> Recall:
@@ -146,7 +171,7 @@ def audit_size(sample: Sample, edges: float, target: float) -> int:
     """How many nodes to search from. A target of 1 stands for none."""
     live, goal = sample.pairs.live, sample.goal
     if goal.is_directed and target < 1:
-        wanted = int(ENTRIES_AT_TARGET / sample.ranker.most / (1 - target))
+        wanted = int(ENTRIES_AT_TARGET / max(SHORT_LIST, sample.ranker.most) / (1 - target))
         return min(len(sample.owners), max(goal.tuning.audit_nodes // 2, wanted))
     share = min(LARGEST_SHARE, EDGES_WITHOUT_TARGET / max(1.0, edges))
     share = EDGES_AT_TARGET / max(1.0, edges * (1 - target)) if target < 1 else share

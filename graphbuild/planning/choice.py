@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from graphbuild.planning.audit import audit_cycles
+from graphbuild.planning.by_rows import with_rows
 from graphbuild.planning.lists import lists_plan
 from graphbuild.planning.lsh import hand_set_plan, least_lsh_cycles, lsh_plan, with_fitted_rounds
 from graphbuild.planning.plan import WORTHWHILE, Plan
@@ -23,7 +24,9 @@ def choose(sample: Sample) -> Plan:
         elif goal.has_lists:
             plan = exact_plan(sample, "the lists of an undirected graph are always exact")
         else:
-            plan = _cheapest(sample)
+            plan = _cheapest(
+                with_rows(sample) if goal.counts_rows and sample.pairs.total else sample
+            )
         return lists_plan(plan, sample) if goal.has_lists and sample.pairs.total else plan
 
 

@@ -13,9 +13,16 @@ from graphbuild.index.cells import cell_count
 from graphbuild.index.centroids import ROWS_PER_CELL
 from graphbuild.index.index import USUAL_WIDTH, Design
 from graphbuild.index.pairs import PairSample, random_nodes
-from graphbuild.index.projection import SUBSPACE, fit_projection, principal_axes
+from graphbuild.index.projection import (
+    CODE_LENGTH,
+    SUBSPACE,
+    fit_projection,
+    principal_axes,
+    ranking_projection,
+)
 from graphbuild.planning.cell_count import TRIAL_CELLS, CellCount, Pruning, choose_cells
 from graphbuild.planning.guess import Guess
+from graphbuild.planning.leaves import PLAIN_DIM, Shape, cells_for, leaves_pay, may_use_leaves
 from graphbuild.planning.width import can_refine, choose_width
 from graphbuild.search.goal import Goal
 from graphbuild.vectors.staged import Vectors
@@ -38,6 +45,11 @@ def design_index(vectors: Vectors, goal: Goal, resources: Resources) -> tuple[De
     if not pairs.total:
         return Design.usual(vectors, goal.metric, resources), 0.0
     guess = Guess.of(pairs, goal)
+    if may_use_leaves(goal, vectors.sides, pairs.live, resources.backend):
+        width = -(-dim // 16) * 16 if dim <= PLAIN_DIM else SUBSPACE
+        shape = Shape.of(vectors.sides, goal, tuning.code_width or width, costs)
+        if leaves_pay(shape, guess, goal, pairs.spread**0.5 / CODE_LENGTH):
+            return _for_leaves(vectors, pairs, shape, goal, resources), 0.0
     narrowed = goal.recall < 1 and goal.k and not goal.mutual
     search = guess.cycles(costs) * (NARROWED_COST if narrowed else 1)
     affordable = AXES_SHARE * search / (dim * min(dim, SUBSPACE) / 20 + costs.row(dim))
@@ -72,6 +84,21 @@ def design_index(vectors: Vectors, goal: Goal, resources: Resources) -> tuple[De
     projection = fit_projection(goal.metric, pairs.rows, pairs.centre, axes, width, fine, rng)
     reserved = KEY_BYTES * vectors.count * bool(goal.planes(dim))
     return Design(projection, cells.cells, cells.coarse, None, reserved), candidates / goal.searched
+
+
+def _for_leaves(
+    vectors: Vectors, pairs: PairSample, shape: Shape, goal: Goal, resources: Resources
+) -> Design:
+    """Codes that are wide enough to rank a list, and few cells."""
+    rng, axes = goal.rng("axes"), None
+    if shape.width < vectors.dim:
+        nodes = np.sort(random_nodes(vectors, max(len(pairs.nodes), 4 * shape.width), rng))
+        axes = principal_axes(
+            vectors.rows, nodes, goal.metric, pairs.centre, rng, resources.threads
+        )
+    projection = ranking_projection(goal.metric, pairs.rows, pairs.centre, axes, shape.width, rng)
+    cells = min(goal.tuning.cells or cells_for(pairs.live), pairs.live)
+    return Design(projection, cells, shortlist=shape.size)
 
 
 def _try_cells(

@@ -27,17 +27,19 @@ def crowding(index: Index, threshold: float, resources: Resources) -> np.ndarray
     return counts
 
 
-def draw(cells: Cells, crowd: np.ndarray, count: int, rng: np.random.Generator) -> Draw:
+def draw(
+    cells: Cells, crowd: np.ndarray, count: int, rng: np.random.Generator, first_set: bool = False
+) -> Draw:
     """About `count` nodes, each with a chance that grows with its crowding.
 
     The draw steps evenly through the cells, which stratifies it by cell as well.
     """
     picked, picked_chances, least = [], [], 1.0
-    for side in cells.sides:
+    for side in cells.sides[: 1 if first_set else 2]:
         chances = np.full(side.stop - side.start, UNIFORM_SHARE / (side.stop - side.start))
         chances += crowd[side] * ((1 - UNIFORM_SHARE) / max(1, crowd[side].sum()))
         others = len(crowd) - len(chances)  # What a small side cannot use goes to the other.
-        wanted = max(count / 2, count - others)
+        wanted = count if first_set else max(count / 2, count - others)
         for _ in range(4):  # What certain nodes cannot use goes to the others.
             chances *= wanted / chances.sum() if wanted < len(chances) else np.inf
             np.minimum(chances, 1, out=chances)

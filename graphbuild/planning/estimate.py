@@ -9,7 +9,6 @@ from graphbuild.graph.edges import node_dtype
 from graphbuild.graph.size import graph_bytes
 from graphbuild.planning.diagnostics import diagnose
 from graphbuild.planning.forecast import Forecast
-from graphbuild.planning.lists import DISTINCT
 from graphbuild.planning.plan import Plan
 from graphbuild.planning.sample import Sample
 from graphbuild.planning.speed import cycles_per_second
@@ -20,7 +19,7 @@ from graphbuild.search.tasks import task_cost
 START_SECONDS = 0.3  # Starting Python, and publishing the graph.
 COPY_CYCLES = 3.0  # For each byte of rows that do not fit in memory.
 READ_CYCLES = 3000.0  # For each candidate whose rows are then read at random.
-LOOKUP_CYCLES = 1500.0
+SWEPT_CYCLES = 30.0  # For each byte of codes and shortlists that do not fit in memory.
 
 
 class Estimate(NamedTuple):
@@ -44,8 +43,10 @@ def estimate(plan: Plan, sample: Sample) -> Estimate:
     reading = copied * COPY_CYCLES
     if not (index.space.rows.resident or plan.reads_by_cell or costs.holds_rows):
         reading = plan.candidates * READ_CYCLES
-    if plan.joins_locally and index.mapped_bytes + tables > budget.spare:
-        reading += sample.pairs.live * DISTINCT * (2 * sample.ranker.most) ** 2 * LOOKUP_CYCLES
+    if plan.has_shortlists:  # Its rows are read in sweeps.
+        reading = vectors.rows.nbytes * COPY_CYCLES * (not index.space.rows.resident)
+        if index.mapped_bytes + tables > budget.spare:
+            reading += SWEPT_CYCLES * tables
     on_host = reading + edges * (costs.ENTRY if sample.goal.k else costs.EDGE)
     on_host += 0 if costs.holds_rows else plan.candidates * costs.candidate(vectors.dim)
     with resources.clock("plan"):
@@ -84,9 +85,17 @@ def _scratch(plan: Plan, sample: Sample, edges: float) -> tuple[float, int]:
         keys = 4 * count * hash.rounds * hash.words
         files += keys + count * hash.rounds * node * (3 if plan.ranks else 2)
         tables += keys + 4 * count * sample.goal.tuning.early_keys
-    if plan.joins_locally:
-        files += entries * plan.entry_bytes
-        tables += count * (2 * sample.ranker.most * node + sample.index.projection.fine_width)
+    if plan.has_shortlists:  # With the tiles of a join, and a copy for a resume.
+        files += (
+            count
+            * 8
+            * sample.index.shortlist
+            * (1 + 2 * (plan.cycles > sample.goal.tuning.unsaved_cycles))
+        )
+        codes = sample.index.cells.groups.codes
+        tables += count * 8 * sample.index.shortlist + (
+            codes.nbytes - codes.mapped_bytes if codes else 0
+        )
     if plan.rule_cycles:  # Trimming also keeps the whole graph until it has written its own.
         trimmed = not plan.length and edges < sample.total.estimate
         files += entries * plan.entry_bytes + trimmed * edges * sample.edge_bytes(edges)

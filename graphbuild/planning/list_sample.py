@@ -8,11 +8,14 @@ from graphbuild.backends.protocol import SCORED
 from graphbuild.graph.edges import Edges
 from graphbuild.index.pairs import random_nodes
 from graphbuild.lazy import lazy
+from graphbuild.planning.draws import draw
 from graphbuild.planning.sample import Sample
 from graphbuild.search.collectors.samples import ListSampler, NodeSample
 from graphbuild.search.engine import Queries, search
 from graphbuild.search.interval import Draw
 from graphbuild.search.ranker import Ranker
+
+MOSTLY_FULL = 0.9  # With this share of the lists full, a uniform sample sees every kind.
 
 
 def exact_lists(sample: Sample, ranker: Ranker, nodes: np.ndarray) -> ListSampler:
@@ -41,11 +44,23 @@ def listed_back(sample: Sample, ranker: Ranker, entries: Edges) -> np.ndarray:
 
 
 def draw_owners(sample: Sample, count: int, rng: np.random.Generator) -> Draw:
-    """Uniformly: a list's length is bounded, so no rare crowd can hide much."""
+    """Uniformly."""
     vectors = sample.index.vectors
     nodes = random_nodes(vectors, count, rng, vectors.sides.left if sample.goal.k else None)
     chance = len(nodes) / len(sample.owners)
     return Draw(np.sort(nodes), np.full(len(nodes), chance), chance)
+
+
+def draw_for_audit(sample: Sample, count: int, rng: np.random.Generator) -> Draw:
+    """Under a threshold a few crowded rows may hold most entries, so those get higher chances."""
+    goal, cells, count = sample.goal, sample.index.cells, min(count, most_lists(sample.ranker))
+    if (
+        np.mean(goal.kth.scores > goal.threshold) > MOSTLY_FULL
+        or goal.threshold <= goal.metric.lowest
+    ):
+        return draw_owners(sample, count, rng)
+    crowd = np.minimum(sample.list_crowding, sample.ranker.most)
+    return draw(cells, crowd, count, rng, first_set=bool(goal.k))
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,16 +4,24 @@ from dataclasses import replace
 
 import numpy as np
 
+from graphbuild.graph.edges import Edges
 from graphbuild.graph.size import bytes_per_edge
 from graphbuild.planning.audit import audit_size
-from graphbuild.planning.list_sample import ListSample, draw_owners, listed_back, most_lists
+from graphbuild.planning.list_sample import (
+    ListSample,
+    draw_for_audit,
+    draw_owners,
+    listed_back,
+    most_lists,
+)
 from graphbuild.planning.lsh import lsh_plan, with_fitted_rounds
 from graphbuild.planning.margins import narrowest_margins, shortlist_lengths
 from graphbuild.planning.plan import WORTHWHILE, Plan
 from graphbuild.planning.sample import Sample
+from graphbuild.planning.shortlist_audit import shape_of
+from graphbuild.planning.sweeps import exact_plan
 from graphbuild.search.interval import Z
 from graphbuild.search.ranker import Ranker
-from graphbuild.search.tiles.local_join import LocalJoin
 from graphbuild.search.tiles.sweep import Margins
 
 SAMPLE_NODES = 256
@@ -24,12 +32,6 @@ NARROWED = 0.1  # A filter with margins passes this share of the pairs that the 
 # bars are still low, or in the padding of its tiles.
 LOST = 0.65
 RARE_MISSES = 0.05  # Rarer ones crowd into few lists, so an audit needs more room for doubt.
-JOIN_GAIN = 3.2  # A plan expects a local join to divide the misses by this,
-JOIN_LOSS = 0.2  # while no more of the entries than this lie beyond the sweep's margins.
-JOIN_WORTHWHILE = 0.85  # It has one only for less than this share of a plain sweep's cost.
-JOINED_LIST = 64  # The longest, as a join's cost grows with the square of K.
-DISTINCT = 0.4  # About the share of a node's links' links that are new candidates.
-LEAST_LINKED = 0.4  # A join is tried only if this share of entries are near others on their list.
 MOST_GROWTH = 2  # A plan that trims may find so many edges for each that is sure to stay.
 
 
@@ -62,6 +64,8 @@ def _sampled(sample: Sample, ranker: Ranker, count: int, rng: np.random.Generato
 
 def _directed(base: Plan, sample: Sample) -> Plan:
     goal, ranker = sample.goal, sample.ranker
+    if sample.index.shortlist and goal.tuning.leaves is not False:
+        return _of_leaves(sample)
     audited = audit_size(sample, 0, goal.recall) if goal.recall < 1 else 0
     # A search's bars stay about where slightly longer lists end.
     longer = replace(ranker, most=shortlist_lengths(ranker.most).stop) if audited else ranker
@@ -101,54 +105,66 @@ def _with_hash(lists: Plan, base: Plan) -> Plan:
     return replace(lists, steps=(step,), cycles=step.cycles, candidates=2 * base.candidates)
 
 
+def narrow_sweep(sample: Sample) -> Plan:
+    """The plan of directed lists without leaves."""
+    goal = replace(sample.goal, tuning=replace(sample.goal.tuning, leaves=False))
+    return _directed(exact_plan(sample), replace(sample, goal=goal))
+
+
+def _of_leaves(sample: Sample) -> Plan:
+    """The first leaves, with the cost of the steps that usually follow them."""
+    goal, shape, owners = sample.goal, shape_of(sample), len(sample.owners)
+    if (first := shape.first_leaves()).cells > len(sample.index.cells.centroids) / 2 > 1:
+        first = replace(first, cells=0)
+    if goal.threshold > goal.metric.lowest:
+        drawn = draw_for_audit(sample, SAMPLE_NODES, goal.rng("probe"))
+        sizes = _sweep(ListSample.of(sample, sample.ranker, drawn), Margins())
+    else:  # Every list is full, and its entries are taken to lie anywhere.
+        k = min(shape.k, shape.listed)
+        src, dst = (
+            goal.kth.nodes.repeat(k),
+            goal.rng("probe").integers(shape.listed, size=k * len(goal.kth.nodes)),
+        )
+        each = bytes_per_edge(
+            Edges(src, dst, goal.kth.scores.repeat(k).astype("f4")), *np.ones((2, len(src)))
+        )
+        sizes = Plan(
+            name="",
+            steps=(),
+            cycles=0,
+            edges=(k * owners,) * 3,
+            ranks=True,
+            length=k,
+            entry_bytes=each,
+        )
+    scored = owners * (shape.k + 2)
+    reason = "every pair of codes" if first.cells == 1 else "overlapping leaves and local joins"
+    return replace(
+        sizes,
+        name="cells",
+        reason=f"{reason} for a recall of {goal.recall:g}",
+        steps=(first,),
+        cycles=shape.usual_cycles() + sample.prices(fetched=scored, entries=sizes.edges[0] / 2),
+        candidates=scored,
+        recall=1 - goal.tuning.list_aim * (1 - goal.recall),
+    )
+
+
 def _narrowest(wider: ListSample, some: ListSample) -> Plan | None:
-    """One sweep within margins, and then perhaps a local join."""
-    sample, k = some.sample, some.ranker.most
-    tuning, allowed, prices = sample.goal.tuning, 1 - sample.goal.recall, sample.prices
-    misses = tuning.list_aim * allowed * min(1.0, allowed / RARE_MISSES) ** 0.25
-
-    def planned(lost: float, most: float) -> tuple[Plan, Margins]:
-        margins, kept = narrowest_margins(wider, k, min(misses / lost, most))
-        plan = replace(_sweep(some, margins), name="cells", reason="a narrow sweep")
-        return replace(plan, recall=1 - lost * (1 - kept)), margins
-
-    plain, margins = planned(LOST, 1.0)
-    ranking = prices(refined=DISTINCT) + 6 + DISTINCT * prices.dim / 4
-    cycles = sample.pairs.live * ((2 * k) ** 2 * ranking + prices(fetched=k, entries=k))
-    wanted = cycles < plain.cycles if tuning.local_join is None else tuning.local_join
-    if wanted and margins.shortlist and _can_join(some):
-        first, narrower = planned(LOST / JOIN_GAIN, JOIN_LOSS)
-        if tuning.local_join or first.cycles + cycles < JOIN_WORTHWHILE * plain.cycles:
-            narrower = replace(narrower, shortlist=margins.shortlist)
-            step = replace(sample.list_sweep, cycles=first.cycles, margins=narrower)
-            return replace(
-                first,
-                reason="a narrow sweep and a local join",
-                steps=(step, LocalJoin(margins.shortlist, cycles)),
-                cycles=first.cycles + cycles,
-                candidates=2 * first.candidates,
-            )
-    return None if margins == Margins() else plain
-
-
-def _can_join(some: ListSample) -> bool:
-    """Whether enough of each node's neighbours are near each other."""
-    lists, fine, linked = some.lists, some.ranker.space.fine, 0
-    if not fine or some.sample.index.vectors.sides.are_two or some.ranker.most > JOINED_LIST:
-        return False
-    for others in np.split(np.arange(len(lists.src)), lists.runs()[1:-1]):
-        codes = fine.codes.take(np.append(lists.src[others[0]], lists.dst[others])).astype("f4")
-        squares = (codes * codes).sum(axis=1)
-        apart = np.add.outer(squares, squares) - 2 * codes @ codes.T
-        linked += int(np.count_nonzero((apart[1:, 1:] <= apart[0].max()).sum(axis=1) > 1))
-    return linked >= LEAST_LINKED * len(lists.src)
+    goal = some.sample.goal
+    allowed = 1 - goal.recall
+    misses = goal.tuning.list_aim * allowed * min(1.0, allowed / RARE_MISSES) ** 0.25
+    margins, kept = narrowest_margins(wider, some.ranker.most, min(misses / LOST, 1.0))
+    plan = replace(_sweep(some, margins), name="cells", reason="a narrow sweep")
+    return None if margins == Margins() else replace(plan, recall=1 - LOST * (1 - kept))
 
 
 def _sweep(some: ListSample, margins: Margins, added: np.ndarray | None = None) -> Plan:
     """`added` is the edges that each sampled list adds to the graph; by default, its entries."""
     sample, sizes = some.sample, some.drawn.counts(some.lists.src)
     index, live, owners = sample.index, sample.pairs.live, len(sample.owners)
-    entries, groups = float(sizes.mean()) * owners, len(index.cells.groups)
+    weights = 1 / some.drawn.chances
+    entries, groups = float(np.average(sizes, weights=weights)) * owners, len(index.cells.groups)
     scored = max(entries, NEAREST_FIRST * some.scored * owners)
     scored = min(scored, margins.shortlist * owners or np.inf)
     pairs = sample.pairs.total * (1 if owners < live else 2)
@@ -167,6 +183,7 @@ def _sweep(some: ListSample, margins: Margins, added: np.ndarray | None = None) 
         entries=entries,
     )
     added, ones = sizes if added is None else added, np.ones(len(some.lists.src))
+    added = added * (weights / weights.mean())
     mean, unseen = float(added.mean()) * owners, (1 - some.drawn.least_chance) / len(added)
     error = min(mean, Z * float(added.std()) * owners * unseen**0.5)
     return Plan(

@@ -7,10 +7,12 @@ from typing import Any
 from graphbuild.index.hashes import AnyHash, Hash, PolytopeHash
 from graphbuild.search.collectors.updates import EdgeUpdate, ListUpdate
 from graphbuild.search.tiles.buckets import Buckets
+from graphbuild.search.tiles.leaves import Leaves
 from graphbuild.search.tiles.local_join import LocalJoin
+from graphbuild.search.tiles.probes import Probes
 from graphbuild.search.tiles.sweep import Margins, Sweep
 
-Step = Sweep | Buckets | LocalJoin
+Step = Sweep | Buckets | Leaves | LocalJoin | Probes
 WORTHWHILE = 0.9  # A plan gives up edges only for less than this share of the exact cost.
 
 
@@ -27,6 +29,8 @@ class Plan:
 
     ranks: bool = False  # Whether the steps fill lists, and not a graph of all edges.
     length: float = 0.0  # The mean length of a list.
+    misses: Sequence[float] = ()  # The share of the entries that each step on shortlists has left.
+    poor: Sequence[int] = ()  # Once they are known: the tightest and loosest lists to make exact.
     entry_bytes: float = 0.0  # For each entry of a list on disk.
     rule_cycles: float = 0.0  # The cost of exact lists, where a rule on degrees may need them.
 
@@ -40,8 +44,8 @@ class Plan:
         return next((step.hash for step in self.steps[::-1] if isinstance(step, Buckets)), None)
 
     @property
-    def joins_locally(self) -> bool:
-        return any(isinstance(step, LocalJoin) for step in self.steps)
+    def has_shortlists(self) -> bool:
+        return isinstance(self.steps[0], Leaves)
 
     @property
     def reads_by_cell(self) -> bool:
@@ -66,4 +70,5 @@ def _step(tiles: str, **own: Any) -> Step:
     if tiles == Buckets.__name__:
         family = PolytopeHash if "blocks" in own["hash"] else Hash
         return Buckets(family(**own["hash"]), own["cycles"])
-    return LocalJoin(**own)
+    forms: dict[str, Callable[..., Step]] = {f.__name__: f for f in (Leaves, LocalJoin, Probes)}
+    return forms[tiles](**own)

@@ -11,6 +11,7 @@ from graphbuild.graph.size import bytes_per_edge
 from graphbuild.index.copies import Targets, list_targets
 from graphbuild.index.index import Index
 from graphbuild.index.pairs import PairSample
+from graphbuild.lazy import lazy
 from graphbuild.planning.draws import crowding, draw
 from graphbuild.planning.guess import Guess
 from graphbuild.planning.prices import Prices
@@ -73,6 +74,11 @@ class Sample:
         """The nodes that have a list, by cell. Under `k` and `against`, only the first set do."""
         cells = self.index.cells
         return cells.groups.nodes[cells.sides[0] if self.goal.k else slice(None)]
+
+    @lazy
+    def list_crowding(self) -> np.ndarray:
+        """`crowding` at the threshold itself, which only an audit of lists needs."""
+        return crowding(self.index, self.goal.threshold, self.resources)
 
     @property
     def list_sweep(self) -> Sweep:

@@ -19,7 +19,8 @@ NO_PAIR = -np.inf  # Stands in for the score of two rows that cannot be linked.
 SLACK = 10  # Times a weight's error: more than float32 errs by here, so that ties count.
 BLOCK_PAIRS = 1 << 19
 LISTED_NODES = 96
-LONGEST_LIST = 5  # A longer one is judged from a share of the rows.
+LONGEST_LIST = 5  # A longer one is judged from a share of the rows,
+ROUGH_LIST = 2  # and under a recall target from a smaller share, as that search is short.
 
 
 def scan(
@@ -75,7 +76,7 @@ def with_kth_scores(goal: Goal, vectors: Vectors, threads: Threads) -> Goal:
     if not len(nodes):
         return goal
     most = min(goal.longest_list, vectors.count)
-    stride = -(-most // LONGEST_LIST)
+    stride = -(-most // (ROUGH_LIST if goal.is_directed and goal.recall < 1 else LONGEST_LIST))
     found = best_scores(vectors, metric, nodes, keep := -(-most // stride), threads, stride)
     found = np.maximum(metric.lowest, found)
     found = np.maximum(metric.lowest, found - SLACK * metric.error(found))

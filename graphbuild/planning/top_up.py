@@ -13,7 +13,6 @@ from graphbuild.planning.sweeps import shortest_reach, sweep
 from graphbuild.progress import log
 from graphbuild.search.collectors.samples import NodeSample
 from graphbuild.search.tiles.buckets import Buckets
-from graphbuild.search.tiles.local_join import LocalJoin
 from graphbuild.search.tiles.sweep import Margins, Sweep
 
 LEFT_SHARE = 0.5  # A top-up aims to leave this share of the misses that the target allows.
@@ -27,6 +26,8 @@ def topped_up(plan: Plan, verdict: Verdict, found: int, sample: Sample) -> Plan:
         return replace(plan.afresh(), top_ups=plan.top_ups + 1)
     goal, missed = sample.goal, verdict.missed
     assert missed
+    if verdict.due and not plan.ranks:
+        found = round(verdict.due * verdict.recall.recall)
     steps: tuple[Step, ...] = ()
     if plan.top_ups < goal.tuning.top_ups and missed.total.estimate:
         allowed = (1 - goal.recall) / goal.recall * found
@@ -69,9 +70,5 @@ def _wider_margins(
     reach = float(np.quantile(needed_reaches(sample.index, entries, radii, Margins()), 1 - left))
     shortlist = 0 if plan.top_ups else old.shortlist  # A second failure may be its fault.
     share = (1 + old.filter) / 2 if shortlist else 1.0
-    joins = [step for step in plan.steps if shortlist and isinstance(step, LocalJoin)]
-    if joins:  # Another will find most of what lies further out.
-        share = (1 + 3 * old.filter) / 4
-        reach = min(reach, old.filter * old.reach * left**-0.6)
     margins = Margins(share, min(1.0, max(reach / share, 1.2 * old.reach)), shortlist)
-    return (replace(last, margins=margins), *joins)
+    return (replace(last, margins=margins),)

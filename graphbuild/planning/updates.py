@@ -11,6 +11,7 @@ from graphbuild.graph.reader import sides_of, threshold_of
 from graphbuild.index.pairs import PairSample
 from graphbuild.planning.choice import choose
 from graphbuild.planning.guess import Guess
+from graphbuild.planning.lists import narrow_sweep
 from graphbuild.planning.plan import WORTHWHILE, Plan
 from graphbuild.planning.sample import FREE_CYCLES, Sample
 from graphbuild.search.changes import Changes
@@ -98,9 +99,8 @@ def _of_edges(changes: Changes, sample: Sample) -> Plan:
 
 def _of_lists(changes: Changes, sample: Sample, whole: Plan) -> Plan:
     goal, index, owners = sample.goal, sample.index, sample.owners
-    if whole.joins_locally:  # A local join needs all the lists.
-        tuning = replace(goal.tuning, local_join=False)
-        whole = choose(replace(sample, goal=replace(goal, tuning=tuning)))
+    if whole.has_shortlists:  # Leaves make all the lists or none.
+        whole = narrow_sweep(sample)
     with sample.resources.clock("match"):
         update = ListUpdate.of(changes, index, goal.k, goal.threshold, sample.resources)
     again = 1 - float(update.extends[owners].mean())

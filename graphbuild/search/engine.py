@@ -1,18 +1,22 @@
 """`search` and its parts. It serves builds, lists, updates, samples and audits."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from graphbuild.backends.protocol import CellRule, KeyRule
+from graphbuild.backends.protocol import CellRule, KeyRule, Meetings
 from graphbuild.backends.resources import Resources
 from graphbuild.graph.edges import Edges
 from graphbuild.index.index import Index
+from graphbuild.native._io import crc32c
+from graphbuild.progress import Progress
 from graphbuild.search.ranker import OpenLists, Ranker
+from graphbuild.search.runner import STAGES
+from graphbuild.search.shortlists import Shortlists
 from graphbuild.search.tasks import Produce, Tally, Task, even_tasks
 
 
@@ -25,6 +29,14 @@ class Queries:
     mask: np.ndarray | None = None
     # Sampled edges, and the number that each stands for. They show where the work lies.
     sampled: Edges = Edges.joined([])  # noqa: RUF009
+
+    @property
+    def key(self) -> str:
+        return (
+            ""
+            if self.nodes is None
+            else str(crc32c(np.ascontiguousarray(self.nodes).view("u1").data, 0))
+        )
 
     def once(self, found: Edges) -> Edges:
         if self.mask is None:
@@ -53,7 +65,15 @@ class Layout(NamedTuple):
     key: str  # Differs whenever the same tasks would stand for other pairs.
     rest: Rest | None = None
     sizes: dict[str, Any] | None = None  # Its buckets' sizes, for the manifest.
-    refines: bool = False  # Whether its pairs include the lists so far, and so replace them.
+
+
+class Gathering(NamedTuple):
+    """Tiles for lists whose pairs are not scored, but only ranked by their codes."""
+
+    label: str
+    members: int  # In all the tiles.
+    batches: Iterable[Meetings]
+    stamp: int  # Of the entries that they find.
 
 
 class Collector(ABC):
@@ -78,6 +98,10 @@ class Collector(ABC):
     def ranker_for(self, layout: Layout) -> Ranker | None:
         return self.ranker
 
+    def shortlists(self, index: Index) -> Shortlists:
+        """Where a Gathering's finds wait to be scored."""
+        raise NotImplementedError("Only the lists of a build have shortlists.")
+
     def list_tasks(self, queries: Queries, cycles: float) -> list[Task]:
         """Each task makes the lists of a range of the queries."""
         assert queries.nodes is not None
@@ -85,14 +109,24 @@ class Collector(ABC):
 
 
 class Tiling(Protocol):
-    def laid_out(self, index: Index, queries: Queries, collector: Collector) -> Layout: ...
+    def laid_out(
+        self, index: Index, queries: Queries, collector: Collector
+    ) -> Layout | Gathering: ...
 
 
 def search(index: Index, queries: Queries, tiles: Tiling, collector: Collector) -> None:
     """Adds to the collector the pairs of these queries that lie in these tiles."""
     layout = tiles.laid_out(index, queries, collector)
-    collector.collect(layout, partial(_found, queries, layout.pairs, collector.ranker_for(layout)))
-    collector.rest, collector.sizes = layout.rest, layout.sizes or collector.sizes
+    if isinstance(layout, Gathering):
+        with (
+            collector.resources.clock(STAGES[layout.label]),
+            Progress(layout.label, layout.members) as progress,
+        ):
+            collector.shortlists(index).meet(layout.batches, layout.stamp, progress)
+    else:
+        found = partial(_found, queries, layout.pairs, collector.ranker_for(layout))
+        collector.collect(layout._replace(key=layout.key + queries.key), found)
+        collector.rest, collector.sizes = layout.rest, layout.sizes or collector.sizes
     collector.searches += 1
 
 

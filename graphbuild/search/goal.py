@@ -39,6 +39,7 @@ class Goal:
     mutual: bool
     metric: Metric
     tuning: Tuning
+    counts_rows: bool = False  # Whether a recall target also holds for the rows that have edges.
     kth: Kth = Kth()  # noqa: RUF009
     searched: float = 1.0  # The share of the pairs that an update compares, cell by cell.
 
@@ -58,6 +59,7 @@ class Goal:
             settings.mutual,
             metric,
             settings.tuning,
+            settings.counts_rows,
         )
 
     def shown(self, score: float) -> float:

@@ -10,7 +10,6 @@ from graphbuild.backends.protocol import Space
 from graphbuild.execute.cancel import heartbeat, muted
 from graphbuild.graph.edges import Edges
 from graphbuild.index.copies import Targets
-from graphbuild.search.list_table import ListTable
 from graphbuild.search.tasks import Tally
 
 MOST_NODES = 1 << 15  # Whose lists are open at once.
@@ -47,7 +46,9 @@ class Ranker:
     targets: Targets | None  # The nodes that a list may hold, if not all.
     entries: int  # The most entries in all the lists that are open at once.
     length: float = 0.0  # The mean length of a list, if that is known.
-    known: ListTable | None = None  # What earlier searches have found.
+    known: Callable[[np.ndarray], Edges] | None = (
+        None  # What earlier searches found for some nodes.
+    )
 
     def lists(self, nodes: np.ndarray, offers: Offers, tally: Tally) -> Iterator[Edges]:
         """Yields the lists of `nodes` as edges. It is fastest if they are sorted by cell."""
@@ -69,7 +70,7 @@ class Ranker:
     def _complete(self, nodes: np.ndarray, offers: Offers, tally: Tally) -> Edges | None:
         lists = OpenLists(self, nodes, self.most, self.threshold)
         nodes = lists.nodes
-        known = self.known.lists(nodes) if self.known else Edges.joined([])
+        known = self.known(nodes) if self.known else Edges.joined([])
         found = self._filled(lists, known, offers, tally)
         if found is None or not self.least:
             return found

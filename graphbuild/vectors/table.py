@@ -14,6 +14,8 @@ import numpy as np
 from graphbuild.errors import GraphBuildError
 from graphbuild.lazy import lazy
 
+CALL_BYTES = 8192  # Moving this much in vain is cheaper than another call.
+
 
 @dataclass(frozen=True, eq=False)
 class Table:
@@ -61,6 +63,16 @@ class Table:
         with self._writing() as file:
             self.native.put(file.fileno(), indices, np.ascontiguousarray(rows).view(np.uint8))
 
+    def update(self, indices: np.ndarray, rows: np.ndarray) -> None:
+        """Like `put` for ascending indices, but it may rewrite the rows that lie between them."""
+        first, stop = int(indices[0]), int(indices[-1]) + 1
+        if (stop - first) * self.row_bytes > CALL_BYTES * len(indices):
+            return self.put(indices, rows)
+        span = np.require(self.read(first, stop), requirements="W")
+        whole = np.dtype((np.void, self.row_bytes))
+        span.view(whole).put(indices - first, rows.view(whole))
+        return self.write(first, span)
+
     def read(self, start: int, stop: int) -> np.ndarray:
         """Returns consecutive rows. The caller must not change the array, which may be mapped."""
         stop = min(stop, self.count)
@@ -75,9 +87,9 @@ class Table:
             rest, offset = rest[got:], offset + got
         return rows
 
-    def take(self, indices: np.ndarray) -> np.ndarray:
+    def take(self, indices: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         """Reads any rows. Ascending indices are read in sequence, with neighbours in one call."""
-        rows = np.empty((len(indices), self.width), self.dtype)
+        rows = np.empty((len(indices), self.width), self.dtype) if out is None else out
         self.native.take(np.ascontiguousarray(indices, np.int64), rows.view(np.uint8))
         return rows
 

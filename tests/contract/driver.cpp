@@ -1,5 +1,5 @@
-// Runs one join with kernels that this processor lacks: cross-compiled, or through SIMDe.
-// The job comes on stdin as foreign.py writes it, and (src, dst, weight) leave on stdout.
+// Runs one join, or some meetings, with kernels that this processor lacks: cross-compiled, or through SIMDe.
+// The job comes on stdin as foreign.py writes it, and (src, dst, weight) or the shortlists leave on stdout.
 #include <fcntl.h>
 
 #include <cstdio>
@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "join.hpp"
+#include "meetings.hpp"
 
 using namespace graphbuild;
 
@@ -37,7 +38,18 @@ Groups groups() {
   return {array<int64_t>(), array<int64_t>(), array<int32_t>(), value<int64_t>(), table(), table(), table()};
 }
 
+void meet() {
+  const size_t count = value<size_t>(), tiles = value<size_t>();
+  const Members all{array<int8_t>(), const_cast<int64_t*>(array<int64_t>()), value<int>(), value<int>(), array<int32_t>(),
+                    array<float>(),  value<float>(), value<int>(), value<int>(), value<uint32_t>()};
+  const int leaf = value<int>(), fan = value<int>();
+  const uint32_t* members = array<uint32_t>();
+  std::make_unique<Meetings>(KERNELS, all, leaf, fan)->run(members, array<int64_t>(), tiles);
+  std::fwrite(all.lists, sizeof(int64_t), count * all.size, stdout);
+}
+
 int main() {
+  if (value<bool>()) return meet(), 0;
   const Tiles tiles{table(),          table(),          groups(),         groups(),
                     array<int64_t>(), array<int64_t>(), value<int64_t>(), value<int64_t>() != 0,
                     value<double>(),  value<int32_t>(), value<size_t>(),  value<Rounding>(),

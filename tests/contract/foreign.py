@@ -45,7 +45,7 @@ class ForeignBackend(CpuBackend):
         if not all(needs) or (isa == "avx512" and not SIMDE.exists()):
             pytest.skip(f"{name} needs g++-aarch64-linux-gnu, qemu-user and libsimde-dev")
         flags = ["-std=c++17", "-O1", f"-I{SOURCE}", f"-DKERNELS={isa}_kernels"]
-        names = ("join", "filter", "scorer", f"isa_{isa}")
+        names = ("join", "filter", "scorer", "meetings", f"isa_{isa}")
         files = [HERE / "driver.cpp", *(SOURCE / f"{name}.cpp" for name in names)]
         objects = [folder / f"{file.stem}.o" for file in files]
 
@@ -68,6 +68,7 @@ class ForeignBackend(CpuBackend):
         keys = (rule.keys, rule.words, rule.round) if type(rule) is KeyRule else (None, 0, 0)
         limit, metric = space.limit(tiles.threshold), space.metric
         job = [
+            struct.pack("?", False),
             *map(_table, (space.rows, space.codes)),
             *map(_groups, (tiles.left, tiles.right)),
             *map(_array, (tiles.first, tiles.last)),
@@ -83,12 +84,26 @@ class ForeignBackend(CpuBackend):
             struct.pack("<dd", metric.absolute_error, metric.relative_error),
             _array(tiles.floors) + struct.pack("<Q", tiles.shortlist),
         ]
-        environment = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}
-        ran = subprocess.run(
-            self._command, input=b"".join(job), stdout=subprocess.PIPE, check=True, env=environment
-        )
-        edges = np.frombuffer(ran.stdout, "i4,i4,f4")
+        edges = np.frombuffer(self._run(job), "i4,i4,f4")
         yield Edges(*(edges[column].copy() for column in edges.dtype.names))
+
+    def meet(self, members, tiles):
+        codes, lists = members[:2]
+        job = [
+            struct.pack("<?QQ", True, len(lists), len(tiles.starts) - 1),
+            _array(codes) + _array(lists) + struct.pack("<ii", codes.shape[1], lists.shape[1]),
+            _array(members.slots) + _array(members.lengths),
+            struct.pack("<fii", members.right_angle, members.rest, members.rest_weight),
+            struct.pack("<Iii", members.stamp % 4, tiles.leaf, tiles.fan),
+            _array(tiles.members) + _array(tiles.starts),
+        ]
+        lists[:] = np.frombuffer(self._run(job), np.int64).reshape(lists.shape)
+        return 0
+
+    def _run(self, job):
+        settings = {"env": {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}, "check": True}
+        ran = subprocess.run(self._command, input=b"".join(job), stdout=subprocess.PIPE, **settings)
+        return ran.stdout
 
 
 def _array(array):

@@ -8,10 +8,12 @@ import numpy as np
 import pytest
 
 from graphbuild import build_graph_from_config
+from graphbuild.backends.cpu import CpuBackend
 from graphbuild.config import Settings
 from graphbuild.graph.parts import Parts
 from graphbuild.tuning import Tuning
 from tests import inputs, oracle
+from tests.inputs import curved
 
 SETTINGS = [
     {},
@@ -22,6 +24,7 @@ SETTINGS = [
     {"min_neighbors": 2},
     {"max_neighbors": 60},
     {"k": 5, "recall": 0.9, "method": "cells"},
+    {"k": 5, "recall": 0.9, "method": "lsh"},
     {"k": 5, "mutual": True, "metric": "euclidean"},
 ]
 ROWS = inputs.clusters(np.random.default_rng(0), 6000, 30).astype(np.float32)
@@ -83,13 +86,27 @@ def test_a_resume_keeps_fine_codes_coarse_cells_and_polytopes(build_rows, tmp_pa
         assert graph.manifest["candidates"] == whole.manifest["candidates"] > whole.num_edges
 
 
-def test_a_resume_carries_on_inside_a_local_join(build_rows, tmp_path, monkeypatch):
-    tuning, settings = replace(MANY_TASKS, local_join=True), SETTINGS[7] | {"recall": 0.7}
-    whole = build_rows(ROWS, 0.8, tuning=tuning, **settings)
-    after = whole.manifest["tasks"] - 2
-    graph = stopped(tmp_path / "stopped", monkeypatch, after, tuning, **settings)()
-    assert same(graph, whole) and graph.manifest["tasks_resumed"] == after
-    assert graph.manifest["plan"]["steps"][1]["tiles"] == "LocalJoin"
+@pytest.mark.parametrize("damaged", [False, True])
+def test_a_resume_starts_from_the_saved_shortlists(build_rows, tmp_path, caplog, damaged):
+    stamps = []
+
+    class Stopping(CpuBackend):
+        def meet(self, members, tiles):
+            stamps.append(members.stamp if tiles.leaf == 0 else "leaves")
+            if members.stamp == stop:
+                raise KeyboardInterrupt
+            return super().meet(members, tiles)
+
+    rule = {"k": 10, "recall": 0.99, "tuning": Tuning(unsaved_cycles=0)}
+    whole, stop = build_rows(curved(surface=22), None, **rule), 2
+    build = partial(build_graph_from_config, curved(surface=22), tmp_path / "stopped")
+    with pytest.raises(KeyboardInterrupt):
+        build(config := Settings(similarity_threshold=None, backend=Stopping(), **rule))
+    (saved,) = (tmp_path / "stopped").rglob("*.data")
+    saved.write_bytes(saved.read_bytes()[:: -1 if damaged else 1])
+    stop, stamps[:] = None, []
+    assert same(build(config), whole) and ("leaves" in stamps) == damaged
+    assert ("shortlists are damaged" in caplog.text) == damaged
 
 
 def test_a_resume_that_draws_other_directions_starts_again(tmp_path, monkeypatch, caplog):

@@ -105,45 +105,23 @@ def spread_out():
 @pytest.mark.parametrize("target", [0.7, 0.95])
 def test_a_recall_target_is_forecast_reached_and_measured(build_rows, spread_out, target):
     rows, true = spread_out
-    graph = build_rows(rows, None, k=10, recall=target, method="cells", tuning=Tuning(cells=40))
+    graph = build_rows(
+        rows, None, k=10, recall=target, method="cells", tuning=Tuning(cells=40, leaves=False)
+    )
     recall = recall_of(graph, true)
     assert graph.method == "cells" and graph.num_edges == true.size
     assert target <= graph.recall_low <= recall <= graph.recall_high and recall < 1
     assert target <= graph.manifest["forecast"]["recall"] < 1 - (1 - target) / 2
 
 
-@pytest.mark.parametrize("metric", ["cosine", "euclidean"])
-def test_a_local_join_finds_what_a_narrow_sweep_missed(build_rows, spread_out, metric):
+@pytest.mark.parametrize("top_ups", [0, 3])
+def test_lists_that_fall_short_are_topped_up(build_rows, spread_out, top_ups):
     rows, true = spread_out
-    rows = rows / np.linalg.norm(rows.astype(np.float64), axis=1, keepdims=True)
-    settings = {"k": 10, "recall": 0.95, "method": "cells", "metric": metric}
-    sweep, joined, on_disk = (
-        build_rows(rows, None, tuning=Tuning(cells=60, **tuning), **settings)
-        for tuning in (
-            {"local_join": False},
-            {"local_join": True},
-            {"local_join": True, "map_tables": False},
-        )
-    )
-    assert (steps(sweep), steps(joined)) == (["Sweep"], ["Sweep", "LocalJoin"])
-    wide, narrow = (graph.manifest["plan"]["steps"][0]["margins"] for graph in (sweep, joined))
-    assert narrow["reach"] < 0.8 * wide["reach"]
-    assert recall_of(joined, true) >= 0.95 and recall_of(sweep, true) >= 0.95
-    assert np.array_equal(joined.to_knn(), on_disk.to_knn())
-    src, dst, weight = oracle.stored(joined)
-    oracle.check_weights(metric, rows, oracle.scores_of(metric, rows), src, dst, weight)
-    assert len(set(zip(src, dst, strict=True))) == true.size
-
-
-@pytest.mark.parametrize(("top_ups", "joins"), [(0, None), (3, False), (3, True)])
-def test_lists_that_fall_short_are_topped_up(build_rows, spread_out, top_ups, joins):
-    rows, true = spread_out
-    tuning = Tuning(cells=40, list_aim=20, top_ups=top_ups, local_join=joins)
+    tuning = Tuning(cells=40, list_aim=20, top_ups=top_ups, leaves=False)
     graph = build_rows(rows, None, k=10, recall=0.98, method="cells", tuning=tuning)
     assert graph.manifest["plan"]["top_ups"] >= 1 and graph.num_edges == true.size
     assert recall_of(graph, true) >= (0.98 if top_ups else 1)
     assert graph.method == ("cells" if top_ups else "exact")
-    assert ("LocalJoin" in steps(graph)) == bool(joins)
     assert len(set(zip(*oracle.stored(graph)[:2], strict=True))) == true.size
 
 
@@ -160,7 +138,9 @@ def test_floors_spare_a_shortlist_the_pairs_below_them(build_rows, spread_out):
             return super().join(space, tiles, tally)
 
     settings = {"k": 10, "recall": 0.95, "method": "cells", "threads": 1}
-    build_rows(spread_out[0], None, backend=Floored(), tuning=Tuning(cells=60), **settings)
+    build_rows(
+        spread_out[0], None, backend=Floored(), tuning=Tuning(cells=60, leaves=False), **settings
+    )
     assert 10 * sum(found[1::2]) < sum(found[::2])
 
 

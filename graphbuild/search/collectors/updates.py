@@ -101,7 +101,7 @@ class ListUpdate:
     def start(self, index: Index, collector: EdgeCollector) -> Queries:
         assert collector.ranker
         owners = index.cells.groups.nodes[index.cells.sides[0]]
-        ranker = replace(collector.ranker, known=self.table, least=0)
+        ranker = replace(collector.ranker, known=self.table.lists, least=0)
         extended = ListCollector(ranker, index.mapped_bytes, collector.runner)
         search(index, Queries(np.sort(owners[self.extends[owners]])), self, extended)
         collector.carried = extended.done

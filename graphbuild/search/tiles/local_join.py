@@ -1,77 +1,100 @@
-"""The local join, which improves approximate lists: a neighbour's neighbour is often a neighbour.
+"""Tiles of a local join: two neighbours of one node are often neighbours of each other.
 
-It reads a frozen copy of the lists so far, so its tasks are independent.
+A tile has the nodes that its centre lists, and those that list it. All tiles are made before any
+is searched, so their order does not matter.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
-from graphbuild.backends.protocol import SCORED, Backend, Space
-from graphbuild.graph.edges import Edges, node_dtype
+from graphbuild.backends.protocol import Meetings
+from graphbuild.execute.cancel import heartbeat
 from graphbuild.index.index import Index
 from graphbuild.native import _cpu
 from graphbuild.progress import Progress
-from graphbuild.search.collectors.stored import ListCollector
-from graphbuild.search.engine import Collector, Layout, Queries
-from graphbuild.search.ranker import OpenLists
-from graphbuild.search.tasks import Tally, Task
+from graphbuild.search.engine import Collector, Gathering, Queries
+from graphbuild.search.shortlists import Shortlists
 from graphbuild.vectors.table import Table
 
-LEAST_BAND_BYTES = 24 << 20  # Of links that are gathered at once; an idle thread's budget has room.
-PAIRS_TOGETHER = 1 << 21
+LOTS = _cpu.LOTS
+LINK_BYTES = 16  # For each link of a band: itself reversed, and both its ends as members.
+LEAST_BAND_BYTES = 40 << 20  # A thread's part of the budget has room for this.
+BATCH_MEMBERS = 1 << 21
 
 
 @dataclass(frozen=True)
 class LocalJoin:
-    shortlist: int  # The pairs that each node scores: those with the nearest fine codes.
     cycles: float
+    links: int  # The entries of each shortlist that it follows.
+    round: int = 0  # A pair meets only if one of its links is from this round or the one before.
+    # Each node has a random lot. The centres are the nodes whose lot is in this range.
+    begin: int = 0
+    end: int = LOTS
 
-    def laid_out(self, index: Index, queries: Queries, collector: Collector) -> Layout:
-        assert isinstance(collector, ListCollector) and collector.ranker and index.space.fine
-        resources, count, k = collector.resources, index.vectors.count, collector.ranker.most
-        # A node's row has its list, and then the first nodes that list it; each plus 1, or 0.
-        path = resources.scratch / f"links-{collector.searches}"
-        links = Table.create(path, f"u{node_dtype(count).itemsize}", count, 2 * k)
-        files, spare = collector.files(), resources.budget.spare - index.mapped_bytes
-        bands, tasks = list(links.spans(max(LEAST_BAND_BYTES, spare // 2))), files.tasks()
-        with (
-            resources.clock("local_join"),
-            Progress("Linking", len(bands) * len(tasks)) as progress,
-        ):
-            for start, stop in bands:
-                band = np.zeros((stop - start, 2, k), links.dtype)
-                filled = np.zeros((stop - start, 2), np.uint8)
-                for task in tasks:
-                    for src, dst, _ in files.read(task, weights=False):
-                        _cpu.link(src, dst, start, band, filled)
-                    progress.advance(1)
-                links.write(start, band)
-                del band
-        fine = resources.mapped(index.space.fine.codes, index.mapped_bytes)
-        links = resources.mapped(links, index.mapped_bytes + fine.mapped_bytes)
-        pairs = partial(self._offers, resources.backend, index.space, links, fine)
-        return Layout(collector.list_tasks(queries, self.cycles), pairs, files.key, refines=True)
+    def laid_out(self, index: Index, queries: Queries, collector: Collector) -> Gathering:
+        shortlists, resources = collector.shortlists(index), collector.resources
+        centres, counts = _cpu.Centres(self.begin, self.end), np.zeros(shortlists.count, np.int32)
+        with resources.clock("local_join"):
+            for span in shortlists.spans():
+                _cpu.count_links(shortlists.read(*span), self.links, centres, counts)
+            bands = self._bands(shortlists, counts)
+            with Progress("Linking", len(bands)) as progress:
+                linked = resources.threads.map(
+                    partial(self._link, shortlists, counts), bands, progress
+                )
+        stored = [tiles for band in linked for tiles in band]
+        members = sum(table.count for table, _ in stored)
+        return Gathering("Joining locally", members, _read(stored), self.round + 1)
 
-    def _offers(
-        self,
-        backend: Backend,
-        space: Space,
-        links: Table,
-        fine: Table,
-        task: Task,
-        lists: OpenLists | None,
-        tally: Tally,
-    ) -> Iterator[Edges]:
-        assert lists
-        # Nodes of one cell share most of their links, whose codes then stay in the CPU's cache.
-        nodes = lists.asked
-        for some in np.array_split(nodes, 1 + len(nodes) * links.width**2 // PAIRS_TOGETHER):
-            dst = backend.nearest_linked(links, fine, some, self.shortlist).reshape(-1)
-            src, dst = some.repeat(self.shortlist)[dst >= 0], dst[dst >= 0]
-            scores = space.scores(src, dst)
-            tally[SCORED] = tally.get(SCORED, 0) + len(src)
-            reached = scores >= space.metric.least(lists.threshold)
-            yield Edges(src, dst, scores.astype(np.float32)).only(reached)
+    def _bands(self, shortlists: Shortlists, counts: np.ndarray) -> list[tuple[int, int]]:
+        """Runs of centres whose links fit in memory. Each reads all the shortlists once."""
+        threads = shortlists.resources.budget.threads
+        room = max(LEAST_BAND_BYTES, min(shortlists.spare // threads, 2**32)) // LINK_BYTES
+        through = np.cumsum(counts + 1, dtype=np.int64)
+        count = threads * -(-int(through[-1]) // (threads * min(room, self._usual(len(counts)))))
+        ends = through.searchsorted(through[-1] * np.arange(1, count) // count)
+        return list(pairwise(np.unique([0, *ends.tolist(), len(counts)]).tolist()))
+
+    def _usual(self, count: int) -> int:
+        """A band's links where memory is ample. Fresh pages cost more than a few more reads."""
+        return max(LEAST_BAND_BYTES // LINK_BYTES, count * self.links // 4)
+
+    def _link(
+        self, shortlists: Shortlists, counts: np.ndarray, band: tuple[int, int]
+    ) -> list[tuple[Table, np.ndarray]]:
+        (first, last), centres = band, _cpu.Centres(self.begin, self.end)
+        ends = np.cumsum(counts[first:last], dtype=np.uint32)
+        reverse = np.empty(ends[-1], np.int64)
+        ends -= counts[first:last].view(np.uint32)
+        for start, stop in shortlists.spans():
+            keys = shortlists.read(start, stop)
+            _cpu.reverse_links(keys, start, self.links, centres, first, ends, reverse)
+            heartbeat()
+
+        # A later part of a round also follows the links that its earlier parts have found.
+        fresh = 1 << self.round % 4 | 1 << (self.round + 1) % 4
+        listed, stored = -(-2 * self.links // 16) * 16, []
+        rule = listed, shortlists.index.cells.sides[-1].start, fresh
+        step = BATCH_MEMBERS // (2 * self.links) * LOTS // (self.end - self.begin)
+        step = min(step, (4 << 20) // (8 * shortlists.size))
+        for start in range(first, last, step):
+            stop, before = min(start + step, last), ends[start - first - 1] * (start > first)
+            own = ends[start - first : stop - first] - before, reverse[before:]
+            keys = shortlists.read(start, stop)
+            members, starts, tiles = _cpu.link_tiles(keys, start, self.links, centres, *own, *rule)
+            path = shortlists.resources.scratch / f"tiles-{start}"
+            table = Table.create(path, np.uint32, starts[tiles], 1)
+            table.write(0, members[: table.count])
+            stored.append((table, starts[: tiles + 1].copy()))
+        return stored
+
+
+def _read(stored: list[tuple[Table, np.ndarray]]) -> Iterator[Meetings]:
+    while stored:
+        table, starts = stored.pop(0)
+        yield Meetings(table.read(0, table.count)[:, 0], starts)
+        table.path.unlink()

@@ -1,0 +1,195 @@
+"""Each node's nearest by their codes, which leaves and local joins improve before any is scored."""
+
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from threading import Lock
+
+import numpy as np
+
+from graphbuild.backends.protocol import (
+    ASKS,
+    FRESH,
+    LISTED,
+    ROLE_BITS,
+    Meetings,
+    Members,
+)
+from graphbuild.backends.resources import Resources
+from graphbuild.execute.budget import release_memory
+from graphbuild.execute.cancel import heartbeat
+from graphbuild.graph.edges import Edges
+from graphbuild.index.index import Index
+from graphbuild.native import _cpu
+from graphbuild.progress import Progress
+from graphbuild.search.working_set import WorkingSet, aligned
+from graphbuild.vectors.table import Table
+
+MOST_POSITIONS = 2**29 - 1
+SHARED_REST = 0.3  # About the cosine between the parts of two neighbours that codes leave out.
+PIECE_PAIRS = 1 << 22  # About one thread's turn.
+
+
+def shortlist_size(k: int) -> int:
+    return -(-(k + k // 8 + 6) // 8) * 8
+
+
+def positions_of(keys: np.ndarray) -> np.ndarray:
+    """Of the entries with these keys. That of NO_ENTRY is beyond all."""
+    return keys.view(np.uint32)[..., ::2] >> 2
+
+
+class Shortlists:
+    """By position among the cells: in memory if the budget has room, and else in scratch."""
+
+    def __init__(self, index: Index, size: int, resources: Resources) -> None:
+        groups, self.index, self.size, self.resources = index.cells.groups, index, size, resources
+        assert groups.codes
+        self.codes, self.count, self.pairs = groups.codes, len(groups.nodes), 0
+        self._ranking, self._held = _ranking(index), None
+        self.lengths = self._ranking.lengths
+        self._file = Table.create(resources.scratch / "shortlists", np.int64, self.count, size)
+        self.spare = resources.budget.spare - index.mapped_bytes
+        if self.codes.resident and self._file.nbytes <= self.spare:
+            self._held, self.spare = (
+                aligned(self.count, size, np.int64),
+                self.spare - self._file.nbytes,
+            )
+        self.clear()
+
+    def clear(self) -> None:
+        def fill(span: tuple[int, int]) -> None:
+            self.write(span[0], np.broadcast_to(_cpu.NO_ENTRY, (span[1] - span[0], self.size)))
+
+        with self.resources.clock("leaves"):
+            self.resources.threads.map(fill, self.spans())
+
+    def spans(self) -> list[tuple[int, int]]:
+        return self._file.even_spans((4 << 20) // self._file.row_bytes)
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        return self._file.read(start, stop) if self._held is None else self._held[start:stop]
+
+    def write(self, start: int, keys: np.ndarray) -> None:
+        if self._held is None:
+            self._file.write(start, keys)
+        else:
+            self._held[start : start + len(keys)] = keys
+
+    def meet(self, batches: Iterable[Meetings], stamp: int, progress: Progress) -> None:
+        """Advances `progress` by the members that have met."""
+        ranking = self._ranking._replace(stamp=stamp)
+        if self._held is not None:
+            members = ranking._replace(codes=self.codes.read(0, self.count), lists=self._held)
+            self._meet(members, batches, progress)
+            return
+        working = WorkingSet(self.codes, self._file, self.spare, self.resources)
+        for some in working.filled(batches):
+            with working.loaded() as (codes, lists, slots):
+                self._meet(ranking._replace(codes=codes, lists=lists, slots=slots), some, progress)
+
+    def _meet(self, members: Members, batches: Iterable[Meetings], progress: Progress) -> None:
+        """Threads take pieces in turn, so one reads the next batch while the others go on."""
+        threads, lock = self.resources.threads, Lock()
+        pieces = (piece for batch in batches for piece in _pieces(batch))
+
+        def work(_: int) -> int:
+            pairs = 0
+            while True:
+                with lock:
+                    if (piece := next(pieces, None)) is None:
+                        return pairs
+                pairs += self.resources.backend.meet(members, piece)
+                progress.advance(float(piece.starts[-1] - piece.starts[0]))
+                heartbeat()
+
+        self.pairs += sum(threads.map(work, range(threads.slots)))
+
+    def ranks(self, entries: Edges) -> np.ndarray:
+        """Each entry's place on its owner's shortlist, or `size` if it is not there."""
+        if not len(entries.src):
+            return np.empty(0, np.int64)
+        positions, (owners, rows) = (
+            self.index.cells.positions,
+            np.unique(entries.src, return_inverse=True),
+        )
+        listed = positions_of(self._take(positions[owners]))
+        order = np.argsort(listed, axis=1)
+        keys = (
+            np.take_along_axis(listed, order, 1) + (np.arange(len(owners)) << 32)[:, None]
+        ).ravel()
+        wanted = positions[entries.dst] + (rows << 32)
+        at = keys.searchsorted(wanted).clip(max=len(keys) - 1)
+        return np.where(keys[at] == wanted, order.ravel()[at], self.size)
+
+    def scored(self, length: int, threshold: float, nodes: np.ndarray) -> Edges:
+        """Those of a few nodes' first entries that reach the threshold."""
+        cells, space = self.index.cells, self.index.space
+        listed = positions_of(self._take(cells.positions[nodes]))[:, :length].ravel()
+        src, dst = (
+            nodes.repeat(length)[listed < self.count],
+            cells.groups.nodes[listed[listed < self.count]],
+        )
+        pairs = Edges(src, dst, space.scores(src, dst).astype(np.float32))
+        return pairs.only(space.reach(pairs, threshold))
+
+    def bars(self, k: int) -> np.ndarray:
+        """By position, the rank of each shortlist's k-th entry."""
+
+        def of_span(span: tuple[int, int]) -> np.ndarray:
+            return (self.read(*span)[:, k - 1] >> 32).astype(np.int32)
+
+        return np.concatenate(self.resources.threads.map(of_span, self.spans()))
+
+    def nearer_than(self, square: int, bars: np.ndarray) -> np.ndarray:
+        """Which of the `bars` stand for codes within this squared distance."""
+        if self.lengths is not None:
+            return np.zeros(len(bars), bool)
+        if weight := self._ranking.rest_weight:
+            rests = [self.codes.read(*span)[:, self._ranking.rest] for span in self.codes.spans()]
+            bars = bars - 2 * weight * (np.concatenate(rests)[: self.count].astype(np.int32) + 128)
+        return bars < square
+
+    def would_take(self, pairs: Edges) -> np.ndarray:
+        """Whether each pair would enter its owner's shortlist, if the two met."""
+        positions, count = self.index.cells.positions, len(pairs.src)
+        ends = np.stack([positions[pairs.src], positions[pairs.dst]], axis=1).reshape(-1)
+        lists, lengths = np.full((2 * count, 8), _cpu.NO_ENTRY), self.lengths
+        alone = self._ranking._replace(
+            codes=self.codes.take(ends),
+            lists=lists,
+            lengths=None if lengths is None else lengths[ends],
+        )
+        members = np.arange(2 * count) << ROLE_BITS | np.tile([ASKS | FRESH, LISTED], count)
+        tiles = Meetings(members.astype(np.uint32), np.arange(0, 2 * count + 1, 2))
+        self.resources.backend.meet(alone, tiles)
+        return lists[::2, 0] >> 32 < self._take(ends[::2])[:, -1] >> 32
+
+    def _take(self, positions: np.ndarray) -> np.ndarray:
+        return self._file.take(positions) if self._held is None else self._held[positions]
+
+    def close(self) -> None:
+        self._held = None
+        self._file.path.unlink()
+        release_memory()
+
+
+def _ranking(index: Index) -> Members:
+    """How pairs of codes are ranked, with no codes or lists yet."""
+    projection, space, none = index.projection, index.space, np.empty(0)
+    members, (dim, kept) = Members(none, none), projection.axes.shape
+    if kept < dim:
+        weight = round(2 * (1 - SHARED_REST) * projection.rest_mean * projection.scale)
+        members = members._replace(rest=kept, rest_weight=weight)
+    if (lengths := space.metric.weights(space.rows)) is not None:
+        # Rounding adds a sixth to each value's squared difference, and the rest adds its own.
+        apart = 2 * projection.scale**2 + projection.width / 6 + 256 * members.rest_weight
+        members = members._replace(lengths=lengths[index.cells.groups.nodes], right_angle=apart)
+    return members
+
+
+def _pieces(batch: Meetings) -> Iterator[Meetings]:
+    sizes = np.diff(batch.starts)
+    pairs = np.cumsum(sizes * np.minimum(sizes + 64, 2 * batch.fan * batch.leaf or 512))
+    ends = np.flatnonzero(np.diff(pairs // PIECE_PAIRS, prepend=0)) + 1
+    for first, last in pairwise(np.unique([0, *ends.tolist(), len(sizes)])):
+        yield batch._replace(starts=batch.starts[first : last + 1])
