@@ -10,12 +10,23 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.datasets import Dataset
-from benchmarks.measure.job import Bench, Job, Run, true_lists, true_pairs
+from benchmarks.measure.job import Bench, Job, Lists, Run, true_lists, true_pairs
 from benchmarks.measure.jobs import published_jobs
 from benchmarks.measure.process import measured
-from benchmarks.peers import dedup, lists, thresholds, unit_rows
+from benchmarks.measure.truth import TrueLists
+from benchmarks.peers import dedup, lists, queries, thresholds, unit_rows
 
-SECTIONS = ("reference", "nsl", "graphs", "lists", "dedup", "growth", "updates", "exports")
+SECTIONS = (
+    "reference",
+    "nsl",
+    "graphs",
+    "lists",
+    "curves",
+    "dedup",
+    "growth",
+    "updates",
+    "exports",
+)
 Peer = Callable[[np.ndarray], Run]  # It takes the job's rows, scaled to unit length.
 
 
@@ -45,7 +56,8 @@ def peers_of(
     name: str, job: Job, bench: Bench, seconds: float, runs: Mapping[str, Run]
 ) -> Iterator[tuple[str, Peer]]:
     threshold, recall, threads = job.data.threshold, job.recall, bench.threads
-    lists_truth = partial(true_lists, job.data, bench.folder)
+    kind = (job.k, job.two_sets) if isinstance(job, Lists) else ()
+    lists_truth = partial(true_lists, job.data, bench.folder, *kind)
     pairs_truth = partial(true_pairs, job.data, bench.folder)
     match name.split("/"):
         case ["reference" | "graphs", _, "complete"]:
@@ -56,7 +68,10 @@ def peers_of(
             yield "peer", lambda rows: search(rows, threshold, recall, runs[exact], seconds)
         case ["lists", _, "exact"]:
             yield "peer", lambda rows: lists.exact_lists(rows, threads, seconds)
-        case ["lists", _, "recall"]:
+        case ["curves", _, "against"]:
+            for label, peer in (("faiss", queries.faiss), ("pynndescent", queries.pynndescent)):
+                yield label, partial(_two_sets, peer, lists_truth, recall, threads)
+        case ["lists", _, "recall"] | ["curves", *_]:
             yield "faiss", lambda rows: lists.faiss_nn_descent(rows, lists_truth(), recall)
             yield (
                 "pynndescent",
@@ -66,6 +81,16 @@ def peers_of(
             semhash = partial(dedup.best_semhash, threshold=threshold)
             yield "default", lambda rows: semhash(rows, truth=pairs_truth(), indexes=[{}])
             yield "fastest", lambda rows: semhash(rows, truth=pairs_truth(), indexes=dedup.FASTER)
+
+
+def _two_sets(
+    peer: Callable[..., Run],
+    truth: Callable[[], TrueLists],
+    recall: float,
+    threads: int,
+    rows: np.ndarray,
+) -> Run:
+    return peer(rows[::2].copy(), rows[1::2].copy(), truth(), recall, threads)
 
 
 def run_peer(peer: Peer, data: Dataset, bench: Bench) -> Run:

@@ -17,6 +17,7 @@ from benchmarks.measure.markdown import table
 Runs = Mapping[str, Run]
 HEADLINE = re.compile(r"(?<=<!-- figures -->\n).*?(?=<!-- /figures -->)", re.DOTALL)
 NOT_RUN = "Not measured yet."
+CURVES = {"0.9": "recall 0.9", "0.99": "recall 0.99", "long": "K = 100", "against": "two sets"}
 REFERENCE = "reference/dense/complete"
 
 
@@ -30,7 +31,7 @@ def publish(results: dict[str, Any], checkout: Path) -> None:
 
 
 def markdown(results: dict[str, Any]) -> str:
-    parts = (wins, reference, graphs, forecasts, lists, dedup, growth, updates, exports)
+    parts = (wins, reference, graphs, forecasts, lists, curves, dedup, growth, updates, exports)
     texts = {part.__name__: part(results["runs"]) for part in parts}
     template = Template(Path(__file__).with_name("template.md").read_text(encoding="utf-8"))
     paragraphs = template.substitute(texts, machine=results["machine"]).strip().split("\n\n")
@@ -80,7 +81,11 @@ def wins(runs: Runs) -> str:
 def described(name: str, run: Run) -> str:
     section, data, kind = name.split("/")
     rule = "approximate" if kind == "recall" else "exact"
-    job = {"lists": f"{rule} lists", "dedup": "deduplication"}.get(section, f"the {rule} graph")
+    job = {
+        "lists": f"{rule} lists",
+        "curves": f"lists ({CURVES.get(kind)})",
+        "dedup": "deduplication",
+    }.get(section, f"the {rule} graph")
     return f"{job} of {run['rows']:,} rows of `{data.removeprefix('few-')}`"
 
 
@@ -140,6 +145,16 @@ def lists(runs: Runs) -> str:
         ours = seconds(run), f"{run['true_recall']:.3f}"
         rows.append((f"`{data}` {shape(run)}", *exact, *ours, *peers))
     head = ("Data", "Exact", "Peer", "At 0.95", "Recall", "Faiss", "PyNNDescent")
+    return table(head, rows) if rows else NOT_RUN
+
+
+def curves(runs: Runs) -> str:
+    rows = []
+    for kind, label in CURVES.items():
+        for data, name, run in variant(runs, "curves", kind):
+            peers = [seconds(runs.get(f"{name}/{peer}")) for peer in ("faiss", "pynndescent")]
+            rows.append((label, f"`{data}`", seconds(run), f"{run['true_recall']:.3f}", *peers))
+    head = ("Change", "Data", "graphbuild", "Recall", "Faiss", "PyNNDescent")
     return table(head, rows) if rows else NOT_RUN
 
 

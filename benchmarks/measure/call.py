@@ -1,6 +1,6 @@
 """Times one call of the Python API, from an array to an array, and prints the time as JSON.
 
-python -m benchmarks.measure.call lists|dedup ROWS.npy OUTPUT SETTINGS_AS_JSON
+python -m benchmarks.measure.call lists|two_sets|dedup ROWS.npy OUTPUT SETTINGS_AS_JSON
 """
 
 import json
@@ -27,12 +27,16 @@ def lists(rows: np.ndarray, **settings: Any) -> np.ndarray:
     return graphbuild.build(rows, **settings).to_knn()[0]
 
 
+def two_sets(rows: np.ndarray, **settings: Any) -> np.ndarray:
+    return lists(rows[::2], against=rows[1::2], **settings)
+
+
 def dedup(rows: np.ndarray, **settings: Any) -> np.ndarray:
     return graphbuild.dedup(rows, **settings)["keep"].to_numpy()
 
 
 def main(name: str, vectors: str, output: str, settings_as_json: str) -> None:
-    call = {"lists": lists, "dedup": dedup}[name]
+    call = {"lists": lists, "two_sets": two_sets, "dedup": dedup}[name]
     rows, settings = np.load(vectors), json.loads(settings_as_json)
     call(rows[:200], **settings)  # The imports are not timed, as the peers' are not.
     seconds, result = timed(lambda: call(rows, **settings))

@@ -56,8 +56,9 @@ def true_edges(data: Dataset, folder: Path) -> Truth:
 
 
 @lru_cache(1)
-def true_lists(data: Dataset, folder: Path) -> TrueLists:
-    return TrueLists(data.vectors(folder))
+def true_lists(data: Dataset, folder: Path, k: int = K, two_sets: bool = False) -> TrueLists:
+    rows = data.vectors(folder)
+    return TrueLists(rows[::2], k=k, against=rows[1::2]) if two_sets else TrueLists(rows, k=k)
 
 
 @lru_cache(1)
@@ -255,12 +256,16 @@ class Call(Job):
         return [*python("benchmarks.measure.call", bench.version), *words]
 
 
+@dataclass(frozen=True)
 class Lists(Call):
+    k: int = K
+    two_sets: bool = False  # The even rows against the odd ones.
+
     def prepare(self, bench: Bench, output: Path) -> list[object]:
-        return self._call(bench, output, "lists", k=K)
+        return self._call(bench, output, "two_sets" if self.two_sets else "lists", k=self.k)
 
     def check(self, bench: Bench, output: Path) -> Run:
-        truth = true_lists(self.data, bench.folder)
+        truth = true_lists(self.data, bench.folder, self.k, self.two_sets)
         self._require_recall(recall := truth.recall(np.load(output)[truth.nodes]))
         return {"true_recall": recall}
 

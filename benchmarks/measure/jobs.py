@@ -27,8 +27,13 @@ def published_jobs(sets: Mapping[str, Dataset]) -> dict[str, Job]:
     for name, data in real.items():
         jobs[f"lists/{name}/exact"] = Lists(data)
         jobs[f"lists/{name}/recall"] = Lists(data, LIST_RECALL)
+    jobs["lists/lines/recall"] = Lists(lines, LIST_RECALL)
+    for name in ("fashion", "wordnet"):
+        jobs[f"curves/{name}/0.9"] = Lists(real[name], 0.9)
+        jobs[f"curves/{name}/0.99"] = Lists(real[name], 0.99)
+        jobs[f"curves/{name}/long"] = Lists(real[name], LIST_RECALL, k=100)
+        jobs[f"curves/{name}/against"] = Lists(real[name], LIST_RECALL, two_sets=True)
     return jobs | {
-        "lists/lines/recall": Lists(lines, LIST_RECALL),
         "dedup/few-lines/exact": Dedup(lines.first(2000)),
         "dedup/lines/exact": Dedup(lines.first(40_000)),
         "dedup/fashion/exact": Dedup(sets["fashion"].first(20_000)),

@@ -72,27 +72,31 @@ class Truth:
 class TrueLists:
     """The cosine of each sampled node's K-th neighbour, which any true neighbour reaches."""
 
-    def __init__(self, rows: np.ndarray, count: int = 2000) -> None:
-        self._rows, self.nodes = rows, np.random.default_rng(0).permutation(len(rows))[:count]
-        self._units, best = self._unit(self.nodes), np.full((len(self.nodes), K), -np.inf)
-        for start in range(0, len(rows), 8192):
-            others = np.arange(start, min(start + 8192, len(rows)))
-            scores = self._units @ self._unit(others).T
-            scores[self.nodes[:, None] == others] = -np.inf
+    def __init__(
+        self, rows: np.ndarray, count: int = 2000, k: int = K, against: np.ndarray | None = None
+    ) -> None:
+        self.nodes, self.k = np.random.default_rng(0).permutation(len(rows))[:count], k
+        self._listed = rows if against is None else against
+        self._selves = self.nodes if against is None else np.full_like(self.nodes, -1)
+        self._units, best = _listable(rows[self.nodes]), np.full((len(self.nodes), k), -np.inf)
+        for start in range(0, len(self._listed), 8192):
+            scores = self._units @ _listable(self._listed[start : start + 8192]).T
+            scores[self._selves[:, None] == start + np.arange(scores.shape[1])] = -np.inf
             raised = np.flatnonzero(scores.max(axis=1) > best.min(axis=1))
-            best[raised] = np.partition(np.hstack([best[raised], scores[raised]]), -K)[:, -K:]
+            best[raised] = np.partition(np.hstack([best[raised], scores[raised]]), -k)[:, -k:]
         self._last = best.min(axis=1)
-
-    def _unit(self, nodes: np.ndarray) -> np.ndarray:
-        return np.nan_to_num(_unit(self._rows[nodes]), copy=False)
 
     def recall(self, lists: np.ndarray) -> float:
         """Takes the sampled nodes' lists, each best first. A list's own node is skipped."""
         found = 0
-        for node, unit, last, own in zip(self.nodes, self._units, self._last, lists, strict=True):
-            others = np.unique(own[(own != node) & (own >= 0)][:K])
-            found += int(np.count_nonzero(self._unit(others) @ unit >= last - TIE))
-        return found / K / len(self.nodes)
+        for node, unit, last, own in zip(self._selves, self._units, self._last, lists, strict=True):
+            others = np.unique(own[(own != node) & (own >= 0)][: self.k])
+            found += int(np.count_nonzero(_listable(self._listed[others]) @ unit >= last - TIE))
+        return found / self.k / len(self.nodes)
+
+
+def _listable(rows: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(_unit(rows), copy=False)
 
 
 class TruePairs:

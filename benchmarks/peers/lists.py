@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.measure.truth import K, TrueLists
 from benchmarks.peers import Result, best_of_three, fastest, scaled, shuffled_batches
 
-WIDTHS = (16, 18, 20, 24, 30, 36, 44, 60)
+WIDTHS = (16, 18, 20, 24, 30, 36, 44, 60, 80)  # For lists of K. Longer ones have as many spare.
 # On more rows a run takes a minute. So only the settings that suit `lines` are tried there.
 LARGE_ROWS, LARGE_WIDTH = 500_000, 30
 
@@ -58,7 +58,7 @@ def faiss_nn_descent(rows: np.ndarray, truth: TrueLists, recall: float) -> Resul
                 break
         return {"peer": "Faiss", "seconds": seconds, "true_recall": reached, "width": width}
 
-    best = narrowest(search, len(rows), recall)
+    best = narrowest(search, len(rows), recall, truth.k)
     return best_of_three(partial(search, best["width"]), best)
 
 
@@ -79,13 +79,15 @@ def pynndescent(rows: np.ndarray, truth: TrueLists, recall: float, threads: int)
         return result | {"true_recall": truth.recall(found[truth.nodes]), "tree_init": start}
 
     starts: list[bool | str] = ["leaders"] if len(rows) > LARGE_ROWS else ["leaders", True]
-    best = fastest(*(narrowest(partial(search, start), len(rows), recall) for start in starts))
+    best = fastest(
+        *(narrowest(partial(search, start), len(rows), recall, truth.k) for start in starts)
+    )
     return best_of_three(partial(search, best["tree_init"], best["width"]), best)
 
 
-def narrowest(search: Callable[[int], Result], rows: int, recall: float) -> Result:
-    """The result of the narrowest lists whose first K entries reach the recall."""
+def narrowest(search: Callable[[int], Result], rows: int, recall: float, k: int = K) -> Result:
+    """The result of the narrowest lists whose first k entries reach the recall."""
     for width in WIDTHS[WIDTHS.index(LARGE_WIDTH) :] if rows > LARGE_ROWS else WIDTHS:
-        if (result := search(width))["true_recall"] >= recall:
+        if (result := search(width + k - K))["true_recall"] >= recall:
             return result
     raise RuntimeError(f"No width reaches a recall of {recall}. The last gave {result}.")

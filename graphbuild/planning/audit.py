@@ -22,6 +22,9 @@ from graphbuild.search.tasks import Task
 # The misses that a sample would hold if recall were just at its target: of edges, and of entries.
 EDGES_AT_TARGET, ENTRIES_AT_TARGET = 24, 500
 EDGES_WITHOUT_TARGET = 1000
+SHARE_Z = (
+    2.3  # A wider interval for a share of a total that is itself estimated, and looked at often.
+)
 SHORT_LIST = 4  # The misses of shorter lists come one by one, so fewer of them tell as much.
 LARGEST_SHARE = 0.03  # The most of the nodes that are sampled where no target has to be proven.
 # An audit of lists that is in doubt grows to so many nodes, or to this share of them, at most.
@@ -124,7 +127,8 @@ def of_lists(
 
 
 def share_found(total: float, missed: NodeSample) -> Recall:
-    estimate, low, high = (max(0.0, 1 - count / total) for count in missed.total)
+    counts = missed.drawn.total(missed.degrees, SHARE_Z)
+    estimate, low, high = (max(0.0, 1 - count / total) for count in counts)
     return Recall(estimate, high, low)
 
 

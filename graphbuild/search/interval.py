@@ -22,7 +22,7 @@ class Draw(NamedTuple):
         """How often each drawn node occurs among `nodes`, which has no others."""
         return np.bincount(self.nodes.searchsorted(nodes), minlength=len(self.nodes))
 
-    def total(self, ends: np.ndarray) -> Total:
+    def total(self, ends: np.ndarray, z: float = Z) -> Total:
         """The edges of the whole graph, from how many end at each drawn node, with a 95% interval.
 
         The interval is Fay and Feuer's gamma interval for weighted counts. Its upper end allows for
@@ -35,8 +35,8 @@ class Draw(NamedTuple):
         terms, chances = terms[chances < 1], chances[chances < 1]
         mean, variance = float(terms.sum()), float(((1 - chances) * terms**2).sum())
         unseen = max(float(((1 - chances) * terms).max(initial=0)), (1 / self.least_chance - 1) / 2)
-        low = _gamma_quantile(mean, variance, -Z)
-        high = _gamma_quantile(mean + unseen, variance + unseen**2, Z)
+        low = _gamma_quantile(mean, variance, -z)
+        high = _gamma_quantile(mean + unseen, variance + unseen**2, z)
         return Total(certain + mean, certain + low, certain + high)
 
 

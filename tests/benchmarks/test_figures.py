@@ -85,7 +85,7 @@ def test_the_page_says_where_a_peer_wins(results):
 
 
 def test_the_page_and_the_headline_stay_short(results):
-    assert len(page.markdown(results).split()) <= 1350
+    assert len(page.markdown(results).split()) <= 1550
     assert len(page.headline(results).split()) <= 110
 
 

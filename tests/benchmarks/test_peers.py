@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.measure.truth import TrueLists
-from benchmarks.peers import lists, thresholds
+from benchmarks.peers import lists, queries, thresholds
 from tests.benchmarks import toy
 
 pytest.importorskip("faiss")
@@ -43,3 +43,12 @@ def test_nn_descent_gets_the_narrowest_lists_that_reach_the_recall():
         lists.narrowest(search, 1000, 0.95)
     result = lists.faiss_nn_descent(ROWS, TrueLists(ROWS, 100), 0.95)
     assert result["width"] == 16 and result["true_recall"] >= 0.95
+
+
+def test_a_second_set_is_searched_with_the_least_effort_that_reaches_the_recall():
+    first, second = ROWS[::2].copy(), ROWS[1::2].copy()
+    truth = TrueLists(first, 100, 5, second)
+    true = np.argsort(-first[truth.nodes] @ second.T, axis=1)
+    assert (truth.recall(true[:, :5]), truth.recall(true[:, 3:8])) == (1, 0.4)
+    low, high = (queries.faiss(first, second, truth, recall, 1) for recall in (0.1, 0.999))
+    assert low["effort"] < high["effort"] and high["true_recall"] == 1

@@ -15,6 +15,7 @@ from graphbuild import InputError
 from graphbuild.config import Settings
 from graphbuild.execute import budget, limits
 from graphbuild.pipeline.resources import open_resources, read_inputs
+from tests.inputs import curved
 
 MEASURED = """
 import sys
@@ -24,6 +25,7 @@ try:
 finally:
     print(open("/proc/self/status").read(), file=sys.stderr)
 """
+
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 
@@ -81,6 +83,16 @@ def test_vectors_larger_than_the_budget_are_joined_from_disk(tmp_path):
     graph, peak = measured(tmp_path, rows, "--threshold=0.99999", "--memory=280MB")
     assert graph["edges"] == len(originals)
     assert peak <= graph["forecast"]["memory_bytes"] <= 280e6 < rows.nbytes
+
+
+@linux
+@pytest.mark.slow
+@pytest.mark.parametrize("memory", [300, 900])
+def test_shortlists_stay_within_the_budget_and_the_forecast(tmp_path, memory):
+    rows = curved(200_000, 128, 8)  # With K = 60, the shortlists and codes take 150 MB.
+    graph, peak = measured(tmp_path, rows, "--k=60", "--recall=0.97", f"--memory={memory}MB")
+    assert "leaves" in graph["stage_seconds"]
+    assert peak <= graph["forecast"]["memory_bytes"] <= memory * 1e6
 
 
 @linux

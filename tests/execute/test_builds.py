@@ -9,6 +9,7 @@ from graphbuild import InputError, build_graph_from_config, open_graph
 from graphbuild.config import Settings
 from tests.backends.cuda.emulator import emulated_backend
 from tests.execute.builds import SMALL_TASKS, THRESHOLD, Held, clustered, pairs, true_pairs
+from tests.inputs import curved
 
 METHODS = {
     "exact": {"method": "exact"},
@@ -54,6 +55,15 @@ def test_workers_give_the_edges_of_a_local_build(cluster, inputs, kind):
     assert kind != "exact" or pairs(graph) == true_pairs(clustered())
     absent = {"fingerprints.bin"} if kind == "centred" else set()
     assert set(os.listdir(graph.path)) == set(WHOLE) - absent
+
+
+def test_workers_give_the_approximate_lists_of_a_local_build(cluster, build_rows):
+    rule = {"k": 10, "recall": 0.97, "device": "cpu"}
+    local, remote = (
+        build_rows(curved(), None, scheduler=s, **rule) for s in (None, cluster.client)
+    )
+    assert np.array_equal(local.to_knn()[0], remote.to_knn()[0])
+    assert remote.manifest["plan"]["steps"][0]["tiles"] == "Leaves"
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -98,11 +98,11 @@ def test_a_resume_starts_from_the_saved_shortlists(build_rows, tmp_path, caplog,
             return super().meet(members, tiles)
 
     rule = {"k": 10, "recall": 0.99, "tuning": Tuning(unsaved_cycles=0)}
-    whole, stop = build_rows(curved(surface=22), None, **rule), 2
+    whole, stop = build_rows(curved(surface=22), None, **rule), 1
     build = partial(build_graph_from_config, curved(surface=22), tmp_path / "stopped")
     with pytest.raises(KeyboardInterrupt):
         build(config := Settings(similarity_threshold=None, backend=Stopping(), **rule))
-    (saved,) = (tmp_path / "stopped").rglob("*.data")
+    saved = max((tmp_path / "stopped").rglob("*.data"))
     saved.write_bytes(saved.read_bytes()[:: -1 if damaged else 1])
     stop, stamps[:] = None, []
     assert same(build(config), whole) and ("leaves" in stamps) == damaged
