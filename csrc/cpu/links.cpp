@@ -8,6 +8,25 @@ namespace {
 
 uint32_t position_of(int64_t key) { return uint32_t(key) / (STAMPS + 1); }
 
+// Calls `take` with the places, among the keys, of the links that lead to the centres of a band.
+template <class Take>
+void each_batch(const Lists& lists, Centres centres, int64_t first, int64_t count, Take take) {
+  constexpr int TOGETHER = 1024;
+  if (lists.count * lists.size > UINT32_MAX) throw std::invalid_argument("too many lists at once");
+  uint32_t links[TOGETHER + LONGEST_SHORTLIST];
+  uint8_t wanted[LONGEST_SHORTLIST];
+  for (int64_t row = 0; row < lists.count;) {
+    int found = 0;
+    for (; row < lists.count && found < TOGETHER; ++row) {
+      const int64_t* list = lists.keys + row * lists.size;
+      for (int i = 0; i < lists.used; ++i)
+        wanted[i] = (position_of(list[i]) - uint32_t(first) < uint32_t(count)) & centres.has(position_of(list[i]));
+      for (int i = 0; i < lists.used; ++i) links[found] = uint32_t(row * lists.size + i), found += wanted[i];
+    }
+    take(links, found);
+  }
+}
+
 // `some` is padded to a multiple of 8.
 bool is_among(uint32_t position, const uint32_t* some, int count) {
   typedef uint32_t Four __attribute__((vector_size(16)));
@@ -24,33 +43,24 @@ bool is_among(uint32_t position, const uint32_t* some, int count) {
 }  // namespace
 
 void count_links(const Lists& lists, Centres centres, int32_t* counts, int64_t positions) {
-  for (const int64_t *list = lists.keys, *end = list + lists.count * lists.size; list < end; list += lists.size)
-    for (int i = 0; i < lists.used; ++i)
-      if (position_of(list[i]) < positions) counts[position_of(list[i])] += centres.has(position_of(list[i]));
+  each_batch(lists, centres, 0, positions, [&](const uint32_t* links, int count) {
+    for (int i = 0; i < count; ++i) ++counts[position_of(lists.keys[links[i]])];
+  });
 }
 
 void reverse_links(const Lists& lists, Centres centres, int64_t first, int64_t count, uint32_t* ends, int64_t* reversed,
                    size_t room) {
-  constexpr int TOGETHER = 1024, AHEAD = 16;
-  uint32_t targets[TOGETHER + LONGEST_SHORTLIST];
-  int64_t keys[TOGETHER + LONGEST_SHORTLIST];
-  for (int64_t row = 0; row < lists.count;) {
-    int found = 0;
-    for (; row < lists.count && found < TOGETHER; ++row) {
-      const int64_t *list = lists.keys + row * lists.size, source = (lists.first + row) * (STAMPS + 1);
-      for (int i = 0; i < lists.used; ++i) {
-        targets[found] = position_of(list[i]) - uint32_t(first);
-        keys[found] = (list[i] & ~int64_t(UINT32_MAX - STAMPS)) | source;
-        found += (targets[found] < count) & centres.has(position_of(list[i]));
-      }
-    }
+  constexpr int AHEAD = 16;
+  each_batch(lists, centres, first, count, [&](const uint32_t* links, int found) {
+    const auto end = [&](int i) -> uint32_t& { return ends[position_of(lists.keys[links[i]]) - first]; };
     for (int i = 0; i < found; ++i) {
-      if (i + 2 * AHEAD < found) __builtin_prefetch(ends + targets[i + 2 * AHEAD], 1);
-      if (i + AHEAD < found) __builtin_prefetch(reversed + ends[targets[i + AHEAD]], 1);
-      if (ends[targets[i]] >= room) throw std::out_of_range("the links have changed");
-      reversed[ends[targets[i]]++] = keys[i];
+      if (i + 2 * AHEAD < found) __builtin_prefetch(&end(i + 2 * AHEAD), 1);
+      if (i + AHEAD < found) __builtin_prefetch(reversed + end(i + AHEAD), 1);
+      if (end(i) >= room) throw std::out_of_range("the links have changed");
+      const int64_t source = lists.first + links[i] / uint32_t(lists.size);
+      reversed[end(i)++] = (lists.keys[links[i]] & ~int64_t(UINT32_MAX - STAMPS)) | source * (STAMPS + 1);
     }
-  }
+  });
 }
 
 size_t link_tiles(const Lists& band, Centres centres, const uint32_t* ends, int64_t* reversed, TileRule rule,

@@ -14,12 +14,12 @@ struct Lists {
   int size, used;
 };
 
-// A join's centres are the positions whose lot, from 0 to LOTS, lies in a range.
+// A join's centres are the positions whose lot lies in a range.
 struct Centres {
   static constexpr uint32_t LOTS = 64;
   uint32_t begin, end;
 
-  bool has(uint32_t position) const { return (position * 0x9E3779B1 >> 26) - begin < end - begin; }
+  bool has(uint32_t position) const { return position % LOTS - begin < end - begin; }
 };
 
 // Adds to each centre's count the links that lead to it.

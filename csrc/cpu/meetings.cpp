@@ -10,7 +10,7 @@ namespace graphbuild {
 namespace {
 
 constexpr int DEEPEST = 3;  // Members that so many splits have not parted are alike.
-constexpr size_t SAMPLE_ROWS = 24, FITTING_ROUNDS = 2;  // For each leader of a split.
+constexpr size_t SAMPLE_ROWS = 20, FITTING_ROUNDS = 2;  // For each leader of a split.
 constexpr int PART = Meetings::MOST_LISTED / 2;
 
 int blocks_of(size_t count) { return int((count + BLOCK - 1) / BLOCK); }

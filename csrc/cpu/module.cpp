@@ -213,13 +213,7 @@ void bind_edges(nb::module_& m) {
     double* out = output<double>(scores, src.size());
     Scores score(metric_of(metric), table_of(table));
     nb::gil_scoped_release unlocked;
-    if (!score.rows.mapped && src.size() >= 4096) return score.in_sweeps(src, dst, out);
-    for (size_t i = 0, count = score.rows.count; i < src.size(); ++i) {
-      if (i + 8 < src.size()) score.rows.prefetch(node_at(dst, i + 8, count), 1), score.rows.prefetch(node_at(src, i + 8, count), 1);
-      if (i + 2 < src.size() && node_at(src, i + 2, count) != node_at(src, i + 1, count)) score.rows.prefetch(node_at(src, i + 2, count), 4096);
-      if (i + 2 < src.size()) score.rows.prefetch(node_at(dst, i + 2, count), 4096);
-      out[i] = score(node_at(src, i, count), node_at(dst, i, count));
-    }
+    score.of_pairs(src, dst, out);
   });
   m.def("unpack_runs", [](In<uint32_t> runs, In<uint8_t> lows, In<int64_t> left, In<int64_t> right, bool directed,
                           nb::handle src, nb::handle dst) {

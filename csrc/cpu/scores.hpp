@@ -27,14 +27,34 @@ class Scores {
     return metric_.score(fastest(), row_, other, int(rows.width), int(rows.item_bytes));
   }
 
-  // For rows that are not mapped: holds the `src` of some runs of pairs, and sweeps over their `dst`.
+  // Many pairs are scored in sweeps if their rows are not mapped, or are long and come in runs.
+  void of_pairs(const Nodes& src, const Nodes& dst, double* out) {
+    const auto at = [&](const Nodes& nodes, size_t i) { return node_at(nodes, i, rows.count); };
+    if (src.size() >= 4096) {
+      size_t runs = 0;
+      for (size_t i = 1; i < 1024; ++i) runs += at(src, i) != at(src, i - 1);
+      if (!rows.mapped || (rows.row_bytes() >= 1024 && runs < 128)) return in_sweeps(src, dst, out);
+    }
+    for (size_t i = 0; i < src.size(); ++i) {
+      if (i + 8 < src.size()) rows.prefetch(at(dst, i + 8), 1), rows.prefetch(at(src, i + 8), 1);
+      if (i + 2 < src.size() && at(src, i + 2) != at(src, i + 1)) rows.prefetch(at(src, i + 2), 4096);
+      if (i + 2 < src.size()) rows.prefetch(at(dst, i + 2), 4096);
+      out[i] = (*this)(at(src, i), at(dst, i));
+    }
+  }
+
+  const Table rows;
+
+ private:
+  // Holds the `src` of some runs of pairs, and sweeps over their `dst`, so that each is fetched once.
+  // Rows that are mapped are held in the CPU's cache, and others in memory.
   void in_sweeps(const Nodes& src, const Nodes& dst, double* out) {
-    constexpr size_t HELD_BYTES = 32 << 20, MOST_PAIRS = 1 << 19;
+    constexpr size_t CACHED_BYTES = 512 << 10, HELD_BYTES = 32 << 20, MOST_PAIRS = 1 << 19;
     struct Wanted {
       int64_t node;
       uint32_t place, pair;
     };
-    const size_t size = rows.row_bytes(), most = std::max<size_t>(1, HELD_BYTES / size);
+    const size_t size = rows.row_bytes(), most = std::max<size_t>(1, (rows.mapped ? CACHED_BYTES : HELD_BYTES) / size);
     std::vector<Wanted> owners, others;
     for (size_t first = 0; first < src.size(); first += others.size()) {
       owners.clear(), others.clear();
@@ -50,15 +70,12 @@ class Scores {
       rows.sweep(owners.size(), [&](size_t i) { return owners[i].node; },
                  [&](size_t i, const uint8_t* row) { std::memcpy(held + owners[i].place * size, row, size); });
       rows.sweep(others.size(), [&](size_t i) { return others[i].node; }, [&](size_t i, const uint8_t* row) {
-        if (i + 4 < others.size()) prefetch_bytes(held + others[i + 4].place * size, std::min<size_t>(size, 1024));
+        if (!rows.mapped && i + 4 < others.size()) prefetch_bytes(held + others[i + 4].place * size, std::min<size_t>(size, 1024));
         out[first + others[i].pair] = metric_.score(fastest(), held + others[i].place * size, row, int(rows.width), int(rows.item_bytes));
       });
     }
   }
 
-  const Table rows;
-
- private:
   template <class Item>
   void sort_by_node(std::vector<Item>& items) const {
     constexpr int BITS = 11;

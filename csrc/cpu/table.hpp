@@ -75,7 +75,8 @@ struct Table {
       const Window window(descriptor, offset, !mapped && (end - i) * DENSE >= WINDOW ? length : 0);
       const uint8_t* base = window.start ? window.start - offset : mapped;
       for (; i < end; ++i) {
-        if (base && i + AHEAD < end) prefetch_bytes(base + index(i + AHEAD) * size, std::min<size_t>(size, 1024));
+        if (base && i + AHEAD < (mapped ? n : end) && index(i + AHEAD) != index(i + AHEAD - 1))
+          prefetch_bytes(base + index(i + AHEAD) * size, std::min<size_t>(size, 4096));
         visit(i, base ? base + index(i) * size : rows(index(i), 1, spare.get()));
       }
     }

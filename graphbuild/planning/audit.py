@@ -15,16 +15,14 @@ from graphbuild.planning.list_sample import ListSample, draw_for_audit, listed_b
 from graphbuild.planning.sample import Sample
 from graphbuild.search.collectors.samples import NodeSample, sample_edges
 from graphbuild.search.engine import Rest
-from graphbuild.search.interval import Draw
+from graphbuild.search.interval import Draw, Z
 from graphbuild.search.runner import EdgeFiles
 from graphbuild.search.tasks import Task
 
 # The misses that a sample would hold if recall were just at its target: of edges, and of entries.
 EDGES_AT_TARGET, ENTRIES_AT_TARGET = 24, 500
 EDGES_WITHOUT_TARGET = 1000
-SHARE_Z = (
-    2.3  # A wider interval for a share of a total that is itself estimated, and looked at often.
-)
+SHARE_Z = 2.3  # A wider interval, for a share of a total that is itself estimated.
 SHORT_LIST = 4  # The misses of shorter lists come one by one, so fewer of them tell as much.
 LARGEST_SHARE = 0.03  # The most of the nodes that are sampled where no target has to be proven.
 # An audit of lists that is in doubt grows to so many nodes, or to this share of them, at most.
@@ -127,7 +125,8 @@ def of_lists(
 
 
 def share_found(total: float, missed: NodeSample) -> Recall:
-    counts = missed.drawn.total(missed.degrees, SHARE_Z)
+    is_uniform = np.ptp(missed.drawn.chances) == 0  # Then most lists are full.
+    counts = missed.drawn.total(missed.degrees, Z if is_uniform else SHARE_Z)
     estimate, low, high = (max(0.0, 1 - count / total) for count in counts)
     return Recall(estimate, high, low)
 

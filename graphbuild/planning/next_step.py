@@ -16,8 +16,8 @@ from graphbuild.search.tiles.leaves import Leaves
 from graphbuild.search.tiles.local_join import LOTS, LocalJoin
 from graphbuild.search.tiles.probes import Probes
 
-FIRST_GAIN = 0.4  # A round of joins on new links is expected to leave this share of the misses.
-FADING = 0.7  # Each later round finds this power of what the one before it found,
+FIRST_GAIN = 0.3  # A round of joins on new links is expected to leave this share of the misses.
+FADING = 0.55  # Each later round finds this power of what the one before it found,
 SHARE_POWER = 0.75  # and a share of a round's centres finds this power of that share.
 STALLED = 0.95  # A round that would leave more than this share is not worth trying.
 JOINABLE = 0.3  # With more misses than this, the lists are too poor for a join to gain much.

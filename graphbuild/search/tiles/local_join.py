@@ -31,16 +31,23 @@ class LocalJoin:
     cycles: float
     links: int  # The entries of each shortlist that it follows.
     round: int = 0  # A pair meets only if one of its links is from this round or the one before.
-    # Each node has a random lot. The centres are the nodes whose lot is in this range.
+    # A node's lot is its position modulo LOTS. The centres are the nodes whose lot is in this range.
     begin: int = 0
     end: int = LOTS
 
     def laid_out(self, index: Index, queries: Queries, collector: Collector) -> Gathering:
         shortlists, resources = collector.shortlists(index), collector.resources
-        centres, counts = _cpu.Centres(self.begin, self.end), np.zeros(shortlists.count, np.int32)
-        with resources.clock("local_join"):
-            for span in shortlists.spans():
+        centres, spans = _cpu.Centres(self.begin, self.end), shortlists.spans()
+
+        def count(half: int) -> np.ndarray:
+            counts = np.zeros(shortlists.count, np.int32)
+            for span in spans[half::2]:
                 _cpu.count_links(shortlists.read(*span), self.links, centres, counts)
+                heartbeat()
+            return counts
+
+        with resources.clock("local_join"):
+            counts = np.add(*resources.threads.map(count, [0, 1]))
             bands = self._bands(shortlists, counts)
             with Progress("Linking", len(bands)) as progress:
                 linked = resources.threads.map(
