@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphbuild.lazy import lazy
 from graphbuild.metrics.base import Metric
 from graphbuild.native import _cpu
 
@@ -25,30 +24,30 @@ def quantise(points: np.ndarray, scale: float = 1.0) -> Encoded:
 class Projection:
     metric: Metric
     centre: np.ndarray  # The mean of the rows' points.
-    axes: np.ndarray  # (dim, k), orthonormal. With k < dim, the length of the rest is axis k + 1.
+    # (dim, k), orthonormal; None for the rows' own. With k < dim, the rest's length is axis k + 1.
+    axes: np.ndarray | None
     rest_mean: float
     scale: float
     fine_scale: float = 0.0  # Of the fine codes, which skip the axes. 0 for none.
 
     @property
-    def width(self) -> int:
-        dim, k = self.axes.shape
-        return -(-(k + (k < dim)) // 16) * 16
+    def shape(self) -> tuple[int, int]:
+        """The rows' dimension, and the axes that are kept."""
+        return len(self.centre), len(self.centre) if self.axes is None else self.axes.shape[1]
 
-    @lazy
-    def is_plain(self) -> bool:
-        """Whether the axes are the rows' own, so that there is nothing to multiply."""
-        dim, k = self.axes.shape
-        return k == dim == np.count_nonzero(self.axes) and bool((self.axes.diagonal() == 1).all())
+    @property
+    def width(self) -> int:
+        dim, k = self.shape
+        return -(-(k + (k < dim)) // 16) * 16
 
     @property
     def fine_width(self) -> int:
-        return -(-len(self.axes) // 64) * 64 if self.fine_scale else 0
+        return -(-len(self.centre) // 64) * 64 if self.fine_scale else 0
 
     @property
     def slack(self) -> float:
         """Float64's own error in a point. It is largest in the rest (docs/exactness.md)."""
-        dim, k = self.axes.shape
+        dim, k = self.shape
         return float(np.sqrt(16 * (dim + k) * k**0.5 * 2.0**-53))
 
     def points(self, rows: np.ndarray) -> np.ndarray:
@@ -68,8 +67,8 @@ class Projection:
         return encoded
 
     def _projected(self, centred: np.ndarray, squares: np.ndarray) -> np.ndarray:
-        dim, k = self.axes.shape
-        if self.is_plain:
+        dim, k = self.shape
+        if self.axes is None:
             return np.pad(centred, [(0, 0), (0, self.width - dim)]) if self.width > dim else centred
         points = np.zeros((len(centred), self.width))
         along = np.matmul(centred, self.axes, out=points[:, :k])

@@ -89,7 +89,7 @@ AnyHash = Hash | PolytopeHash
 
 def stretching(index: Index, whitening: float) -> np.ndarray:
     """The matrix that turns a unit direction among whitened codes into one among the codes."""
-    codes, used = index.space.codes, index.projection.axes.shape[1]  # The rest has no direction.
+    codes, used = index.space.codes, index.projection.shape[1]  # The rest has no direction.
     nodes = random_nodes(index.vectors, WHITENING_ROWS * (whitening > 0), np.random.default_rng(0))
     moments = np.zeros((used, used))
     for some in np.array_split(np.sort(nodes), 8):

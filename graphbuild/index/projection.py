@@ -101,35 +101,16 @@ def fit_projection(
     return Projection(metric, centre, kept, rest_mean, float(scale), finer)
 
 
-def ranking_projection(
-    metric: Metric,
-    sample: np.ndarray,
-    centre: np.ndarray,
-    axes: np.ndarray | None,
-    width: int,
-    rng: np.random.Generator,
-) -> Projection:
-    """For codes that rank pairs, so that hardly any may be clipped. With no `axes` it keeps all."""
-
-    def refitted(projection: Projection) -> tuple[Projection, bool]:
-        """Also says whether a few large values have set the scale."""
-        squares = projection.points(sample) ** 2
-        pairs = squares[:, ::2] + squares[:, 1::2]
-        halves = np.maximum(pairs[:, ::2].sum(axis=1), pairs[:, 1::2].sum(axis=1))
-        usual, longest = (
-            np.quantile(halves, [0.95, 0.998]) / (180 - (pairs.shape[1] / 4) ** 0.5) ** 2
-        )
-        longest = min(longest, 2 * usual)
-        longest_pair = np.quantile(pairs.max(axis=1), 0.98) / PAIR_LENGTH**2
-        scale = max(longest, longest_pair, LARGEST_SCALE**-2) ** -0.5
-        return replace(projection, scale=float(scale)), longest_pair > 1.5 * longest
-
-    if axes is None:
-        axes = np.eye(len(centre))
-        plain, is_uneven = refitted(Projection(metric, centre, axes, 0.0, 1.0))
-        if not is_uneven:
-            return plain
-    return refitted(fit_projection(metric, sample, centre, axes, width, False, rng))[0]
+def for_ranking(projection: Projection, sample: np.ndarray) -> tuple[Projection, bool]:
+    """Scaled so that hardly any code is clipped. Also says whether a few large values set that."""
+    squares = projection.points(sample) ** 2
+    pairs = squares[:, ::2] + squares[:, 1::2]
+    halves = np.maximum(pairs[:, ::2].sum(axis=1), pairs[:, 1::2].sum(axis=1))
+    usual, longest = np.quantile(halves, [0.95, 0.998]) / (180 - (pairs.shape[1] / 4) ** 0.5) ** 2
+    longest = min(longest, 2 * usual)
+    longest_pair = np.quantile(pairs.max(axis=1), 0.98) / PAIR_LENGTH**2
+    scale = max(longest, longest_pair, LARGEST_SCALE**-2) ** -0.5
+    return replace(projection, scale=float(scale)), longest_pair > 2 * longest
 
 
 def encode(rows: Table, projection: Projection, resources: Resources) -> Space:

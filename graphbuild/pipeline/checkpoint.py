@@ -64,8 +64,7 @@ class Checkpoint:
             return None
         own: dict[str, Any] = dict(np.load(io.BytesIO(stored)))
         numbers = (float(own[name]) for name in ("rest_mean", "scale", "fine_scale"))
-        axes = own["axes"] if "axes" in own else np.eye(len(own["centre"]))
-        projection = Projection(goal.metric, own["centre"], axes, *numbers)
+        projection = Projection(goal.metric, own["centre"], own.get("axes"), *numbers)
         centroids = Centroids(own["points"], own["coarse"], own["starts"])
         counts = len(centroids.points), len(centroids.coarse)
         sizes = int(own["reserved"]), int(own["shortlist"])
@@ -80,9 +79,8 @@ class Checkpoint:
             log.warning("This machine builds another index than the last run. Starting afresh.")
             for parts in self._all_parts():
                 parts.clear()
-        names = ["centre", "rest_mean", "scale", "fine_scale"]
-        names += ["axes"] * (not index.projection.is_plain)
-        fitted = {name: getattr(index.projection, name) for name in names}
+        own = vars(index.projection).items()
+        fitted = {name: value for name, value in own if name != "metric" and value is not None}
         fitted |= vars(index.cells.levels) | {"shortlist": index.shortlist}
         np.savez(file := io.BytesIO(), reserved=reserved, passing=passing, **fitted)
         self.save("design", file.getvalue())

@@ -41,7 +41,7 @@ def search_shortlists(
         for tiles in plan.steps[collector.searches :]:
             search(sample.index, queries, tiles, collector)
         with resources.clock("audit"):
-            return read_shortlists(shortlists, truth())
+            return read_shortlists(shortlists, truth(), plan.clarity)
 
     more: Plan | None = plan
     while more:
@@ -49,9 +49,11 @@ def search_shortlists(
         # What is spent on poor lists also raises the recall, so it comes before the last steps.
         if not plan.poor and 1 - reading.verdict.recall.recall < NEARLY * (1 - target):
             with resources.clock("audit"):
-                ranked = np.flatnonzero(~reading.unresolved[: len(owners)])
+                ranked = np.flatnonzero(~reading.doubts.alike[: len(owners)])
                 ranker = headed(sample, shortlists)
-                ends = Ends.draw(sample, ranker, owners[ranked], reading.bars[ranked])
+                ends = Ends.draw(
+                    sample, ranker, owners[ranked], shortlists.bars(ranker.most)[ranked]
+                )
             while not (plan := with_probes(plan, reading, ends, shortlists, sample)).poor:
                 reading = searched(plan)
         if not reading.verdict.falls_short(target):
@@ -69,11 +71,12 @@ def search_shortlists(
 def _scored(sample: Sample, collector: ListCollector, reading: Reading, ends: Poor) -> Verdict:
     shortlists, owners, length = collector.unscored, sample.owners, reading.length
     assert shortlists
-    poor = reading.unresolved[: len(owners)].copy()
-    poor[~poor] = ends.among(reading.bars[: len(owners)][~poor])
+    poor = reading.doubts.alike[: len(owners)].copy()
+    poor[~poor] = ends.among(shortlists.bars(sample.ranker.most)[: len(owners)][~poor])
     with sample.resources.clock("neighbors"):
         entries = length * (len(owners) - poor.sum())
-        heads = Heads.of(shortlists, length, sample.prices(fetched=entries, entries=entries / 2))
+        cycles = sample.prices(fetched=entries, entries=entries / 2)
+        heads = Heads.of(shortlists, length, reading.doubts, cycles)
     collector.drop_shortlists()
     search(sample.index, Queries(owners[~poor]), heads, collector)
     collector.set_aside()

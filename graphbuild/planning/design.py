@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from graphbuild.backends.codes import Projection
 from graphbuild.backends.resources import Resources
 from graphbuild.index.cells import cell_count
 from graphbuild.index.centroids import ROWS_PER_CELL
@@ -15,10 +16,11 @@ from graphbuild.index.index import USUAL_WIDTH, Design
 from graphbuild.index.pairs import PairSample, random_nodes
 from graphbuild.index.projection import (
     CODE_LENGTH,
+    DIRECT_DIM,
     SUBSPACE,
     fit_projection,
+    for_ranking,
     principal_axes,
-    ranking_projection,
 )
 from graphbuild.planning.cell_count import TRIAL_CELLS, CellCount, Pruning, choose_cells
 from graphbuild.planning.guess import Guess
@@ -90,13 +92,17 @@ def _for_leaves(
     vectors: Vectors, pairs: PairSample, shape: Shape, goal: Goal, resources: Resources
 ) -> Design:
     """Codes that are wide enough to rank a list, and few cells."""
-    rng, axes = goal.rng("axes"), None
-    if shape.width < vectors.dim:
-        nodes = np.sort(random_nodes(vectors, max(len(pairs.nodes), 4 * shape.width), rng))
-        axes = principal_axes(
-            vectors.rows, nodes, goal.metric, pairs.centre, rng, resources.threads
-        )
-    projection = ranking_projection(goal.metric, pairs.rows, pairs.centre, axes, shape.width, rng)
+    rng, metric, dim, width = goal.rng("axes"), goal.metric, vectors.dim, shape.width
+    projection, is_uneven = for_ranking(
+        Projection(metric, pairs.centre, None, 0.0, 1.0), pairs.rows
+    )
+    if is_uneven or width < dim:  # Then the axes are turned, and of very many only some are kept.
+        width, axes = min(width, SUBSPACE) if dim > DIRECT_DIM else width, np.empty((dim, 0))
+        if width < dim:
+            nodes = np.sort(random_nodes(vectors, max(len(pairs.nodes), 4 * width), rng))
+            axes = principal_axes(vectors.rows, nodes, metric, pairs.centre, rng, resources.threads)
+        turned = fit_projection(metric, pairs.rows, pairs.centre, axes, width, False, rng)
+        projection = for_ranking(turned, pairs.rows)[0]
     cells = min(goal.tuning.cells or cells_for(pairs.live), pairs.live)
     return Design(projection, cells, shortlist=shape.size)
 

@@ -13,13 +13,13 @@ from graphbuild.native import _cpu
 from graphbuild.planning.guess import Guess
 from graphbuild.planning.poor_lists import strata
 from graphbuild.search.goal import Goal
-from graphbuild.search.shortlists import MOST_POSITIONS, shortlist_size
+from graphbuild.search.shortlists import MOST_POSITIONS, alike, shortlist_size
 from graphbuild.search.tiles.leaves import LEAF_FAN, Leaves
 from graphbuild.search.tiles.local_join import LOTS, LocalJoin
 from graphbuild.search.tiles.probes import Probes
 from graphbuild.sides import Sides
 
-PLAIN_DIM = 1024  # Up to here a code has every dimension, as projecting costs more than it saves.
+PLAIN_DIM = 4096  # Up to here a code has every dimension, as projecting costs more than it saves.
 FEWEST_ROWS = 3000  # Among fewer, exact lists take no longer.
 CELLS_PER_ROOT = 0.9
 FIRST_LEAF, LEAF_GROWTH = 160, 4
@@ -31,11 +31,6 @@ USUAL_ROUNDS = 1.5  # Of joins, for forecasts.
 # A stratum's first probes cost as much as comparing so many rows with all nodes. But each row meets
 # at least a share of the nodes, or a number of them.
 PROBED_ROWS, PROBED_SHARE, PROBED_NODES = 128, 1 / 32, 32_000
-
-
-def unresolved(width: int) -> int:
-    """Codes this near, by their squared distance, are ranked by their rounding."""
-    return 200 + width // 2
 
 
 class Shape(NamedTuple):
@@ -146,9 +141,7 @@ def leaves_pay(shape: Shape, guess: Guess, goal: Goal, unit: float) -> bool:
     if goal.tuning.leaves:
         return True
     by_distance = goal.metric.ranks_by_distance  # If not, a narrow sweep gains little.
-    if by_distance and np.median(goal.kth.radii / max(unit, 1e-30)) ** 2 < 2 * unresolved(
-        shape.width
-    ):
+    if by_distance and np.median(goal.kth.radii / max(unit, 1e-30)) ** 2 < 2 * alike(shape.width):
         return False
     if np.mean(goal.kth.scores <= goal.threshold) > 0.5:  # The threshold prunes for a sweep.
         return shape.usual_cycles() < guess.cycles(shape.costs) / 2

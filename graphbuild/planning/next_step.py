@@ -22,7 +22,7 @@ SHARE_POWER = 0.75  # and a share of a round's centres finds this power of that 
 STALLED = 0.95  # A round that would leave more than this share is not worth trying.
 JOINABLE = 0.3  # With more misses than this, the lists are too poor for a join to gain much.
 FIRST_PROBES, PROBE_GROWTH = 5000, 2.5  # The nodes that each row meets when all rows first probe.
-MOST_PROBED = 0.4  # Probes that cost more than this share of all pairs give way to those.
+MOST_PROBED = 0.35  # Probes that cost more than this share of all pairs give way to those.
 
 
 def next_step(

@@ -13,26 +13,26 @@ import numpy as np
 
 from graphbuild.graph.edges import Edges
 from graphbuild.planning.audit import Verdict, audit_size, of_lists
-from graphbuild.planning.leaves import Shape, unresolved
+from graphbuild.planning.leaves import Shape
 from graphbuild.planning.list_sample import ListSample, draw_for_audit
 from graphbuild.planning.next_step import is_for_all, next_stamp, next_step
 from graphbuild.planning.plan import Plan, Step
 from graphbuild.planning.poor_lists import POOR, VERY_POOR, Ends
 from graphbuild.planning.sample import Sample
 from graphbuild.search.ranker import Ranker
-from graphbuild.search.shortlists import Shortlists
+from graphbuild.search.shortlists import Doubts, Shortlists
 from graphbuild.search.tiles.probes import Probes
 
 LONG_ROWS = 0.85  # Under `dot`, later leaves list the longest rows that hold this share of misses.
 PROBING_SHARE = 0.08  # Of a usual build's cost: what poor lists may always take.
+MOST_CLARITY = 3
 MOST_UNRANKED = 0.6  # Of the allowed misses: entries that the codes put too low for a shortlist.
 
 
 class Reading(NamedTuple):
     verdict: Verdict
     length: int  # The entries of each shortlist that must be scored for this verdict.
-    unresolved: np.ndarray  # By position: the lists that codes cannot rank. They count as exact.
-    bars: np.ndarray  # By position: the rank of each list's last entry.
+    doubts: Doubts
 
 
 def shape_of(sample: Sample) -> Shape:
@@ -57,15 +57,22 @@ def true_lists(sample: Sample, shortlists: Shortlists) -> ListSample:
     return ListSample.of(sample, headed(sample, shortlists), draw_for_audit(sample, count, rng))
 
 
-def read_shortlists(shortlists: Shortlists, truth: ListSample) -> Reading:
+def needed_lengths(shortlists: Shortlists, doubts: Doubts, entries: Edges) -> np.ndarray:
+    """How much of its owner's shortlist must be scored for each true entry to be found."""
+    cells = shortlists.index.cells
+    owners = cells.positions[entries.src]
+    in_crowd = (doubts.cells_of(owners) == cells.of_node[entries.dst, None]).any(axis=1)
+    return np.where(doubts.alike[owners] | in_crowd, 0, shortlists.ranks(entries) + 1)
+
+
+def read_shortlists(shortlists: Shortlists, truth: ListSample, clarity: float) -> Reading:
     """With the shortest length that reaches the recall target, or else the longest."""
     sample, entries, k = truth.sample, truth.lists, truth.ranker.most
-    bars, positions = shortlists.bars(k), sample.index.cells.positions
-    vague = shortlists.nearer_than(unresolved(shortlists.codes.width), bars)
-    ranks = np.where(vague[positions[entries.src]], 0, shortlists.ranks(entries))
+    doubts = shortlists.doubts(k, clarity)
+    ranks = needed_lengths(shortlists, doubts, entries)
 
     def at(length: int) -> Reading:
-        return Reading(of_lists(truth, entries, ranks < length), length, vague, bars)
+        return Reading(of_lists(truth, entries, ranks <= length), length, doubts)
 
     if (whole := at(shortlists.size)).verdict.falls_short(target := sample.goal.recall):
         return whole
@@ -79,7 +86,9 @@ def with_probes(
     plan: Plan, reading: Reading, ends: Ends, shortlists: Shortlists, sample: Sample
 ) -> Plan:
     """Adds probes for the loosest lists while they are poor. After that it notes what is `poor`."""
-    found = shortlists.ranks(ends.entries) < min(reading.length, sample.ranker.most + 2)
+    found = needed_lengths(shortlists, reading.doubts, ends.entries) <= min(
+        reading.length, sample.ranker.most + 2
+    )
     poor, very_poor = (ends.poor(found, share) for share in (POOR, VERY_POOR))
     earlier, shape = [step for step in plan.steps if isinstance(step, Probes)], shape_of(sample)
     affordable = PROBING_SHARE * shape.usual_cycles() - sum(
@@ -110,7 +119,7 @@ def with_next_step(
     lost = Edges(missed.src, missed.dst, missed.scores)
     unranked = missed.counts[~shortlists.would_take(lost)].sum() / reading.verdict.due
     if unranked > MOST_UNRANKED * aim and unranked > (1 - recall) / 2:
-        return None
+        return replace(plan, clarity=2 * plan.clarity) if plan.clarity < MOST_CLARITY else None
     longest = 1.0
     if (lengths := shortlists.lengths) is not None:
         cells = sample.index.cells

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from threading import Lock
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,9 +34,29 @@ def shortlist_size(k: int) -> int:
     return -(-(k + k // 8 + 6) // 8) * 8
 
 
+def alike(width: int) -> int:
+    """Codes within this squared distance are ranked by their rounding."""
+    return 200 + width // 2
+
+
 def positions_of(keys: np.ndarray) -> np.ndarray:
     """Of the entries with these keys. That of NO_ENTRY is beyond all."""
     return keys.view(np.uint32)[..., ::2] >> 2
+
+
+class Doubts(NamedTuple):
+    """The shortlists from which rounding may have pushed a true neighbour."""
+
+    alike: np.ndarray  # By position: all its entries are as near as rounding. It is made exact.
+    vague: np.ndarray  # Ascending positions whose last entries tie, as they are one crowd.
+    cells: np.ndarray  # For each of those, the cells of three such entries. Their rows are scored.
+
+    def cells_of(self, positions: np.ndarray) -> np.ndarray:
+        """A row of `cells` for each position; of -1 if it is not vague."""
+        at, cells = self.vague.searchsorted(positions), np.full((len(positions), 3), -1, np.int32)
+        is_vague = np.append(self.vague, -1)[at] == positions
+        cells[is_vague] = self.cells[at[is_vague]]
+        return cells
 
 
 class Shortlists:
@@ -140,14 +161,28 @@ class Shortlists:
 
         return np.concatenate(self.resources.threads.map(of_span, self.spans()))
 
-    def nearer_than(self, square: int, bars: np.ndarray) -> np.ndarray:
-        """Which of the `bars` stand for codes within this squared distance."""
-        if self.lengths is not None:
-            return np.zeros(len(bars), bool)
-        if weight := self._ranking.rest_weight:
-            rests = [self.codes.read(*span)[:, self._ranking.rest] for span in self.codes.spans()]
-            bars = bars - 2 * weight * (np.concatenate(rests)[: self.count].astype(np.int32) + 128)
-        return bars < square
+    def doubts(self, k: int, clarity: float) -> Doubts:
+        """A shortlist is clear if its last entry ranks so many rounding errors behind its k-th."""
+        ranking, cells, width = self._ranking, self.index.cells, self.codes.width
+        is_alike = np.zeros(self.count, bool)
+
+        def of_span(span: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+            keys = self.read(*span)
+            bars, last = ((keys[:, at] >> 32).astype(np.float32) for at in (k - 1, -1))
+            gaps, full = last - bars, keys[:, -1] != _cpu.NO_ENTRY
+            if ranking.lengths is not None:  # A rank is then half the bits of a float32.
+                errors = 2**22 / np.sqrt(3 * ranking.right_angle)
+            else:
+                if weight := ranking.rest_weight:
+                    bars -= 2 * weight * (self.codes.read(*span)[:, ranking.rest] + np.float32(128))
+                errors = np.sqrt(np.maximum(1, bars) / 3)
+                is_alike[slice(*span)] = full & (bars < alike(width))
+            vague = np.flatnonzero(full & (gaps < clarity * errors) & ~is_alike[slice(*span)])
+            last_ones = positions_of(keys[vague])[:, [k - 1, (k + self.size) // 2, -1]]
+            return vague + span[0], cells.of_node[cells.groups.nodes[last_ones]]
+
+        found = self.resources.threads.map(of_span, self.spans())
+        return Doubts(is_alike, *map(np.concatenate, zip(*found, strict=True)))
 
     def would_take(self, pairs: Edges) -> np.ndarray:
         """Whether each pair would enter its owner's shortlist, if the two met."""
@@ -176,7 +211,7 @@ class Shortlists:
 def _ranking(index: Index) -> Members:
     """How pairs of codes are ranked, with no codes or lists yet."""
     projection, space, none = index.projection, index.space, np.empty(0)
-    members, (dim, kept) = Members(none, none), projection.axes.shape
+    members, (dim, kept) = Members(none, none), projection.shape
     if kept < dim:
         weight = round(2 * (1 - SHARED_REST) * projection.rest_mean * projection.scale)
         members = members._replace(rest=kept, rest_weight=weight)

@@ -88,10 +88,19 @@ def test_points_that_codes_cannot_tell_apart_are_swept_from_the_start(build_rows
     assert steps(graph)[0] == "Sweep" and "leaves" not in graph.manifest["stage_seconds"]
 
 
-def test_very_wide_rows_are_ranked_on_their_principal_axes(build_rows):
-    graph = build_rows(rows := curved(3200, 1100), None, k=10, recall=0.9)
-    assert steps(graph) == ["Leaves"] and graph.manifest["plan"]["code_width"] == 640
+@pytest.mark.parametrize(("dim", "first", "width"), [(2100, 1, 2112), (1100, 40, 640), (60, 9, 64)])
+def test_wide_rows_and_those_with_one_large_value_are_ranked(build_rows, dim, first, width):
+    rows = curved(3200, dim) * np.append(first, np.ones(dim - 1, np.float32))
+    graph = build_rows(rows, None, k=10, recall=0.9)
+    assert steps(graph) == ["Leaves"] and graph.manifest["plan"]["code_width"] == width
     assert check(graph, rows, 10) >= 0.9
+
+
+def test_rows_whose_neighbours_are_near_copies_of_each_other_find_the_nearest(build_rows):
+    rows, rng = curved()[:12_000].copy(), np.random.default_rng(0)
+    rows[:3000] = rows[:50].repeat(60, axis=0) + 1e-3 * rng.standard_normal((3000, 48))
+    graph = build_rows(rows, None, k=10, recall=0.99)
+    assert steps(graph)[0] == "Leaves" and check(graph, rows, 10) >= 0.985
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -84,7 +84,7 @@ class CudaBackend(CpuBackend):
 
     @_or_on_cpu
     def encode(self, rows: Table, span: tuple[int, int], projection: Projection) -> list[Encoded]:
-        if projection.fine_scale or not projection.metric.has_kernel:
+        if projection.fine_scale or projection.axes is None or not projection.metric.has_kernel:
             return super().encode(rows, span, projection)
         with self._stream() as stream:
             return [encoding.encode(stream, self._cache, rows, span, projection)]

@@ -20,11 +20,12 @@ def encode(
     stream: Stream, cache: DeviceCache, rows: Table, span: tuple[int, int], projection: Projection
 ) -> Encoded:
     """Rows that fit on the GPU stay there, for the join."""
-    (dim, k), width, metric = projection.axes.shape, projection.width, projection.metric
+    (dim, k), width, metric = projection.shape, projection.width, projection.metric
     values = 4 * quads_in(dim)
 
     def upload(allocate: Allocate) -> tuple[Buffer | None, ...]:
         origin = np.full((1, dim), metric.origin, float) if isinstance(metric, Euclidean) else None
+        assert projection.axes is not None
         arrays = (origin, projection.centre[None], projection.axes.T)
         return tuple(
             None if a is None else stream.upload(padded(a, values), allocate) for a in arrays

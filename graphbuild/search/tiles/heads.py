@@ -1,32 +1,37 @@
-"""The last tiles of approximate lists: each node with the first entries of its shortlist."""
+"""The last tiles of approximate lists: each node with the first entries of its shortlist.
+
+Where those end in a crowd, the node also meets the cells that hold the crowd.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from graphbuild.backends.protocol import SCORED, Space
+from graphbuild.backends.protocol import SCORED, Backend, Groups, Space, Tiles
 from graphbuild.execute.cancel import heartbeat
 from graphbuild.graph.edges import Edges
+from graphbuild.index.cells import Cells
+from graphbuild.index.groups import split_runs
 from graphbuild.index.index import Index
 from graphbuild.native._io import crc32c
 from graphbuild.search.engine import Collector, Layout, Queries
 from graphbuild.search.ranker import OpenLists
-from graphbuild.search.shortlists import Shortlists, positions_of
+from graphbuild.search.shortlists import Doubts, Shortlists, positions_of
 from graphbuild.search.tasks import Tally, Task
 from graphbuild.vectors.table import Table
 
 
 @dataclass(frozen=True, eq=False)
 class Heads:
-    space: Space
-    table: Table  # By position; padded with -1.
-    positions: np.ndarray
+    table: Table  # Nodes, by position; padded with -1.
+    doubts: Doubts
     key: str
     cycles: float
 
     @classmethod
-    def of(cls, shortlists: Shortlists, length: int, cycles: float) -> "Heads":
+    def of(cls, shortlists: Shortlists, length: int, doubts: Doubts, cycles: float) -> "Heads":
         index, resources = shortlists.index, shortlists.resources
         nodes = np.append(index.cells.groups.nodes, -1).astype(np.int32)
         table = Table.create(resources.scratch / "heads", np.int32, shortlists.count, length)
@@ -36,24 +41,54 @@ class Heads:
             table.write(span[0], listed)
             return crc32c(listed.reshape(-1).view("u1").data, 0)
 
-        key = repr(resources.threads.map(copy, shortlists.spans()))
-        return cls(index.space, table, index.cells.positions, key, cycles)
+        key = repr((resources.threads.map(copy, shortlists.spans()), len(doubts.vague)))
+        return cls(table, doubts, key, cycles)
 
     def laid_out(self, index: Index, queries: Queries, collector: Collector) -> Layout:
-        tasks = collector.list_tasks(queries, self.cycles)
-        return Layout(tasks, self.offers, self.key)
+        offers = partial(self._offers, collector.resources.backend, index.space, index.cells)
+        return Layout(collector.list_tasks(queries, self.cycles), offers, self.key)
 
-    def offers(self, task: Task, lists: OpenLists | None, tally: Tally) -> Iterator[Edges]:
+    def _offers(
+        self,
+        backend: Backend,
+        space: Space,
+        cells: Cells,
+        task: Task,
+        lists: OpenLists | None,
+        tally: Tally,
+    ) -> Iterator[Edges]:
         assert lists
         # Nodes of one cell share most of their neighbours, whose rows then stay in the CPU's cache.
-        dst = self.table.take(self.positions[lists.asked]).reshape(-1)
-        src = lists.asked.astype(np.int32).repeat(self.table.width)
+        nodes, positions = lists.asked, cells.positions[lists.asked]
+        heads, crowds = self.table.take(positions), self.doubts.cells_of(positions)
+        vague = np.flatnonzero(crowds[:, 0] >= 0)
+        later = (cells.of_node[heads[vague], None] == crowds[vague, None]).any(axis=2)
+        heads[vague] = np.where(later, -1, heads[vague])
+        src, dst = nodes.astype(np.int32).repeat(self.table.width), heads.reshape(-1)
         if dst.min() < 0:
             src, dst = src[dst >= 0], dst[dst >= 0]
-        scores = self.space.scores(src, dst)
+        pairs = Edges(src, dst, space.scores(src, dst).astype(np.float32))
         tally[SCORED] = tally.get(SCORED, 0) + len(src)
         heartbeat()
-        pairs = Edges(src, dst, scores.astype(np.float32))
-        if lists.threshold > self.space.metric.lowest:
-            pairs = pairs.only(self.space.reach(pairs, lists.threshold))
+        if lists.threshold > space.metric.lowest:
+            pairs = pairs.only(space.reach(pairs, lists.threshold))
         yield pairs
+        for turn, crowd in enumerate(crowds[vague].T):
+            if (new := (crowd[:, None] != crowds[vague, :turn]).all(axis=1)).any():
+                yield from backend.join(
+                    space, _in_cells(cells, lists, nodes[vague[new]], crowd[new]), tally
+                )
+
+
+def _in_cells(cells: Cells, lists: OpenLists, nodes: np.ndarray, own: np.ndarray) -> Tiles:
+    """Each node against the rows of its `own` cell that a list may hold."""
+    order = np.lexsort((nodes, own))
+    runs = np.flatnonzero(np.diff(own[order], prepend=-1, append=-1))
+    left = Groups(nodes[order], split_runs(runs, int(cells.sizes.max()))[0])
+    start, wanted = cells.side_group or 0, own[order][left.starts[:-1]]
+    of_group = cells.cell_of(np.arange(start, len(cells.groups)))
+    first, last = (start + of_group.searchsorted(wanted, side) for side in ("left", "right"))
+    right, before = lists.targets or (cells.groups, np.arange(len(cells.groups) + 1))
+    return Tiles(
+        left, right, before[first], before[last], lists.threshold, directed=True, best=lists.k
+    )

@@ -31,7 +31,7 @@ class LocalJoin:
     cycles: float
     links: int  # The entries of each shortlist that it follows.
     round: int = 0  # A pair meets only if one of its links is from this round or the one before.
-    # A node's lot is its position modulo LOTS. The centres are the nodes whose lot is in this range.
+    # The centres are the nodes whose position, modulo LOTS, is in this range.
     begin: int = 0
     end: int = LOTS
 

@@ -13,7 +13,7 @@ from graphbuild.search.tiles.leaves import batched, listed_positions
 
 MOST_ROWS = 2048  # In one tile.
 TURN_MEMBERS = 1 << 21
-TURN_ROWS = 1 << 13  # Whose codes are read at once.
+TURN_ROWS = 2048  # Whose codes are read at once.
 
 
 def lowest(values: np.ndarray, count: int) -> np.ndarray:
