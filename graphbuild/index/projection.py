@@ -107,7 +107,7 @@ def for_ranking(projection: Projection, sample: np.ndarray) -> tuple[Projection,
     pairs = squares[:, ::2] + squares[:, 1::2]
     halves = np.maximum(pairs[:, ::2].sum(axis=1), pairs[:, 1::2].sum(axis=1))
     usual, longest = np.quantile(halves, [0.95, 0.998]) / (180 - (pairs.shape[1] / 4) ** 0.5) ** 2
-    longest = min(longest, 2 * usual)
+    longest = min(longest, 1.3 * usual)  # A long tail is clipped, or it would blur all the rest.
     longest_pair = np.quantile(pairs.max(axis=1), 0.98) / PAIR_LENGTH**2
     scale = max(longest, longest_pair, LARGEST_SCALE**-2) ** -0.5
     return replace(projection, scale=float(scale)), longest_pair > 2 * longest
