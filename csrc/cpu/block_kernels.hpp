@@ -3,37 +3,6 @@
 
 constexpr int ACROSS = BLOCK / LANES;            // The vectors in one row of a block.
 constexpr int DOWN = LANES == BLOCK ? BLOCK : 4;  // The rows of the register tile.
-constexpr int32_t SHIFT = UNSIGNED ? int32_t(0x80808080u) : 0;
-
-template <class T>
-inline void store(void* to, T value) { __builtin_memcpy(to, &value, sizeof value); }
-
-// Lane i of the result is lane `pick(i)` of a and b laid end to end.
-template <class Vector, class Pick, size_t... LANE>
-inline Vector mix(Vector a, Vector b, Pick, std::index_sequence<LANE...>) {
-#ifdef __clang__
-  return __builtin_shufflevector(a, b, Pick::of(LANE)...);
-#else
-  return __builtin_shuffle(a, b, decltype(a < b){Pick::of(LANE)...});
-#endif
-}
-
-template <int SIZE, int HALF>
-struct Butterfly {
-  static constexpr int of(int lane) { return (lane & SIZE ? LANES + lane - SIZE : lane) + HALF * SIZE; }
-};
-
-template <int SIZE = LANES / 2>
-__attribute__((always_inline)) inline void transpose(Int (&rows)[LANES]) {
-#pragma GCC unroll 16
-  for (int r = 0; r < LANES; ++r) {
-    if (r & SIZE) continue;
-    const Int a = rows[r], b = rows[r + SIZE];
-    rows[r] = mix(a, b, Butterfly<SIZE, 0>{}, std::make_index_sequence<LANES>{});
-    rows[r + SIZE] = mix(a, b, Butterfly<SIZE, 1>{}, std::make_index_sequence<LANES>{});
-  }
-  if constexpr (SIZE > 1) transpose<SIZE / 2>(rows);
-}
 
 typedef uint16_t Halves __attribute__((vector_size(sizeof(Int))));
 inline Int plus(Int a, Int b) { return HALVES ? Int(Halves(a) + Halves(b)) : a + b; }

@@ -22,6 +22,38 @@ inline T load(const void* from) {
 
 inline Int splat(int32_t value) { return Int{} + value; }
 
+constexpr int32_t SHIFT = UNSIGNED ? int32_t(0x80808080u) : 0;
+
+template <class T>
+inline void store(void* to, T value) { __builtin_memcpy(to, &value, sizeof value); }
+
+// Lane i of the result is lane `pick(i)` of a and b laid end to end.
+template <class Vector, class Pick, size_t... LANE>
+inline Vector mix(Vector a, Vector b, Pick, std::index_sequence<LANE...>) {
+#ifdef __clang__
+  return __builtin_shufflevector(a, b, Pick::of(LANE)...);
+#else
+  return __builtin_shuffle(a, b, decltype(a < b){Pick::of(LANE)...});
+#endif
+}
+
+template <int SIZE, int HALF>
+struct Butterfly {
+  static constexpr int of(int lane) { return (lane & SIZE ? LANES + lane - SIZE : lane) + HALF * SIZE; }
+};
+
+template <int SIZE = LANES / 2>
+__attribute__((always_inline)) inline void transpose(Int (&rows)[LANES]) {
+#pragma GCC unroll 16
+  for (int r = 0; r < LANES; ++r) {
+    if (r & SIZE) continue;
+    const Int a = rows[r], b = rows[r + SIZE];
+    rows[r] = mix(a, b, Butterfly<SIZE, 0>{}, std::make_index_sequence<LANES>{});
+    rows[r + SIZE] = mix(a, b, Butterfly<SIZE, 1>{}, std::make_index_sequence<LANES>{});
+  }
+  if constexpr (SIZE > 1) transpose<SIZE / 2>(rows);
+}
+
 typedef uint32_t Quads __attribute__((vector_size(16)));
 
 template <int... LANE>
@@ -33,9 +65,31 @@ inline Quads shuffle(Quads a, Quads b) {
 #endif
 }
 
-// Transposes four codes at a time, in units of four bytes.
+// Transposes a vector's worth of codes at a time, in units of four bytes. The last vector of a code
+// ends where it ends.
+inline void pack_wide(const int8_t* codes, const uint16_t* pick, int n, int width, int8_t* panels) {
+  for (int i = 0; i < (n + PANEL - 1) / PANEL * PANEL; i += LANES) {
+    const int8_t* some[LANES];
+    for (int c = 0; c < LANES; ++c) {
+      const int row = i + c < n ? i + c : n - 1;
+      some[c] = codes + size_t(pick ? pick[row] : row) * width;
+    }
+    int8_t* column = panels + size_t(i / PANEL) * PANEL * width + i % PANEL * 4;
+    for (int next = 0; next < width; next += sizeof(Int)) {
+      const int at = next + int(sizeof(Int)) < width ? next : width - int(sizeof(Int));
+      Int rows[LANES];
+#pragma GCC unroll 16
+      for (int r = 0; r < LANES; ++r) rows[r] = load<Int>(some[r] + at);
+      transpose(rows);
+#pragma GCC unroll 16
+      for (int quad = 0; quad < LANES; ++quad) store(column + (at + 4 * quad) * PANEL, rows[quad] ^ SHIFT);
+    }
+  }
+}
+
+// Narrow codes go four at a time.
 void pack(const int8_t* codes, const uint16_t* pick, int n, int width, int8_t* panels) {
-  constexpr uint32_t shift = UNSIGNED ? 0x80808080u : 0;
+  if (width >= 128) return pack_wide(codes, pick, n, width, panels);
   for (int i = 0; i < (n + PANEL - 1) / PANEL * PANEL; i += 4) {
     const int8_t* four[4];
     for (int c = 0; c < 4; ++c) {
@@ -51,7 +105,7 @@ void pack(const int8_t* codes, const uint16_t* pick, int n, int width, int8_t* p
       const Quads turned[4] = {shuffle<0, 1, 4, 5>(ab, cd), shuffle<2, 3, 6, 7>(ab, cd),
                                shuffle<0, 1, 4, 5>(ab2, cd2), shuffle<2, 3, 6, 7>(ab2, cd2)};
       for (int quad = 0; quad < 4; ++quad) {
-        const Quads shifted = turned[quad] ^ shift;
+        const Quads shifted = turned[quad] ^ uint32_t(SHIFT);
         __builtin_memcpy(column + (at + 4 * quad) * PANEL, &shifted, 16);
       }
     }
@@ -93,7 +147,7 @@ void starts(const int8_t* codes, int n, int width, int32_t* out) {
 typedef int8_t Bytes __attribute__((vector_size(sizeof(Int))));
 
 void measure(const int8_t* panels, int n, int width, int32_t* squares, int32_t* starts) {
-  const Int shift = splat(UNSIGNED ? int32_t(0x80808080u) : 0);
+  const Int shift = splat(SHIFT);
   for (int column = 0; column < n; column += LANES) {
     const int8_t* from = panels + size_t(column / PANEL) * PANEL * width + column % PANEL * 4;
     Int square = {}, start = {};

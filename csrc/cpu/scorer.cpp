@@ -46,7 +46,7 @@ void Rows::need(const Kernels& kernels, size_t offset, const uint16_t* wanted, i
       if ((row - index(missing[end - 1]) - 1) * size > SKIP_BYTES || (row - start) * size > READ_BYTES) break;
     }
     if (first + PAGES_AHEAD < count) table.prefetch(index(missing[first + PAGES_AHEAD]), 1);
-    if (first + 2 < count) table.prefetch(index(missing[first + 2]));
+    if (first + 2 < count) table.prefetch(index(missing[first + 2]), 4096);
     const uint8_t* run = table.rows(start, index(missing[end - 1]) - start + 1, spare);
     for (int i = first; i < end; ++i, next_ += stride_) {
       const uint8_t* row = run + (index(missing[i]) - start) * size;

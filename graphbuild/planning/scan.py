@@ -20,7 +20,7 @@ SLACK = 10  # Times a weight's error: more than float32 errs by here, so that ti
 BLOCK_PAIRS = 1 << 19
 LISTED_NODES = 96
 LONGEST_LIST = 5  # A longer one is judged from a share of the rows,
-ROUGH_LIST = 2  # and under a recall target from a smaller share, as that search is short.
+ROUGH_LIST = 1  # and under a recall target from a smaller share, as that search is short.
 
 
 def scan(
