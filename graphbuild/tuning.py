@@ -37,9 +37,7 @@ class Tuning:
     aim: float = 0.5  # The share of the allowed misses to plan for; the rest is the audit's margin.
     list_aim: float = 0.78  # The same for lists, whose misses vary less from node to node.
     leaves: bool | None = None  # Whether lists come from leaves; None leaves it to the planner.
-    working_rows: int = (
-        0  # The most whose shortlists are read from disk at once; 0 for all that fit.
-    )
+    working_rows: int = 0  # The most shortlists that are read from disk at once; 0: all that fit.
     unsaved_cycles: float = 4e11  # After so much work on shortlists, they are saved for a resume.
     audit_nodes: int = 1024  # The fewest that an audit samples.
     small_audit: float = 3e9  # Cycles that an audit may always take.

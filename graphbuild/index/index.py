@@ -17,9 +17,7 @@ from graphbuild.progress import Progress
 from graphbuild.vectors.staged import Vectors
 
 USUAL_WIDTH = 64  # The bytes of a code.
-MOST_FAN = (
-    6  # The cells of leaves that a node may be in. All their members fit where one sort does.
-)
+MOST_FAN = 6  # The cells of leaves that a node may be in. Their members fit where one sort does.
 
 
 class Design(NamedTuple):

@@ -38,7 +38,8 @@ def estimate(plan: Plan, sample: Sample) -> Estimate:
     files, tables = _scratch(plan, sample, edges)
     copied = vectors.rows.nbytes * (plan.reads_by_cell and not index.space.rows.resident)
     sorting = (budget.threads - 1) * SORT_BYTES * vectors.count * bool(plan.hash)
-    memory = min(budget.memory, budget.used + index.mapped_bytes + tables + sorting)
+    linking = 8 * index.shortlist * vectors.count * plan.has_shortlists  # Half of a join's links.
+    memory = min(budget.memory, budget.used + index.mapped_bytes + tables + sorting + linking)
 
     reading = copied * COPY_CYCLES
     if not (index.space.rows.resident or plan.reads_by_cell or costs.holds_rows):
@@ -85,17 +86,11 @@ def _scratch(plan: Plan, sample: Sample, edges: float) -> tuple[float, int]:
         keys = 4 * count * hash.rounds * hash.words
         files += keys + count * hash.rounds * node * (3 if plan.ranks else 2)
         tables += keys + 4 * count * sample.goal.tuning.early_keys
-    if plan.has_shortlists:  # With the tiles of a join, and a copy for a resume.
-        files += (
-            count
-            * 8
-            * sample.index.shortlist
-            * (1 + 2 * (plan.cycles > sample.goal.tuning.unsaved_cycles))
-        )
-        codes = sample.index.cells.groups.codes
-        tables += count * 8 * sample.index.shortlist + (
-            codes.nbytes - codes.mapped_bytes if codes else 0
-        )
+    if plan.has_shortlists and (codes := sample.index.cells.groups.codes):
+        lists = count * 8 * sample.index.shortlist
+        is_saved = plan.cycles > sample.goal.tuning.unsaved_cycles
+        files += lists * (2 + 2 * is_saved)  # With a join's tiles, and two copies for a resume.
+        tables += lists + codes.nbytes - codes.mapped_bytes
     if plan.rule_cycles:  # Trimming also keeps the whole graph until it has written its own.
         trimmed = not plan.length and edges < sample.total.estimate
         files += entries * plan.entry_bytes + trimmed * edges * sample.edge_bytes(edges)

@@ -12,8 +12,9 @@ from graphbuild.index.index import MOST_FAN
 from graphbuild.native import _cpu
 from graphbuild.planning.guess import Guess
 from graphbuild.planning.poor_lists import strata
+from graphbuild.search.doubts import alike
 from graphbuild.search.goal import Goal
-from graphbuild.search.shortlists import MOST_POSITIONS, alike, shortlist_size
+from graphbuild.search.shortlists import MOST_POSITIONS, shortlist_size
 from graphbuild.search.tiles.leaves import LEAF_FAN, Leaves
 from graphbuild.search.tiles.local_join import LOTS, LocalJoin
 from graphbuild.search.tiles.probes import Probes

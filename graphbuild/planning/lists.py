@@ -119,24 +119,8 @@ def _of_leaves(sample: Sample) -> Plan:
     if goal.threshold > goal.metric.lowest:
         drawn = draw_for_audit(sample, SAMPLE_NODES, goal.rng("probe"))
         sizes = _sweep(ListSample.of(sample, sample.ranker, drawn), Margins())
-    else:  # Every list is full, and its entries are taken to lie anywhere.
-        k = min(shape.k, shape.listed)
-        src, dst = (
-            goal.kth.nodes.repeat(k),
-            goal.rng("probe").integers(shape.listed, size=k * len(goal.kth.nodes)),
-        )
-        each = bytes_per_edge(
-            Edges(src, dst, goal.kth.scores.repeat(k).astype("f4")), *np.ones((2, len(src)))
-        )
-        sizes = Plan(
-            name="",
-            steps=(),
-            cycles=0,
-            edges=(k * owners,) * 3,
-            ranks=True,
-            length=k,
-            entry_bytes=each,
-        )
+    else:
+        sizes = _full_lists(sample, min(shape.k, shape.listed))
     scored = owners * (shape.k + 2)
     reason = "every pair of codes" if first.cells == 1 else "overlapping leaves and local joins"
     return replace(
@@ -148,6 +132,14 @@ def _of_leaves(sample: Sample) -> Plan:
         candidates=scored,
         recall=1 - goal.tuning.list_aim * (1 - goal.recall),
     )
+
+
+def _full_lists(sample: Sample, k: int) -> Plan:
+    """The size of lists that all have `k` entries, which are taken to lie anywhere."""
+    kth, sizes = sample.goal.kth, (k * len(sample.owners),) * 3
+    dst = sample.goal.rng("probe").choice(len(sample.index.vectors.sides.right), len(kth.nodes))
+    each = bytes_per_edge(Edges(kth.nodes, dst, kth.scores), *np.ones((2, len(dst))))
+    return Plan(name="", steps=(), cycles=0, edges=sizes, ranks=True, length=k, entry_bytes=each)
 
 
 def _narrowest(wider: ListSample, some: ListSample) -> Plan | None:

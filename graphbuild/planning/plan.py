@@ -30,7 +30,7 @@ class Plan:
     ranks: bool = False  # Whether the steps fill lists, and not a graph of all edges.
     length: float = 0.0  # The mean length of a list.
     misses: Sequence[float] = ()  # The share of the entries that each step on shortlists has left.
-    clarity: float = 0.75  # What a shortlist needs to be trusted: see `Shortlists.doubts`.
+    clarity: float = 0.75  # What a shortlist needs to be trusted: see `Doubts.of`.
     poor: Sequence[int] = ()  # Once they are known: the tightest and loosest lists to make exact.
     entry_bytes: float = 0.0  # For each entry of a list on disk.
     rule_cycles: float = 0.0  # The cost of exact lists, where a rule on degrees may need them.

@@ -19,14 +19,16 @@ from graphbuild.planning.next_step import is_for_all, next_stamp, next_step
 from graphbuild.planning.plan import Plan, Step
 from graphbuild.planning.poor_lists import POOR, VERY_POOR, Ends
 from graphbuild.planning.sample import Sample
+from graphbuild.search.doubts import Doubts, rank_too_low
 from graphbuild.search.ranker import Ranker
-from graphbuild.search.shortlists import Doubts, Shortlists
+from graphbuild.search.shortlists import Shortlists
 from graphbuild.search.tiles.probes import Probes
 
 LONG_ROWS = 0.85  # Under `dot`, later leaves list the longest rows that hold this share of misses.
 PROBING_SHARE = 0.08  # Of a usual build's cost: what poor lists may always take.
-MOST_CLARITY = 3
 MOST_UNRANKED = 0.6  # Of the allowed misses: entries that the codes put too low for a shortlist.
+MOST_CLARITY = 3  # With more of those, a plan doubts more shortlists, up to this clarity.
+MOST_JUDGED = 1000  # Missed entries whose codes are looked at.
 
 
 class Reading(NamedTuple):
@@ -44,16 +46,13 @@ def shape_of(sample: Sample) -> Shape:
 
 def headed(sample: Sample, shortlists: Shortlists) -> Ranker:
     """For an exact search that starts from the shortlists, whose scores give it its floors."""
-    return replace(
-        sample.ranker, known=partial(shortlists.scored, sample.ranker.most, sample.ranker.threshold)
-    )
+    ranker = sample.ranker
+    return replace(ranker, known=partial(shortlists.scored, ranker.most, ranker.threshold))
 
 
 def true_lists(sample: Sample, shortlists: Shortlists) -> ListSample:
-    rng, count = (
-        np.random.default_rng([sample.goal.seed, 3]),
-        audit_size(sample, 0, sample.goal.recall),
-    )
+    rng = np.random.default_rng([sample.goal.seed, 3])
+    count = audit_size(sample, 0, sample.goal.recall)
     return ListSample.of(sample, headed(sample, shortlists), draw_for_audit(sample, count, rng))
 
 
@@ -68,7 +67,7 @@ def needed_lengths(shortlists: Shortlists, doubts: Doubts, entries: Edges) -> np
 def read_shortlists(shortlists: Shortlists, truth: ListSample, clarity: float) -> Reading:
     """With the shortest length that reaches the recall target, or else the longest."""
     sample, entries, k = truth.sample, truth.lists, truth.ranker.most
-    doubts = shortlists.doubts(k, clarity)
+    doubts = Doubts.of(shortlists, k, clarity)
     ranks = needed_lengths(shortlists, doubts, entries)
 
     def at(length: int) -> Reading:
@@ -77,23 +76,20 @@ def read_shortlists(shortlists: Shortlists, truth: ListSample, clarity: float) -
     if (whole := at(shortlists.size)).verdict.falls_short(target := sample.goal.recall):
         return whole
     lengths = range(k + 1, shortlists.size + 1)
-    return at(
-        lengths[bisect_left(lengths, True, key=lambda n: not at(n).verdict.falls_short(target))]
-    )
+    first = bisect_left(lengths, True, key=lambda n: not at(n).verdict.falls_short(target))
+    return at(lengths[first])
 
 
 def with_probes(
     plan: Plan, reading: Reading, ends: Ends, shortlists: Shortlists, sample: Sample
 ) -> Plan:
     """Adds probes for the loosest lists while they are poor. After that it notes what is `poor`."""
-    found = needed_lengths(shortlists, reading.doubts, ends.entries) <= min(
-        reading.length, sample.ranker.most + 2
-    )
+    length = min(reading.length, sample.ranker.most + 2)
+    found = needed_lengths(shortlists, reading.doubts, ends.entries) <= length
     poor, very_poor = (ends.poor(found, share) for share in (POOR, VERY_POOR))
     earlier, shape = [step for step in plan.steps if isinstance(step, Probes)], shape_of(sample)
-    affordable = PROBING_SHARE * shape.usual_cycles() - sum(
-        step.cycles for step in earlier if not is_for_all(step, shape)
-    )
+    spent = sum(step.cycles for step in earlier if not is_for_all(step, shape))
+    affordable = PROBING_SHARE * shape.usual_cycles() - spent
     for lists, most in ((poor.loose, affordable), (very_poor.loose, np.inf)):
         if (probes := shape.probes(lists, earlier)) and probes.cycles <= most:
             return _with_step(plan, replace(probes, stamp=next_stamp(plan.steps)), reading)
@@ -116,8 +112,10 @@ def with_next_step(
     aim = allowed - (recall - low) * min(1.0, allowed / max(1e-9, 1 - low)) ** 0.5
     if aim <= 0.1 * allowed or not len(missed.src):
         return None
-    lost = Edges(missed.src, missed.dst, missed.scores)
-    unranked = missed.counts[~shortlists.would_take(lost)].sum() / reading.verdict.due
+    src, dst, scores, counts = missed.thinned(MOST_JUDGED)
+    lost = Edges(src, dst, scores)
+    too_low = rank_too_low(shortlists, lost)
+    unranked = (1 - recall) * np.average(too_low, weights=counts)
     if unranked > MOST_UNRANKED * aim and unranked > (1 - recall) / 2:
         return replace(plan, clarity=2 * plan.clarity) if plan.clarity < MOST_CLARITY else None
     longest = 1.0

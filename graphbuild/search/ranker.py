@@ -46,9 +46,7 @@ class Ranker:
     targets: Targets | None  # The nodes that a list may hold, if not all.
     entries: int  # The most entries in all the lists that are open at once.
     length: float = 0.0  # The mean length of a list, if that is known.
-    known: Callable[[np.ndarray], Edges] | None = (
-        None  # What earlier searches found for some nodes.
-    )
+    known: Callable[[np.ndarray], Edges] | None = None  # What earlier searches found for nodes.
 
     def lists(self, nodes: np.ndarray, offers: Offers, tally: Tally) -> Iterator[Edges]:
         """Yields the lists of `nodes` as edges. It is fastest if they are sorted by cell."""

@@ -3,18 +3,10 @@
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from threading import Lock
-from typing import NamedTuple
 
 import numpy as np
 
-from graphbuild.backends.protocol import (
-    ASKS,
-    FRESH,
-    LISTED,
-    ROLE_BITS,
-    Meetings,
-    Members,
-)
+from graphbuild.backends.protocol import Meetings, Members
 from graphbuild.backends.resources import Resources
 from graphbuild.execute.budget import release_memory
 from graphbuild.execute.cancel import heartbeat
@@ -34,29 +26,9 @@ def shortlist_size(k: int) -> int:
     return -(-(k + k // 8 + 6) // 8) * 8
 
 
-def alike(width: int) -> int:
-    """Codes within this squared distance are ranked by their rounding."""
-    return 200 + width // 2
-
-
 def positions_of(keys: np.ndarray) -> np.ndarray:
     """Of the entries with these keys. That of NO_ENTRY is beyond all."""
     return keys.view(np.uint32)[..., ::2] >> 2
-
-
-class Doubts(NamedTuple):
-    """The shortlists from which rounding may have pushed a true neighbour."""
-
-    alike: np.ndarray  # By position: all its entries are as near as rounding. It is made exact.
-    vague: np.ndarray  # Ascending positions whose last entries tie, as they are one crowd.
-    cells: np.ndarray  # For each of those, the cells of three such entries. Their rows are scored.
-
-    def cells_of(self, positions: np.ndarray) -> np.ndarray:
-        """A row of `cells` for each position; of -1 if it is not vague."""
-        at, cells = self.vague.searchsorted(positions), np.full((len(positions), 3), -1, np.int32)
-        is_vague = np.append(self.vague, -1)[at] == positions
-        cells[is_vague] = self.cells[at[is_vague]]
-        return cells
 
 
 class Shortlists:
@@ -65,16 +37,14 @@ class Shortlists:
     def __init__(self, index: Index, size: int, resources: Resources) -> None:
         groups, self.index, self.size, self.resources = index.cells.groups, index, size, resources
         assert groups.codes
-        self.codes, self.count, self.pairs = groups.codes, len(groups.nodes), 0
-        self._ranking, self._held = _ranking(index), None
-        self.lengths = self._ranking.lengths
+        self.codes, self.count = groups.codes, len(groups.nodes)
+        self.ranking, self._held = _ranking(index), None
+        self.lengths = self.ranking.lengths
         self._file = Table.create(resources.scratch / "shortlists", np.int64, self.count, size)
         self.spare = resources.budget.spare - index.mapped_bytes
         if self.codes.resident and self._file.nbytes <= self.spare:
-            self._held, self.spare = (
-                aligned(self.count, size, np.int64),
-                self.spare - self._file.nbytes,
-            )
+            self._held = aligned(self.count, size, np.int64)
+            self.spare -= self._file.nbytes
         self.clear()
 
     def clear(self) -> None:
@@ -98,7 +68,7 @@ class Shortlists:
 
     def meet(self, batches: Iterable[Meetings], stamp: int, progress: Progress) -> None:
         """Advances `progress` by the members that have met."""
-        ranking = self._ranking._replace(stamp=stamp)
+        ranking = self.ranking._replace(stamp=stamp)
         if self._held is not None:
             members = ranking._replace(codes=self.codes.read(0, self.count), lists=self._held)
             self._meet(members, batches, progress)
@@ -113,31 +83,26 @@ class Shortlists:
         threads, lock = self.resources.threads, Lock()
         pieces = (piece for batch in batches for piece in _pieces(batch))
 
-        def work(_: int) -> int:
-            pairs = 0
+        def work(_: int) -> None:
             while True:
                 with lock:
                     if (piece := next(pieces, None)) is None:
-                        return pairs
-                pairs += self.resources.backend.meet(members, piece)
+                        return
+                self.resources.backend.meet(members, piece)
                 progress.advance(float(piece.starts[-1] - piece.starts[0]))
                 heartbeat()
 
-        self.pairs += sum(threads.map(work, range(threads.slots)))
+        threads.map(work, range(threads.slots))
 
     def ranks(self, entries: Edges) -> np.ndarray:
         """Each entry's place on its owner's shortlist, or `size` if it is not there."""
         if not len(entries.src):
             return np.empty(0, np.int64)
-        positions, (owners, rows) = (
-            self.index.cells.positions,
-            np.unique(entries.src, return_inverse=True),
-        )
-        listed = positions_of(self._take(positions[owners]))
-        order = np.argsort(listed, axis=1)
-        keys = (
-            np.take_along_axis(listed, order, 1) + (np.arange(len(owners)) << 32)[:, None]
-        ).ravel()
+        positions = self.index.cells.positions
+        owners, rows = np.unique(entries.src, return_inverse=True)
+        listed = positions_of(self.take(positions[owners])).astype(np.int64)
+        listed += np.arange(len(owners))[:, None] << 32
+        order, keys = np.argsort(listed, axis=1), np.sort(listed, axis=1).ravel()
         wanted = positions[entries.dst] + (rows << 32)
         at = keys.searchsorted(wanted).clip(max=len(keys) - 1)
         return np.where(keys[at] == wanted, order.ravel()[at], self.size)
@@ -145,11 +110,9 @@ class Shortlists:
     def scored(self, length: int, threshold: float, nodes: np.ndarray) -> Edges:
         """Those of a few nodes' first entries that reach the threshold."""
         cells, space = self.index.cells, self.index.space
-        listed = positions_of(self._take(cells.positions[nodes]))[:, :length].ravel()
-        src, dst = (
-            nodes.repeat(length)[listed < self.count],
-            cells.groups.nodes[listed[listed < self.count]],
-        )
+        listed = positions_of(self.take(cells.positions[nodes]))[:, :length].ravel()
+        src, listed = nodes.repeat(length)[listed < self.count], listed[listed < self.count]
+        dst = cells.groups.nodes[listed]
         pairs = Edges(src, dst, space.scores(src, dst).astype(np.float32))
         return pairs.only(space.reach(pairs, threshold))
 
@@ -161,45 +124,7 @@ class Shortlists:
 
         return np.concatenate(self.resources.threads.map(of_span, self.spans()))
 
-    def doubts(self, k: int, clarity: float) -> Doubts:
-        """A shortlist is clear if its last entry ranks so many rounding errors behind its k-th."""
-        ranking, cells, width = self._ranking, self.index.cells, self.codes.width
-        is_alike = np.zeros(self.count, bool)
-
-        def of_span(span: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-            keys = self.read(*span)
-            bars, last = ((keys[:, at] >> 32).astype(np.float32) for at in (k - 1, -1))
-            gaps, full = last - bars, keys[:, -1] != _cpu.NO_ENTRY
-            if ranking.lengths is not None:  # A rank is then half the bits of a float32.
-                errors = 2**22 / np.sqrt(3 * ranking.right_angle)
-            else:
-                if weight := ranking.rest_weight:
-                    bars -= 2 * weight * (self.codes.read(*span)[:, ranking.rest] + np.float32(128))
-                errors = np.sqrt(np.maximum(1, bars) / 3)
-                is_alike[slice(*span)] = full & (bars < alike(width))
-            vague = np.flatnonzero(full & (gaps < clarity * errors) & ~is_alike[slice(*span)])
-            last_ones = positions_of(keys[vague])[:, [k - 1, (k + self.size) // 2, -1]]
-            return vague + span[0], cells.of_node[cells.groups.nodes[last_ones]]
-
-        found = self.resources.threads.map(of_span, self.spans())
-        return Doubts(is_alike, *map(np.concatenate, zip(*found, strict=True)))
-
-    def would_take(self, pairs: Edges) -> np.ndarray:
-        """Whether each pair would enter its owner's shortlist, if the two met."""
-        positions, count = self.index.cells.positions, len(pairs.src)
-        ends = np.stack([positions[pairs.src], positions[pairs.dst]], axis=1).reshape(-1)
-        lists, lengths = np.full((2 * count, 8), _cpu.NO_ENTRY), self.lengths
-        alone = self._ranking._replace(
-            codes=self.codes.take(ends),
-            lists=lists,
-            lengths=None if lengths is None else lengths[ends],
-        )
-        members = np.arange(2 * count) << ROLE_BITS | np.tile([ASKS | FRESH, LISTED], count)
-        tiles = Meetings(members.astype(np.uint32), np.arange(0, 2 * count + 1, 2))
-        self.resources.backend.meet(alone, tiles)
-        return lists[::2, 0] >> 32 < self._take(ends[::2])[:, -1] >> 32
-
-    def _take(self, positions: np.ndarray) -> np.ndarray:
+    def take(self, positions: np.ndarray) -> np.ndarray:
         return self._file.take(positions) if self._held is None else self._held[positions]
 
     def close(self) -> None:

@@ -1,10 +1,14 @@
 """Approximate lists from leaves, probes and local joins, against float64."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
 from graphbuild.backends.cpu import CpuBackend, instruction_sets
+from graphbuild.backends.protocol import Meetings
 from graphbuild.native import _cpu
+from graphbuild.search.tiles import leaves
 from graphbuild.tuning import Tuning
 from tests import inputs, oracle
 from tests.inputs import curved
@@ -138,3 +142,14 @@ def test_a_join_has_a_tile_for_each_centre_with_all_who_list_it():
         back = np.flatnonzero((entries[:, :used] == centre).any(axis=1))
         assert sorted(own[own & 4 > 0] >> 3) == sorted({*back, *entries[centre, :used]})
         assert len(set(own[own & 2 > 0] >> 3)) == min(16, len(set(own >> 3)))
+
+
+@pytest.mark.parametrize("listed", [30, 250, 400])
+def test_a_tile_that_is_too_large_is_dealt_out_and_every_member_still_asks(listed):
+    members = np.arange(420, dtype=np.uint32) << 3 | 5
+    members[10 : 10 + listed] |= 2
+    batches = list(leaves._capped(Meetings(members, np.array([0, 10, 410, 420])), 100))
+    tiles = [b.members[first:last] for b in batches for first, last in pairwise(b.starts)]
+    assert max(map(len, tiles)) <= 100
+    assert sorted(np.concatenate([tile[tile & 4 > 0] >> 3 for tile in tiles])) == list(range(420))
+    assert all(np.sum(tile & 2 > 0) >= 30 for tile in tiles[1:-1])

@@ -16,9 +16,10 @@ from graphbuild.index.cells import Cells
 from graphbuild.index.groups import split_runs
 from graphbuild.index.index import Index
 from graphbuild.native._io import crc32c
+from graphbuild.search.doubts import Doubts
 from graphbuild.search.engine import Collector, Layout, Queries
 from graphbuild.search.ranker import OpenLists
-from graphbuild.search.shortlists import Doubts, Shortlists, positions_of
+from graphbuild.search.shortlists import Shortlists, positions_of
 from graphbuild.search.tasks import Tally, Task
 from graphbuild.vectors.table import Table
 

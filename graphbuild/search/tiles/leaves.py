@@ -45,8 +45,8 @@ class Leaves:
             count, nearest = self._routed(shortlists, roles)
             starts, members = np.empty(count + 1, np.int64), np.empty(nearest.size, np.uint32)
             _cpu.group_members(nearest, roles, starts, members)
-        batch = Meetings(members[: starts[-1]], _capped(members, starts, most), self.leaf, LEAF_FAN)
-        return Gathering("Searching leaves", len(batch.members), [batch], self.stamp)
+        batches = _capped(Meetings(members, starts, self.leaf, LEAF_FAN), most)
+        return Gathering("Searching leaves", int(starts[-1]), batches, self.stamp)
 
     def _routed(self, shortlists: Shortlists, roles: np.ndarray) -> tuple[int, np.ndarray]:
         """The number of cells, and each position's nearest ones."""
@@ -85,15 +85,20 @@ def listed_positions(
     return listed
 
 
-def _capped(members: np.ndarray, starts: np.ndarray, most: int) -> np.ndarray:
-    """Deals out the members of each tile that has more than `most`. Returns the new starts."""
-    cuts = [starts]
-    for tile in np.flatnonzero(np.diff(starts) > most):
-        own = members[starts[tile] : starts[tile + 1]]
-        hands = [own[first :: -(-len(own) // most)] for first in range(-(-len(own) // most))]
-        cuts.append(starts[tile] + np.cumsum([len(hand) for hand in hands]))
-        own[:] = np.concatenate(hands)
-    return np.unique(np.concatenate(cuts))
+def _capped(tiles: Meetings, most: int) -> Iterator[Meetings]:
+    """A tile of more than `most` members is dealt out. Those that only ask do not thin the rest."""
+    sizes, done = np.diff(tiles.starts), 0
+    for tile in np.flatnonzero(sizes > most).tolist():
+        yield tiles._replace(starts=tiles.starts[done : tile + 1])
+        own, done = tiles.members[tiles.starts[tile] : tiles.starts[tile + 1]], tile + 1
+        listed, rows = own[own & LISTED > 0], own[own & LISTED == 0]
+        for hand in range(hands := -(-len(listed) // (most // 2 if len(rows) else most))):
+            columns, asking = listed[hand::hands], rows[hand::hands]
+            for start in range(0, max(1, len(asking)), step := max(1, most - len(columns))):
+                members = np.append(columns, asking[start : start + step])
+                yield tiles._replace(members=members, starts=np.array([0, len(members)]))
+                columns = columns & ~np.uint32(ASKS)
+    yield tiles._replace(starts=tiles.starts[done:])
 
 
 def _all_pairs(roles: np.ndarray, most: int) -> Iterator[np.ndarray]:

@@ -62,13 +62,9 @@ class LocalJoin:
         threads = shortlists.resources.budget.threads
         room = max(LEAST_BAND_BYTES, min(shortlists.spare // threads, 2**32)) // LINK_BYTES
         through = np.cumsum(counts + 1, dtype=np.int64)
-        count = threads * -(-int(through[-1]) // (threads * min(room, self._usual(len(counts)))))
+        count = threads * -(-int(through[-1]) // (threads * room))
         ends = through.searchsorted(through[-1] * np.arange(1, count) // count)
         return list(pairwise(np.unique([0, *ends.tolist(), len(counts)]).tolist()))
-
-    def _usual(self, count: int) -> int:
-        """A band's links where memory is ample. Fresh pages cost more than a few more reads."""
-        return max(LEAST_BAND_BYTES // LINK_BYTES, count * self.links // 4)
 
     def _link(
         self, shortlists: Shortlists, counts: np.ndarray, band: tuple[int, int]
