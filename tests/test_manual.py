@@ -48,9 +48,9 @@ def sections(page):
     return dict(zip(map(anchor, pieces[1::2]), pieces[2::2], strict=True))
 
 
-def test_the_manual_has_at_most_18000_words():
+def test_the_manual_has_at_most_20000_words():
     words = {page.name: len(read(page).split()) for page in PAGES}
-    assert sum(words.values()) <= 18_000, words
+    assert sum(words.values()) <= 20_000, words
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -80,7 +80,8 @@ class Cells:
         meets &= (first[heads, None] <= heads) & (heads < last[heads, None])
         left, right = np.nonzero(np.diff(meets, prepend=False, append=False))
         bounds, left = np.append(heads, len(every)), left[::2]
-        return bounds[np.stack([left, left + 1, right[::2], right[1::2]], axis=1)]
+        ends = np.stack([left, left + 1, right[::2], right[1::2]], axis=1)
+        return bounds[ends]
 
     def partner_counts(self, meetings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """How many groups each group meets, and how many rows they have; its own count half."""
@@ -118,9 +119,11 @@ class Cells:
         # Without a cell rule the cells do not matter, and larger groups are faster.
         kind = group if at_home or isinstance(rule, CellRule) else self.partners(group)[0]
         order = np.lexsort((nodes, kind))
-        runs = np.append(np.flatnonzero(np.diff(kind[order], prepend=-1)), len(nodes))
+        steps = np.diff(kind[order], prepend=-1)
+        runs = np.append(np.flatnonzero(steps), len(nodes))
         starts, _ = split_runs(runs, int(self.sizes.max()))
-        heads = group[order[starts[:-1]]]
+        firsts = order[starts[:-1]]
+        heads = group[firsts]
         queries = Groups(nodes[order], starts, self.cell_of(heads))
         partners = self.home(heads) if at_home else self.partners(heads)
         return Tiles(queries, self.groups, *partners, threshold, rule, directed=True)
@@ -130,7 +133,8 @@ class Cells:
         gaps, step = np.empty(len(src), np.int64), 1 + (1 << 17) // space.codes.width
         for some in (slice(at, at + step) for at in range(0, len(src), step)):
             codes = (space.codes.take(ends[some]) for ends in (src, dst))
-            centroids = (self.centroids[self.of_node[ends[some]]] for ends in (src, dst))
+            cells = (self.of_node.take(ends[some]) for ends in (src, dst))
+            centroids = (self.centroids[own] for own in cells)
             gaps[some] = squared_gaps(*codes, *centroids)
         return gaps
 
@@ -174,7 +178,8 @@ def sort_into_cells(
     keys[vectors.sides.left.stop :] += count
     keys[vectors.zero] = 2 * count
 
-    runs = np.concatenate([[0], np.cumsum(np.bincount(keys, minlength=2 * count + 1)[:-1])])
+    sizes = np.bincount(keys, minlength=2 * count + 1)
+    runs = sizes.cumsum() - sizes
     nodes = resources.backend.bucket(keys[:, None])[0]
     del keys
     positions = np.empty_like(nodes)
@@ -211,7 +216,8 @@ def _coarse_margins(groups: Groups, levels: Centroids, resources: Resources) -> 
 
     def of_cell(top: int) -> np.ndarray:
         least = np.full(len(levels.coarse), np.inf, np.float32)
-        runs = groups.starts[np.flatnonzero(np.diff(coarse == top, prepend=False, append=False))]
+        steps = np.diff(coarse == top, prepend=False, append=False)
+        runs = groups.starts[steps]
         for begin, end in runs.reshape(-1, 2):
             for start in range(begin, end, 8192):
                 codes = table.read(start, min(start + 8192, end))

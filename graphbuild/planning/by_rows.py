@@ -34,11 +34,9 @@ def with_rows(sample: Sample) -> Sample:
     if not len(rows.src):
         return sample
     counts = np.append(edges.counts, rows.counts * (edges.counts.sum() / rows.counts.sum())) / 2
-    both = {
-        name: np.append(*(getattr(own, name) for own in (edges, rows)))
-        for name in ("src", "dst", "scores")
-    }
-    return replace(sample, edges=replace(edges, counts=counts, **both))
+    src, dst = np.append(edges.src, rows.src), np.append(edges.dst, rows.dst)
+    scores = np.append(edges.scores, rows.scores)
+    return replace(sample, edges=replace(edges, src=src, dst=dst, scores=scores, counts=counts))
 
 
 def audit_rows(sample: Sample, rest: Rest, rng: np.random.Generator) -> Verdict:

@@ -57,15 +57,18 @@ class Ends(NamedTuple):
             none = np.empty((2, 0, STRATUM_ROWS), np.int64)
             return cls(none[0], none, Edges.joined([]), sample.goal.recall)
         spans = pairwise([0, *ends])
-        places = np.sort([a + rng.choice(b - a, STRATUM_ROWS, replace=False) for a, b in spans])
-        drawn = nodes[np.array([lowest(values, ends[-1])[places] for values in (bars, -bars)])]
+        unsorted = [a + rng.choice(b - a, STRATUM_ROWS, replace=False) for a, b in spans]
+        places = np.sort(unsorted)
+        chosen = [lowest(values, ends[-1])[places] for values in (bars, -bars)]
+        drawn = nodes[np.array(chosen)]
         entries = exact_lists(sample, ranker, np.unique(drawn)).lists
         return cls(places, drawn, entries, sample.goal.recall)
 
     def poor(self, found: np.ndarray, share: float) -> Poor:
         """`found` says which of the `entries` the answer has."""
         first, last = (self.entries.src.searchsorted(self.nodes, way) for way in ("left", "right"))
-        through = np.append(0, np.cumsum(share * self.target - found))
+        lacking = share * self.target - found
+        through = np.append(0, lacking.cumsum())
         counts, ends = [], strata(np.inf)
         for short in (through[last] - through[first]).cumsum(axis=2):
             poor = 1 + max(np.flatnonzero(short[:, -1] > 0), default=-1)

@@ -121,8 +121,9 @@ def with_next_step(
     longest = 1.0
     if (lengths := shortlists.lengths) is not None:
         cells = sample.index.cells
-        least = np.quantile(lengths[cells.positions[lost.dst]], 1 - LONG_ROWS, method="lower")
-        longest = float(np.mean(lengths[cells.sides[-1]] >= least))
+        positions, listed = cells.positions[lost.dst], lengths[cells.sides[-1]]
+        least = float(np.quantile(lengths.take(positions), 1 - LONG_ROWS, method="lower"))
+        longest = float(np.mean(listed >= least))
         longest = 1.0 if longest > 0.4 else min(1.0, 1.5 * longest)
     step = next_step(plan.steps, [*plan.misses, 1 - recall], aim, shape_of(sample), longest)
     return _with_step(plan, step, reading) if step else None

@@ -51,7 +51,7 @@ class ListTable:
                 dst.write(at, entries.dst)
                 scores.write(at, entries.weight)
                 runs = entries.runs()
-                owned = entries.src[runs[:-1]] >= 0
+                owned = entries.src.take(runs[:-1]) >= 0
                 ends, sizes = runs[1:][owned], np.diff(runs)[owned]
                 last = entries.only(ends - 1)
                 new = np.stack([at + ends - sizes, sizes, last.dst, last.weight], axis=1)
@@ -87,7 +87,8 @@ class ListTable:
         _, sizes, last, least = self.heads.take(pairs.src).T
         scores, last = pairs.weight.astype(np.float64), last.astype(np.int64)
         close = abs(scores - least) <= 2 * space.metric.error(scores)
-        near = np.flatnonzero(close & (pairs.dst != last) & (sizes > 0))
+        close &= (pairs.dst != last) & (sizes > 0)
+        near = np.flatnonzero(close)
         owners = pairs.src[near].astype(np.int64)
         scores[near] = space.scores(owners, pairs.dst[near].astype(np.int64))
         least[near] = space.scores(owners, last[near])
@@ -99,7 +100,8 @@ def _extended(heads: np.ndarray, pieces: np.ndarray) -> np.ndarray:
     """Adds a piece to each list. One that spans two batches comes in two, in either order."""
     at = np.flatnonzero(heads[:, 1])
     earlier = pieces[at, 0] < heads[at, 0]
-    pieces[at[earlier], 2:] = heads[at[earlier], 2:]
+    before = at[earlier]
+    pieces[before, 2:] = heads[before, 2:]
     pieces[at, 0] = np.minimum(pieces[at, 0], heads[at, 0])
     pieces[at, 1] += heads[at, 1]
     return pieces

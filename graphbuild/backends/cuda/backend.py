@@ -112,7 +112,9 @@ class CudaBackend(CpuBackend):
             found = list(filtering.count_candidates(search))
         for begin, some in found:  # Only now, as the CPU would start again from zero.
             counts[begin : begin + len(some)] += some
-        alone = left.nodes[left.starts[busy]] == right.nodes[right.starts[tiles.first[busy]]]
+        partners = tiles.first[busy]
+        own, other = left.starts[busy], right.starts[partners]
+        alone = left.nodes[own] == right.nodes[other]
         for group in busy[alone]:  # Each of its rows has passed with itself.
             counts[left.starts[group] : left.starts[group + 1]] -= 1
 

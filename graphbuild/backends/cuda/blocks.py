@@ -50,7 +50,8 @@ class Block:
 
     @property
     def nodes(self) -> np.ndarray:
-        return np.asarray(self.groups.nodes[self.begin : self.groups.starts[self.last]], np.int64)
+        end = int(self.groups.starts[self.last])
+        return np.asarray(self.groups.nodes[self.begin : end], np.int64)
 
     @property
     def sizes(self) -> np.ndarray:
@@ -81,7 +82,8 @@ class Loader:
         if starts[-1] - starts[0] < _MOST_ROWS and self._cached(whole):
             return [whole]
         rows = max(1, self.stream.nbytes // 8 // block_bytes(1, self.codes.width))
-        firsts = np.searchsorted(starts, np.arange(starts[0], starts[-1], rows))
+        wanted = np.arange(int(starts[0]), int(starts[-1]), rows)
+        firsts = np.searchsorted(starts, wanted)
         bounds = sorted({*firsts.tolist(), len(groups)})
         return [Block(groups, first, last) for first, last in pairwise(bounds)]
 

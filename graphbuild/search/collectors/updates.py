@@ -81,12 +81,15 @@ class ListUpdate:
                 old.runs(),
             )
             gone = np.add.reduceat(new.dst < 0, runs[:-1], dtype=np.int32)
+            owners = old.src.take(runs[:-1])
             with lock:
-                sizes[old.src[runs[:-1]]] += np.diff(runs)
-                lost[old.src[runs[:-1]]] += gone
+                sizes[owners] += np.diff(runs)
+                lost[owners] += gone
             if threshold > space.metric.lowest:
                 kept = np.flatnonzero(np.minimum(new.src, new.dst) >= 0)
-                new.dst[kept[~space.reach(new.only(kept), threshold)]] = -1
+                reached = space.reach(new.only(kept), threshold)
+                weak = kept[~reached]
+                new.dst[weak] = -1
             return new
 
         files = EdgeFiles.of_graph(changes.old, space.metric, resources.scratch)
@@ -95,7 +98,11 @@ class ListUpdate:
         if changes.old.method != "exact":  # Its short lists may not be whole.
             cut_short |= lost > 0
         extends = np.zeros(index.vectors.count, bool)
-        extends[renumbered[(renumbered >= 0) & ~(cut_short & (sizes - lost < k))]] = True
+        too_short = sizes - lost < k
+        too_short &= cut_short
+        kept = renumbered[~too_short]
+        kept = kept[kept >= 0]
+        extends[kept] = True
         return cls(changes, table, extends)
 
     def start(self, index: Index, collector: EdgeCollector) -> Queries:
@@ -103,14 +110,16 @@ class ListUpdate:
         owners = index.cells.groups.nodes[index.cells.sides[0]]
         ranker = replace(collector.ranker, known=self.table.lists, least=0)
         extended = ListCollector(ranker, index.mapped_bytes, collector.runner)
-        search(index, Queries(np.sort(owners[self.extends[owners]])), self, extended)
+        extends = self.extends.take(owners)
+        search(index, Queries(np.sort(owners[extends])), self, extended)
         collector.carried = extended.done
-        return Queries(owners[~self.extends[owners]])
+        return Queries(owners[~extends])
 
     def laid_out(self, index: Index, queries: Queries, collector: Collector) -> Layout:
         assert collector.ranker
         nodes = (collector.ranker.targets or index.cells).groups.nodes
-        nodes = np.sort(nodes[self.changes.fresh[nodes]])
+        is_fresh = self.changes.fresh.take(nodes)
+        nodes = np.sort(nodes[is_fresh])
         most = group_rows(index.vectors.dim, collector.resources.tuning)
         fresh = _in_groups(nodes[nodes >= index.vectors.sides.right.start], most)
         pairs = partial(_offers, collector.resources.backend, index.space, fresh, most)
