@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from graphbuild.pipeline.build import build_graph_from_config, plan
     from graphbuild.pipeline.dedup import dedup
     from graphbuild.pipeline.graph import Graph, open_graph
+    from graphbuild.pipeline.index import KeptIndex, build_index, open_index
     from graphbuild.pipeline.one_call import build
     from graphbuild.planning.forecast import Forecast
 
@@ -25,10 +26,13 @@ _HOMES = {
     "GraphBuildError": "errors",
     "GraphBuilderConfig": "config",
     "InputError": "errors",
+    "KeptIndex": "pipeline.index",
     "build": "pipeline.one_call",
     "build_graph_from_config": "pipeline.build",
+    "build_index": "pipeline.index",
     "dedup": "pipeline.dedup",
     "open_graph": "pipeline.graph",
+    "open_index": "pipeline.index",
     "plan": "pipeline.build",
 }
 __all__ = [
@@ -37,10 +41,13 @@ __all__ = [
     "GraphBuildError",
     "GraphBuilderConfig",
     "InputError",
+    "KeptIndex",
     "build",
     "build_graph_from_config",
+    "build_index",
     "dedup",
     "open_graph",
+    "open_index",
     "plan",
 ]
 

@@ -97,11 +97,15 @@ _FLAGS = {
 _OTHER_NAMES = {"l2": "euclidean", "ip": "dot", "inner_product": "dot", "angular": "cosine"}
 
 
-def checked(config: Any) -> Settings:
-    """A validated copy of our config or NSL's, whose numbers are plain `int` and `float`."""
+def checked(config: Any, indexes: Sequence[tuple[str, str]] = ()) -> Settings:
+    """A validated copy of our config or NSL's, whose numbers are plain `int` and `float`.
+
+    `indexes` has the name and the metric of each kept index among the inputs.
+    """
     config = _own_copy(config)
+    _take_metric(config, indexes)
     for name in ("center", "overwrite", "check_disk", "progress", "mutual"):
-        setattr(config, name, _switch(name, getattr(config, name)))
+        setattr(config, name, switch(name, getattr(config, name)))
     _check_input(config)
     _check_degrees(config)
     _check_threshold(config)
@@ -195,7 +199,7 @@ def _check_input(config: GraphBuilderConfig) -> None:
     if config.dim is not None:
         config.dim = _integer("dim", config.dim, 1)
     if config.header is not None:
-        config.header = _switch("header", config.header)
+        config.header = switch("header", config.header)
     if config.delimiter in ("\t", "\\t", " "):
         config.delimiter = "space" if config.delimiter == " " else "tab"
     for name, choices in {"order": ORDERS, "delimiter": DELIMITERS, "decimal": ".,"}.items():
@@ -203,9 +207,21 @@ def _check_input(config: GraphBuilderConfig) -> None:
             _choice(name, value, list(choices))
 
 
-def _check_threshold(config: Settings) -> None:
+def _take_metric(config: Settings, indexes: Sequence[tuple[str, str]]) -> None:
     if config.metric is not None:
         _choice("metric", config.metric, list(METRICS))
+    asked = config.metric
+    for name, metric in indexes:
+        if (asked := asked or metric) != metric:
+            raise InputError(
+                f"The metric of {name} is {metric}, and not {asked}. Leave out {_named('metric')}, "
+                f"or make a new index of its rows for {asked}."
+            )
+    if asked != "cosine":  # Under the default, a file that states another metric is refused.
+        config.metric = asked
+
+
+def _check_threshold(config: Settings) -> None:
     metric, threshold = config.metric_name, config.similarity_threshold
     if threshold is None:
         if config.k:
@@ -354,7 +370,7 @@ def _choice(name: str, value: object, choices: Sequence[str]) -> None:
         _refuse(name, value, listed, suggestion(meant, choices))
 
 
-def _switch(name: str, value: Any) -> bool:
+def switch(name: str, value: Any) -> bool:
     # The text "false" is truthy, and as `overwrite` it would cost someone a graph.
     if getattr(value, "ndim", 0) or value not in (True, False):
         _refuse(name, value, "True or False")

@@ -5,15 +5,23 @@ distance, and a distance of zero is stored. docs/neighbors.md lists what differs
 """
 
 import numbers
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from graphbuild.config import Settings, checked
 from graphbuild.errors import InputError
+from graphbuild.graph.edges import Edges, turned
+from graphbuild.graph.reader import part_names, read_part
 from graphbuild.metrics.cosine import COSINE
-from graphbuild.pipeline.one_call import build
-from graphbuild.storage.scratch import scratch_folder
-from graphbuild.vectors.table import Table
+from graphbuild.pipeline.build import build_graph_from_config
+from graphbuild.pipeline.graph import temporary
+from graphbuild.pipeline.index import KeptIndex, make_index
+from graphbuild.pipeline.inputs import held_question
+from graphbuild.pipeline.question import FEW_QUERIES
+from graphbuild.progress import showing
+from graphbuild.vectors.stack import Piece, Stack
 
 try:
     from joblib import effective_n_jobs
@@ -30,6 +38,27 @@ __all__ = ["KNeighborsTransformer", "RadiusNeighborsTransformer"]
 _Entries = tuple[np.ndarray, np.ndarray, np.ndarray]  # Rows, columns and distances.
 
 
+class _Fitted:
+    """The fitted rows: an array until a search needs their index, and then only that."""
+
+    def __init__(self, rows: np.ndarray, metric: str) -> None:
+        self.data: np.ndarray | KeptIndex = rows
+        self.zero = _zero_rows(rows, metric)
+
+    def index(self, settings: Settings) -> KeptIndex:
+        if not isinstance(self.data, KeptIndex):
+            self.data = make_index(self.data, None, settings)
+        return self.data
+
+    def after(self, queries: np.ndarray | None) -> Stack:
+        """The rows of a search's nodes."""
+        data, first = self.data, [] if queries is None else [Piece.of_array(queries)]
+        if isinstance(data, np.ndarray):
+            return Stack.of([*first, Piece.of_array(data)], data.shape[1])
+        now = data._store.current()
+        return Stack.of(first + [segment.piece() for segment in now.segments], now.dim)
+
+
 class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     mode: str
     metric: str
@@ -41,7 +70,12 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     device: str
 
     def fit(self, X: Any, y: Any = None) -> "_Transformer":
-        """Keeps the rows. The search runs in `transform`."""
+        """Makes an index of the rows, which every later search uses."""
+        self._keep(X)
+        self._fitted.index(self._settings())
+        return self
+
+    def _keep(self, X: Any) -> None:
         _check_mode(self.mode)
         self._check_size()
         if self.metric == "cosine":
@@ -55,10 +89,15 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             )
         if self.metric_params:
             raise InputError("metric_params is given, but these metrics take none. Leave it out.")
-        self._fit_X = validate_data(self, X, dtype=[np.float64, np.float32])
-        self.n_samples_fit_ = self._n_features_out = len(self._fit_X)
+        rows = validate_data(self, X, dtype=[np.float64, np.float32])
+        self._fitted = _Fitted(rows, self.effective_metric_)
+        self.n_samples_fit_ = self._n_features_out = len(rows)
         self.effective_metric_params_: dict[str, Any] = {}
-        return self
+
+    def _settings(self) -> Settings:
+        threads = None if self.n_jobs is None else effective_n_jobs(self.n_jobs)
+        metric = self.effective_metric_
+        return Settings(metric=metric, threads=threads, device=self.device, progress=False)
 
     def _check_size(self) -> None:
         raise NotImplementedError
@@ -71,38 +110,52 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
     def _search(self, queries: np.ndarray | None, k: int | None, radius: float | None) -> _Entries:
         """With no `queries` it searches from the fitted rows, and leaves out each row itself."""
-        sets = [self._fit_X] if queries is None else [queries, self._fit_X]
-        metric, threshold = self.effective_metric_, radius
-        if metric == "cosine":
-            threshold = None if radius is None else max(-1.0, 1 - radius)
-            if not all(rows.any(axis=1).all() for rows in sets):
-                # Here a zero row is at distance 1 from all, as the product of unit rows has it.
-                metric = "dot"
-                sets = [COSINE.points(rows, np.zeros(rows.shape[1]))[0] for rows in sets]
-        graph = build(
-            sets[0],
-            against=None if queries is None else sets[1],
-            threshold=None if threshold is None else min(threshold, np.finfo(float).max),
-            k=k,
-            metric=metric,
-            recall=self.recall,
-            random_seed=_seed(self.random_state),
-            threads=None if self.n_jobs is None else effective_n_jobs(self.n_jobs),
-            device=self.device,
-            progress=False,
-        )
-        empty = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
-        batches = ([column.to_numpy() for column in batch.columns] for batch in graph.edges())
-        rows, columns, weights = map(np.concatenate, zip(empty, *batches, strict=True))
-        if metric != "euclidean":  # 1 less a float32 cosine would lose a small distance.
-            weights = 1 - _cosines(sets, rows, columns)
+        is_cosine, threshold = self.effective_metric_ == "cosine", radius
+        if radius is not None:
+            threshold = max(-1.0, 1 - radius) if is_cosine else min(radius, np.finfo(float).max)
+        settings = replace(self._settings(), k=k, similarity_threshold=threshold)
+        settings.recall, settings.random_seed = self.recall, _seed(self.random_state)
+        rows, columns, weights = self._edges(queries, checked(settings))
+        if is_cosine:  # 1 less a float32 cosine would lose a small distance.
+            weights = 1 - COSINE.scores(self._fitted.after(queries), rows, columns)
         # A weight's rounding must not carry a distance past the radius that it was found within.
-        distances = np.clip(weights, 0, radius)
-        if queries is not None:
-            return rows, columns - len(queries), distances
-        if k:
-            return rows, columns, distances
-        return np.append(rows, columns), np.append(columns, rows), np.tile(distances, 2)
+        distances = np.clip(weights.astype(float, copy=False), 0, radius)
+        entries = rows, columns - (0 if queries is None else len(queries)), distances
+        if queries is None and not k:
+            entries = np.append(rows, columns), np.append(columns, rows), np.tile(distances, 2)
+        return (
+            self._with_zero_rows(entries, queries, k) if radius is None or radius >= 1 else entries
+        )
+
+    def _edges(self, queries: np.ndarray | None, settings: Settings) -> Edges:
+        against = None if queries is None else self._fitted.index(self._settings())
+        if against is None or queries is None or (self.recall < 1 and len(queries) > FEW_QUERIES):
+            data, settings.against = self._fitted.data if queries is None else queries, against
+            graph = temporary(lambda path: build_graph_from_config(data, path, settings), None)
+            return Edges.joined(
+                edges for name in part_names(graph) for edges in read_part(graph, name)
+            )
+        zero, snapshot = ~queries.any(axis=1), against._store.current()
+        with showing(False), held_question(queries, zero, snapshot, settings) as question:
+            return turned(question.held()[0], question.goal.metric)
+
+    def _with_zero_rows(
+        self, found: _Entries, queries: np.ndarray | None, k: int | None
+    ) -> _Entries:
+        """Under the cosine a zero row has no edges, and scikit-learn puts it at 1 from all."""
+        zero, count = self._fitted.zero, self.n_samples_fit_
+        own = zero if queries is None else _zero_rows(queries, self.effective_metric_)
+        if not len(zero) + len(own):
+            return found
+        others = np.delete(np.arange(count if queries is None else len(queries)), own)
+        most, parts = count if k is None else k + 1, [found]
+        for asking, listed in ((others, zero[:most]), (own, np.arange(min(most, count)))):
+            rows, columns = asking.repeat(len(listed)), np.tile(listed, len(asking))
+            apart = (rows != columns) | (queries is not None)
+            parts.append((rows[apart], columns[apart], np.ones(apart.sum())))
+        entries = Edges.joined(map(Edges._make, parts))
+        entries = entries.only(np.lexsort((entries.dst, entries.weight, entries.src)))
+        return entries.only(entries.ranks() < (k or count))
 
     def _matrix(self, count: int, entries: _Entries, mode: str, with_self: bool) -> Any:
         """Each row's entries by rising distance. Ties keep their order, after the row itself."""
@@ -156,7 +209,7 @@ class KNeighborsTransformer(_Transformer):
         return self.kneighbors_graph(X, self.n_neighbors + (self.mode == "distance"), self.mode)
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
-        self.fit(X)
+        self._keep(X)
         count = self.n_neighbors + (self.mode == "distance")
         return self._graph(None, count, self.mode, with_self=True)
 
@@ -225,7 +278,7 @@ class RadiusNeighborsTransformer(_Transformer):
         return self.radius_neighbors_graph(X, mode=self.mode)
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
-        self.fit(X)
+        self._keep(X)
         entries = self._search(None, None, self.radius)
         return self._matrix(self.n_samples_fit_, entries, self.mode, with_self=True)
 
@@ -260,14 +313,9 @@ class RadiusNeighborsTransformer(_Transformer):
         _check_radius(self.radius)
 
 
-def _cosines(sets: list[np.ndarray], src: np.ndarray, dst: np.ndarray) -> np.ndarray:
-    """In float64, for pairs of nodes, which are the rows of one set after those of the other."""
-    with scratch_folder() as folder:
-        shape = sum(map(len, sets)), sets[0].shape[1]
-        table = Table.create(folder / "rows", np.result_type(*sets), *shape)
-        for start, rows in zip((0, len(sets[0])), sets, strict=False):
-            table.write(start, np.ascontiguousarray(rows, table.dtype))
-        return np.nan_to_num(COSINE.scores(table.held(), src, dst))  # A zero row has none.
+def _zero_rows(rows: np.ndarray, metric: str) -> np.ndarray:
+    """Those that have no edges."""
+    return np.flatnonzero(~rows.any(axis=1)) if metric == "cosine" else np.empty(0, np.int64)
 
 
 def _check_mode(mode: Any) -> None:

@@ -31,6 +31,7 @@ class Tuning:
     tasks: int = 128
     smallest_task: float = 2e8  # In cycles. Below this, a task's own files cost too much.
     list_entries: int = 1 << 18  # In all the neighbour lists that a task builds at once.
+    fitted_rows: int = 16_384  # A smaller segment of a kept index has no axes and no cells.
     map_tables: bool = True  # False reads every table from disk, as if the budget had no room.
 
     # Reaching a recall target.

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "kernels.hpp"
+#include "table.hpp"
 
 namespace graphbuild {
 
@@ -40,6 +41,10 @@ inline const Kernels& kernels_named(const std::string& name) {
 
 inline const Kernels& fastest() { return **available_kernels(); }
 
+// Valid while the Python table lives.
+Table table_of(nb::handle table);
+
+void bind_table(nb::module_&);
 void bind_shortlists(nb::module_&);
 
 }  // namespace graphbuild

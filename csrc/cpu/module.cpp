@@ -9,41 +9,20 @@
 #include "best.hpp"
 #include "bindings.hpp"
 #include "codes.hpp"
-#include "io/descriptor.hpp"
 #include "io/os_errors.hpp"
 #include "join.hpp"
 #include "runs.hpp"
 #include "scores.hpp"
 
 using namespace graphbuild;
-using namespace nb::literals;
 
 namespace {
-
-// The kernels' view of a table, with the file and the mapping that the view points at.
-struct OwnedTable : Table {
-  OwnedTable(In<uint8_t> pages, int original, int64_t count, int64_t width, int64_t item_bytes)
-      : Table{pages.data(), -1, count, width, item_bytes}, pages_(pages), file_(original) {
-    if (mapped && pages.size() < count * row_bytes()) throw std::invalid_argument("the mapping is too small");
-    descriptor = file_;
-  }
-
- private:
-  In<uint8_t> pages_;
-  io::Descriptor file_;
-};
 
 // A join, with the Python objects whose arrays and tables it is walking.
 struct OwnedJoin : Join {
   using Join::Join;
   nb::object space, tiles;
 };
-
-// Valid while the Python table lives.
-Table table_of(nb::handle table) {
-  if (table.is_none()) return {};
-  return nb::cast<const OwnedTable&>(table.attr("native"));
-}
 
 Groups groups_of(nb::handle groups) {
   return {input<int64_t>(groups.attr("nodes")), input<int64_t>(groups.attr("starts")),
@@ -264,20 +243,7 @@ NB_MODULE(_cpu, m) {
     for (auto kernels = available_kernels(); *kernels; ++kernels) names.append((*kernels)->name);
     return names;
   });
-  nb::class_<OwnedTable>(m, "Table")
-      .def(nb::init<In<uint8_t>, int, int64_t, int64_t, int64_t>(), "pages"_a.none().noconvert(), "file"_a,
-           "count"_a, "width"_a, "item_bytes"_a)
-      .def("put", [](const OwnedTable& table, int file, In<int64_t> indices, In<uint8_t> rows) {
-        if (rows.size() != indices.size() * table.row_bytes()) throw std::invalid_argument("wrong size");
-        table.put(file, indices.data(), indices.size(), rows.data());
-      }, Unlocked())
-      .def("take", [](const OwnedTable& table, In<int64_t> indices, nb::handle rows) {
-        uint8_t* out = output<uint8_t>(rows, indices.size() * table.row_bytes());
-        nb::gil_scoped_release unlocked;
-        for (size_t i = 0; i < indices.size(); ++i)
-          if (uint64_t(indices.data()[i]) >= uint64_t(table.count)) throw std::out_of_range("no such row");
-        table.take(indices.data(), indices.size(), out);
-      });
+  bind_table(m);
   bind_join(m);
   bind_rows<float>(m);
   bind_rows<double>(m);

@@ -41,7 +41,7 @@ void Rows::need(const Kernels& kernels, size_t offset, const uint16_t* wanted, i
 
   for (int first = 0, end; first < count; first = end) {
     const int64_t start = index(missing[first]);
-    for (end = first + 1; !table.mapped && end < count; ++end) {
+    for (end = first + 1; !table.in_memory() && end < count; ++end) {
       const int64_t row = index(missing[end]);
       if ((row - index(missing[end - 1]) - 1) * size > SKIP_BYTES || (row - start) * size > READ_BYTES) break;
     }

@@ -33,7 +33,7 @@ class Scores {
     if (src.size() >= 4096) {
       size_t runs = 0;
       for (size_t i = 1; i < 1024; ++i) runs += at(src, i) != at(src, i - 1);
-      if (!rows.mapped || (rows.row_bytes() >= 1024 && runs < 128)) return in_sweeps(src, dst, out);
+      if (!rows.in_memory() || (rows.row_bytes() >= 1024 && runs < 128)) return in_sweeps(src, dst, out);
     }
     for (size_t i = 0; i < src.size(); ++i) {
       if (i + 8 < src.size()) rows.prefetch(at(dst, i + 8), 1), rows.prefetch(at(src, i + 8), 1);
@@ -54,7 +54,7 @@ class Scores {
       int64_t node;
       uint32_t place, pair;
     };
-    const size_t size = rows.row_bytes(), most = std::max<size_t>(1, (rows.mapped ? CACHED_BYTES : HELD_BYTES) / size);
+    const size_t size = rows.row_bytes(), most = std::max<size_t>(1, (rows.in_memory() ? CACHED_BYTES : HELD_BYTES) / size);
     std::vector<Wanted> owners, others;
     for (size_t first = 0; first < src.size(); first += others.size()) {
       owners.clear(), others.clear();

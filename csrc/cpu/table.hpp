@@ -13,6 +13,7 @@
 #include <system_error>
 
 #include "buffer.hpp"
+#include "stack.hpp"
 
 namespace graphbuild {
 
@@ -40,25 +41,23 @@ struct Table {
   const uint8_t* mapped = nullptr;
   int descriptor = -1;
   int64_t count = 0, width = 0, item_bytes = 0;
+  const Stack* stack = nullptr;  // If set, it has the rows in place of the file.
 
   explicit operator bool() const { return width > 0; }
   size_t row_bytes() const { return size_t(width * item_bytes); }
+  bool in_memory() const { return mapped || (stack && stack->in_memory); }
 
   // Rows [first, first + n), in place or in `spare`.
   const uint8_t* rows(int64_t first, size_t n, uint8_t* spare) const {
     if (mapped) return mapped + first * row_bytes();
-    for (size_t done = 0, size = n * row_bytes(); done < size;) {
-      ssize_t got = pread(descriptor, spare + done, size - done, first * row_bytes() + done);
-      if (got < 0 && errno == EINTR) continue;
-      if (got <= 0)
-        throw std::system_error(got ? errno : EIO, std::generic_category(), "reading a scratch file");
-      done += got;
-    }
+    if (stack) return stack->rows(first, n, spare);
+    read_at(descriptor, spare, n * row_bytes(), first * row_bytes());
     return spare;
   }
 
   void prefetch(int64_t row, size_t most = 1024) const {
     if (mapped) prefetch_bytes(mapped + row * row_bytes(), std::min(row_bytes(), most));
+    else if (stack) stack->prefetch(row, most);
   }
 
   // Calls `visit(i, row)` for each of the ascending rows `index(i)`. Where many lie in one window of
@@ -91,7 +90,7 @@ struct Table {
       for (run = 1; i + run < n && indices[i + run] == indices[i] + int64_t(run);) ++run;
       if (i + 16 < n) prefetch(indices[i + 16], 128);
       const uint8_t* source = rows(indices[i], run, out + i * size);
-      if (mapped) std::memcpy(out + i * size, source, run * size);
+      if (source != out + i * size) std::memcpy(out + i * size, source, run * size);
     }
   }
 

@@ -58,7 +58,7 @@ void bind_components(nb::module_& m) {
 
 // The ranks and the keys are trusted: `greedy.py` makes the ranks, and `hold_undecided` the keys.
 void bind_greedy(nb::module_& m) {
-  m.attr("KEPT") = int(kKept);
+  m.attr("KEPT") = int(kKept), m.attr("DROPPED") = int(kDropped);
 
   m.def("hold_undecided", [](Out<uint8_t> fates, In<int32_t> ranks, In<int32_t> src,
                              In<int32_t> dst, uint64_t cut, Out<uint64_t> keys) {

@@ -21,6 +21,10 @@ class Clock:
     def __init__(self) -> None:
         self.seconds: dict[str, float] = {}
 
+    @property
+    def total(self) -> float:
+        return sum(self.seconds.values())
+
     @contextmanager
     def __call__(self, stage: str) -> Iterator[None]:
         started = time.perf_counter()
@@ -41,6 +45,11 @@ class Resources:
     def threads(self) -> Threads:
         """An executor for the steps that stay in this process."""
         return Threads(self.budget.threads)
+
+    @property
+    def whole_budget(self) -> Budget:
+        """For a stage that comes after the search has given its memory back."""
+        return Budget(self.budget.memory, self.budget.threads).take(self.backend.host_bytes)
 
     def within(self, memory: int) -> "Resources":
         return replace(self, budget=replace(self.budget, memory=memory))

@@ -11,7 +11,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from graphbuild.cli import build, dedup, demo, doctor, exports, info, pairs, report, verify
+from graphbuild.cli import build, dedup, demo, doctor, exports, index, info, pairs, report, verify
 from graphbuild.cli.command import Command, Outcome, parse
 from graphbuild.markup import inert
 from graphbuild.pipeline.program import fail, run
@@ -22,6 +22,10 @@ COMMANDS = (
     build.BUILD,
     build.PLAN,
     dedup.DEDUP,
+    index.INDEX,
+    index.ADD,
+    index.REMOVE,
+    index.MERGE,
     pairs.PAIRS,
     info.INFO,
     verify.VERIFY,

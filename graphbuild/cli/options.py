@@ -26,7 +26,9 @@ if TYPE_CHECKING:
     from graphbuild.graph.reader import StoredGraph
     from graphbuild.staging.own_files import OwnFiles
 
-INPUT_HELP = "a file of embeddings (TFRecord, Parquet, .npy, CSV and more), a folder, glob or URL"
+INPUT_HELP = (
+    "a file of embeddings (TFRecord, Parquet, .npy, CSV and more), a folder, glob, URL or index"
+)
 
 
 def number(word: str) -> float:
@@ -80,6 +82,12 @@ def add_id_feature(group: Any) -> None:
     )
 
 
+def add_ids(group: Any, help: str, required: bool = False) -> None:
+    group.add_argument(
+        "--ids", nargs="+", action="extend", type=path, metavar="FILE", help=help, required=required
+    )
+
+
 def add_reading(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reading the inputs")
     add_id_feature(group)
@@ -90,14 +98,7 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
         help="the one with the vector (default: embedding, or by that rule); or a.dotted.path, "
         "'emb_*' or x..z",
     )
-    group.add_argument(
-        "--ids",
-        nargs="+",
-        action="extend",
-        type=path,
-        metavar="FILE",
-        help="IDs for inputs that have none, in their order: lines of text, .npy or tables",
-    )
+    add_ids(group, "IDs for inputs that have none, in their order: lines of text, .npy or tables")
     group.add_argument(
         "--order", metavar="|".join(ORDERS), help="of files with no IDs: part_10 or part_2 first"
     )
@@ -211,8 +212,12 @@ def texts_from(
     return Texts(graph, args.inputs, args.show, config_from(args), is_ours)
 
 
-def config_from(args: argparse.Namespace, **defaults: Any) -> Settings:
-    """The checked config. An option that was not given takes its value from `defaults`."""
+def settings_from(args: argparse.Namespace, **defaults: Any) -> Settings:
+    """Not yet checked. An option that was not given takes its value from `defaults`."""
     names = {field.name for field in fields(Settings)}
     given = {key: value for key, value in vars(args).items() if key in names and value is not None}
-    return checked(Settings(**{**defaults, **given}))
+    return Settings(**{**defaults, **given})
+
+
+def config_from(args: argparse.Namespace, **defaults: Any) -> Settings:
+    return checked(settings_from(args, **defaults))

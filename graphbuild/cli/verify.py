@@ -1,4 +1,4 @@
-"""`verify`, which checks a stored graph."""
+"""`verify`, which checks a stored graph or index."""
 
 import argparse
 
@@ -6,6 +6,7 @@ from graphbuild.cli import options
 from graphbuild.cli.command import Command, Outcome
 from graphbuild.errors import GraphBuildError, InputError
 from graphbuild.progress import log
+from graphbuild.units import counted
 
 
 def _add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +28,16 @@ def _verify(args: argparse.Namespace) -> Outcome:
     from graphbuild.execute.threads import Threads
     from graphbuild.graph.verify import verify_stored
     from graphbuild.pipeline.graph import open_graph
+    from graphbuild.segments.inputs import lone_store, with_stores
+    from graphbuild.segments.verify import verify_index
 
+    if store := lone_store(with_stores(args.graph)):
+        if args.inputs:
+            raise InputError("An index holds its own rows, so leave out --inputs.")
+        store.scratch = config.scratch
+        rows = verify_index(store, Threads(config.threads or default_threads()))
+        text = f"The index is whole: {counted(rows, 'row')}, and every file passes its checksums."
+        return Outcome({"ok": True, "rows": rows}, text)
     graph = open_graph(args.graph)
     verify_stored(graph, Threads(config.threads or default_threads()))
     data = {"ok": True, "nodes": graph.num_nodes, "edges": graph.num_edges}
@@ -54,8 +64,8 @@ def _verify(args: argparse.Namespace) -> Outcome:
 
 VERIFY = Command(
     "verify",
-    "check a graph's checksums and invariants, and on request its recall",
-    "GRAPH [--inputs INPUT...] [OPTIONS]",
+    "check a graph or an index for damage, and on request a graph's recall",
+    "{GRAPH | INDEX} [--inputs INPUT...] [OPTIONS]",
     "  graphbuild verify graph/\n  graphbuild verify graph/ --inputs shards/",
     _add_arguments,
     _verify,

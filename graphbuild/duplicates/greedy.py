@@ -21,11 +21,22 @@ LEAST_BYTES = SCAN_BYTES + 16_000_000  # One reader, and two million edges.
 GROWTH = 4  # Of the edges held, from one pass to the next.
 
 
-def kept_rows(pairs: Pairs, ranks: np.ndarray, budget: Budget, first_edges: int) -> np.ndarray:
-    """Whether each node is kept. The first pass holds `first_edges`, if the budget allows."""
+def kept_rows(
+    pairs: Pairs,
+    ranks: np.ndarray,
+    budget: Budget,
+    first_edges: int,
+    dropped: np.ndarray | None = None,
+) -> np.ndarray:
+    """Whether each node is kept. The first pass holds `first_edges`, if the budget allows.
+
+    The `dropped` nodes are known to be duplicates of other rows than these.
+    """
     threads = budget.threads_for(2 * SCAN_BYTES)
     most = min((budget.spare - threads * SCAN_BYTES) // 8, 2 * pairs.graph.num_edges + 2)
     fates, room = np.zeros(len(ranks), np.uint8), first_edges
+    if dropped is not None:
+        fates[ranks[dropped]] = _export.DROPPED
     for number in count(1):
         held = _Pass(fates, ranks, min(room, most))
         pairs.scan(held.take, f"Choosing rows, pass {number}", threads, weights=False)

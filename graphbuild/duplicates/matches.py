@@ -9,6 +9,8 @@ from graphbuild.duplicates.copies import Copies
 from graphbuild.duplicates.pairs import Pairs
 from graphbuild.graph.edges import Edges
 from graphbuild.graph.reader import sides_of
+from graphbuild.metrics.base import Metric
+from graphbuild.vectors.table import Table
 
 NONE = np.iinfo(np.int32).max  # The match of a row that has none, and so is kept.
 
@@ -16,18 +18,18 @@ NONE = np.iinfo(np.int32).max  # The match of a row that has none, and so is kep
 class Matches:
     """Each row's best match so far, in `nodes`, and its float32 score. Ties go to the lower node.
 
-    Candidates are ranked in float64 if `pairs` has the vectors, and else by their stored scores.
+    Candidates are ranked in float64 if it has the `vectors`, and else by their stored scores.
     """
 
-    def __init__(self, pairs: Pairs, rows: int) -> None:
+    def __init__(self, metric: Metric, vectors: Table | None, rows: int) -> None:
         self.nodes, self.scores = np.full(rows, NONE, np.int32), np.zeros(rows, np.float32)
         self._exact = np.full(rows, -np.inf)  # The score by which each match was ranked.
         self._bars = np.full(rows, -np.inf, np.float32)  # A lower stored score cannot be the best.
-        self._pairs, self._lock = pairs, threading.Lock()
+        self.metric, self._vectors, self._lock = metric, vectors, threading.Lock()
 
     def offer(self, offers: Edges) -> None:
         """Makes each `dst` the match of its `src`, if it is better than the match so far."""
-        metric, rows = self._pairs.metric, self._pairs.rows
+        metric, rows = self.metric, self._vectors
         offers = self._above_bars(offers)
         with self._lock:
             np.maximum.at(self._bars, offers.src, offers.weight - 3 * metric.error(offers.weight))
@@ -40,6 +42,11 @@ class Matches:
             np.minimum.at(self.nodes, src[best], dst[best])
             best &= dst == self.nodes[src]
             self.scores[src[best]] = stored[best]
+
+    def overrule(self, earlier: Edges, exact: np.ndarray) -> None:
+        """Takes one match for some rows, with its float64 score, from rows that win every tie."""
+        src, dst, scores = earlier.only(exact >= self._exact[earlier.src])
+        self.nodes[src], self.scores[src] = dst, scores
 
     def share_among(self, copies: np.ndarray) -> None:
         """Gives each of these identical rows the best match that it or an earlier one has."""
@@ -60,7 +67,7 @@ class Matches:
 
 def in_second_set(pairs: Pairs, threads: int) -> Matches:
     """Matches each row of the first set with the most similar row of the second."""
-    matches = Matches(pairs, len(sides_of(pairs.graph).left))
+    matches = Matches(pairs.metric, pairs.rows, len(sides_of(pairs.graph).left))
     pairs.scan(matches.offer, "Matching", threads, weights=True)
     return matches
 
@@ -69,7 +76,7 @@ def among_kept(
     pairs: Pairs, ranks: np.ndarray, kept: np.ndarray, copies: Copies, threads: int
 ) -> Matches:
     """Matches each dropped row with the most similar of the rows that were kept before it."""
-    matches = Matches(pairs, len(ranks))
+    matches = Matches(pairs.metric, pairs.rows, len(ranks))
     # Only the first copy of a vector has edges. If one leads to a row that is kept after that copy,
     # the row is offered to the first copy that comes after it. That copy is found in `places`,
     # which has a sorted key for each copy: its group's first node, and then its own rank.

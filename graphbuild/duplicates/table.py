@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from graphbuild.graph.edges import turned
 from graphbuild.graph.reader import StoredGraph, as_weight, nodes_file, sides_of
 from graphbuild.progress import log
 from graphbuild.sources.files.file import File
+from graphbuild.sources.tables.columns import ids_of
 from graphbuild.storage.checksums import StoredFile
 from graphbuild.units import counted
 
@@ -41,39 +43,57 @@ def room_for_dedup(budget: Budget, nodes: int, ids: StoredFile) -> Budget:
 def write_dedup(
     pairs: Pairs, ranks: np.ndarray, copies: Copies, out: ExportOutput, budget: Budget
 ) -> dict[str, Any]:
-    """Publishes the table and returns its summary. `budget` comes from `room_for_dedup`."""
+    """Writes the table's draft and returns its summary. `budget` comes from `room_for_dedup`."""
     graph, threads = pairs.graph, budget.threads_for(SCAN_BYTES)
     release_memory()
     if sides_of(graph).are_two:
         found = matches.in_second_set(pairs, threads)
-        where = "between kept rows and the second set"
     else:
         kept = greedy.kept_rows(pairs, ranks, budget, out.settings.tuning.dedup_edges)
         found = matches.among_kept(pairs, ranks, kept, copies, threads)
-        where = "among the kept rows"
     release_memory()
+    summary, ids = summary_of(found, as_weight(graph, pairs.threshold), graph), nodes_file(graph)
+    write_table(found, ids, partial(ids_at, ids), summary, out)
+    return summary
+
+
+def summary_of(
+    found: matches.Matches, threshold: float, graph: StoredGraph | None
+) -> dict[str, Any]:
+    """`graph` has the pairs that were searched for, unless that was an exact search of an index."""
     rows, dropped = len(found.nodes), int(np.count_nonzero(found.nodes != matches.NONE))
-    summary: dict[str, Any] = {
-        "nodes": rows,
-        "kept": rows - dropped,
-        "duplicates": dropped,
-        "threshold": as_weight(graph, pairs.threshold),
-        "recall": graph.recall,
-        "pairs_left": _most_pairs_left(graph, rows - dropped),
-        "diagnostics": [n for n in graph.manifest["diagnostics"] if n["kind"] not in _EXPECTED],
-    }
-    with out.create() as file:
-        write_rows(file, _rows(pairs, found, summary), "Writing rows", rows)
-    out.publish()
-    if summary["pairs_left"]:
+    notes = graph.manifest["diagnostics"] if graph else []
+    left = _most_pairs_left(graph, rows - dropped) if graph else 0
+    if graph and left:
+        two_sets = sides_of(graph).are_two
         log.warning(
             "The search was approximate, with a recall of %.4f. So up to %s that reach the "
             "threshold may be left %s (at 95%% confidence). An exact search leaves none.",
             math.floor(graph.recall * 1e4) / 1e4,
-            counted(int(summary["pairs_left"]), "pair"),
-            where,
+            counted(left, "pair"),
+            "between kept rows and the second set" if two_sets else "among the kept rows",
         )
-    return summary
+    return {
+        "nodes": rows,
+        "kept": rows - dropped,
+        "duplicates": dropped,
+        "threshold": threshold,
+        "recall": graph.recall if graph else 1.0,
+        "pairs_left": left,
+        "diagnostics": [note for note in notes if note["kind"] not in _EXPECTED],
+    }
+
+
+def write_table(
+    found: matches.Matches,
+    ids: StoredFile,
+    names: Callable[[np.ndarray], pa.Array],
+    summary: dict[str, Any],
+    out: ExportOutput,
+) -> None:
+    """Writes the output's draft. `ids` lists the rows, and `names` gives ascending matches' IDs."""
+    with out.create() as file:
+        write_rows(file, _rows(found, ids, names, summary), "Writing rows", len(found.nodes))
 
 
 def is_dedup(file: File) -> bool:
@@ -93,13 +113,17 @@ def _most_pairs_left(graph: StoredGraph, kept: int) -> int:
 
 
 def _rows(
-    pairs: Pairs, found: matches.Matches, summary: dict[str, Any]
+    found: matches.Matches,
+    ids: StoredFile,
+    names: Callable[[np.ndarray], pa.Array],
+    summary: dict[str, Any],
 ) -> Iterator[pa.RecordBatch]:
-    ids = nodes_file(pairs.graph)
     originals = np.unique(found.nodes[found.nodes != matches.NONE])
-    their_ids = ids_at(ids, originals)
+    their_ids = names(originals)
     for start, own in numbered(ids_in(ids)):
-        _, nodes, weights = turned(found.edges(start, start + len(own)), pairs.metric)
+        _, nodes, weights = turned(found.edges(start, start + len(own)), found.metric)
+        if own.type != their_ids.type:  # Two sets' IDs have the type that holds both.
+            own = ids_of(own).as_kind(ids_of(their_ids).kind).to_arrow()
         dropped = nodes != matches.NONE
         places = column(originals.searchsorted(nodes), dropped)
         columns = {

@@ -19,19 +19,20 @@ _MEMORY_LIMITS = (
 
 def _cgroup_values(controller: str, name: str) -> Iterator[list[str]]:
     """The words of a control file in this process's cgroup and in each one above it."""
+    for _, controllers, group in (line.split(":", 2) for line in _lines("/proc/self/cgroup")):
+        steps = group.rstrip("/").split("/") if controller in controllers.split(",") else []
+        for depth in range(len(steps), 0, -1):
+            if lines := _lines(f"{CGROUPS}/{controller}{'/'.join(steps[:depth])}/{name}"):
+                yield " ".join(lines).split()
+
+
+def _lines(path: str) -> list[str]:
+    """Every call of the library reads a dozen such files, and `pathlib` would treble that cost."""
     try:
-        lines = Path("/proc/self/cgroup").read_text().splitlines()
+        with open(path, "rb", buffering=0) as file:
+            return os.fsdecode(file.read()).splitlines()
     except OSError:
-        return
-    for _, controllers, group in (line.split(":", 2) for line in lines):
-        if controller not in controllers.split(","):
-            continue
-        inside = Path(group.lstrip("/"))
-        for folder in (inside, *inside.parents):
-            try:
-                yield (CGROUPS / controller / folder / name).read_text().split()
-            except OSError:
-                continue
+        return []
 
 
 def default_threads() -> int:

@@ -51,9 +51,11 @@ class Threads:
             listen(1.0, 0)
             return result
 
+        shares = [1.0] * len(tasks) if costs is None else costs
+        if len(tasks) <= 1:  # Starting a thread takes longer than a small call's task.
+            return list(map(watched, tasks, shares))
         pool = ThreadPoolExecutor(self.slots, "graphbuild")
         try:
-            shares = [1.0] * len(tasks) if costs is None else costs
             with starting_threads():
                 futures = [pool.submit(watched, *pair) for pair in zip(tasks, shares, strict=True)]
             for future in as_completed(futures):

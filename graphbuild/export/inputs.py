@@ -5,6 +5,7 @@ from typing import Any
 from graphbuild.config import Settings
 from graphbuild.errors import InputError
 from graphbuild.graph.reader import StoredGraph, sides_of
+from graphbuild.segments.inputs import with_stores
 from graphbuild.sources.records.options import ReadOptions, as_built
 from graphbuild.sources.resolve import id_lists_of, paths_of, resolve
 from graphbuild.staging.own_files import OwnFiles
@@ -26,5 +27,5 @@ class BuildInputs:
             raise InputError(f"{graph.path} was built from one set. Leave out --against.")
         self.settings = as_built(settings, dict(graph.manifest))
         self.options = ReadOptions.of(self.settings)
-        self.sets = [resolve(data, is_ours) for data in given]
+        self.sets = [resolve(with_stores(data), is_ours) for data in given]
         self.paths = paths_of(*self.sets, id_lists_of(self.options))

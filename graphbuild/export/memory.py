@@ -2,6 +2,7 @@
 
 import importlib
 import os
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,25 +18,27 @@ from graphbuild.export.scan import SCAN_BYTES, opened
 from graphbuild.graph.decoding import BATCH_EDGES, read_batches
 from graphbuild.graph.reader import StoredGraph, nodes_file, part_file, part_names, with_ids
 from graphbuild.metrics import metric_of
+from graphbuild.segments.inputs import with_stores
+from graphbuild.segments.stores import Store
 from graphbuild.staging.own_files import OwnFiles
 from graphbuild.storage.scratch import scratch_folder
 from graphbuild.tuning import Tuning
 from graphbuild.units import human_bytes
 
 
-def to_arrow(graph: StoredGraph, ids: bool, copies: int = 1) -> pa.Table:
-    """Refuses a table of which so many `copies` would not fit."""
+def to_arrow(graph: StoredGraph, ids: bool) -> pa.Table:
     id_bytes = nodes_file(graph).bytes // max(1, graph.num_nodes) if ids else 4
-    budget_beside(copies * graph.num_edges * (2 * id_bytes + 4), "csr")
+    budget_beside(graph.num_edges * (2 * id_bytes + 4), "csr")
     # A graph with no edges has one empty part, whose one batch gives the table its columns.
     files = (part_file(graph, name) for name in part_names(graph))
     batches = (batch for file in files for batch in read_batches(file, BATCH_EDGES))
     return pa.Table.from_batches(with_ids(batches, graph) if ids else batches)
 
 
-def to_pandas(graph: StoredGraph, ids: bool) -> Any:
+def to_pandas(arrow: Callable[[], pa.Table]) -> Any:
     _library("pandas", "pandas")
-    return to_arrow(graph, ids, copies=2).to_pandas()
+    budget_beside((table := arrow()).nbytes, "csr")
+    return table.to_pandas()
 
 
 def to_scipy(graph: Any, *, normalize: bool = False, mode: str = "weight") -> Any:
@@ -108,7 +111,7 @@ def to_pyg(
 
 def _features(torch: Any, graph: StoredGraph, features: Any) -> Any:
     paths = features if isinstance(features, list | tuple) else [features]
-    if all(isinstance(path, str | os.PathLike) for path in paths):
+    if all(isinstance(path, str | os.PathLike | Store) for path in with_stores(list(paths))):
         with scratch_folder() as scratch:
             rows = Features(graph, features, Settings(), OwnFiles()).read(
                 scratch, budget_beside(0, "pyg")

@@ -4,6 +4,7 @@ Each attempt at a task writes under a name of its own, and its record last. So n
 or written twice, attempts cannot collide, and one that was cut short has no record.
 """
 
+import os
 import secrets
 import time
 from collections.abc import Container, Iterable, Iterator
@@ -22,7 +23,7 @@ from graphbuild.graph.manifest import Part
 from graphbuild.progress import Progress, log
 from graphbuild.storage import Folder
 from graphbuild.storage.checksums import RESUME, DamagedFile, StoredFile
-from graphbuild.storage.folder import LocalFolder, version
+from graphbuild.storage.folder import LocalFolder, checksum, version
 from graphbuild.storage.records import from_json, is_sealed, seal, to_json
 from graphbuild.tuning import Tuning
 
@@ -73,6 +74,34 @@ class Parts:
         record = {"task": task, "files": files, "tally": tally}
         self.folder.write(f"{self.name}/{attempt}.json", to_json(seal(record)))
         return Done(task, tuple(files), dict(tally), versions)
+
+    def adopt(self, task: str, file: StoredFile, edges: int) -> Done:
+        """Checks a finished part, and links it here, or else copies it.
+
+        It writes no record, so a resume does it again.
+        """
+        name, versions = f"{secrets.token_hex(8)}-adopted.parquet", {}
+        if self._linked(file, name):
+            versions[name] = self._version(name)
+            file.check()
+        else:
+            with (
+                file.opened(self.scratch) as (source, _),
+                self.folder.create(f"{self.name}/{name}", self.scratch) as write,
+            ):
+                source.seek(0)
+                file.compare(*checksum(source, write))
+        assert file.crc32c is not None
+        return Done(task, (Part(name, edges, file.bytes, file.crc32c),), {}, versions)
+
+    def _linked(self, file: StoredFile, name: str) -> bool:
+        if isinstance(self.folder, LocalFolder) and isinstance(file.folder, LocalFolder):
+            with suppress(OSError):
+                os.link(
+                    (file.folder.path / file.name).resolve(), self.folder.path / self.name / name
+                )
+                return True
+        return False
 
     def untouched(self, done: Done) -> list[str]:
         """The task's files that the file system shows to be as the task left them."""

@@ -198,6 +198,8 @@ def with_ids(batches: Iterator["pa.RecordBatch"], graph: StoredGraph) -> Iterato
 
 def _why_no_graph(folder: Folder) -> GraphBuildError:
     names = folder.names()
+    if "graphbuild-index.json" in names:
+        return InputError(f"{folder} is an index. Make a graph of it with `graphbuild build`.")
     if WORK in names:
         return InputError(
             f"{folder} holds an unfinished build and no graph yet. "

@@ -30,15 +30,12 @@ from graphbuild.progress import log
 from graphbuild.storage import Location, open_folder
 from graphbuild.storage.checksums import DamagedFile, StoredFile, check_files
 from graphbuild.storage.folder import WORK, checksum
+from graphbuild.storage.folder_output import CLUTTER, FolderOutput
 from graphbuild.storage.journal import DRAFT, JOURNAL, Move
-from graphbuild.storage.lock import LEASE, LOCK
-from graphbuild.storage.output import CHECKPOINT, Output
 from graphbuild.storage.records import is_sealed, seal, to_json
-from graphbuild.storage.scratch import NOTE
 from graphbuild.urls import real_place, real_places
 from graphbuild.version import __version__
 
-_CLUTTER = {"lost+found", ".DS_Store", ".gitkeep", ".ipynb_checkpoints"}
 _DRAFT = f"{WORK}/{DRAFT}"
 
 
@@ -55,12 +52,13 @@ class Nodes(Protocol):
     def fingerprints(self) -> StoredFile | None: ...
 
 
-class GraphWriter(Output):
+class GraphWriter(FolderOutput):
+    noun = "a graph"
+
     def __init__(self, output: Location, settings: Settings) -> None:
         if not str(output):
             raise InputError("The output path is empty. Name a folder for the graph.")
-        folder = open_folder(output)
-        super().__init__(str(folder), folder, folder, WORK, settings)
+        super().__init__(open_folder(output), settings)
 
     def begin(self, nodes: Nodes | None, key: str) -> Manifest | None:
         """Returns the manifest if an earlier run of the build `key` has published its graph."""
@@ -148,40 +146,19 @@ class GraphWriter(Output):
         self.root.write(source, data)
         return Move(source, MANIFEST, len(data), crc32c(data))
 
-    def _was_interrupted(self) -> bool:
-        folder = self.root
-        if folder.is_file():
-            raise InputError(f"{folder} is a file, and a graph is a folder. Choose another output.")
-        names = set(folder.names()) - _CLUTTER
-        if WORK not in names:
-            return False
-        if work := folder.names(WORK):
-            ours = bool({LOCK, LEASE, NOTE, CHECKPOINT, JOURNAL}.intersection(work))
-        else:
-            ours = not folder.is_file(WORK) and (names == {WORK} or bool(read_manifest(folder)))
-        if not ours:
-            raise self._foreign(WORK)
-        return True
+    def _is_finished(self) -> bool:
+        return bool(read_manifest(self.root))
 
     def _exists(self, interrupted: bool) -> bool:
-        if read_manifest(self.root):
+        if self._is_finished():
             return True
-        names = set(self.root.names()) - _CLUTTER - {WORK}
+        names = set(self.root.names()) - CLUTTER - {WORK}
         if interrupted:
             names &= set(self._present())  # Other files may have come since the build began.
         # Beside a journal, these are the remains of a graph that was being moved in or out.
         if names and not self.root.is_file(f"{WORK}/{JOURNAL}"):
             raise self._foreign(min(names))
         return False
-
-    def _already_exists(self, what: str = "holds a graph") -> InputError:
-        return super()._already_exists(what)
-
-    def _foreign(self, name: str) -> InputError:
-        return InputError(
-            f'{self.root} is not a graph and not empty (it holds "{name}"), so it is left '
-            "alone, even with --overwrite. Choose a new or empty folder."
-        )
 
     def _is_sound(self, manifest: Manifest) -> bool:
         if not is_sealed(manifest):

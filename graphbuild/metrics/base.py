@@ -54,6 +54,14 @@ class Metric(ABC):
     def restored(self, manifest: dict[str, Any]) -> "Metric":
         return self
 
+    def longest(self, rows: np.ndarray) -> float:
+        """The length of the longest row, where that bounds the scores. Refuses a huge one."""
+        return 0.0
+
+    def beside(self, longest: float) -> "Metric":
+        """The fitted metric for these rows and others, of which none is longer than `longest`."""
+        return self
+
     @abstractmethod
     def points(self, rows: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows' float64 points less `centre`, and the squared lengths of those differences."""
@@ -125,3 +133,13 @@ class Metric(ABC):
                 "Divide all vectors by one constant, or remove those with huge values."
             )
         return size
+
+    def _longest(self, rows: np.ndarray, most: float) -> float:
+        with np.errstate(over="ignore"):
+            length = np.einsum("ij,ij->i", rows, rows, dtype=np.float64).max(initial=0) ** 0.5
+        if length > most:
+            raise InputError(
+                f"A row is so long that weights under the metric {self.name} may not fit in "
+                "float32. Divide all vectors by one constant, or remove those with huge values."
+            )
+        return float(length)

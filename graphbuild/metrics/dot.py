@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from graphbuild.metrics import LARGEST_WEIGHT
 from graphbuild.metrics.base import SMALLEST_UNIT, Kernel, Map, Metric
 from graphbuild.metrics.cosine import COSINE, Cosine
 
@@ -31,6 +32,14 @@ class Dot(Cosine):
 
         if table.count and (steps := np.concatenate(map(shortness, list(table.spans())))).any():
             metric.shortness = steps
+        return metric
+
+    def longest(self, rows: np.ndarray) -> float:
+        return self._longest(rows, (LARGEST_WEIGHT / 2) ** 0.5)
+
+    def beside(self, longest: float) -> Metric:
+        metric = Dot(longest)
+        metric.shortness = self.shortness  # Beside a longer row it only understates.
         return metric
 
     def record(self) -> dict[str, float]:

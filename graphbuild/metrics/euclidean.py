@@ -1,9 +1,11 @@
 """Euclidean distance. A point is the row less a median, in a unit that keeps most rows short."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
 
+from graphbuild.metrics import LARGEST_WEIGHT
 from graphbuild.metrics.base import SMALLEST_UNIT, Kernel, Map, Metric
 
 SAMPLE_VALUES = 1 << 17
@@ -25,6 +27,14 @@ class Euclidean(Metric):
             metric.origin = np.quantile(sample, 0.5, axis=0, method="lower")
             usual = np.quantile(np.linalg.norm(sample - metric.origin, axis=1), 0.95)
             metric.unit = max(float(ROOM * usual) or 2 * furthest, SMALLEST_UNIT)
+        return metric
+
+    def longest(self, rows: np.ndarray) -> float:
+        return self._longest(rows, LARGEST_WEIGHT / 4)
+
+    def beside(self, longest: float) -> Metric:
+        metric = copy(self)
+        metric.lowest = -2.000001 * longest
         return metric
 
     def points(self, rows: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 from collections.abc import Sequence
 from enum import Enum
+from typing import Any, overload
 
 import numpy as np
 
@@ -9,6 +10,7 @@ STRIP_PAIRS: int
 NO_ENTRY: int
 LONGEST_SHORTLIST: int
 LOTS: int
+BLOCK_BYTES: int
 
 class Centres:
     def __init__(self, begin: int, end: int, /) -> None: ...
@@ -18,10 +20,20 @@ class State(Enum):
     FULL = 1
     PAUSED = 2
 
+def block_sums(data: np.ndarray, sums: np.ndarray, /) -> None:
+    """The CRC-32C of each block of bytes. The last block may be short."""
+
+class Checks:
+    def __init__(self, sums: np.ndarray, size: int, message: str, /) -> None: ...
+
 class Table:
+    @overload
     def __init__(
         self, pages: np.ndarray | None, file: int, count: int, width: int, item_bytes: int
     ) -> None: ...
+    @overload
+    def __init__(self, pieces: list[tuple[Any, ...]], width: int, item_bytes: int, /) -> None: ...
+    def read(self, start: int, rows: np.ndarray, /) -> None: ...
     def take(self, indices: np.ndarray, rows: np.ndarray, /) -> None: ...
     def put(self, file: int, indices: np.ndarray, rows: np.ndarray, /) -> None: ...
 

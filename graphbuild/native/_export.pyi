@@ -8,6 +8,7 @@ MORE_DIGITS: int
 LINK_BYTES: int
 STRENGTH_UNIT: float
 KEPT: int
+DROPPED: int
 
 def unite(parent: np.ndarray, src: np.ndarray, dst: np.ndarray) -> None: ...
 def flatten(parent: np.ndarray, sizes: np.ndarray) -> None: ...

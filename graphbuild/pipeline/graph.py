@@ -1,6 +1,11 @@
 """The public `Graph`: a stored graph, with its conversions and its display."""
 
+import os
+import shutil
+import weakref
+from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from graphbuild.config import Settings, checked
@@ -10,6 +15,7 @@ from graphbuild.graph.writer import GraphWriter
 from graphbuild.markup import tag
 from graphbuild.report.facts import facts, recall_text
 from graphbuild.storage import Location, redact
+from graphbuild.storage.scratch import temporary_folder
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -31,7 +37,7 @@ class Graph(StoredGraph):
         """`to_arrow` as a `pandas.DataFrame`."""
         from graphbuild.export.memory import to_pandas
 
-        return to_pandas(self, ids)
+        return to_pandas(partial(self.to_arrow, ids=ids))
 
     def neighbors(self, id: str | bytes | int) -> "pa.Table":
         """The `id` and `weight` of each neighbour of one row, best first. Reads all the edges.
@@ -104,3 +110,20 @@ def open_graph(path: Location) -> Graph:
     """Opens the graph in a folder or at a URL. Reads only its manifest."""
     stored = open_stored(path)
     return Graph(stored._folder, stored.manifest)
+
+
+def temporary(build: Callable[[Path], Graph], scratch: Location | None) -> Graph:
+    """The graph that `build` writes to a path, which is deleted with the object."""
+    folder = temporary_folder(scratch)
+    try:
+        graph = build(folder / "graph")
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+    weakref.finalize(graph._folder, _remove, folder, os.getpid())
+    return graph
+
+
+def _remove(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:  # A forked child, such as a data loader's, must leave it.
+        shutil.rmtree(folder, ignore_errors=True)

@@ -1,20 +1,17 @@
 """`graphbuild.build`: from data to a graph in one call, with the settings as keywords."""
 
-import os
-import shutil
-import weakref
 from dataclasses import fields
-from pathlib import Path
 from typing import Any
 
-from graphbuild.config import GraphBuilderConfig, Settings, checked, suggestion
+from graphbuild.config import GraphBuilderConfig, Settings, suggestion
 from graphbuild.errors import InputError
 from graphbuild.pipeline.build import build_graph_from_config
-from graphbuild.pipeline.graph import Graph
+from graphbuild.pipeline.graph import Graph, temporary
+from graphbuild.pipeline.held_graph import held_graph
+from graphbuild.pipeline.inputs import with_indexes
 from graphbuild.storage import Location
-from graphbuild.storage.scratch import temporary_folder
 
-_OWN = {"build": ["output"], "dedup": ["prefer", "inputs"]}
+_OWN = {"build": ["output"], "dedup": ["prefer", "inputs", "add"]}
 
 
 def build(
@@ -39,18 +36,12 @@ def build(
         raise InputError(
             f"Which pairs are edges? Give threshold=0.95, say, or k=15, or both.{hint}"
         )
-    config = checked(Settings(k=k, **settings))
+    data, config = with_indexes(data, Settings(k=k, **settings))
     if output is not None:
         return build_graph_from_config(data, output, config)
-
-    folder = temporary_folder(config.scratch)
-    try:
-        graph = build_graph_from_config(data, folder / "graph", config)
-    except BaseException:
-        shutil.rmtree(folder, ignore_errors=True)
-        raise
-    weakref.finalize(graph._folder, _remove, folder, os.getpid())
-    return graph
+    return held_graph(data, config) or temporary(
+        lambda path: build_graph_from_config(data, path, config), config.scratch
+    )
 
 
 def named_in_full(
@@ -71,8 +62,3 @@ def named_in_full(
             raise InputError(f"{name} is given twice, also under its short name. Give one.")
     given = {name: value for name, value in short.items() if value is not None}
     return settings | given
-
-
-def _remove(folder: Path, owner: int) -> None:
-    if os.getpid() == owner:  # A forked child, such as a data loader's, must leave it.
-        shutil.rmtree(folder, ignore_errors=True)

@@ -11,7 +11,6 @@ from graphbuild.graph.parts import Parts
 from graphbuild.graph.writer import GraphWriter
 from graphbuild.metrics import metric_named
 from graphbuild.pipeline.graph import Graph
-from graphbuild.planning.forecast import Forecast
 from graphbuild.storage import Location, is_url
 from graphbuild.storage.output import Output
 from graphbuild.units import human_bytes
@@ -41,11 +40,11 @@ def graph_of(writer: Writer, manifest: Manifest) -> Graph:
     )
 
 
-def check_disk(forecast: Forecast, scratch: int, writer: Output, written: Parts) -> None:
+def check_disk(edges: int, size: int, scratch: int, writer: Output, written: Parts) -> None:
     """Refuses a build that will not fit. `scratch` is the bytes still to be written there."""
-    graph = forecast.disk_bytes - sum(done.bytes for done in written.finished().values())
+    graph = size - sum(done.bytes for done in written.finished().values())
     if hasattr(writer, "text_bytes"):
-        graph += writer.text_bytes(forecast.edges)
+        graph += writer.text_bytes(edges)
     free, folder = writer.home.free_bytes(), writer.scratch
     room = shutil.disk_usage(folder).free
     shared = free is not None and abs(free - room) <= room / 1000  # Then it is one disk.

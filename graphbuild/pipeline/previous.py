@@ -1,5 +1,6 @@
 """Decides what a build takes from the graph that `previous` names, and says so if nothing."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from graphbuild.backends.resources import SORT_BYTES, Resources
@@ -12,7 +13,7 @@ from graphbuild.graph.reader import (
     sides_of,
     threshold_of,
 )
-from graphbuild.metrics import metric_named, metric_of
+from graphbuild.metrics import metric_of
 from graphbuild.pipeline.resources import NODE_BYTES
 from graphbuild.planning.choice import choose
 from graphbuild.planning.plan import Plan
@@ -44,6 +45,16 @@ class Previous(NamedTuple):
         """Keeps an update's checkpoint apart from a full build's."""
         return {"previous": self.changes.old.manifest["crc32c"]} if self.changes else {}
 
+    def leaving(self, resources: Resources) -> Resources:
+        """With the budget that is left beside the changes."""
+        held = self.changes.nbytes if self.changes else 0
+        return replace(resources, budget=resources.budget.take(held))
+
+    def if_it_pays(self, vectors: Vectors, goal: Goal, resources: Resources) -> "Previous":
+        if not self.changes or goal.k or edge_update_pays(self.changes, vectors, goal, resources):
+            return self
+        return full_build(self, TOO_MUCH)
+
     def choose(self, sample: Sample) -> Plan:
         plan = choose_update(self.changes, sample) if self.changes else choose(sample)
         if self.changes and not plan.update and sample.pairs.total:
@@ -66,7 +77,6 @@ def open_previous(settings: Settings) -> StoredGraph | None:
 def compare(
     old: StoredGraph,
     vectors: Vectors,
-    goal: Goal,
     settings: Settings,
     resources: Resources,
     in_place: bool,
@@ -74,7 +84,7 @@ def compare(
     """`in_place` says that today's graph replaces `old`, which must then keep most of its rows."""
     room = resources.budget.spare + (NODE_BYTES + SORT_BYTES) * vectors.count  # No index yet.
     fits = MATCH_BYTES * (old.num_nodes + vectors.count) <= room
-    reason, prints = _obstacle(old, vectors, goal, settings), fingerprints_file(old)
+    reason, prints = _obstacle(old, vectors, settings), fingerprints_file(old)
     if prints and (in_place or not reason):
         try:
             prints.check()
@@ -86,13 +96,10 @@ def compare(
         return full_build(Previous(), reason or "matching its rows needs a larger --memory")
     assert prints
     with resources.clock("match"), Progress("Matching rows"):
-        changes = find_changes(old, prints, vectors, bool(goal.k), resources.threads)
+        changes = find_changes(old, prints, vectors, bool(settings.k), resources.threads)
     if in_place:
         _check_kept(old, changes.kept_by_set)
-    previous = Previous(changes, {**changes.counts, "full_build": None})
-    if goal.k or edge_update_pays(changes, vectors, goal, resources):
-        return previous
-    return full_build(previous, TOO_MUCH)
+    return Previous(changes, {**changes.counts, "full_build": None})
 
 
 def _kept(
@@ -130,10 +137,10 @@ def full_build(previous: Previous, reason: str) -> Previous:
     return Previous(None, {**(previous.record or {}), "full_build": reason})
 
 
-def _obstacle(old: StoredGraph, vectors: Vectors, goal: Goal, settings: Settings) -> str | None:
+def _obstacle(old: StoredGraph, vectors: Vectors, settings: Settings) -> str | None:
     """Why none of the graph's edges can be carried over, if that is so."""
-    built, metric = old.manifest["settings"], metric_named(settings.metric_name)
-    looser = Goal.of(settings).threshold < max(metric.lowest, threshold_of(old))
+    built, metric = old.manifest["settings"], (goal := Goal.of(settings)).metric
+    looser = goal.threshold < max(metric.lowest, threshold_of(old))
     degrees = [built["max_neighbors"], built["min_neighbors"]]
     degrees += [settings.max_neighbors, settings.min_neighbors]
     obstacles = {

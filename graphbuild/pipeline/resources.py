@@ -17,6 +17,7 @@ from graphbuild.execute.blas import single_threaded_blas
 from graphbuild.execute.budget import THREAD_BYTES, Budget
 from graphbuild.progress import log
 from graphbuild.search.goal import Goal
+from graphbuild.segments.inputs import with_stores
 from graphbuild.sources.records.options import ReadOptions
 from graphbuild.sources.resolve import id_lists_of, paths_of, resolve
 from graphbuild.staging.own_files import OwnFiles, is_edge_list
@@ -63,20 +64,28 @@ def open_resources(
 
 
 def read_inputs(
-    inputs: Any, settings: Settings, resources: Resources, output: Output | None = None
+    inputs: Any,
+    settings: Settings,
+    resources: Resources,
+    output: Output | None = None,
+    beside: int = 0,
 ) -> tuple[Vectors, Resources]:
-    """Stages the inputs. The resources come back with what these vectors leave of the budget."""
+    """Stages the inputs. The resources come back with what these vectors leave of the budget.
+
+    `beside` counts the rows of an index that is searched with them.
+    """
     goal, budget, executor = Goal.of(settings), resources.budget, resources.executor
     is_ours, metric = OwnFiles(output.name if output else None, is_edge_list), goal.metric
     with resources.clock("read"):
-        sources = resolve(inputs, is_ours)
-        against = None if settings.against is None else resolve(settings.against, is_ours)
+        sources = resolve(with_stores(inputs), is_ours)
+        second = with_stores(settings.against)
+        against = None if second is None else resolve(second, is_ours)
         files, options = len(sources) + len(against or ()), ReadOptions.of(settings)
         if output:
             output.check_sources(paths_of(sources, against, id_lists_of(options)))
 
         def later(rows: int) -> int:
-            return sum(search_bytes(goal, rows, WIDEST_USUAL))
+            return sum(search_bytes(goal, rows + beside, WIDEST_USUAL))
 
         listed = FILE_BYTES * max(0, files - FREE_FILES)
         budget.expecting(max(listed + THREAD_BYTES, later(files))).take(
@@ -88,13 +97,18 @@ def read_inputs(
         vectors = stage(
             sources, against, *where, center=center, scores_zero=scores_zero, later=later
         )
+    return vectors, for_search(resources, settings, vectors.count + beside, vectors.dim)
 
-    held, each = search_bytes(goal, vectors.count, vectors.dim)
+
+def for_search(resources: Resources, settings: Settings, nodes: int, dim: int) -> Resources:
+    """With the budget that is left beside a search of so many nodes, and the threads that fit."""
+    goal, budget, executor = Goal.of(settings), resources.budget, resources.executor
+    held, each = search_bytes(goal, nodes, dim)
     if settings.scheduler is not None:  # Only a worker knows whether it drives a GPU.
         held += executor.map(attrgetter("host_bytes"), [resources.backend])[0]
-    needs = f"{vectors.count:,} nodes of dimension {vectors.dim:,} need"
-    if _long_list(goal, vectors.count):
-        needs = f"lists of {min(goal.longest_list, vectors.count - 1):,} neighbours among {needs}"
+    needs = f"{nodes:,} nodes of dimension {dim:,} need"
+    if _long_list(goal, nodes):
+        needs = f"lists of {min(goal.longest_list, nodes - 1):,} neighbours among {needs}"
     budget = _fitted(replace(budget, threads=executor.threads), held, each, needs)
     if settings.scheduler is not None and budget.threads < executor.threads:
         raise InputError(
@@ -102,7 +116,7 @@ def read_inputs(
             f"{executor.threads} threads. Raise --memory, or start the workers with fewer threads."
         )
     budget = budget.take(budget.threads * each)
-    return vectors, replace(resources, budget=budget, executor=executor.limited(budget.threads))
+    return replace(resources, budget=budget, executor=executor.limited(budget.threads))
 
 
 def search_bytes(goal: Goal, nodes: int, dim: int) -> tuple[int, int]:

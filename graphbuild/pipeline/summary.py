@@ -2,9 +2,12 @@
 
 from typing import Any
 
+from graphbuild.backends.resources import Resources
 from graphbuild.config import Settings
 from graphbuild.index.index import Index
+from graphbuild.metrics.base import Metric
 from graphbuild.planning.audit import Recall
+from graphbuild.planning.diagnostics import zero_vectors
 from graphbuild.planning.forecast import Forecast, headlines
 from graphbuild.planning.plan import Plan
 from graphbuild.planning.sample import Sample
@@ -12,6 +15,7 @@ from graphbuild.progress import log
 from graphbuild.search.collectors.stored import EdgeCollector
 from graphbuild.search.goal import Goal
 from graphbuild.sources.records.options import LAYOUT, ReadOptions
+from graphbuild.vectors.staged import Vectors
 
 LOW_RECALL = 0.9
 
@@ -66,20 +70,35 @@ def search_facts(plan: Plan, index: Index, found: EdgeCollector, recall: Recall)
 
 
 def summarise(sample: Sample, forecast: Forecast, config: Settings) -> dict[str, Any]:
-    index, resources = sample.index, sample.resources
-    vectors, backend = index.vectors, resources.backend
-    device = f"{backend.kind} ({backend.name})"
     return {
-        **index.space.metric.record(),
+        **_of_inputs(sample.index.vectors),
+        **of_search(sample.index.space.metric, sample.resources, config),
+        "forecast": {k: v for k, v in forecast.as_dict().items() if k != "diagnostics"},
+        "diagnostics": forecast.diagnostics,
+    }
+
+
+def of_indexed(vectors: Vectors) -> dict[str, Any]:
+    """Of inputs that were not sampled."""
+    return _of_inputs(vectors) | {"diagnostics": zero_vectors(vectors.zero)}
+
+
+def _of_inputs(vectors: Vectors) -> dict[str, Any]:
+    return {
         "dim": vectors.dim,
         "input_digest": vectors.digest,
         "sources": [origin._asdict() for origin in vectors.origins],
         "dropped": vectors.dropped,
         "zero_vectors": len(vectors.zero),
         "side_start": vectors.side_start,
+    }
+
+
+def of_search(metric: Metric, resources: Resources, config: Settings) -> dict[str, Any]:
+    device = f"{resources.backend.kind} ({resources.backend.name})"
+    return {
+        **metric.record(),
         "device": device if config.scheduler is None else f"{config.device} (Dask workers)",
-        "forecast": {k: v for k, v in forecast.as_dict().items() if k != "diagnostics"},
-        "diagnostics": forecast.diagnostics,
         "stage_seconds": resources.clock.seconds,
         "settings": settings(config),
     }

@@ -1,8 +1,9 @@
 """Makes the forecast from a sample and the chosen plan."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
-from graphbuild.backends.resources import SORT_BYTES
+from graphbuild.backends.resources import SORT_BYTES, Resources
 from graphbuild.execute.limits import default_threads
 from graphbuild.execute.threads import Threads
 from graphbuild.graph.edges import node_dtype
@@ -72,7 +73,7 @@ def estimate(plan: Plan, sample: Sample) -> Estimate:
         disk_bytes=graph_bytes(edges, edge_bytes, vectors.nodes_file.bytes, parts),
         scratch_bytes=written + scratch,
         memory_bytes=max(memory, vectors.peak_bytes),
-        seconds=START_SECONDS + sum(resources.clock.seconds.values()) + float(searching),
+        seconds=START_SECONDS + resources.clock.total + float(searching),
         diagnostics=diagnostics,
     )
     return Estimate(forecast, scratch, memory)
@@ -98,3 +99,13 @@ def _scratch(plan: Plan, sample: Sample, edges: float) -> tuple[float, int]:
     if isinstance(plan.update, ListUpdate):
         tables += plan.update.table.mapped_bytes
     return files, round(tables)
+
+
+def from_stored_codes(
+    forecast: Forecast, cycles: float, reason: str, spent: float, resources: Resources
+) -> Forecast:
+    """The forecast of a search that needs no new index. Reading for it took `spent` seconds."""
+    cores, costs = min(resources.budget.threads, default_threads()), resources.backend.costs
+    rate = cycles_per_second(resources.backend.host, Threads(cores)) * cores
+    seconds = START_SECONDS + spent + costs.seconds(cycles, 0.0, rate, 1)
+    return replace(forecast, reason=reason, seconds=seconds, scratch_bytes=0)

@@ -43,7 +43,9 @@ def edge_update_pays(changes: Changes, vectors: Vectors, goal: Goal, resources: 
     search = min(guess.cycles(costs), walking * (1 if goal.recall == 1 else NARROW_WALK))
     scoring = edges * (vectors.count / max(1, changes.old.num_nodes)) ** 2
     scoring *= costs.candidate(vectors.dim)
-    update = narrowed(goal, changes, vectors).searched * (walking + scoring) + edges * costs.CARRY
+    update = narrowed(goal, changes, vectors).searched * (walking + scoring)
+    is_stricter = goal.threshold > threshold_of(changes.old)
+    update += edges * (costs.CARRY if EdgeUpdate(changes, is_stricter).rewrites else -costs.EDGE)
     return _cheaper(update, search + scoring)
 
 
@@ -62,9 +64,8 @@ def choose_update(changes: Changes, sample: Sample) -> Plan:
     )
     if sample.goal.k and not _cheaper(plan.cycles, whole.cycles):
         return whole
-    counts = ", ".join(f"{count:,} {name}" for name, count in changes.counts.items())
     name, recall = (plan.name, 1.0) if old.method == "exact" else (old.method, old.recall)
-    reason = f"an update of its rows: {counts}"
+    reason = f"an update of its rows: {changes.summary}"
     return replace(plan, name=name, recall=recall, reason=reason, afresh=afresh)
 
 
@@ -87,13 +88,14 @@ def _of_edges(changes: Changes, sample: Sample) -> Plan:
     fresh = 1 - math.prod(sample.index.vectors.sides.shares(~changes.fresh))
     ends = zip(np.array(sample.total) * old.recall, (1, 0.5, 2), strict=True)
     edges = [old.num_edges * max(0, 1 - lost / by) + fresh * count * by for count, by in ends]
+    carried = old.num_edges * (update := EdgeUpdate(changes, is_stricter)).rewrites
     return Plan(
         name="exact",
         steps=(replace(step, cycles=step.cycles + scoring),),
-        cycles=step.cycles + scoring + prices(carried=old.num_edges, edges=old.num_edges),
+        cycles=step.cycles + scoring + prices(carried=carried, edges=carried),
         candidates=scored,
         edges=() if is_stricter else edges,
-        update=EdgeUpdate(changes, is_stricter),
+        update=update,
     )
 
 

@@ -156,8 +156,9 @@ def _examples(measures: Measures) -> Element | None:
     return _section("Example pairs", note, shown, kind="wide")
 
 
-def _against_forecast(manifest: Manifest) -> Element:
-    forecast = manifest["forecast"]
+def _against_forecast(manifest: Manifest) -> Element | None:
+    if not (forecast := manifest["forecast"]):  # A kept index was searched with no sample.
+        return None
     span = f"{_brief(forecast['edges_low'])} to {_brief(forecast['edges_high'])}"
     spent = sum(manifest["stage_seconds"].values())
     disk = stored_bytes(manifest) + manifest["nodes_file"]["bytes"]

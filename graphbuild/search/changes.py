@@ -14,6 +14,7 @@ from graphbuild.execute.threads import Threads
 from graphbuild.graph.decoding import BATCH_NODES, read_batches
 from graphbuild.graph.edges import node_dtype
 from graphbuild.graph.reader import StoredGraph, nodes_file, sides_of
+from graphbuild.lazy import lazy
 from graphbuild.native import _io
 from graphbuild.progress import log
 from graphbuild.sides import Sides
@@ -32,6 +33,16 @@ class Changes:
     fresh: np.ndarray  # For each of today's nodes, whether no old node has become it.
     counts: dict[str, int]  # The rows added, removed, changed and kept.
     kept_by_set: list[int]
+
+    @property
+    def summary(self) -> str:
+        return ", ".join(f"{count:,} {name}" for name, count in self.counts.items())
+
+    @lazy
+    def only_appends(self) -> bool:
+        """Whether every old node keeps its number and type, so that its edges stay as stored."""
+        same_type = node_dtype(self.old.num_nodes) == node_dtype(len(self.fresh))
+        return same_type and np.array_equal(self.renumbered, np.arange(len(self.renumbered)))
 
     @property
     def nbytes(self) -> int:
@@ -69,7 +80,11 @@ def match_ids(old: StoredGraph, vectors: Vectors, threads: Threads) -> np.ndarra
     before = (nodes_file(old), sides_of(old))
     today = (vectors.nodes_file, vectors.sides)
     as_text = _has_integers(before[0]) != _has_integers(today[0])
-    earlier, later = threads.map(lambda graph: _sides(*graph, as_text), [before, today])
+    hashes = threads.map(lambda graph: _hashes(*graph, as_text), [before, today])
+    in_place = before[1].side_start == today[1].side_start
+    if in_place and np.array_equal(hashes[0], hashes[1][: old.num_nodes]):  # Nothing to sort.
+        return np.arange(old.num_nodes, dtype=renumbered.dtype)
+    earlier, later = threads.map(lambda at: _sides(hashes[at], (before, today)[at][1]), [0, 1])
     for sides in zip(earlier, later, strict=False):
         threads.map(
             partial(_match, *sides, renumbered), range(0, len(sides[0].hashes), BATCH_NODES)
@@ -120,7 +135,7 @@ def _has_integers(nodes: StoredFile) -> bool:
     return first is not None and ids_of(first["id"]).kind == Kind.INTEGER
 
 
-def _sides(file: StoredFile, sets: Sides, as_text: bool) -> list[_Side]:
+def _hashes(file: StoredFile, sets: Sides, as_text: bool) -> np.ndarray:
     hashes, start = np.empty(sets.count, np.uint64), 0
     for batch in filter(len, read_batches(file, BATCH_NODES, ["id"])):
         ids = ids_of(batch["id"])
@@ -128,6 +143,10 @@ def _sides(file: StoredFile, sets: Sides, as_text: bool) -> list[_Side]:
         hashes[start : start + len(ids)] = _io.hash_ids(ids.offsets, ids.data)
         start += len(ids)
         heartbeat()
+    return hashes
+
+
+def _sides(hashes: np.ndarray, sets: Sides) -> list[_Side]:
     sides = []
     for first, last in ((own.start, own.stop) for own in sets.sets):
         sides.append(_Side(hashes[first:last], np.argsort(hashes[first:last])))

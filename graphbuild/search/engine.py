@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from graphbuild.search.ranker import OpenLists, Ranker
 from graphbuild.search.runner import STAGES
 from graphbuild.search.shortlists import Shortlists
 from graphbuild.search.tasks import Produce, Tally, Task, even_tasks
+
+# An `Index` that was made for this search, or the segments of a kept one.
+Searched = TypeVar("Searched", contravariant=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,13 +111,15 @@ class Collector(ABC):
         return even_tasks(len(queries.nodes), cycles, self.task_cycles(queries, cycles))
 
 
-class Tiling(Protocol):
+class Tiling(Protocol[Searched]):
     def laid_out(
-        self, index: Index, queries: Queries, collector: Collector
+        self, index: Searched, queries: Queries, collector: Collector
     ) -> Layout | Gathering: ...
 
 
-def search(index: Index, queries: Queries, tiles: Tiling, collector: Collector) -> None:
+def search(
+    index: Searched, queries: Queries, tiles: Tiling[Searched], collector: Collector
+) -> None:
     """Adds to the collector the pairs of these queries that lie in these tiles."""
     layout = tiles.laid_out(index, queries, collector)
     if isinstance(layout, Gathering):
@@ -122,7 +127,7 @@ def search(index: Index, queries: Queries, tiles: Tiling, collector: Collector) 
             collector.resources.clock(STAGES[layout.label]),
             Progress(layout.label, layout.members) as progress,
         ):
-            collector.shortlists(index).meet(layout.batches, layout.stamp, progress)
+            collector.shortlists(cast(Index, index)).meet(layout.batches, layout.stamp, progress)
     else:
         found = partial(_found, queries, layout.pairs, collector.ranker_for(layout))
         collector.collect(layout._replace(key=layout.key + queries.key), found)

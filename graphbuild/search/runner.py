@@ -93,6 +93,19 @@ class Runner:
         self._all |= done
         return done
 
+    def adopt(self, old: EdgeFiles) -> dict[str, Done]:
+        """A step that takes over an earlier graph's parts. They come first, in their own order."""
+        step, self._step = f"{self._step:02d}-", self._step + 1
+        files = [own for own in zip(old.files, old.sizes.tolist(), strict=True) if own[1]]
+
+        def adopt(number: int) -> Done:
+            return self.parts.adopt(f"{step}old-{number:09d}", *files[number])
+
+        sizes = [file.bytes for file, _ in files]
+        with self.resources.clock("carry"), Progress("Checking parts", sum(sizes)) as progress:
+            found = self.resources.threads.map(adopt, range(len(files)), progress, sizes)
+        return {done.task: done for done in found}
+
     def files(self, done: dict[str, Done]) -> EdgeFiles:
         parts = [part for name in sorted(done) for part in done[name].files]
         sizes = np.array([part.edges for part in parts], np.int64)

@@ -16,7 +16,7 @@ from graphbuild.sources.formats import npy
 from graphbuild.sources.formats.compression import as_utf8
 from graphbuild.sources.formats.delimited import ids_from_text
 from graphbuild.sources.formats.detect import FOREIGN, first_match
-from graphbuild.sources.records.heading import Heading
+from graphbuild.sources.records.heading import Heading, key
 from graphbuild.sources.records.ids import Ids, Kind, from_python
 from graphbuild.sources.records.options import ReadOptions
 from graphbuild.sources.tables.columns import ids_of
@@ -40,6 +40,14 @@ def read_ids(file: File, options: ReadOptions) -> Iterator[Ids]:
         raise InputError(f"{file.name}: {error}. Give each row a string or an integer.") from None
     except OSError as error:
         raise unreadable(file.name, error) from None
+
+
+def has_column(file: File, options: ReadOptions) -> bool:
+    """Whether it is a table with the column of IDs that the options name."""
+    file = replace(file, format=file.inspect(options)[0])
+    if options.id_feature is None or (heading := file.heading(options)) is None:
+        return False
+    return key(options.id_feature) in map(key, heading.names)
 
 
 def column_ids(table: Any, heading: Heading, at: int, options: ReadOptions) -> Iterator[Ids]:

@@ -64,6 +64,14 @@ def resolve(inputs: Any, is_ours: Callable[[File], bool] | None = None) -> list[
     return data or sources
 
 
+def is_in_memory(inputs: Any) -> bool:
+    """Whether they are one table or array, which `resolve` can look at without using it up."""
+    item = inputs[0] if isinstance(inputs, list) and len(inputs) == 1 else None
+    if isinstance(item, Array | Frame) or frame_class(inputs):
+        return True
+    return _is_single(inputs) and (_is_pair(inputs) or _is_array(inputs) or _is_rows(inputs))
+
+
 def resolve_files(paths: Any, is_ours: Callable[[File], bool] | None = None) -> list[File]:
     """Like `resolve`, but refuses any input that is not a file."""
     sources = resolve(paths, is_ours)
@@ -74,7 +82,9 @@ def resolve_files(paths: Any, is_ours: Callable[[File], bool] | None = None) -> 
 
 
 def paths_of(*sets: Iterable[Any] | None) -> list[str]:
-    return [source.path for own in sets for source in own or () if isinstance(source, File)]
+    sources = [source for own in sets for source in own or ()]
+    stored = [path for source in sources for path in getattr(source, "paths", ())]
+    return [source.path for source in sources if isinstance(source, File)] + stored
 
 
 def id_lists_of(options: ReadOptions) -> list[File]:
@@ -96,6 +106,8 @@ def _sources(item: Any, which: str, listing: Listing) -> Iterator[Any]:
         yield from listing.files(os.fsdecode(item))
     elif isinstance(item, _SOURCES):
         yield item
+    elif hasattr(type(item), "as_source"):  # A kept index.
+        yield item.as_source()
     elif is_dataset(item):
         yield Dataset(f"the dataset{which}", item)
     elif frame := frame_class(item):

@@ -57,8 +57,7 @@ class _Writer:
         if group.kept is not None:
             keep = np.unpackbits(group.kept, count=len(ids)).view(bool)
             id_hashes, row_hashes, ids = id_hashes[keep], row_hashes[keep], ids.select(keep)
-        if ids.kind == Kind.INTEGER != self.kind:
-            ids = Ids.of_digits(ids.integers)
+        ids = ids.as_kind(self.kind)
         encoder = _io.NodesEncoder(self.kind, self.wide, self.sided)
         data, summary = encoder.row_group(group.first, ids.offsets, ids.data, group.side, group.at)
         self.file.write(group.at, data)

@@ -16,11 +16,12 @@ from graphbuild.urls import Url, real_place
 _OF_GRAPH = re.compile(
     rf"(.*)/(?:{MANIFEST}|{NODES}|{FINGERPRINTS}|{EDGES}/part-\d+\.parquet)", re.DOTALL
 )
+_OF_INDEX = re.compile(r"/(graphbuild-index\.json|segment-[0-9a-f]{16}\.(rows|ids|removed|codes))$")
 _EDGE = re.compile(rb"[^\t]*\t(?!-?\d*\.\d+\t)[^\t]*\t-?\d+(\.\d+)?(e[-+]\d+)?\r?")
 
 
 class OwnFiles:
-    """Tells whether a file belongs to a graph, a scratch folder, or the command's `output`.
+    """Tells whether a file belongs to a graph, an index, a scratch folder or the `output`.
 
     A file at or below `output` is left out only if `is_output` agrees, so that an input that is
     named as the output by mistake is never dropped in silence.
@@ -35,7 +36,7 @@ class OwnFiles:
 
     def __call__(self, file: File) -> bool:
         url = Url.split(file.path) if file.remote else Url("", "", file.path, "")
-        if NAME.search(url.place):
+        if NAME.search(url.place) or _OF_INDEX.search(url.place):
             return True
         if match := _OF_GRAPH.fullmatch(url.place):
             folder = "".join(url._replace(place=match[1]))

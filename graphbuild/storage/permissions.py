@@ -18,13 +18,17 @@ def inherit(root: Path, drafts: Path, moves: Iterable[tuple[str, str]]) -> None:
     kin = {old.parent: old for old in olds}
     for source, name in moves if olds else ():
         old = root / name
-        _copy(old if old.is_file() else kin.get(old.parent, olds[0]), root / source)
+        copy_permissions(old if old.is_file() else kin.get(old.parent, olds[0]), root / source)
     for folder in {os.path.dirname(name) for _, name in moves} - {""}:
         if (root / folder).is_dir():
-            _copy(root / folder, drafts / folder, stat.S_IRWXU)  # It has yet to be moved.
+            copy_permissions(
+                root / folder, drafts / folder, stat.S_IRWXU
+            )  # It has yet to be moved.
 
 
-def _copy(old: Path, new: Path, least: int = 0) -> None:
+def copy_permissions(old: Path, new: Path, least: int = 0) -> None:
+    if old.samefile(new):  # A part that an update has linked.
+        return
     status = old.stat()
     mode = stat.S_IMODE(status.st_mode) | least
     with suppress(OSError):  # Only root may do this.

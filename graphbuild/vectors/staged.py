@@ -7,6 +7,7 @@ import numpy as np
 
 from graphbuild.sides import Sides
 from graphbuild.storage.checksums import StoredFile
+from graphbuild.storage.folder import LocalFolder
 from graphbuild.vectors.table import Table
 
 
@@ -33,9 +34,19 @@ class Vectors:
     numbered: bool = False  # Whether a set's IDs are its row numbers.
     fingerprints: StoredFile | None = None  # Of the rows, if they are to be stored or compared.
 
+    @classmethod
+    def unnamed(cls, rows: Table, zero: np.ndarray) -> "Vectors":
+        """Rows to be indexed or searched, of which no graph is written."""
+        return cls(rows, StoredFile(LocalFolder(rows.path), "", 0, None), zero, None, {}, "")
+
     @property
     def count(self) -> int:
         return self.rows.count
+
+    @property
+    def name(self) -> str:
+        """That of the first input with any rows, for a message."""
+        return next((own.name for own in self.origins if own.nodes), None) or "The input"
 
     @property
     def sides(self) -> Sides:

@@ -28,15 +28,27 @@ class EdgeUpdate(NamedTuple):
     changes: Changes
     is_stricter: bool  # Whether today's threshold drops some of those edges.
 
+    @property
+    def rewrites(self) -> bool:
+        """If not, the old parts become today's as they are."""
+        return self.is_stricter or not self.changes.only_appends
+
     def start(self, index: Index, collector: EdgeCollector) -> Queries:
-        resources, fresh, nodes = collector.resources, self.changes.fresh, index.cells.groups.nodes
-        old = EdgeFiles.of_graph(self.changes.old, index.space.metric, resources.scratch)
+        fresh, nodes = self.changes.fresh, index.cells.groups.nodes
+        self.carry(index.space, collector)
+        return Queries(nodes[fresh[nodes]], fresh)
+
+    def carry(self, space: Space, collector: EdgeCollector) -> None:
+        resources, runner = collector.resources, collector.runner
+        old = EdgeFiles.of_graph(self.changes.old, space.metric, resources.scratch)
+        if not self.rewrites:
+            collector.carried = runner.adopt(old)
+            return
         each = resources.backend.costs.CARRY + resources.backend.costs.EDGE
         threshold = collector.threshold if self.is_stricter else None
-        carry = partial(_carried, old, self.changes.renumbered, index.space, threshold)
+        carry = partial(_carried, old, self.changes.renumbered, space, threshold)
         tasks = old.tasks(each, task_cost(old.count * each, resources.tuning))
-        collector.carried = collector.runner.run("Carrying over", carry, tasks, old.key)
-        return Queries(nodes[fresh[nodes]], fresh)
+        collector.carried = runner.run("Carrying over", carry, tasks, old.key)
 
 
 def _carried(

@@ -72,7 +72,7 @@ class Sweep:
             tiles = cells.tiles_from(queries.nodes, threshold, rule)
             partners, sizes = tiles.last - tiles.first, np.diff(tiles.left.starts)
             columns = cells.groups.starts[tiles.last] - cells.groups.starts[tiles.first]
-            tiles_of = partial(_part, tiles)
+            tiles_of = partial(part_of, tiles)
         costs = (sizes + TILE_ROWS) * (columns + TILE_ROWS * partners)
         costs = costs * ((self.cycles - self.edge_cycles) / max(1, costs.sum()))
         if self.edge_cycles and len((edges := queries.sampled).src):
@@ -174,7 +174,7 @@ def _triangle(
         yield Tiles(groups, groups, first, last, threshold, rule, task.pieces)
 
 
-def _part(tiles: Tiles, task: Task) -> Iterator[Tiles]:
+def part_of(tiles: Tiles, task: Task) -> Iterator[Tiles]:
     own, last = slice(task.begin, task.end), np.zeros_like(tiles.last)
     last[own] = tiles.last[own]
     first = np.minimum(tiles.first + task.piece, last)

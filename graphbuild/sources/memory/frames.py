@@ -39,6 +39,9 @@ class Frame:
     def __init__(self, name: str, table: Any) -> None:
         self.name, self._table = name, table
 
+    def __len__(self) -> int:
+        return len(self._table)
+
     def heading(self, options: ReadOptions) -> Heading:
         from graphbuild.sources.tables.arrow import heading_of_sample
 

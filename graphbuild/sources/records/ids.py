@@ -99,6 +99,24 @@ class Ids:
         lengths = self.lengths
         return Ids(self.kind, _offsets(lengths[keep]), self.data[np.repeat(keep, lengths)])
 
+    def as_kind(self, kind: Kind) -> "Ids":
+        """As IDs of this kind or a lower one are stored together: integers become digits."""
+        ids = Ids.of_digits(self.integers) if self.kind == Kind.INTEGER != kind else self
+        return ids if ids.kind == kind else replace(ids, kind=kind)
+
+    def to_arrow(self) -> Any:
+        """In the type of a graph's IDs."""
+        import pyarrow as pa
+
+        if self.kind == Kind.INTEGER:
+            return pa.Array.from_buffers(pa.int64(), len(self), [None, pa.py_buffer(self.data)])
+        large = len(self.data) >= 2**31
+        kind = getattr(pa, "large_" * large + ("string" if self.kind == Kind.TEXT else "binary"))
+        offsets = self.offsets if large else self.offsets.astype(np.int32)
+        return pa.Array.from_buffers(
+            kind(), len(self), [None, *map(pa.py_buffer, (offsets, self.data))]
+        )
+
     def is_utf8(self) -> bool:
         """Whether all IDs are UTF-8: their bytes are, and no ID starts inside a character."""
         if self.data.max(initial=0) < 0x80:

@@ -1,0 +1,82 @@
+"""`dedup` against a kept index, which may then take in the rows that are kept."""
+
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from graphbuild.backends.resources import Resources
+from graphbuild.duplicates import greedy
+from graphbuild.duplicates.matches import NONE, Matches, among_kept
+from graphbuild.duplicates.table import room_for_dedup, summary_of, write_table
+from graphbuild.export.output import ExportOutput
+from graphbuild.export.scan import SCAN_BYTES, check_node_count
+from graphbuild.graph.edges import Edges, node_dtype, turned
+from graphbuild.graph.parts import Parts
+from graphbuild.pipeline.dedup_rows import pairs_among
+from graphbuild.pipeline.index import as_indexed
+from graphbuild.pipeline.inputs import few_rows, on_cpu_if_short, read_queries, shared
+from graphbuild.pipeline.question import Question
+from graphbuild.pipeline.resources import open_resources
+from graphbuild.pipeline.revision import Batch, Revision
+from graphbuild.planning.diagnostics import zero_vectors
+from graphbuild.search.goal import Goal
+from graphbuild.segments.nodes import node_ids, staged_ids
+from graphbuild.segments.snapshot import Snapshot
+from graphbuild.segments.stores import Store
+from graphbuild.storage.folder import LocalFolder
+from graphbuild.vectors.staged import Vectors
+
+
+def against_index(
+    inputs: Any, prefer: Any, store: Store, add: bool, out: ExportOutput
+) -> dict[str, Any]:
+    """The index is searched exactly. Under `add` it is locked from before then."""
+    settings = out.settings
+    with store.writing(settings) if add else nullcontext() as writing:
+        snapshot = store.current()
+        settings = as_indexed(settings, snapshot) if add else settings
+        here = on_cpu_if_short(settings, few_rows(inputs), snapshot)
+        with open_resources(here, out.scratch, out.access_check()) as resources:
+            batch, resources = read_queries(inputs, snapshot, settings, resources)
+            check_node_count(batch.count + snapshot.count)
+            budget = room_for_dedup(resources.whole_budget, batch.count, batch.nodes_file)
+            if revision := writing and Revision(snapshot, writing, resources):
+                revision.make_way(batch)
+                snapshot = revision.snapshot
+            goal = Goal.of(settings)
+            stored, exact = _best_matches(batch, snapshot, replace(goal, k=1), resources)
+            if revision:
+                pairs, ranks, copies = pairs_among(batch, inputs, prefer, settings, out, resources)
+                kept = greedy.kept_rows(pairs, ranks, budget, goal.tuning.dedup_edges, stored.src)
+                found = among_kept(pairs, ranks, kept, copies, budget.threads_for(SCAN_BYTES))
+            else:
+                found = Matches(goal.metric, None, batch.count)
+            found.overrule(stored, exact)
+            notes = zero_vectors(batch.zero)
+            summary = summary_of(
+                found, goal.shown(goal.threshold), pairs.graph if revision else None
+            )
+            summary["diagnostics"] = summary["diagnostics"] or notes
+            if revision:
+                summary["index_rows"] = snapshot.count + summary["kept"]
+            names = partial(node_ids, staged_ids(batch), snapshot)
+            write_table(found, batch.nodes_file, names, summary, out)
+            if revision:
+                revision.commit(Batch(batch, found.nodes == NONE))
+    return summary
+
+
+def _best_matches(
+    batch: Vectors, snapshot: Snapshot, goal: Goal, resources: Resources
+) -> tuple[Edges, np.ndarray]:
+    """Each row's best stored one, where that reaches the threshold, with its float64 score."""
+    question = Question.against(shared(snapshot, resources), batch, goal, resources)
+    scratch, dtype = resources.scratch, node_dtype(question.space.rows.count)
+    parts = Parts(LocalFolder(scratch), "matches", dtype, scratch, resources.tuning)
+    parts.folder.make(parts.name)
+    batches = (own for done in question.answer(parts).done.values() for own in parts.read(done))
+    found = turned(Edges.joined(batches), goal.metric)
+    return found, question.space.scores(found.src, found.dst)

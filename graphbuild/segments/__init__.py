@@ -1,0 +1,1 @@
+"""A kept index as it is stored: segments of rows, IDs and codes, and the manifest over them."""
