@@ -135,7 +135,7 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             return Edges.joined(
                 edges for name in part_names(graph) for edges in read_part(graph, name)
             )
-        zero, snapshot = ~queries.any(axis=1), against._store.current()
+        zero, snapshot = np.count_nonzero(queries, axis=1) == 0, against._store.current()
         with showing(False), held_question(queries, zero, snapshot, settings) as question:
             return turned(question.held()[0], question.goal.metric)
 

@@ -18,7 +18,7 @@ inline void read_at(int file, uint8_t* out, size_t size, size_t offset) {
   for (size_t done = 0; done < size;) {
     const ssize_t got = pread(file, out + done, size - done, off_t(offset + done));
     if (got < 0 && errno == EINTR) continue;
-    if (got <= 0) throw std::system_error(got ? errno : EIO, std::generic_category(), "reading rows from a file");
+    if (got <= 0) throw std::system_error(got ? errno : EIO, std::generic_category(), "reading a scratch file or an index");
     done += got;
   }
 }

@@ -56,7 +56,7 @@ def _config(args: argparse.Namespace) -> Settings:
         raise InputError(
             "which pairs are edges? Give --threshold, such as 0.95, or --k, such as 15, or both."
         )
-    config = options.settings_from(args)  # An index among the inputs has a say in its checks.
+    config = options.search_settings(args, args.inputs)
     if args.lsh_rounds is not None and args.lsh_splits is None:
         log.warning("--lsh-rounds does nothing without --lsh-splits.")
     return config
@@ -83,7 +83,9 @@ def _plan(args: argparse.Namespace) -> Outcome:
 
 
 def _survey(args: argparse.Namespace) -> Outcome:
-    config = options.settings_from(args, similarity_threshold=1.0)  # Any metric takes it; unused.
+    config = options.search_settings(
+        args, args.inputs, similarity_threshold=1.0
+    )  # Any metric takes it; unused.
     from graphbuild.pipeline.build import survey
     from graphbuild.planning.forecast import table_lines
 

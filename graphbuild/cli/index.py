@@ -100,7 +100,7 @@ INDEX = Command(
     "[INPUT...] -o INDEX [OPTIONS]",
     """\
   graphbuild index docs.parquet -o corpus/
-  graphbuild index -o corpus/ --metric euclidean
+  graphbuild index -o empty/
   graphbuild build queries.npy --against corpus/ --k 10 -o nearest/""",
     _index_arguments,
     _index,

@@ -219,5 +219,13 @@ def settings_from(args: argparse.Namespace, **defaults: Any) -> Settings:
     return Settings(**{**defaults, **given})
 
 
+def search_settings(args: argparse.Namespace, inputs: list[str], **defaults: Any) -> Settings:
+    """Checked now, unless an index among the inputs has yet to say what the metric is."""
+    from graphbuild.segments.manifest import index_folder
+
+    settings = settings_from(args, **defaults)
+    return settings if any(map(index_folder, inputs + (args.against or []))) else checked(settings)
+
+
 def config_from(args: argparse.Namespace, **defaults: Any) -> Settings:
     return checked(settings_from(args, **defaults))

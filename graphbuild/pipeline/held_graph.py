@@ -42,7 +42,7 @@ def held_graph(data: Any, settings: Settings) -> "HeldGraph | None":
     if not store or settings.against is None or few_rows(data) is None:
         return None
     with showing(settings.progress):
-        if not (queries := stage_in_memory(*resolve(data), ReadOptions.of(settings))):
+        if not (queries := stage_in_memory(resolve(data)[0], ReadOptions.of(settings))):
             return None
         with held_question(
             queries.rows, queries.zero, snapshot := store.current(), settings

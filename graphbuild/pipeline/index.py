@@ -27,8 +27,8 @@ from graphbuild.storage import Location, open_folder
 from graphbuild.storage.folder import LocalFolder
 
 _RESOURCES = ("device", "threads", "memory", "scratch", "progress")
-_READING = ("metric", "id_feature_name", "embedding_feature_name", "ids", *LAYOUT)
-_READING += ("on_duplicate_id", "on_bad_record", *_RESOURCES)
+_COLUMNS = ("id_feature_name", "embedding_feature_name")
+_READING = ("metric", "ids", "on_duplicate_id", "on_bad_record", *_COLUMNS, *LAYOUT, *_RESOURCES)
 _ID_ROWS = 1 << 16
 
 
@@ -119,7 +119,7 @@ def make_index(data: Any, output: Location | None, config: Settings) -> KeptInde
         else:
             writing = stack.enter_context(store.writing(settings))
         resources = stack.enter_context(open_resources(settings, writing.scratch))
-        facts = {name: getattr(settings, name) for name in _READING[1:3]}
+        facts = {name: getattr(settings, name) for name in _COLUMNS}
         facts |= {"metric": settings.metric_name, "dim": 0, "numbered": False, "segments": []}
         batch, digest = None, ""
         if data is not None:

@@ -67,7 +67,7 @@ class Question:
         resources: Resources,
     ) -> "Question":
         with resources.clock("plan"):
-            table, metric = first_set and first_set.rows, goal.metric
+            table, metric = first_set.rows if first_set else None, goal.metric
             lengths = [metric.longest(table.read(*span)) for span in table.spans()] if table else []
             metric = metric.beside(max([snapshot.longest, *lengths]))
             threshold = min(max(goal.threshold, metric.lowest), LARGEST_WEIGHT)
@@ -146,8 +146,9 @@ class Question:
             search(self.targets, Queries(self.nodes), SegmentLists(), collector)
             return
         step = min(BLOCK_QUERIES, 1 + (16 << 20) // max(1, self.space.rows.width))
+        fresh = self.changes.fresh if self.changes else None
         for start in range(0, len(self.nodes), step):
-            queries = Queries(self.nodes[start : start + step], self.changes and self.changes.fresh)
+            queries = Queries(self.nodes[start : start + step], fresh)
             for target in self.targets:
                 search(target, queries, SegmentPairs(), collector)
 

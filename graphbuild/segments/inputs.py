@@ -1,20 +1,10 @@
 """Recognises the indexes among a command's inputs."""
 
 import os
-import re
-from contextlib import suppress
 from typing import Any
 
-from graphbuild.errors import GraphBuildError
-from graphbuild.segments.manifest import MANIFEST
+from graphbuild.segments.manifest import index_folder
 from graphbuild.segments.stores import FolderStore, Store
-from graphbuild.storage import is_url, open_folder
-from graphbuild.urls import Url
-
-# To spare a request for each shard, a URL that is a pattern or is named as data is not tried.
-_NO_FOLDER = re.compile(
-    r"[*?]|\.(arrow|csv|gz|h5|jsonl?|np[yz]|parquet|tfrecords?|tsv|txt|zst)$|\d-of-\d+$", re.I
-)
 
 
 def with_stores(inputs: Any) -> Any:
@@ -50,9 +40,4 @@ def _may_be_index(item: Any) -> bool:
 def _store_of(item: Any) -> Store | None:
     if not isinstance(item, str | os.PathLike):
         return getattr(item, "_store", item) if _may_be_index(item) else None
-    if item == "" or (is_url(item) and _NO_FOLDER.search(Url.split(str(item)).place)):
-        return None
-    with suppress(OSError, GraphBuildError):  # Reading it as an input will say what is wrong.
-        if (folder := open_folder(item)).is_file(MANIFEST):
-            return FolderStore(folder)
-    return None
+    return FolderStore(folder) if (folder := index_folder(item)) else None

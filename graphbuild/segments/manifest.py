@@ -1,11 +1,14 @@
 """The names in an index's folder, and the manifest that makes it an index (docs/format.md)."""
 
 import re
+from contextlib import suppress
 from typing import Any, TypedDict, cast
 
 from graphbuild.errors import GraphBuildError, InputError
 from graphbuild.metrics import METRICS
+from graphbuild.storage import Folder, Location, is_url, open_folder
 from graphbuild.storage.records import from_json, is_sealed, seal
+from graphbuild.urls import Url
 from graphbuild.version import __version__
 
 FORMAT = "graphbuild-index"
@@ -14,6 +17,10 @@ CODES_VERSION = 1  # Codes of any other version are not read, and are made again
 MANIFEST = "graphbuild-index.json"
 SEGMENT_FILE = re.compile(r"segment-[0-9a-f]{16}\.(rows|ids|removed|codes)")
 RESTORE = "Restore the index from a copy, or make it again from its inputs."
+# To spare a request for each shard, a URL that is a pattern or is named as data is not tried.
+_NO_FOLDER = re.compile(
+    r"[*?]|\.(arrow|csv|gz|h5|jsonl?|np[yz]|parquet|tfrecords?|tsv|txt|zst)$|\d-of-\d+$", re.I
+)
 
 
 class FileEntry(TypedDict):
@@ -44,6 +51,16 @@ class IndexManifest(TypedDict):
     input_digest: str | None  # Of the inputs that it was made from, until it is changed.
     segments: list[SegmentEntry]
     crc32c: int
+
+
+def index_folder(path: Location) -> Folder | None:
+    """The folder, if it holds an index."""
+    if path == "" or (is_url(path) and _NO_FOLDER.search(Url.split(str(path)).place)):
+        return None
+    with suppress(OSError, GraphBuildError):  # Reading it as an input will say what is wrong.
+        if (folder := open_folder(path)).is_file(MANIFEST):
+            return folder
+    return None
 
 
 def sealed(entries: dict[str, Any]) -> IndexManifest:

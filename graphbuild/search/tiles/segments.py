@@ -79,9 +79,9 @@ class Target:
             nodes, codes = nodes[order], [own[order] for own in codes]
             runs = np.flatnonzero(np.diff(cells, prepend=-1, append=-1))
         starts, _ = split_runs(runs, self.group_rows)
-        coarse, fine = *map(Stack.of_array, codes), *[None] * (2 - len(codes))
+        coarse, *fine = map(Stack.of_array, codes)
         cells = None if cells is None else cells[starts[:-1]]
-        left, rule = Groups(nodes, starts, cells, coarse, fine=fine), None
+        left, rule = Groups(nodes, starts, cells, coarse, fine=fine[0] if fine else None), None
         first, last = np.zeros(len(left), np.int64), np.full(len(left), len(self.groups), np.int64)
         if at_home:
             assert self.groups.cells is not None and cells is not None
