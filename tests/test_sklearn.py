@@ -1,5 +1,7 @@
 """The transformers against scikit-learn's own."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -57,6 +59,34 @@ def test_the_search_methods_are_scikit_learns(queries):
 def test_a_zero_row_is_at_cosine_distance_one_from_every_other():
     rows = np.vstack([ROWS[:30], np.zeros(4)])
     assert_same(*(model.fit_transform(rows) for model in both(KINDS[1], metric="cosine")))
+
+
+@pytest.mark.parametrize("queries", [None, np.vstack([QUERIES, np.zeros(4)])], ids=["own", "new"])
+def test_zero_rows_take_their_places_on_cosine_lists(queries):
+    rows = np.vstack([ROWS[:3], np.zeros((2, 4)), ROWS[3:9]])
+    models = [model.fit(rows) for model in both(KINDS[0], metric="cosine")]
+    (found, nodes), (true, _) = (model.kneighbors(queries, 7) for model in models)
+    np.testing.assert_allclose(found, true, atol=1e-12)
+    assert all(len(set(row)) == 7 for row in nodes)
+    assert queries is not None or not (nodes == np.arange(len(rows))[:, None]).any()
+    models = [model.fit(rows) for model in both(KINDS[1], metric="cosine", radius=1.2)]
+    assert_same(*(model.radius_neighbors_graph(queries, mode="distance") for model in models))
+
+
+@pytest.mark.parametrize("fit", ["fit", "fit_transform"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_fitted_transformer_is_pickled_with_its_index(kind, fit):
+    a, b = both(kind)
+    getattr(a, fit)(ROWS)
+    assert_same(pickle.loads(pickle.dumps(a)).transform(QUERIES), b.fit(ROWS).transform(QUERIES))
+
+
+def test_a_fitted_transformer_searches_with_no_file_and_no_use_of_the_array(monkeypatch):
+    a, b = both(KINDS[0])
+    a.fit(rows := ROWS.copy())
+    rows[:] = 0
+    monkeypatch.setattr("tempfile.tempdir", "/dev/null")
+    assert_same(a.transform(QUERIES), b.fit(ROWS).transform(QUERIES))
 
 
 def test_dbscan_gives_the_same_clusters():

@@ -174,3 +174,26 @@ def test_defaults_respect_a_slurm_jobs_share(monkeypatch, job, threads, mebibyte
     os.environ.update({f"SLURM_{name}": str(value) for name, value in job.items()})
     assert limits.default_threads() == threads
     assert limits.machine_memory() == (mebibytes << 20 if mebibytes else machine)
+
+
+@linux
+@pytest.mark.slow
+def test_an_index_four_times_the_budget_is_made_searched_and_changed_within_it(
+    tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    rows = np.lib.format.open_memmap("rows.npy", "w+", np.float32, (600_000, 512))
+    mixing = rng.standard_normal((12, 512), np.float32)
+    for start in range(0, len(rows), 50_000):
+        rows[start : start + 50_000] = rng.standard_normal((50_000, 12), np.float32) @ mixing
+    np.save("ids.npy", np.arange(len(rows)))
+    np.save("batch.npy", rows[:500] + np.float32(0.1))
+    np.save("batch-ids.npy", -np.arange(500))
+    for line in (
+        "index rows.npy --ids ids.npy -o corpus",
+        "build batch.npy --against corpus --k 10 -o lists",
+        "dedup batch.npy --ids batch-ids.npy --against corpus --threshold 0.9999 --add",
+        "build batch.npy --against corpus --threshold 0.9 -o graph",
+    ):
+        assert within(line, 300) == 300

@@ -3,15 +3,26 @@
 import os
 from urllib.parse import quote
 
+import numpy as np
 import pytest
 
-from graphbuild import GraphBuildError, InputError, open_graph, storage
+from graphbuild import (
+    GraphBuildError,
+    InputError,
+    build,
+    build_index,
+    dedup,
+    open_graph,
+    open_index,
+    storage,
+)
 from graphbuild.config import Settings
 from graphbuild.execute import Threads
 from graphbuild.graph.verify import verify_stored
 from graphbuild.graph.writer import GraphWriter
 from graphbuild.storage import remote
 from graphbuild.tuning import Tuning
+from tests import inputs, oracle
 from tests.graph.stored import expected, found, random_tasks, store
 from tests.storage.server import KEY
 
@@ -94,3 +105,22 @@ def test_a_wrong_secret_is_refused_at_once_and_not_shown(server, bucket):
     with pytest.raises(InputError, match="Check the credentials") as caught:
         GraphWriter(f"s3://{KEY}:{quote('not/the-one', safe='')}@{bucket}/g", Settings())
     assert "the-one" not in str(caught.value)
+
+
+def test_an_index_at_a_url_is_changed_searched_and_followed(s3, bucket):
+    url, rows = f"s3://{bucket}/corpus", inputs.clusters(np.random.default_rng(0), 200, 16)
+    build_index((range(150), rows[:150]), output=url)
+    build(url, threshold=0.9, output=f"s3://{bucket}/graph")
+    early = build(rows[:3], against=(index := open_index(url)), k=1)
+    index.add((range(150, 200), rows[150:]))
+    how = {"previous": f"s3://{bucket}/graph", "output": f"s3://{bucket}/graph", "overwrite": True}
+    graph = build(url, threshold=0.9, **how)
+    assert graph.num_edges == np.triu(oracle.reaching(oracle.cosines(rows), 0.9)).sum()
+    verify_stored(graph, Threads(2))
+    assert open_index(url).remove([0]).rows == len(index) == 199 and early.nodes().num_rows == 153
+    assert dedup(([7, 999], rows[:2]), against=url, threshold=1, add=True)["keep"].to_pylist() == [
+        True,
+        False,
+    ]
+    index.merge()
+    assert len(s3.find(f"{bucket}/corpus")) == 4
