@@ -127,7 +127,9 @@ class HeldGraph(Graph):
             nodes, places = np.unique(both, return_inverse=True)
             ends = node_ids([self._queries.ids], self._snapshot, nodes).take(column(places))
         columns = [ends[: len(edges.src)], ends[len(edges.src) :], column(edges.weight)]
-        return pa.record_batch(columns, names=list(Edges._fields))
+        named = zip(Edges._fields, columns, strict=True)
+        fields = [pa.field(name, own.type, nullable=ids) for name, own in named]  # As on disk.
+        return pa.record_batch(columns, schema=pa.schema(fields))
 
     def __repr__(self) -> str:
         return f"<Graph in memory: {self.num_nodes:,} nodes, {self.num_edges:,} edges, exact>"

@@ -22,6 +22,7 @@ from graphbuild.vectors.staged import Vectors
 
 USUAL_K = 10  # The widest codes suit such lists,
 NARROWER = (0.3, 0.6)  # and these shares of their width suit thresholds for near-duplicates.
+LOOSE_BARS = 1.05  # For much of a search, a list reaches this much further than at its end.
 LEAST_WIDTH = 32
 CELLS_PER_ROOT = 0.25  # Few queries come at once, so cells are larger than a build's.
 PLAIN_SAMPLE = 512
@@ -49,9 +50,8 @@ def design_segment(
     judged = replace(pairs, rows=rows, split=len(goal.kth.nodes))
     refines = item_bytes > 1 and dim <= WIDEST_FINE
     how = (Guess.of(pairs, goal), CellCount(1, 1, 1.0), resources.backend.host.costs, refines)
-    widest = tuning.code_width or max(
-        LEAST_WIDTH, choose_width(judged, goal.kth.radii, axes, *how).width
-    )
+    radii = LOOSE_BARS * goal.kth.radii
+    widest = tuning.code_width or max(LEAST_WIDTH, choose_width(judged, radii, axes, *how).width)
     widths = {16 * round(share * widest / 16) for share in NARROWER}
     widths = {width for width in widths if LEAST_WIDTH <= width < dim} | {widest}
     fine = refines and min(widths) < dim if tuning.fine is None else tuning.fine

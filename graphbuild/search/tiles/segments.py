@@ -21,6 +21,7 @@ from graphbuild.tuning import Tuning
 from graphbuild.vectors.stack import Stack
 
 HOME_GROUPS = 4  # Of a query's own cell, which give its list a first floor.
+LONGEST_SHORTLIST = 512
 LIST_QUERIES = 256  # The fewest in a task. The threads that are left over share the segment.
 THREAD_CYCLES = 2e6  # Less work is not worth a thread.
 ENCODED_BYTES = 2 << 20  # Of queries' rows, at once.
@@ -144,8 +145,7 @@ def _offers(
         target = target if floors is None else replace(target, seeks_home=False)
         asked = target.asked(nodes, backend, Threads(1))
         if target.seeks_home:
-            home = replace(target.tiles(asked, lists.threshold, True), best=lists.k)
-            floors = kth_scores(top_k(backend, asked.space, home, tally), nodes, lists.k)
+            floors = _home_floors(backend, target, asked, lists, tally)
         tiles = replace(target.tiles(asked, lists.threshold), best=lists.k)
         if floors is not None:
             tiles = replace(tiles, floors=floors[nodes.searchsorted(tiles.left.nodes)])
@@ -158,6 +158,17 @@ def _offers(
         yield from Threads(shares).map(best, list(zip(parts, tallies, strict=False)))
     for name, value in (item for own in tallies for item in own.items()):
         tally[name] = tally.get(name, 0) + value
+
+
+def _home_floors(
+    backend: Backend, target: Target, asked: _Asked, lists: OpenLists, tally: Tally
+) -> np.ndarray:
+    """Any K scores give a floor, so only the rows with the nearest fine codes need be read."""
+    home, metric = target.tiles(asked, lists.threshold, True), asked.space.metric
+    ranks = asked.space.fine and metric.has_kernel and metric.ranks_by_distance
+    shortlist = lists.k + 2 if ranks and lists.k <= LONGEST_SHORTLIST else 0
+    home = replace(home, best=lists.k, shortlist=shortlist)
+    return kth_scores(top_k(backend, asked.space, home, tally), lists.nodes, lists.k)
 
 
 def _best_of(backend: Backend, space: Space, share: tuple[Tiles, Tally]) -> Edges:
