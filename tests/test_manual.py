@@ -21,7 +21,17 @@ from graphbuild.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-GUIDE = ["guide", "neighbors", "dedup", "updates", "exports", "nsl", "scale", "inputs"]
+GUIDE = [
+    "guide",
+    "neighbors",
+    "dedup",
+    "kept-index",
+    "updates",
+    "exports",
+    "nsl",
+    "scale",
+    "inputs",
+]
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 # An example that names one of these needs a server, a cluster or a heavy library.
 NOT_RUN = re.compile(r"://|--scheduler|\b(torch|tf)\.")
@@ -245,7 +255,7 @@ def test_the_reference_has_every_public_name_and_signature(module, heading):
         pytest.importorskip("sklearn")
     module = import_module("graphbuild" + module)
     # Users receive these, or find them under `graphbuild` itself, and so need only their names.
-    named = {"Graph", "Forecast", "GraphBuildError", "InputError"}
+    named = {"Graph", "KeptIndex", "Forecast", "GraphBuildError", "InputError"}
     named |= {"GraphBuilderConfig"} if module is not graphbuild else set()
     wanted = {
         f"`{name}`" if name in named else signature(name, getattr(module, name))
@@ -255,22 +265,26 @@ def test_the_reference_has_every_public_name_and_signature(module, heading):
     assert set(re.findall(r"`\w+\([^`]+\)`", REFERENCE[heading])) <= wanted
 
 
-def test_the_reference_has_every_method_and_attribute_of_a_graph():
-    graph = graphbuild.build(np.eye(3), threshold=0.5, progress=False)
-    members = {name: getattr(graph, name) for name in dir(graph) if not name.startswith("_")}
+@pytest.mark.parametrize("heading", ["graph", "keptindex"])
+def test_the_reference_has_every_method_and_attribute(heading):
+    index = graphbuild.build_index(np.eye(3), progress=False)
+    made = graphbuild.build(index, threshold=0.5, progress=False) if heading == "graph" else index
+    members = {name: getattr(made, name) for name in dir(made) if not name.startswith("_")}
     wanted = {
         signature(name, member) if callable(member) else f"`{name}`"
         for name, member in members.items()
     }
-    assert [text for text in wanted if text not in REFERENCE["graph"]] == []
-    assert set(re.findall(r"`\w+\([^`]*\)`", REFERENCE["graph"])) <= wanted
+    assert [text for text in wanted if text not in REFERENCE[heading]] == []
+    assert set(re.findall(r"`\w+\([^`]*\)`", REFERENCE[heading])) <= wanted
 
 
 def test_json_has_the_keys_that_the_reference_lists(variables):
     lines = [
         "build docs.parquet --threshold 0.8 -o graph",
         "plan docs.parquet --threshold 0.8",
-        "dedup graph -o keep.parquet",
+        "index train.parquet -o corpus",
+        "add corpus test.parquet",
+        "dedup docs.parquet --against corpus --threshold 0.9 --add",
         "pairs graph --inputs docs.parquet --show text",
         "verify graph --inputs docs.parquet",
         "groups graph -o groups.parquet",

@@ -1,4 +1,4 @@
-"""Measures every published CPU figure, and rewrites docs/performance.md and the README's table.
+"""Measures every published CPU figure, and rewrites the pages that show them.
 
 Results are kept in docs/performance.json as they come, and only those that it lacks are measured.
 So the same command carries on after a stop. A wrong graph or a failed run gives no figure, and
@@ -41,9 +41,10 @@ def main(words: list[str], sets: Mapping[str, Dataset] = DATASETS) -> int:
     results: dict[str, Any] = {"machine": machine(args.threads), "runs": {}}
     if saved.exists() and not args.fresh:
         earlier = json.loads(saved.read_text())
-        if earlier["machine"] != results["machine"]:
+        # That section is compared with no other, and its results name their own machine.
+        if earlier["machine"] != results["machine"] and args.only != ["index"]:
             sys.exit(f"{saved} was measured on {earlier['machine']}. Start again with --fresh.")
-        runs = earlier["runs"]
+        runs, results["machine"] = earlier["runs"], earlier["machine"]
         results["runs"] = {name: runs[name] for name in runs if section_of(name) not in args.only}
 
     def save() -> None:

@@ -10,8 +10,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.datasets import Dataset
+from benchmarks.measure.index import index_jobs
 from benchmarks.measure.job import Bench, Job, Lists, Run, true_lists, true_pairs
 from benchmarks.measure.jobs import published_jobs
+from benchmarks.measure.machine import machine
 from benchmarks.measure.process import measured
 from benchmarks.measure.truth import TrueLists
 from benchmarks.peers import dedup, lists, queries, thresholds, unit_rows
@@ -25,6 +27,7 @@ SECTIONS = (
     "dedup",
     "growth",
     "updates",
+    "index",
     "exports",
 )
 Peer = Callable[[np.ndarray], Run]  # It takes the job's rows, scaled to unit length.
@@ -49,7 +52,11 @@ def measurements(
             found[f"{name}/{peer_name}"] = partial(run_peer, peer, job.data, bench)
         if section_of(name) == "nsl" and nsl_python:
             found[f"{name}/nsl"] = partial(run_nsl, nsl_python, job.data, bench)
-    return found
+    return found | {name: partial(_placed, job, bench) for name, job in index_jobs(sets).items()}
+
+
+def _placed(job: Callable[[Bench], Run], bench: Bench) -> Run:
+    return job(bench) | {"machine": machine(bench.threads)}
 
 
 def peers_of(

@@ -9,25 +9,30 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
+from benchmarks.figures import kept_index
+from benchmarks.figures.units import NOT_RUN, count, named, seconds, shape, size
 from benchmarks.measure.exports import EXPORTS
 from benchmarks.measure.job import Run
 from benchmarks.measure.jobs import SMALL_MEMORY
 from benchmarks.measure.markdown import table
 
 Runs = Mapping[str, Run]
-HEADLINE = re.compile(r"(?<=<!-- figures -->\n).*?(?=<!-- /figures -->)", re.DOTALL)
-NOT_RUN = "Not measured yet."
+FIGURES = re.compile(r"(?<=<!-- figures -->\n).*?(?=<!-- /figures -->)", re.DOTALL)
 CURVES = {"0.9": "recall 0.9", "0.99": "recall 0.99", "long": "K = 100", "against": "two sets"}
 REFERENCE = "reference/dense/complete"
 
 
 def publish(results: dict[str, Any], checkout: Path) -> None:
     (checkout / "docs/performance.md").write_text(markdown(results), encoding="utf-8")
-    readme = checkout / "README.md"
-    text, found = HEADLINE.subn(lambda _: headline(results), readme.read_text(encoding="utf-8"))
+    _fill(checkout / "README.md", headline(results))
+    _fill(checkout / "docs/kept-index.md", kept_index.figures(results["runs"]))
+
+
+def _fill(page: Path, figures: str) -> None:
+    text, found = FIGURES.subn(lambda _: figures, page.read_text(encoding="utf-8"))
     if not found:
-        sys.exit(f"{readme} lacks the lines <!-- figures --> and <!-- /figures -->. Add them.")
-    readme.write_text(text, encoding="utf-8")
+        sys.exit(f"{page} lacks the lines <!-- figures --> and <!-- /figures -->. Add them.")
+    page.write_text(text, encoding="utf-8")
 
 
 def markdown(results: dict[str, Any]) -> str:
@@ -66,13 +71,7 @@ def wins(runs: Runs) -> str:
         for name, peer in compared.items()
         if peer["seconds"] < runs[name]["seconds"]
     ]
-    later_batches = [
-        runs[name]["batch_seconds"] > runs[f"{name}/default"]["batch_seconds"]
-        for name in compared
-        if f"{name}/default" in runs
-    ]
-    if any(later_batches):
-        lost.append(f"SemHash on {sum(later_batches)} of {len(later_batches)} later batches")
+    lost += kept_index.losses(runs)
     if lost:
         return f"\n\n**Where a peer wins:** {'; '.join(lost)}."
     return "\n\nNo peer is faster at any job below." if compared else ""
@@ -164,9 +163,8 @@ def dedup(runs: Runs) -> str:
         default, fastest = runs.get(f"{name}/default"), runs.get(f"{name}/fastest")
         if default and fastest:
             times = [f"{seconds(run)} ({run['pairs_left']:,})" for run in (ours, default, fastest)]
-            batches = "; ".join(seconds(run, "batch_seconds") for run in (ours, default))
-            rows.append((f"`{data.removeprefix('few-')}` {shape(ours)}", *times, batches))
-    head = ("Data", "graphbuild", "SemHash, default", "SemHash, fastest", "Later: ours; default")
+            rows.append((f"`{data.removeprefix('few-')}` {shape(ours)}", *times))
+    head = ("Data", "graphbuild", "SemHash, default", "SemHash, fastest")
     return table(head, rows) if rows else NOT_RUN
 
 
@@ -227,28 +225,3 @@ def variant(runs: Runs, section: str, wanted: str) -> Iterator[tuple[str, str, R
 def fastest_peer(runs: Runs, job: str) -> Run | None:
     peers = [run for name, run in runs.items() if name.startswith(f"{job}/")]
     return min(peers, key=lambda run: run["seconds"], default=None)
-
-
-def seconds(run: Run | None, figure: str = "seconds") -> str:
-    if run is None:
-        return "-"
-    return f"{run[figure]:,.{0 if run[figure] >= 20 else 1 if run[figure] >= 1 else 2}f}"
-
-
-def named(peer: Run | None) -> str:
-    return f"{seconds(peer)} ({peer['peer']})" if peer else "-"
-
-
-def shape(run: Run) -> str:
-    return f"{run['rows']:,} x {run['dim']}"
-
-
-def count(number: int) -> str:
-    for unit, name in ((1e9, "billion"), (1e6, "million")):
-        if number >= unit:
-            return f"{number / unit:.3g} {name}"
-    return f"{number:,}"
-
-
-def size(nbytes: int) -> str:
-    return f"{nbytes / 1e9:.1f} GB" if nbytes >= 1e9 else f"{nbytes / 1e6:.0f} MB"

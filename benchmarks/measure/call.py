@@ -13,7 +13,6 @@ import numpy as np
 
 import graphbuild
 
-BATCH_ROWS = 100  # The size of the later batch that is checked against a deduplicated set.
 T = TypeVar("T")
 
 
@@ -40,13 +39,9 @@ def main(name: str, vectors: str, output: str, settings_as_json: str) -> None:
     rows, settings = np.load(vectors), json.loads(settings_as_json)
     call(rows[:200], **settings)  # The imports are not timed, as the peers' are not.
     seconds, result = timed(lambda: call(rows, **settings))
-    figures = {"call_seconds": seconds}
-    if call is dedup:
-        batch = rows[-BATCH_ROWS:]
-        figures["batch_seconds"], _ = timed(lambda: dedup(batch, against=rows, **settings))
     with open(output, "wb") as file:
         np.save(file, result)
-    print(json.dumps(figures))
+    print(json.dumps({"call_seconds": seconds}))
 
 
 if __name__ == "__main__":

@@ -128,7 +128,7 @@ class Trial:
         os.sync()  # The last run's dirty pages are not this run's cost.
         process = measured(self.command)
         printed = json.loads(process.stdout)
-        names = "edges method recall stage_seconds kernel_seconds call_seconds batch_seconds"
+        names = "edges method recall stage_seconds kernel_seconds call_seconds"
         figures = {name: printed[name] for name in names.split() if name in printed}
         if forecast := printed.get("forecast"):
             figures["forecast"] = {name: forecast[name] for name in ("edges", "seconds")}

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.measure.call import BATCH_ROWS, timed
+from benchmarks.measure.call import timed
 from benchmarks.measure.truth import TruePairs
 from benchmarks.peers import Result, best_of_three, fastest
 
@@ -26,20 +26,22 @@ class RowLookup:
         return self._rows[[int(text) for text in inputs]]
 
 
-def semhash(rows: np.ndarray, threshold: float, truth: TruePairs, **index: Any) -> Result:
+def indexed(rows: np.ndarray, count: int, **index: Any) -> Any:
+    """A SemHash of the first `count` rows, which can be asked about all."""
     from semhash import SemHash
 
-    def dedup(count: int) -> tuple[Any, list[str]]:
-        texts = [str(row) for row in range(count)]
-        corpus = SemHash.from_embeddings(rows[:count], texts, RowLookup(rows), **index)
-        return corpus, corpus.self_deduplicate(threshold).selected
+    texts = [str(row) for row in range(count)]
+    return SemHash.from_embeddings(rows[:count], texts, RowLookup(rows), **index)
+
+
+def semhash(rows: np.ndarray, threshold: float, truth: TruePairs, **index: Any) -> Result:
+    def dedup(count: int) -> list[str]:
+        return indexed(rows, count, **index).self_deduplicate(threshold).selected
 
     dedup(min(200, len(rows)))  # The imports are not timed.
-    seconds, (corpus, selected) = timed(lambda: dedup(len(rows)))
-    batch = [str(row) for row in range(-BATCH_ROWS, 0)]
-    batch_seconds, _ = timed(lambda: corpus.deduplicate(batch, threshold))
+    seconds, selected = timed(lambda: dedup(len(rows)))
     kept = np.isin(np.arange(len(rows)), np.array(selected, int))
-    result = {"peer": "SemHash", "seconds": seconds, "batch_seconds": batch_seconds}
+    result = {"peer": "SemHash", "seconds": seconds}
     return result | truth.check(kept) | {"setting": index}
 
 

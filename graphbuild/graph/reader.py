@@ -31,6 +31,7 @@ from graphbuild.sides import Sides
 from graphbuild.storage import Folder, Location, open_folder
 from graphbuild.storage.checksums import StoredFile
 from graphbuild.storage.folder import WORK, LocalFolder
+from graphbuild.storage.index_names import INDEX_MANIFEST
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -198,7 +199,7 @@ def with_ids(batches: Iterator["pa.RecordBatch"], graph: StoredGraph) -> Iterato
 
 def _why_no_graph(folder: Folder) -> GraphBuildError:
     names = folder.names()
-    if "graphbuild-index.json" in names:
+    if INDEX_MANIFEST in names:
         return InputError(f"{folder} is an index. Make a graph of it with `graphbuild build`.")
     if WORK in names:
         return InputError(

@@ -29,17 +29,12 @@ class Targets(NamedTuple):
 def list_targets(cells: Cells, space: Space, k: int, resources: Resources) -> Targets | None:
     """None if there are too few copies to matter."""
     groups = cells.groups
-    spans = [
-        (start, min(start + TOGETHER, side.stop))
-        for side in cells.sides
-        for start in range(side.start, side.stop, TOGETHER)
-    ]
-    found = resources.threads.map(partial(_surplus, groups, space.rows, k), spans)
-    if sum(pairs for _, pairs in found) <= WORTHWHILE * len(groups.nodes):
+    nodes, firsts = copies_in(cells, space.rows, k + 1, resources)
+    late = copy_ranks(firsts) > k
+    if _counts(firsts)[late].sum() <= WORTHWHILE * len(groups.nodes):
         return None
     kept = np.ones(len(groups.nodes), bool)
-    for surplus, _ in found:
-        kept[cells.positions[surplus]] = False
+    kept[cells.positions[nodes[late]]] = False
     sizes, positions = np.add.reduceat(kept, groups.starts[:-1], dtype=int), np.flatnonzero(kept)
     used = np.flatnonzero(sizes)
     codes, fine = (table and _thinned(table, positions) for table in (groups.codes, groups.fine))
@@ -48,8 +43,27 @@ def list_targets(cells: Cells, space: Space, k: int, resources: Resources) -> Ta
     return Targets(thinned, np.append(0, np.cumsum(sizes > 0)))
 
 
-def _surplus(groups: Groups, rows: Table, k: int, span: tuple[int, int]) -> tuple[np.ndarray, int]:
-    """The surplus nodes at these positions, and the pairs of copies that they are in."""
+def copies_in(cells: Cells, rows: Table, few: int, resources: Resources) -> np.ndarray:
+    """The nodes of vectors that occur more than `few` times, above the first node of each one's.
+
+    Those of one vector are together, and ascending.
+    """
+    spans = [
+        (start, min(start + TOGETHER, side.stop))
+        for side in cells.sides
+        for start in range(side.start, side.stop, TOGETHER)
+    ]
+    found = resources.threads.map(partial(_copies, cells.groups, rows, few), spans)
+    return np.hstack([np.empty((2, 0), np.int64), *found])
+
+
+def copy_ranks(firsts: np.ndarray) -> np.ndarray:
+    """For some of those nodes, how many of the same vector come before each."""
+    starts = np.flatnonzero(np.diff(firsts, prepend=-1))
+    return np.arange(len(firsts)) - starts.repeat(np.diff(starts, append=len(firsts)))
+
+
+def _copies(groups: Groups, rows: Table, few: int, span: tuple[int, int]) -> np.ndarray:
     assert groups.codes
     codes = groups.codes
     # A sum over all of a code, as its first values alone may be the same in most rows.
@@ -57,9 +71,9 @@ def _surplus(groups: Groups, rows: Table, k: int, span: tuple[int, int]) -> tupl
         2**63, size=codes.width // 8, dtype=np.uint64
     ) + np.uint64(1)
     keys = [codes.read(a, b).view(np.uint64) @ odd for a, b in _steps(codes, *span)]
-    nodes = np.sort(groups.nodes[slice(*span)][_counts(np.concatenate(keys)) > k + 1])
+    nodes = np.sort(groups.nodes[slice(*span)][_counts(np.concatenate(keys)) > few])
     if not len(nodes):
-        return nodes, 0
+        return np.empty((2, 0), np.int64)
 
     def words(some: np.ndarray) -> np.ndarray:
         heartbeat()
@@ -72,9 +86,7 @@ def _surplus(groups: Groups, rows: Table, k: int, span: tuple[int, int]) -> tupl
     firsts = nodes[np.take(*np.unique(hashes, return_index=True, return_inverse=True)[1:])]
     same = np.concatenate([(words(nodes[b]) == words(firsts[b])).all(axis=1) for b in blocks])
     order = np.argsort(firsts[same], kind="stable")
-    nodes, firsts = nodes[same][order], firsts[same][order]
-    late = np.arange(len(nodes)) - firsts.searchsorted(firsts) > k
-    return nodes[late], int(_counts(firsts)[late].sum())
+    return np.stack([nodes[same][order], firsts[same][order]])
 
 
 def _counts(keys: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Chooses, for each segment of a kept index, the codes with which one search is cheapest."""
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -49,10 +50,11 @@ def choose_targets(
         for own, start in zip(snapshot.segments, snapshot.starts, strict=False)
         if len(own.groups.rows)
     ]
-    codes = [_table(own, f"{choice.number}.codes", maps) for own, _, choice in searched]
-    fine = [_table(own, "fine", maps) if choice.fine else None for own, _, choice in searched]
+    codes = [_table(own, f"{choice.number}.codes", goal, maps) for own, _, choice in searched]
+    fine = [_table(own, "fine", goal, maps) if choice.fine else None for own, _, choice in searched]
     pieces = list(pieces_of(first_set.held(maps(first_set.nbytes)))) if first_set else []
-    pieces += [own.piece(maps(snapshot.dim * n)) for own, n in zip(snapshot.segments, sizes)]  # noqa: B905
+    for segment, size in zip(snapshot.segments, sizes, strict=True):
+        pieces.append(segment.piece(maps(snapshot.dim * size)))
     rows = Stack.of(pieces, snapshot.dim or (first_set.width if first_set else 0))
     shortness = _shortness(snapshot, first)
     return rows, [
@@ -71,7 +73,8 @@ def _radius(segment: Segment, goal: Goal) -> float:
 def _choice(
     segment: Segment, queries: int, goal: Goal, rows_fit: bool, resources: Resources
 ) -> _Choice:
-    book, costs, count = segment.codebook, resources.backend.costs, len(segment.groups.rows)
+    book, costs, groups = segment.codebook, resources.backend.costs, segment.groups_for(goal.k)
+    count = len(groups.rows)
     dim, pairs = book.codings[0].projection.shape[0], queries * count
     if not len(book.codings[0].distances):
         width = book.codings[0].projection.width
@@ -81,7 +84,7 @@ def _choice(
     placings = count * min(together, len(book.codings[0].centroids)) * queries / together
     can_refine = resources.backend.refines and segment.files["codes"].has("fine")
     # Fine codes are read where they lie only if they are mapped, and no row among them is removed.
-    copying = rounds * count * dim * LOAD_CYCLES * (not rows_fit or segment.live is not None)
+    copying = rounds * count * dim * LOAD_CYCLES * (not rows_fit or groups.picked is not None)
     options = []
     for number, coding in enumerate(book.codings):
         prices = Prices(costs, count, dim, coding.projection.width)
@@ -97,10 +100,10 @@ def _choice(
     return min(options)
 
 
-def _table(segment: Segment, name: str, maps: Any) -> Stack:
+def _table(segment: Segment, name: str, goal: Goal, maps: Callable[[int], bool]) -> Stack:
     file = segment.files["codes"]
     count, width = file.entry["arrays"][name][2]
-    return file.table(name, maps(count * width), segment.groups.picked)
+    return file.table(name, maps(count * width), segment.groups_for(goal.k).picked)
 
 
 def _shortness(snapshot: Snapshot, first: int) -> np.ndarray | None:
@@ -126,7 +129,7 @@ def _target(
     goal: Goal,
     resources: Resources,
 ) -> Target:
-    book, live, (codes, finer) = segment.codebook, segment.groups, tables
+    book, live, (codes, finer) = segment.codebook, segment.groups_for(goal.k), tables
     coding, metric = book.codings[choice.number], copy(book.metric)
     metric.shortness, projection = shortness, coding.projection
     projection = projection if finer else replace(projection, fine_scale=0.0)
@@ -135,7 +138,7 @@ def _target(
     return Target(
         key=repr((segment.entry["files"]["codes"]["name"], choice[1:])),
         space=Space(rows, codes, projection.scale, coding.error, metric, fine),
-        groups=Groups(segment.nodes_from(first), live.starts, live.cells, codes, fine=finer),
+        groups=Groups(live.nodes_from(first), live.starts, live.cells, codes, fine=finer),
         projection=projection,
         centroids=coding.centroids,
         nearest=not choice.number,

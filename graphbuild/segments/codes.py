@@ -11,6 +11,7 @@ from graphbuild.backends.protocol import Space
 from graphbuild.backends.resources import Resources
 from graphbuild.index.cells import Cells, reordered
 from graphbuild.index.centroids import ROWS_PER_CELL, Centroids
+from graphbuild.index.copies import WORTHWHILE, copies_in
 from graphbuild.index.index import Design, build_index
 from graphbuild.index.pairs import PairSample, random_nodes
 from graphbuild.index.projection import encode
@@ -82,6 +83,8 @@ def _add_narrowest(
     groups, space, fine = index.cells.groups, index.space, (0.0, np.empty(0))
     assert groups.codes
     file.add("order", groups.nodes.astype(np.int32))
+    if (copies := copies_in(index.cells, vectors.rows, WORTHWHILE, resources)).size:
+        file.add("copies", copies.astype(np.int32))
     _add(file, "0.codes", groups.codes, len(groups.nodes))
     if space.fine and groups.fine:
         _add(file, "fine", groups.fine, len(groups.nodes))

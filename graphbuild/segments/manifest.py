@@ -1,4 +1,4 @@
-"""The names in an index's folder, and the manifest that makes it an index (docs/format.md)."""
+"""The manifest that makes a folder an index (docs/format.md)."""
 
 import re
 from contextlib import suppress
@@ -7,6 +7,7 @@ from typing import Any, TypedDict, cast
 from graphbuild.errors import GraphBuildError, InputError
 from graphbuild.metrics import METRICS
 from graphbuild.storage import Folder, Location, is_url, open_folder
+from graphbuild.storage.index_names import INDEX_MANIFEST, SEGMENT_FILE
 from graphbuild.storage.records import from_json, is_sealed, seal
 from graphbuild.urls import Url
 from graphbuild.version import __version__
@@ -14,8 +15,7 @@ from graphbuild.version import __version__
 FORMAT = "graphbuild-index"
 FORMAT_VERSION = 1  # The newest that can be read.
 CODES_VERSION = 1  # Codes of any other version are not read, and are made again by a merge.
-MANIFEST = "graphbuild-index.json"
-SEGMENT_FILE = re.compile(r"segment-[0-9a-f]{16}\.(rows|ids|removed|codes)")
+MANIFEST = INDEX_MANIFEST
 RESTORE = "Restore the index from a copy, or make it again from its inputs."
 # To spare a request for each shard, a URL that is a pattern or is named as data is not tried.
 _NO_FOLDER = re.compile(

@@ -3,12 +3,13 @@
 Removing a row only lists it as removed. The others are the *live* rows.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TypeVar
 
 import numpy as np
 
+from graphbuild.index.copies import copy_ranks
 from graphbuild.index.groups import ranges
 from graphbuild.lazy import lazy
 from graphbuild.segments.codebook import Codebook
@@ -17,16 +18,32 @@ from graphbuild.segments.manifest import CODES_VERSION, SegmentEntry
 from graphbuild.sources.records.ids import ID_BATCH_BYTES, Ids, Kind
 from graphbuild.vectors.stack import Piece
 
+T = TypeVar("T")
 PAGE_ROWS = 1 << 16
+FEW_COPIES = 0.001  # Of the rows. Leaving out so few costs more than scoring them.
 
 
-class LiveGroups(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class LiveGroups:
     """A segment's groups, without its zero rows and its removed ones."""
 
     rows: np.ndarray  # int64: each position's row, counted among the live ones.
     starts: np.ndarray
     cells: np.ndarray
     picked: np.ndarray | None  # int32: the stored positions that are left, if not all.
+
+    def only(self, kept: np.ndarray) -> "LiveGroups":
+        """With the positions of this mask."""
+        picked = np.flatnonzero(kept).astype(np.int32)
+        starts = picked.searchsorted(self.starts)
+        used = np.flatnonzero(np.diff(starts))
+        stored = picked if self.picked is None else self.picked[picked]
+        starts = np.append(starts[used], len(picked))
+        return LiveGroups(self.rows[picked], starts, self.cells[used], stored)
+
+    def nodes_from(self, first: int) -> np.ndarray:
+        """Each position's node, where the first live row is the node `first`."""
+        return _last(self, "_nodes", first, lambda: self.rows + first)
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,21 +134,36 @@ class Segment:
 
     @lazy
     def groups(self) -> LiveGroups:
-        book, rows = self.codebook, self.files["codes"].array("order")
+        book, rows = self.codebook, self._numbered(self.files["codes"].array("order"))
+        groups = LiveGroups(rows.astype(np.int64), book.starts, book.cells, None)
+        return groups if self.live is None else groups.only(rows >= 0)
+
+    def groups_for(self, k: int) -> LiveGroups:
+        """For lists of `k`, which hold only the first `k` copies of a vector. 0 means no lists."""
+
+        def listed() -> LiveGroups:
+            rows, firsts = self.files["codes"].array("copies")
+            is_live = (rows := self._numbered(rows)) >= 0
+            surplus = rows[is_live][copy_ranks(firsts[is_live]) >= k]
+            if len(surplus) <= FEW_COPIES * self.count:
+                return self.groups
+            return self.groups.only(~np.isin(self.groups.rows, surplus))
+
+        has_copies = k and self.files["codes"].has("copies")
+        return _last(self, "_listed", k, listed) if has_copies else self.groups
+
+    def _numbered(self, rows: np.ndarray) -> np.ndarray:
+        """Stored rows as live ones; -1 for a removed one."""
         if self.live is None:
-            return LiveGroups(rows.astype(np.int64), book.starts, book.cells, None)
+            return rows
         numbers = np.full(self.entry["rows"], -1, np.int32)
         numbers[self.live] = np.arange(self.count, dtype=np.int32)
-        rows = numbers[rows]
-        picked = np.flatnonzero(rows >= 0).astype(np.int32)
-        starts = picked.searchsorted(book.starts)
-        used = np.flatnonzero(np.diff(starts))
-        starts = np.append(starts[used], len(picked))
-        return LiveGroups(rows[picked].astype(np.int64), starts, book.cells[used], picked)
+        return numbers[rows]
 
-    def nodes_from(self, first: int) -> np.ndarray:
-        """Each position's node, where its first live row is the node `first`."""
-        held = vars(self).get("_nodes")  # Repeated searches mostly ask for the same.
-        if held is None or held[0] != first:
-            held = vars(self)["_nodes"] = first, self.groups.rows + first
-        return held[1]
+
+def _last(owner: object, name: str, key: int, make: Callable[[], T]) -> T:
+    """Keeps the value for the last key, as repeated searches mostly ask for the same."""
+    held = vars(owner).get(name)
+    if held is None or held[0] != key:
+        held = vars(owner)[name] = key, make()
+    return held[1]

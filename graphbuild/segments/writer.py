@@ -14,11 +14,12 @@ from graphbuild.config import Settings
 from graphbuild.errors import GraphBuildError, InputError
 from graphbuild.native._io import crc32c
 from graphbuild.segments.files import stored_bytes
-from graphbuild.segments.manifest import MANIFEST, SEGMENT_FILE, IndexManifest, file_names, parsed
+from graphbuild.segments.manifest import MANIFEST, IndexManifest, file_names, parsed
 from graphbuild.storage import Folder
 from graphbuild.storage.checksums import RESUME, StoredFile
 from graphbuild.storage.folder import WORK, checksum
 from graphbuild.storage.folder_output import CLUTTER, FolderOutput
+from graphbuild.storage.index_names import SEGMENT_FILE
 from graphbuild.storage.journal import DRAFT, Move
 from graphbuild.storage.permissions import copy_permissions
 from graphbuild.storage.records import to_json

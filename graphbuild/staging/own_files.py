@@ -9,6 +9,7 @@ from graphbuild.graph.manifest import EDGES, FINGERPRINTS, FORMAT, MANIFEST, NOD
 from graphbuild.sources.files.file import File
 from graphbuild.sources.records.text import is_text
 from graphbuild.storage import Location, open_folder
+from graphbuild.storage.index_names import is_index_file
 from graphbuild.storage.records import from_json
 from graphbuild.storage.scratch import NAME
 from graphbuild.urls import Url, real_place
@@ -16,7 +17,6 @@ from graphbuild.urls import Url, real_place
 _OF_GRAPH = re.compile(
     rf"(.*)/(?:{MANIFEST}|{NODES}|{FINGERPRINTS}|{EDGES}/part-\d+\.parquet)", re.DOTALL
 )
-_OF_INDEX = re.compile(r"/(graphbuild-index\.json|segment-[0-9a-f]{16}\.(rows|ids|removed|codes))$")
 _EDGE = re.compile(rb"[^\t]*\t(?!-?\d*\.\d+\t)[^\t]*\t-?\d+(\.\d+)?(e[-+]\d+)?\r?")
 
 
@@ -36,7 +36,7 @@ class OwnFiles:
 
     def __call__(self, file: File) -> bool:
         url = Url.split(file.path) if file.remote else Url("", "", file.path, "")
-        if NAME.search(url.place) or _OF_INDEX.search(url.place):
+        if NAME.search(url.place) or is_index_file(url.place.rpartition("/")[2]):
             return True
         if match := _OF_GRAPH.fullmatch(url.place):
             folder = "".join(url._replace(place=match[1]))

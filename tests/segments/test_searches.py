@@ -115,6 +115,21 @@ def test_ties_go_to_the_row_that_was_added_first(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("metric", METRICS)
+def test_lists_score_only_the_first_live_copies_of_a_vector(tmp_path, metric):
+    corpus, rows = Corpus(tmp_path, metric, 72), ROWS.copy()
+    rows[300:] = rows[np.arange(600) % 2] * 3
+    corpus.add(list(range(900)), rows)
+    corpus.remove([300, 302, 303, 500])
+    for k, first in ((3, [304, 306, 308]), (5, [304, 306, 308, 310, 312]), (1, [304])):
+        graph = corpus.check_lists(rows[300:302], k)
+        found = [id for id in graph.to_arrow()["dst"].to_pylist()[:k] if id >= 300]
+        assert found == first[: len(found)] and len(found) >= k - 1
+        assert graph.manifest["candidates"] < 300
+    corpus.check_lists(QUERIES, 400)
+    corpus.check_pairs(rows[300:302], 0.3)
+
+
 def test_an_answer_in_memory_is_a_whole_graph_once_its_folder_is_needed(tmp_path):
     corpus, scratch = filled(tmp_path), tmp_path / "scratch"
     queries = pa.table({"id": range(100, 160), "embedding": list(QUERIES)})

@@ -67,7 +67,8 @@ def test_a_kill_at_any_step_leaves_the_index_before_or_after(corpus, tmp_path, c
         shutil.copytree(tmp_path / "before", path)
         if not killed_at(step, actions[change]):
             break
-        assert (now := ids_of(path)) in (before, after)
+        now = ids_of(path)
+        assert now in (before, after)
         seen.add(now == after)
         if step % 4 == 0:
             actions[change]()
