@@ -45,6 +45,7 @@ from graphbuild.index.centroids import ROWS_PER_CELL, Centroids
 from graphbuild.index.groups import split_runs
 from graphbuild.index.projection import encode, fit_projection, principal_axes
 from graphbuild.pipeline import build as pipeline
+from graphbuild.pipeline.inputs import read_sets
 from graphbuild.pipeline.resources import open_resources, read_inputs
 from graphbuild.planning.design import ROWS_PER_DIMENSION
 from graphbuild.planning.draws import crowding, draw
@@ -261,11 +262,11 @@ def host_counts(count: int = 1_000_000) -> Counts:
     starts = []
 
     def reading(*args: Any) -> Any:
-        read = read_inputs(*args)
+        read = read_sets(*args)
         starts.append(time.process_time())
         return read
 
-    with tempfile.TemporaryDirectory() as name, mock.patch.object(pipeline, "read_inputs", reading):
+    with tempfile.TemporaryDirectory() as name, mock.patch.object(pipeline, "read_sets", reading):
         graph = graphbuild.build_graph_from_config(rows, Path(name, "graph"), settings)
         seconds = time.process_time() - starts[0] - backend.answering_seconds
         print(f"The method for steady is {graph.manifest['method']}.", file=sys.stderr)

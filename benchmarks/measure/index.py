@@ -146,7 +146,9 @@ def daily_dedup(data: Dataset, bench: Bench) -> Run:
     """Ours opens the index, and adds the kept rows. Against the array nothing is kept."""
     with _corpus(data, bench) as corpus:
         corpus.index()
-        dedup = partial(graphbuild.dedup, threshold=data.threshold, **corpus.how)
+        dedup: Callable[..., Any] = partial(
+            graphbuild.dedup, threshold=data.threshold, **corpus.how
+        )
         days = iter(range(100))
 
         def ours(rows: np.ndarray) -> None:
@@ -186,7 +188,9 @@ def after_a_year(data: Dataset, count: int, bench: Bench) -> Run:
 def follow(data: Dataset, bench: Bench) -> Run:
     """Adding 1% of the rows and updating the graph in place, beside a fresh build from memory."""
     with _corpus(data, bench, held=100) as corpus:
-        build = partial(graphbuild.build, threshold=data.threshold, **corpus.how)
+        build: Callable[..., Any] = partial(
+            graphbuild.build, threshold=data.threshold, **corpus.how
+        )
         old, graph, grown = (corpus.path.with_name(name) for name in ("old", "graph", "grown"))
         build(corpus.index(), output=old)
 
