@@ -12,11 +12,11 @@ __path__ = extend_path(__path__, __name__)
 if TYPE_CHECKING:
     from graphbuild.config import GraphBuilderConfig
     from graphbuild.errors import GraphBuildError, InputError
-    from graphbuild.pipeline.build import build_graph_from_config, plan
+    from graphbuild.pipeline.build import build_graph_from_config
     from graphbuild.pipeline.dedup import dedup
     from graphbuild.pipeline.graph import Graph, open_graph
     from graphbuild.pipeline.index import KeptIndex, build_index, open_index
-    from graphbuild.pipeline.one_call import build
+    from graphbuild.pipeline.one_call import build, plan
     from graphbuild.planning.forecast import Forecast
 
 # Imported on first use, so that `graphbuild --help` loads neither NumPy nor Arrow.
@@ -33,7 +33,7 @@ _HOMES = {
     "dedup": "pipeline.dedup",
     "open_graph": "pipeline.graph",
     "open_index": "pipeline.index",
-    "plan": "pipeline.build",
+    "plan": "pipeline.one_call",
 }
 __all__ = [
     "Forecast",

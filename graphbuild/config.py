@@ -22,6 +22,8 @@ MAX_LSH_SPLITS = 1024
 MAX_LSH_ROUNDS = 100_000
 MAX_SEED = 2**32 - 1  # What NSL's RandomState takes.
 MAX_THREADS = 4096
+RULES = ("within", "across")
+MOST_COLUMNS = 16  # A longer list of strings has labels, and not the names of columns.
 ORDERS = ("text", "natural")
 DELIMITERS = {",": ",", ";": ";", "|": "|", "tab": "\t", "space": " "}
 # What NSL takes where a config says nothing.
@@ -67,6 +69,8 @@ class GraphBuilderConfig:
     delimiter: str | None = None
     decimal: str | None = None
     header: bool | None = None
+    within: Any = None
+    across: Any = None
 
 
 @dataclass
@@ -78,6 +82,7 @@ class Settings(GraphBuilderConfig):
     tuning: Tuning = field(default_factory=Tuning)
     backend: Any = None  # Used in place of the one that `device` names.
     aside: tuple[str, ...] = ()  # Columns that have another role, and so are no dimensions.
+    keeps_records: bool = False  # Whether staging notes the record that each node came from.
     counts_rows: bool = False  # Whether a recall target also holds for the rows that have edges.
 
     @property
@@ -102,11 +107,12 @@ def checked(config: Any, indexes: Sequence[tuple[str, str]] = ()) -> Settings:
 
     `indexes` has the name and the metric of each kept index among the inputs.
     """
-    config = _own_copy(config)
+    config = own_copy(config)
     _take_metric(config, indexes)
     for name in ("center", "overwrite", "check_disk", "progress", "mutual"):
         setattr(config, name, switch(name, getattr(config, name)))
     _check_input(config)
+    _check_labels(config)
     _check_degrees(config)
     _check_threshold(config)
     _check_method(config)
@@ -130,6 +136,20 @@ def memory_bytes(memory: Any) -> int | None:
     return size
 
 
+def label_columns(rule: Any) -> tuple[str, ...]:
+    """The columns that `within` or `across` names. None if it gives the labels themselves."""
+    names = [rule] if isinstance(rule, str) else rule
+    if not isinstance(names, list | tuple) or len(names) > MOST_COLUMNS:
+        return ()
+    are_names = all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
+    return tuple(names) if are_names else ()
+
+
+def stored_rule(rule: Any) -> list[str] | bool | None:
+    """What a manifest keeps of `within` or `across`: its columns, or True for given labels."""
+    return None if rule is None else list(label_columns(rule)) or True
+
+
 def suggestion(word: object, choices: Sequence[str]) -> str:
     """A sentence to append to a message, naming the choice that `word` may be a slip for."""
     from difflib import get_close_matches
@@ -138,7 +158,7 @@ def suggestion(word: object, choices: Sequence[str]) -> str:
     return f" Did you mean {close[0]}?" if close else ""
 
 
-def _own_copy(config: Any) -> Settings:
+def own_copy(config: Any) -> Settings:
     if config is None or isinstance(config, Settings):
         return replace(config or Settings())
     if isinstance(config, GraphBuilderConfig):
@@ -207,6 +227,22 @@ def _check_input(config: GraphBuilderConfig) -> None:
             _choice(name, value, list(choices))
 
 
+def _check_labels(config: Settings) -> None:
+    for name in RULES:
+        rule = getattr(config, name)
+        if columns := label_columns(rule):
+            setattr(config, name, columns)
+        is_values = hasattr(rule, "__len__") and not isinstance(rule, bytes | dict | set)
+        if "" in columns or not (rule is None or rule is True or is_values):
+            _refuse(name, rule, "a column's name, a list of names, or a label for each row")
+    within, across = (set(map(str.lower, label_columns(getattr(config, own)))) for own in RULES)
+    if across and across <= within:
+        raise InputError(
+            f"{_named('within')} and {_named('across')} both name {min(across)!r}, which allows no "
+            "pair. Give different columns."
+        )
+
+
 def _take_metric(config: Settings, indexes: Sequence[tuple[str, str]]) -> None:
     if config.metric is not None:
         _choice("metric", config.metric, list(METRICS))
@@ -255,11 +291,6 @@ def _check_degrees(config: Settings) -> None:
                 )
     if config.mutual and not config.k:
         raise InputError(f"{mutual} keeps the pairs that are on both ends' lists, so it needs {k}.")
-    if config.mutual and config.against is not None:
-        raise InputError(
-            f"{mutual} needs both ends to have a list, but under {_named('against')} only the "
-            "first set's rows do. Give one of the two."
-        )
     if config.max_neighbors is not None:
         config.max_neighbors = _integer("max_neighbors", config.max_neighbors, 1)
     if config.min_neighbors is not None:

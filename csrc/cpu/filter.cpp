@@ -58,7 +58,7 @@ int32_t cells_apart(const Tiles& tiles, int a, int b) {
 }
 
 void CodeBlock::open(const Kernels& kernels, const Tiles& tiles, const Groups& groups, int64_t group) {
-  nodes = groups.nodes + groups.starts[group], size = groups.size(group), loaded = seeded = false, fine_ = nullptr;
+  nodes = groups.nodes + groups.starts[group], size = groups.size(group), loaded = seeded = has_labels_ = false, fine_ = nullptr;
   if (size < 1 || size > GROUP_ROWS) throw std::invalid_argument("a group is empty or too large");
   if (!tiles.centroids) return;
   const int width = int(tiles.codes.width);
@@ -101,6 +101,12 @@ const int8_t* CodeBlock::fine(const Tiles& tiles, const Groups& groups) {
   uint8_t* spare = fine_store_.hold(groups.fine.mapped ? 0 : size * tiles.fine.row_bytes());
   if (!groups.fine) tiles.fine.take(nodes, size, spare);
   return fine_ = reinterpret_cast<const int8_t*>(groups.fine ? groups.fine.rows(nodes - groups.nodes, size, spare) : spare);
+}
+
+const uint64_t* CodeBlock::labels(const Tiles& tiles) {
+  if (!std::exchange(has_labels_, true))
+    tiles.labels.take(nodes, size, reinterpret_cast<uint8_t*>(labels_.hold(size * tiles.labels.width)));
+  return labels_.data();
 }
 
 int32_t CodeBlock::gaps_to(const Kernels& kernels, const Tiles& tiles, const CodeBlock& other, int32_t* out) {
@@ -172,6 +178,24 @@ size_t Filter::staircase(const Tiles& tiles, CodeBlock& a, CodeBlock& b, int32_t
   int8_t* panels = panels_.hold(round_up(b.size, PANEL_PAD) * width);
   kernels_.pack(b.codes, near_b_.order, near_b_.count, width, panels);
   return test(tiles, near_a_.count, near_b_.count, panels);
+}
+
+size_t Filter::allowed(const Tiles& tiles, CodeBlock& a, CodeBlock& b, size_t hits) {
+  if (!hits || !tiles.labels) return hits;
+  const uint64_t *rows = a.labels(tiles), *columns = b.labels(tiles);
+  const bool sorted = shape_ == STAIRCASE || shape_ == BAND;
+  const size_t width = tiles.labels.width;
+  size_t kept = 0;
+  for (size_t h = 0; h < hits; ++h) {
+    Hit hit = hits_[h];
+    const uint64_t* own = rows + width * (sorted ? near_a_.order[hit.row] : hit.row);
+    for (uint32_t bits = hit.mask; bits; bits &= bits - 1) {
+      const int bit = __builtin_ctz(bits), column = hit.column + bit;
+      hit.mask ^= uint32_t(!tiles.allows(own, columns + width * (sorted ? near_b_.order[column] : column))) << bit;
+    }
+    hits_[kept] = hit, kept += hit.mask != 0;
+  }
+  return kept;
 }
 
 template <class Visit>
@@ -246,7 +270,7 @@ bool Filter::pass(const Tiles& tiles, CodeBlock& a, CodeBlock& b, Candidates& ou
     shape_ = !tiles.directed && a.nodes[0] == b.nodes[0] ? TRIANGLE : RECTANGLE;
     hits = rectangle(tiles, a, b, shape_ == TRIANGLE);
   }
-  if (!hits) return false;
+  if (!(hits = allowed(tiles, a, b, hits))) return false;
 
   if (tiles.fine && tiles.right.fine) {
     if (!refine(tiles, a, b, [&](auto visit) { each_pair(hits, visit); }, out)) return false;
@@ -288,6 +312,10 @@ bool Filter::seed(const Tiles& tiles, CodeBlock& a, CodeBlock& b, Candidates& ou
   uint16_t picked[GROUP_ROWS + PANEL_PAD];
   for (int r = 0; r < a.size; ++r) {
     kernels_.gaps(b.panels.data(), b.size, width, a.codes + r * width, a.starts[r], biases_, apart);
+    if (tiles.labels) {
+      const uint64_t *own = a.labels(tiles) + r * tiles.labels.width, *others = b.labels(tiles);
+      for (int c = 0; c < b.size; ++c) apart[c] = tiles.allows(own, others + c * tiles.labels.width) ? apart[c] : FAR;
+    }
     // The n-th lowest of the minima of some classes of columns is little above the n-th lowest of all.
     std::copy_n(apart, classes, least);
     for (int first = classes; first < b.size; first += classes)
@@ -332,9 +360,10 @@ void Filter::disown(const Table& table, int words, int rounds, const CodeBlock& 
   });
 }
 
-void Filter::crowding(const Tiles& tiles, const CodeBlock& a, const CodeBlock& b, int32_t* counts) {
-  std::fill_n(counts, a.size, a.nodes[0] == b.nodes[0] ? -1 : 0);  // A row passes with itself.
-  const size_t hits = rectangle(tiles, a, b, false);
+void Filter::crowding(const Tiles& tiles, CodeBlock& a, CodeBlock& b, int32_t* counts) {
+  std::fill_n(counts, a.size, a.nodes[0] == b.nodes[0] && !tiles.across ? -1 : 0);  // A row passes with itself.
+  shape_ = RECTANGLE;
+  const size_t hits = allowed(tiles, a, b, rectangle(tiles, a, b, false));
   for (size_t h = 0; h < hits; ++h) counts[hits_[h].row] += __builtin_popcount(hits_[h].mask);
   for (int r = 0; r < a.size; ++r) counts[r] = std::max(0, counts[r]);  // Unless it is short.
 }

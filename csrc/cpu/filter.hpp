@@ -30,6 +30,8 @@ struct CodeBlock {
   void load(const Kernels&, const Tiles&, const Groups&);
   // The group's fine codes, which are read when first asked for.
   const int8_t* fine(const Tiles&, const Groups&);
+  // The same for the keys of its labels.
+  const uint64_t* labels(const Tiles&);
 
   // Writes each row's term of its gaps to the rows of another group's cell. Returns the least.
   int32_t gaps_to(const Kernels&, const Tiles&, const CodeBlock& other, int32_t* out);
@@ -41,6 +43,8 @@ struct CodeBlock {
   Buffer<int32_t> batch_;
   const int8_t* fine_;
   Buffer<uint8_t> fine_store_;
+  bool has_labels_;
+  Buffer<uint64_t> labels_;
 };
 
 // The squared distance between two cells' centroids, and at least 1.
@@ -56,7 +60,7 @@ class Filter {
   // Returns as `run` does. The next `run`, of the same tile, leaves these pairs out.
   bool seed(const Tiles&, CodeBlock& a, CodeBlock& b, Candidates&);
   // How many other rows of `b` each row of `a` would make a candidate with.
-  void crowding(const Tiles&, const CodeBlock& a, const CodeBlock& b, int32_t* counts);
+  void crowding(const Tiles&, CodeBlock& a, CodeBlock& b, int32_t* counts);
 
   int64_t pairs = 0;  // Tested so far.
 
@@ -75,6 +79,8 @@ class Filter {
   size_t rectangle(const Tiles&, const CodeBlock& a, const CodeBlock& b, bool triangle);
   size_t staircase(const Tiles&, CodeBlock& a, CodeBlock& b, int32_t reach, float distance);
   size_t test(const Tiles&, int rows, int columns, const int8_t* panels);
+  // Drops the hits that the labels do not allow. Returns how many are left.
+  size_t allowed(const Tiles&, CodeBlock& a, CodeBlock& b, size_t hits);
   // Calls `visit(row, column)` for the hits that the cell rule owns, or that are above the diagonal.
   template <class Visit>
   void each_pair(size_t hits, Visit visit) const;

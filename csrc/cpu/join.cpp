@@ -75,7 +75,7 @@ void Join::choose_passes() {
   const Groups& right = tiles_.right;
   passes_.clear(), pass_ = REST;
   if (!tiles_.best || !tiles_.centroids) return;
-  passes_.resize((block_end_ - block_begin_) * right.count, REST), pass_ = NEAREST;
+  passes_.resize(place(block_end_, first_right_), REST), pass_ = NEAREST;
   std::vector<std::pair<int32_t, int64_t>> order;
   for (int64_t left = block_begin_; left < block_end_; ++left) {
     order.clear();
@@ -83,7 +83,7 @@ void Join::choose_passes() {
       order.emplace_back(cells_apart(tiles_, tiles_.left.cells[left], right.cells[group]), group);
     const size_t near = std::min(NEAR_GROUPS, order.size());
     std::partial_sort(order.begin(), order.begin() + near, order.end());
-    for (size_t i = 0; i < near; ++i) passes_[(left - block_begin_) * right.count + order[i].second] = i ? NEAR : NEAREST;
+    for (size_t i = 0; i < near; ++i) passes_[place(left, order[i].second)] = i ? NEAR : NEAREST;
   }
 }
 

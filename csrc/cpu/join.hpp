@@ -33,8 +33,11 @@ class Join {
   void score_shortlists(EdgeBuffer&);
   // Whether the tile has one group on both sides, as most of LSH's do. It is then loaded once.
   bool with_itself() const { return left_codes_[left_ - block_begin_].nodes == right_codes_.nodes; }
+  size_t place(int64_t left, int64_t right) const {
+    return (left - block_begin_) * (tiles_.last[block_begin_] - first_right_) + right - first_right_;
+  }
   bool meets(int64_t left, int64_t right) const {
-    if (!passes_.empty() && passes_[(left - block_begin_) * tiles_.right.count + right] != pass_) return false;
+    if (!passes_.empty() && passes_[place(left, right)] != pass_) return false;
     return right >= tiles_.first[left] && (right - tiles_.first[left]) % tiles_.step == 0;
   }
 

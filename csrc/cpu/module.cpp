@@ -59,6 +59,10 @@ Tiles tiles_of(nb::handle space, nb::handle from) {
     tiles.fine = table_of(fine.attr("codes")), tiles.fine_rounding = rounding_of(fine);
     tiles.fine_limit = nb::cast<int32_t>(space.attr("fine_limit")(tiles.threshold));
   }
+  if (const nb::object labels = space.attr("labels"); !labels.is_none()) {
+    tiles.labels = table_of(labels.attr("keys"));
+    tiles.within = nb::cast<bool>(labels.attr("within")), tiles.across = nb::cast<bool>(labels.attr("across"));
+  }
   if (tiles.shortlist && !(tiles.best && tiles.right.fine && tiles.metric.kind != Metric::DOT))
     throw std::invalid_argument("a shortlist needs fine codes that rank the pairs");
   const nb::object rule = from.attr("rule");

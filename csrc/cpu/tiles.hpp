@@ -49,6 +49,14 @@ struct Tiles {
   size_t shortlist = 0;
   const uint8_t* shortness = nullptr;  // Of each node, as in graphbuild/metrics/dot.py.
 
+  // As in graphbuild/vectors/labels.py.
+  Table labels;
+  bool within = false, across = false;
+  bool allows(const uint64_t* a, const uint64_t* b) const {
+    const auto equal = [&](int at) { return !((a[at] ^ b[at]) | (a[at + 1] ^ b[at + 1])); };
+    return (!within || equal(0)) && !(across && equal(2 * within));
+  }
+
   // The pairs that give a row its first bar. One may be the row itself.
   size_t seeds() const { return std::max(best, shortlist) + 1; }
 };

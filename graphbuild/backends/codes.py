@@ -30,6 +30,11 @@ class Projection:
     scale: float
     fine_scale: float = 0.0  # Of the fine codes, which skip the axes. 0 for none.
 
+    @classmethod
+    def blank(cls, metric: Metric, centre: np.ndarray) -> "Projection":
+        """All its codes are zero, so every pair passes the filter."""
+        return cls(metric, centre, np.zeros((len(centre), 0)), 0.0, 0.0)
+
     @property
     def shape(self) -> tuple[int, int]:
         """The rows' dimension, and the axes that are kept."""

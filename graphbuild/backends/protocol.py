@@ -12,6 +12,7 @@ from graphbuild.execute.threads import Threads
 from graphbuild.graph.edges import Edges
 from graphbuild.lazy import lazy
 from graphbuild.metrics.base import Metric
+from graphbuild.vectors.labels import Labels
 from graphbuild.vectors.table import Table
 
 SCORED = "candidates"  # In a tally: the pairs scored. Its other entries are kernels' seconds.
@@ -36,6 +37,7 @@ class Space:
     metric: Metric
     fine: Fine | None = None
     filter_threshold: float | None = None  # If set, the filter uses it in place of a join's own.
+    labels: Labels | None = None  # If set, a join finds only the pairs that they allow.
 
     def scores(self, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
         return self.metric.scores(self.rows, src, dst)

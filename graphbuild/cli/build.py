@@ -41,6 +41,7 @@ def _add_arguments(parser: argparse.ArgumentParser, writes: bool = True) -> None
         help="also keep each node's K best, even below the threshold",
     )
     options.add_inputs(group, "--against", "a second set: keep only the pairs between the two")
+    options.add_labels(group)
     group.add_argument(
         "--from",
         dest="previous",
@@ -76,7 +77,7 @@ def _plan(args: argparse.Namespace) -> Outcome:
     if args.similarity_threshold is None and args.k is None:
         return _survey(args)
     config = _config(args)
-    from graphbuild.pipeline.build import plan
+    from graphbuild.pipeline.one_call import plan
 
     forecast = plan(args.inputs, config)
     return Outcome(forecast.as_dict(), str(forecast))

@@ -6,7 +6,7 @@ from graphbuild.cli import options
 from graphbuild.cli.command import Command, Outcome
 from graphbuild.units import human_bytes
 
-FORMATS = ("tsv", "csr", "pyg", "graphbolt")
+FORMATS = ("parquet", "tsv", "csr", "pyg", "graphbolt")
 
 
 def _add_export_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +16,7 @@ def _add_export_arguments(parser: argparse.ArgumentParser) -> None:
         required=True,
         choices=FORMATS,
         metavar="|".join(FORMATS),
-        help="NSL's TSV, CSR as .npy files, PyTorch Geometric, or DGL's GraphBolt",
+        help="edges with IDs, NSL's TSV, CSR as .npy files, PyTorch Geometric, or DGL's GraphBolt",
     )
     options.add_output(parser, "PATH", "the file or folder to write")
     parser.add_argument(
@@ -38,6 +38,7 @@ def _export(args: argparse.Namespace) -> Outcome:
         args.graph, args.output, args.format, config, inputs=args.inputs, normalize=args.gcn_norm
     )
     ways = "directed" if done["directed"] else "each in both directions"
+    ways = "each once" if args.format == "parquet" else ways
     text = (
         f"Wrote {done['path']}: {done['nodes']:,} nodes and {done['edges']:,} edges, "
         f"{ways}, as {args.format} ({human_bytes(done['bytes'])})."
@@ -47,7 +48,7 @@ def _export(args: argparse.Namespace) -> Outcome:
 
 def _add_groups_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_graph(parser)
-    options.add_output(parser, "FILE", "the Parquet file to write: id, group, size")
+    options.add_output(parser, "FILE", "the Parquet file to write: id, group, size, first")
     options.add_resources(parser, "threads", "memory", "scratch")
 
 
@@ -128,7 +129,7 @@ def _pack(args: argparse.Namespace) -> Outcome:
 
 EXPORT = Command(
     "export",
-    "write a graph as TSV, CSR, or for PyTorch Geometric or DGL",
+    "write a graph as Parquet, TSV, CSR, or for PyTorch Geometric or DGL",
     "GRAPH --format FORMAT -o PATH [OPTIONS]",
     """\
   graphbuild export graph/ --format tsv -o graph.tsv

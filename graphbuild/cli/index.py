@@ -33,6 +33,7 @@ def _add_index(parser: argparse.ArgumentParser) -> None:
 def _index_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_output(parser, "INDEX", "the index's folder or URL")
     _add_rows(parser, "*", "of every search of it (default: cosine)")
+    options.add_labels(parser)
 
 
 def _add_arguments(parser: argparse.ArgumentParser) -> None:

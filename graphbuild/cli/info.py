@@ -24,6 +24,7 @@ def describe(graph: "StoredGraph", path: str, title: str = "{}") -> Outcome:
 
 
 def describe_index(snapshot: "Snapshot", path: str, title: str = "{}") -> Outcome:
+    from graphbuild.report.facts import label_rules
     from graphbuild.segments.files import stored_bytes
     from graphbuild.storage import redact
 
@@ -41,7 +42,7 @@ def describe_index(snapshot: "Snapshot", path: str, title: str = "{}") -> Outcom
     removed = f", which still hold {counted(data['removed'], 'removed row')}"
     rows = [
         ("Rows", f"{snapshot.count:,}" + shape * bool(segments)),
-        ("Metric", manifest["metric"]),
+        ("Metric", ", ".join([manifest["metric"], *label_rules(manifest)])),
         ("IDs", "row numbers" if manifest["numbered"] else snapshot.kind.name.lower()),
         ("Segments", f"{len(segments):,}" + removed * bool(data["removed"])),
         ("Size", human_bytes(data["bytes"])),

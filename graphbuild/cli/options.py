@@ -5,7 +5,7 @@ Options only turn words into values; `config.checked` holds the rules, for Pytho
 
 import argparse
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from graphbuild.config import (
     DELIMITERS,
@@ -15,16 +15,11 @@ from graphbuild.config import (
     ON_BAD_RECORD,
     ON_DUPLICATE_ID,
     ORDERS,
+    RULES,
     Settings,
     checked,
 )
-from graphbuild.errors import InputError
 from graphbuild.metrics import METRICS
-
-if TYPE_CHECKING:
-    from graphbuild.export.texts import Texts
-    from graphbuild.graph.reader import StoredGraph
-    from graphbuild.staging.own_files import OwnFiles
 
 INPUT_HELP = (
     "a file of embeddings (TFRecord, Parquet, .npy, CSV and more), a folder, glob, URL or index"
@@ -153,6 +148,12 @@ def add_measure(group: Any, of: str) -> None:
     )
 
 
+def add_labels(group: Any) -> None:
+    for name, values in (("within", "equal"), ("across", "different")):
+        help = f"only pairs with {values} values there; repeat it for a key of several columns"
+        group.add_argument(f"--{name}", action="append", metavar="COLUMN", help=help)
+
+
 def add_search(parser: argparse.ArgumentParser) -> None:
     """The options of a search that do not say which pairs it is for."""
     group = parser.add_argument_group("how they are found")
@@ -196,27 +197,9 @@ def add_texts(parser: argparse.ArgumentParser) -> None:
     add_reading(parser)
 
 
-def texts_from(
-    args: argparse.Namespace, graph: "StoredGraph", is_ours: "OwnFiles"
-) -> "Texts | None":
-    """The `Texts` that the options of `add_texts` ask for, or None."""
-    if args.show is None and not (args.inputs or args.against):
-        return None
-    if args.show is None or not args.inputs:
-        raise InputError(
-            "A graph holds no text. Give both --inputs, with the build's inputs, and --show, "
-            "with the column to show."
-        )
-    from graphbuild.export.texts import Texts
-
-    return Texts(graph, args.inputs, args.show, config_from(args), is_ours)
-
-
 def settings_from(args: argparse.Namespace, **defaults: Any) -> Settings:
     """Not yet checked. An option that was not given takes its value from `defaults`."""
-    names = {field.name for field in fields(Settings)}
-    given = {key: value for key, value in vars(args).items() if key in names and value is not None}
-    return Settings(**{**defaults, **given})
+    return Settings(**defaults | keywords_from(args))
 
 
 def search_settings(args: argparse.Namespace, inputs: list[str], **defaults: Any) -> Settings:
@@ -229,3 +212,10 @@ def search_settings(args: argparse.Namespace, inputs: list[str], **defaults: Any
 
 def config_from(args: argparse.Namespace, **defaults: Any) -> Settings:
     return checked(settings_from(args, **defaults))
+
+
+def keywords_from(args: argparse.Namespace) -> dict[str, Any]:
+    """The settings that were given, for the function that does a command's work."""
+    names = {field.name for field in fields(Settings)}
+    given = {key: value for key, value in vars(args).items() if key in names and value is not None}
+    return given | {name: list(dict.fromkeys(given[name])) for name in RULES if name in given}

@@ -1,19 +1,12 @@
 """`pairs`, which shows some edges with their IDs and text."""
 
 import argparse
-import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from graphbuild.cli import options
 from graphbuild.cli.command import Command, Outcome
-from graphbuild.errors import InputError
 from graphbuild.markup import inert
-from graphbuild.metrics import METRICS, metric_of
-from graphbuild.progress import log
 from graphbuild.units import counted
-
-if TYPE_CHECKING:
-    from graphbuild.graph.reader import StoredGraph
 
 ID_CHARACTERS, TEXT_CHARACTERS = 60, 300
 
@@ -34,44 +27,21 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _pairs(args: argparse.Namespace) -> Outcome:
-    if args.near is not None and args.id is not None:
-        raise InputError("--near and --id are two ways to choose the pairs. Give one of the two.")
-    if args.limit < 1:
-        raise InputError(f"--limit is {args.limit}, but it must be 1 or more.")
-    from graphbuild.export.pairs import described, edges_near, edges_of, node_of
+    from graphbuild.export.pairs import chosen, described
+    from graphbuild.export.texts import texts_of
     from graphbuild.pipeline.graph import open_graph
-    from graphbuild.staging.own_files import OwnFiles
 
     graph = open_graph(args.graph)
-    if args.near is not None:
-        _check_near(args.near, graph)
-    texts = options.texts_from(args, graph, OwnFiles())
+    texts = texts_of(graph, args.inputs, args.show, options.config_from(args))
+    edges, count = chosen(graph, args.near, args.id, args.limit)
     if args.id is not None:
-        edges = edges_of(graph, node_of(graph, args.id))
-        title = f"{inert(args.id, ID_CHARACTERS)} has {counted(len(edges.src), 'neighbour')}."
-        edges = edges.only(slice(args.limit))
+        title = f"{inert(args.id, ID_CHARACTERS)} has {counted(count, 'neighbour')}."
     else:
-        edges = edges_near(graph, args.near, args.limit)
         which = "The weakest" if args.near is None else f"Nearest to {args.near:g}"
         title = f"{which}, of {counted(graph.num_edges, 'pair')}:"
         title = title if graph.num_edges else "The graph has no edges."
     pairs = described(graph, edges, texts)
     return Outcome({"pairs": pairs}, "\n".join([title, *_lines(pairs)]))
-
-
-def _check_near(near: float, graph: "StoredGraph") -> None:
-    from graphbuild.graph.reader import as_score, as_weight, least_score
-
-    metric = metric_of(graph.manifest)
-    lowest, highest = METRICS[metric.name]
-    if not (math.isfinite(near) and lowest <= near <= highest):
-        raise InputError(
-            f"--near is {near:g}, but under the metric {metric.name} it must be a finite number "
-            f"from {lowest:g} to {highest:g}."
-        )
-    if as_score(graph, near) < least_score(graph):
-        own = as_weight(graph, least_score(graph))
-        log.warning("The graph stops at %g. To see pairs near %g, build it with that.", own, near)
 
 
 def _lines(pairs: list[dict[str, Any]]) -> list[str]:

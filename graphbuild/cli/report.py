@@ -14,13 +14,10 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _report(args: argparse.Namespace) -> Outcome:
     from graphbuild.pipeline.graph import open_graph
-    from graphbuild.report.page import is_report, write_report
-    from graphbuild.staging.own_files import OwnFiles
     from graphbuild.storage import redact
 
     output, graph = args.output or "report.html", open_graph(args.graph)
-    is_ours = OwnFiles(output, lambda file: is_report(file.path))
-    write_report(graph, output, args.overwrite, options.texts_from(args, graph, is_ours))
+    graph.report(output, show=args.show, inputs=args.inputs, **options.keywords_from(args))
     return Outcome({"path": redact(output)}, f"Wrote {redact(output)}; open it in a browser.")
 
 

@@ -4,8 +4,7 @@ import argparse
 
 from graphbuild.cli import options
 from graphbuild.cli.command import Command, Outcome
-from graphbuild.errors import GraphBuildError, InputError
-from graphbuild.progress import log
+from graphbuild.errors import InputError
 from graphbuild.units import counted
 
 
@@ -21,45 +20,29 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _verify(args: argparse.Namespace) -> Outcome:
-    config = options.config_from(args)
-    if args.against and not args.inputs:
-        raise InputError("--against names the second set, so it needs --inputs for the first.")
-    from graphbuild.execute.limits import default_threads
-    from graphbuild.execute.threads import Threads
-    from graphbuild.graph.verify import verify_stored
     from graphbuild.pipeline.graph import open_graph
+    from graphbuild.pipeline.index import KeptIndex
+    from graphbuild.report.facts import recall_text
     from graphbuild.segments.inputs import lone_store, with_stores
-    from graphbuild.segments.verify import verify_index
 
+    config = options.config_from(args)
     if store := lone_store(with_stores(args.graph)):
-        if args.inputs:
+        if args.inputs or args.against:
             raise InputError("An index holds its own rows, so leave out --inputs.")
-        store.scratch = config.scratch
-        rows = verify_index(store, Threads(config.threads or default_threads()))
-        text = f"The index is whole: {counted(rows, 'row')}, and every file passes its checksums."
-        return Outcome({"ok": True, "rows": rows}, text)
-    graph = open_graph(args.graph)
-    verify_stored(graph, Threads(config.threads or default_threads()))
-    data = {"ok": True, "nodes": graph.num_nodes, "edges": graph.num_edges}
+        shown = config.progress
+        data = KeptIndex(store).verify(
+            threads=config.threads, scratch=config.scratch, progress=shown
+        )
+        rows = counted(data["rows"], "row")
+        return Outcome(data, f"The index is whole: {rows}, and every file passes its checksums.")
+    data = open_graph(args.graph).verify(args.inputs, **options.keywords_from(args))
     text = (
-        f"The graph is whole: {graph.num_nodes:,} nodes and {graph.num_edges:,} edges "
+        f"The graph is whole: {data['nodes']:,} nodes and {data['edges']:,} edges "
         "pass their checksums and invariants."
     )
-    if not args.inputs:
-        return Outcome(data, text)
-    from graphbuild.pipeline.recheck import audit_stored
-    from graphbuild.report.facts import recall_text
-
-    audit = audit_stored(graph, args.inputs, config)
-    if audit["recall_high"] < graph.recall_low:
-        finding = (
-            f"The recall measures {recall_text(audit)}, "
-            f"but the manifest says {recall_text(graph.manifest)}."
-        )
-        if graph.recall_low == 1:
-            raise GraphBuildError(f"{finding} Edges are missing: build the graph again.")
-        log.warning("%s Both are estimates; try another --seed.", finding)
-    return Outcome({**data, **audit}, f"{text}\nRecall, measured again: {recall_text(audit)}.")
+    return Outcome(
+        data, text + (f"\nRecall, measured again: {recall_text(data)}." if args.inputs else "")
+    )
 
 
 VERIFY = Command(

@@ -44,11 +44,15 @@ def find_copies(
 
     A vector whose score with itself is below `least` is left out: its copies are no duplicates.
     """
+    if (labels := vectors.labels) and labels.across:  # Copies with one label are no duplicates.
+        return Copies()
     rows, hashes = vectors.rows, np.empty(vectors.count, np.uint64)
 
     def hash_rows(span: tuple[int, int]) -> None:
         block = rows.read(*span).reshape(-1).view(np.uint8)
         hashes[slice(*span)] = _io.hash_ids(np.arange(0, len(block) + 1, rows.row_bytes), block)
+        if labels:
+            hashes[slice(*span)] += labels.keys.read(*span)[:, 1]
 
     spans = list(rows.spans())
     with Progress("Looking for copies", len(spans)) as progress:
@@ -59,6 +63,8 @@ def find_copies(
     nodes = np.setdiff1d(np.flatnonzero(np.isin(hashes, common)), vectors.zero, True)
     nodes = nodes[np.lexsort((ranks[nodes], hashes[nodes]))]
     alike = np.split(nodes, np.flatnonzero(np.diff(hashes[nodes])) + 1) if len(nodes) else []
+    if labels:
+        alike = [group[labels.allow(group[:1], group)] for group in alike]
     linked = (group for group in alike if metric.reach(rows, group[:1], group[:1], least)[0])
     return Copies([_equal_to_first(rows, group) for group in linked])
 

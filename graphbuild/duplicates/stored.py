@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from typing import Any
 
-from graphbuild.config import Settings
+from graphbuild.config import RULES, Settings, label_columns, stored_rule
 from graphbuild.errors import GraphBuildError, InputError
 from graphbuild.export.scan import opened
 from graphbuild.graph.manifest import MANIFEST, NODES, list_length, read_manifest
@@ -63,6 +63,15 @@ def check_graph(graph: StoredGraph, settings: Settings, by_column: bool, has_inp
                 f"{graph.path} was built with {name}={value!r}. Leave out that setting, or run "
                 "dedup on the inputs."
             )
+    for name in RULES:
+        if (asked_rule := getattr(settings, name)) is not None and (
+            stored_rule(asked_rule) != graph.manifest["settings"].get(name)
+            or not label_columns(asked_rule)
+        ):
+            raise InputError(
+                f"The pairs of {graph.path} were chosen by its build. Leave out {name} (--{name}), "
+                "or run dedup on the inputs."
+            )
     if asked < own:
         raise InputError(
             f"{graph.path} was built at the threshold {built_at:.12g}, so it lacks the pairs that "
@@ -81,5 +90,7 @@ def check_graph(graph: StoredGraph, settings: Settings, by_column: bool, has_inp
         raise InputError(f"A stricter threshold than the graph's needs its vectors. {remedy}")
     if settings.against is not None:
         raise InputError(f"With a graph, --against only names its build's second set. {remedy}")
+    if settings.keeps_records:
+        raise InputError(f"A graph does not hold the rows for --kept. {remedy}")
     if by_column and not two_sets:
         raise InputError(f"A graph does not hold the column to prefer by. {remedy}")

@@ -16,6 +16,7 @@ from graphbuild.export.npy_file import NpyFile, sizes_of
 from graphbuild.graph.decoding import reading_bytes
 from graphbuild.graph.reader import StoredGraph, nodes_file
 from graphbuild.progress import Progress
+from graphbuild.staging.labels import Rules
 from graphbuild.staging.own_files import OwnFiles
 from graphbuild.staging.schedule import TASK_MEMORY
 from graphbuild.staging.stage import stage
@@ -35,7 +36,11 @@ class Features:
         budget.take(0, TASK_MEMORY + reading_bytes(nodes_file(graph)))
         first, *others = self.inputs.sets
         second = others[0] if others else None
-        vectors = stage(first, second, self.inputs.options, folder, threads, budget)
+        options = self.inputs.options  # The labels matter only where a null one drops its row.
+        rules = Rules(
+            options.labels if options.labels and options.on_bad_record == "skip" else None
+        )
+        vectors = stage(first, second, options, folder, threads, budget, rules=rules)
         release_memory()
         if vectors.count != graph.num_nodes:
             raise InputError(

@@ -16,14 +16,13 @@ from graphbuild.export.adjacency import (
     count_entries,
     sorting_bytes,
 )
+from graphbuild.export.edge_lists import EDGE_LISTS
 from graphbuild.export.features import Features, write_features
 from graphbuild.export.output import ExportOutput, check_sizes
-from graphbuild.export.scan import check_edge_count, opened, stored_edges
+from graphbuild.export.scan import opened
 from graphbuild.export.target import PARTIAL, FolderContents, Target
 from graphbuild.export.torch_file import write_torch_file
-from graphbuild.export.tsv import TsvFormat
-from graphbuild.graph.reader import StoredGraph, nodes_file, part_names, sides_of
-from graphbuild.metrics import metric_of
+from graphbuild.graph.reader import StoredGraph
 from graphbuild.staging.own_files import OwnFiles
 from graphbuild.storage import open_folder, open_read, redact
 from graphbuild.storage.folder import remove_tree
@@ -67,12 +66,12 @@ def export_graph(
         check_normalizable(graph)
     is_ours = OwnFiles(output, lambda _: _is_export(output))
     features = None if inputs is None else Features(graph, inputs, settings, is_ours)
-    one_file = format == "tsv" or (format == "pyg" and redact(output).endswith(".pt"))
+    one_file = format in EDGE_LISTS or (format == "pyg" and redact(output).endswith(".pt"))
     contents = None if one_file else FolderContents(_NAMES, _ARRAYS[format].last, _MARKS)
     sources = [graph.path, *(features.inputs.paths if features else ())]
     with ExportOutput(output, settings, contents, sources) as out:
-        if format == "tsv":
-            _write_tsv(graph, out, budget)
+        if format in EDGE_LISTS:
+            EDGE_LISTS[format](graph, out, budget)
         else:
             folder = out.scratch / "arrays" if one_file else out.draft
             sizes = _write_arrays(graph, _ARRAYS[format], features, normalize, out, folder, budget)
@@ -105,25 +104,16 @@ def _is_export(output: Any) -> bool:
 
 
 def _check_options(format: str, inputs: Any, against: Any, normalize: bool) -> None:
-    if format != "tsv" and format not in _ARRAYS:
-        raise InputError(f"There is no format {format!r}. Choose tsv, csr, pyg or graphbolt.")
+    if format not in EDGE_LISTS and format not in _ARRAYS:
+        raise InputError(
+            f"There is no format {format!r}. Choose parquet, tsv, csr, pyg or graphbolt."
+        )
     if normalize and format not in ("csr", "pyg"):
         raise InputError(f"--gcn-norm applies to csr and pyg, not to {format}. Leave it out.")
-    if inputs is not None and format == "tsv":
-        raise InputError("A TSV holds no node features. Leave --inputs out.")
+    if inputs is not None and format in EDGE_LISTS:
+        raise InputError("A list of edges holds no node features. Leave --inputs out.")
     if against is not None and inputs is None:
         raise InputError("--against gives the second set's features. Give --inputs too.")
-
-
-def _write_tsv(graph: StoredGraph, out: ExportOutput, budget: Budget) -> None:
-    metric, tuning = metric_of(graph.manifest), out.settings.tuning
-    tsv = TsvFormat(nodes_file(graph), graph.num_nodes, graph.directed, metric, budget, tuning)
-    tsv.check_ids(sides_of(graph))
-    out.check_room(tsv.least_bytes(graph.num_edges))
-    with out.create() as file:
-        batches = stored_edges(graph, part_names(graph))
-        written = tsv.write(file, batches, graph.num_edges, lambda e: e.weight.astype("float64"))
-    check_edge_count(graph, written)
 
 
 def _write_arrays(

@@ -1,4 +1,4 @@
-"""Connected components: the groups that chains of edges form, and the lowest node of each."""
+"""Connected components: the groups that chains of edges form."""
 
 import threading
 from collections.abc import Iterator
@@ -9,19 +9,22 @@ import pyarrow as pa
 
 from graphbuild.config import Settings
 from graphbuild.execute.budget import Budget
+from graphbuild.export.ids import ids_in
 from graphbuild.export.node_table import column, numbered, write_rows
 from graphbuild.export.output import ExportOutput
 from graphbuild.export.scan import SCAN_BYTES, opened, scan_batches
 from graphbuild.graph.decoding import reading_bytes
 from graphbuild.graph.edges import Edges
-from graphbuild.graph.reader import StoredGraph, node_batches, nodes_file
-from graphbuild.native import _export
+from graphbuild.graph.reader import StoredGraph, node_batches, nodes_file, sides_of
+from graphbuild.native import _export, _io
+from graphbuild.sources.records.ids import Kind
+from graphbuild.sources.tables.columns import ids_of
 
 
 def write_groups(graph: Any, output: Any, settings: Settings) -> dict[str, Any]:
-    """Writes one Parquet row per node, in node order: `id`, `group` and `size`."""
+    """Writes one Parquet row per node, in node order: `id`, `group`, `size` and `first`."""
     graph = opened(graph)
-    held = 9 * graph.num_nodes + reading_bytes(nodes_file(graph))
+    held = 17 * graph.num_nodes + reading_bytes(nodes_file(graph))
     budget = Budget.of(settings).take(held, SCAN_BYTES)
     with ExportOutput(output, settings, sources=[graph.path]) as out:
         roots, sizes = _components(graph, budget.threads_for(SCAN_BYTES))
@@ -51,13 +54,26 @@ def _components(graph: StoredGraph, threads: int) -> tuple[np.ndarray, np.ndarra
     return roots, sizes
 
 
+def _numbers(graph: StoredGraph, roots: np.ndarray) -> np.ndarray:
+    """At each root, the least hash of its members' IDs. No other row, and no order, changes it."""
+    numbers, sides = np.full(len(roots), np.iinfo(np.int64).max), sides_of(graph)
+    for start, some in numbered(filter(len, ids_in(nodes_file(graph)))):
+        ids, nodes = ids_of(some).as_kind(Kind.BINARY), np.arange(start, start + len(some))
+        # The two sets may share IDs.
+        hashes = _io.hash_ids(ids.offsets, ids.data) * np.where(sides.of(nodes), 3, 1).astype("u8")
+        np.minimum.at(numbers, roots[nodes], (hashes >> np.uint64(1)).view(np.int64))
+    return numbers
+
+
 def _rows(graph: StoredGraph, roots: np.ndarray, sizes: np.ndarray) -> Iterator[pa.RecordBatch]:
+    numbers = _numbers(graph, roots)
     for start, nodes in numbered(node_batches(graph)):
-        group = roots[start : start + len(nodes)]
+        first = roots[start : start + len(nodes)]
         columns = {
             "id": nodes["id"],
-            "group": column(group),
-            "size": column(sizes[group]),
+            "group": column(numbers[first]),
+            "size": column(sizes[first]),
+            "first": column(first),
         }
         if "side" in nodes.schema.names:
             columns["side"] = nodes["side"]

@@ -41,20 +41,24 @@ def to_pandas(arrow: Callable[[], pa.Table]) -> Any:
     return table.to_pandas()
 
 
+def check_mode(mode: str, metric: str) -> None:
+    if mode not in ("weight", "distance"):
+        raise InputError(f"mode is {mode!r}, but it must be weight or distance.")
+    if mode == "distance" and metric == "dot":
+        raise InputError(
+            "An inner product has no distance. Leave out mode='distance', or build with the "
+            "metric cosine or euclidean."
+        )
+
+
 def to_scipy(graph: Any, *, normalize: bool = False, mode: str = "weight") -> Any:
     """The `csr_array` of weights or distances, or with `normalize` D^-1/2 (A + I) D^-1/2."""
     sparse = _library("scipy.sparse", "scipy")
     graph = opened(graph)
     metric = metric_of(graph.manifest)
-    if mode not in ("weight", "distance"):
-        raise InputError(f"mode is {mode!r}, but it must be weight or distance.")
+    check_mode(mode, metric.name)
     if mode == "distance" and normalize:
         raise InputError("GCN normalisation applies to weights. Leave out it or mode='distance'.")
-    if mode == "distance" and metric.name == "dot":
-        raise InputError(
-            "An inner product has no distance. Leave out mode='distance', or build with the "
-            "metric cosine or euclidean."
-        )
     if normalize:
         check_normalizable(graph)
     entries, nodes = count_entries(graph, normalize), graph.num_nodes

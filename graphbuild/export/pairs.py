@@ -3,6 +3,7 @@
 Edges hold scores until `neighbors` or `described` hands them to the user.
 """
 
+import math
 import numbers
 import re
 import threading
@@ -21,9 +22,10 @@ from graphbuild.export.node_table import column, numbered
 from graphbuild.export.scan import opened, scan_batches
 from graphbuild.export.texts import Texts
 from graphbuild.graph.edges import Edges, turned
-from graphbuild.graph.reader import StoredGraph, as_score, nodes_file
+from graphbuild.graph.reader import StoredGraph, as_score, as_weight, least_score, nodes_file
 from graphbuild.markup import as_text
-from graphbuild.metrics import metric_of
+from graphbuild.metrics import METRICS, metric_of
+from graphbuild.progress import log
 
 READERS = 4  # These scans have no budget, and each reader holds a part's batch.
 _NONE = Edges(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, np.float32))
@@ -94,16 +96,50 @@ def ids_of(graph: StoredGraph, nodes: np.ndarray) -> pa.Array:
     return ids_at(nodes_file(graph), distinct).take(column(places))
 
 
-def described(graph: StoredGraph, edges: Edges, texts: Texts | None) -> list[dict[str, Any]]:
-    """Each edge's IDs and weight, and with `texts` those of its ends. Binary IDs become text."""
-    nodes = np.stack(edges[:2], axis=1).ravel()
-    ids = [as_text(id) if isinstance(id, bytes) else id for id in ids_of(graph, nodes).to_pylist()]
-    weights = turned(edges, metric_of(graph.manifest)).weight
-    columns = {"src": ids[::2], "dst": ids[1::2], "weight": weights.tolist()}
+def chosen(graph: StoredGraph, near: float | None, id: Any, limit: int) -> tuple[Edges, int]:
+    """The pairs of `pairs`, and from how many they were chosen."""
+    if near is not None and id is not None:
+        raise InputError("--near and --id are two ways to choose the pairs. Give one of the two.")
+    if limit < 1:
+        raise InputError(f"--limit is {limit}, but it must be 1 or more.")
+    if id is not None:
+        edges = edges_of(graph, node_of(graph, id))
+        return edges.only(slice(limit)), len(edges.src)
+    if near is not None:
+        _check_near(near, graph)
+    return edges_near(graph, near, limit), graph.num_edges
+
+
+def _check_near(near: float, graph: StoredGraph) -> None:
+    metric = metric_of(graph.manifest)
+    lowest, highest = METRICS[metric.name]
+    if not (math.isfinite(near) and lowest <= near <= highest):
+        raise InputError(
+            f"--near is {near:g}, but under the metric {metric.name} it must be a finite number "
+            f"from {lowest:g} to {highest:g}."
+        )
+    if as_score(graph, near) < least_score(graph):
+        own = as_weight(graph, least_score(graph))
+        log.warning("The graph stops at %g. To see pairs near %g, build it with that.", own, near)
+
+
+def columns_of(graph: StoredGraph, edges: Edges, texts: Texts | None) -> dict[str, pa.Array]:
+    """Each edge's IDs and weight, and with `texts` those of its ends."""
+    ids, count = ids_of(graph, nodes := np.append(edges.src, edges.dst)), len(edges.src)
+    weights = column(turned(edges, metric_of(graph.manifest)).weight)
+    columns = {"src": ids[:count], "dst": ids[count:], "weight": weights}
     if texts:
-        values = texts.of(nodes)
-        columns |= {"src_text": values[::2], "dst_text": values[1::2]}
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        values = pa.array(texts.of(nodes), pa.large_string())
+        columns |= {"src_text": values[:count], "dst_text": values[count:]}
+    return columns
+
+
+def described(graph: StoredGraph, edges: Edges, texts: Texts | None) -> list[dict[str, Any]]:
+    """The same for each edge. Binary IDs become text."""
+    return [
+        {name: as_text(own) if isinstance(own, bytes) else own for name, own in row.items()}
+        for row in pa.table(columns_of(graph, edges, texts)).to_pylist()
+    ]
 
 
 def _read(graph: StoredGraph, collect: Callable[[Edges], None]) -> None:

@@ -59,3 +59,20 @@ class Texts:
                 "was built from, or have them in another order, and no ID tells the rows apart. "
                 "Give the inputs of the build."
             )
+
+
+def texts_of(
+    graph: StoredGraph,
+    inputs: Any,
+    show: str | None,
+    settings: Settings,
+    is_ours: OwnFiles | None = None,
+) -> Texts | None:
+    if show is None and inputs is None and settings.against is None:
+        return None
+    if show is None or inputs is None:
+        raise InputError(
+            "A graph holds no text. Give both --inputs, with the build's inputs, and --show, "
+            "with the column to show."
+        )
+    return Texts(graph, inputs, show, settings, is_ours or OwnFiles())

@@ -8,7 +8,7 @@ from graphbuild.storage import Folder
 from graphbuild.storage.records import from_json, is_sealed
 
 FORMAT = "graphbuild"
-FORMAT_VERSION = 2  # The newest that can be read.
+FORMAT_VERSION = 3  # The newest that can be read.
 MANIFEST = "manifest.json"
 NODES = "nodes.parquet"
 EDGES = "edges"
@@ -48,6 +48,8 @@ class _OptionalSettings(TypedDict, total=False):
     metric: str  # Absent for the cosine.
     k: int  # This and `mutual` are absent without lists.
     mutual: bool
+    within: list[str] | bool  # Its columns, or True if labels were given. Absent without it.
+    across: list[str] | bool
     # These say how to read the inputs, and are absent unless they were given.
     dtype: str
     dim: int
@@ -80,6 +82,7 @@ class _OptionalKeys(TypedDict, total=False):
     sources: list[SourceEntry]  # Older graphs lack this key and the next two.
     candidates: int
     fingerprints_file: FileEntry  # Absent with `center` too.
+    label_digest: str  # Only with `within` or `across`.
     longest_row: float  # Only under the inner product.
     update: dict[str, Any]  # Only if the build started from an earlier graph.
 
@@ -136,6 +139,8 @@ def sides_in(manifest: Manifest) -> Sides:
 
 def format_version(settings: StoredSettings) -> int:
     """The oldest version whose readers take a graph with these settings for what it is."""
+    if settings.get("within") or settings.get("across"):
+        return 3
     return 2 if settings.get("k") or settings.get("metric", "cosine") != "cosine" else 1
 
 

@@ -9,8 +9,9 @@ import numpy as np
 from graphbuild.backends.protocol import Backend, CellRule, Groups, KeyRule, Space, Tiles
 from graphbuild.backends.resources import Resources
 from graphbuild.execute.cancel import heartbeat
+from graphbuild.index.blocks import Blocks, GroupBlocks
 from graphbuild.index.centroids import Centroids, margins, squared_gaps, within_reach
-from graphbuild.index.groups import group_rows, size_histogram, size_summary, split_runs
+from graphbuild.index.groups import group_rows, ranges, size_histogram, size_summary, split_runs
 from graphbuild.progress import Progress
 from graphbuild.vectors.staged import Vectors
 from graphbuild.vectors.table import Table
@@ -29,6 +30,7 @@ class Cells:
     margins: np.ndarray  # How far each coarse cell extends towards each other one.
     side_group: int | None  # Under `against`, the first group of side 1.
     nearby: Table | None = None  # Each node's few nearest cells, if they were asked for.
+    blocks: GroupBlocks | None = None  # Where labels part the nodes, which then come by block.
 
     @property
     def centroids(self) -> np.ndarray:
@@ -49,7 +51,11 @@ class Cells:
         return [slice(0, middle), slice(middle, count)]
 
     def size_summary(self) -> dict[str, Any]:
-        sizes = np.bincount(self.cell_of(np.arange(len(self.groups))), self.sizes).astype(int)
+        kinds = self.cell_of(np.arange(len(self.groups)))
+        if self.blocks:
+            keys = self.blocks.keys % self.blocks.count * len(self.centroids) + kinds
+            kinds = np.unique(keys, return_inverse=True)[1]
+        sizes = np.bincount(kinds, self.sizes).astype(int)
         return size_summary(size_histogram(sizes[sizes > 0]), int(sizes.max(initial=0)))
 
     def group_of(self, nodes: np.ndarray) -> np.ndarray:
@@ -61,6 +67,8 @@ class Cells:
 
     def partners(self, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The range of groups in which each of `groups` can have neighbours."""
+        if self.blocks and self.blocks.pure is None:
+            return self.blocks.own(groups)
         first, last = np.zeros_like(groups), np.full_like(groups, len(self.groups))
         if self.side_group is not None:
             first[groups < self.side_group] = self.side_group
@@ -72,6 +80,8 @@ class Cells:
 
         Of two groups the lower is on the left. Coarse cells that lie too far apart are left out.
         """
+        if self.blocks:
+            return self.blocks.meetings()
         every = np.arange(len(self.groups))
         coarse, (first, last) = self.levels.coarse_of(self.cell_of(every)), self.partners(every)
         heads = np.flatnonzero(np.diff(coarse, prepend=-1) | np.diff(first, prepend=-1))
@@ -86,12 +96,14 @@ class Cells:
     def partner_counts(self, meetings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """How many groups each group meets, and how many rows they have; its own count half."""
         starts, groups, rows = self.groups.starts, *np.zeros((2, len(self.groups)))
-        for begin, end, low, high in meetings:
-            first = np.maximum(low, np.arange(begin, end))
-            groups[begin:end] += high - first
-            rows[begin:end] += starts[high] - starts[first]
-            if low == begin:
-                rows[begin:end] -= np.diff(starts[begin : end + 1]) / 2
+        widths = meetings[:, 1] - meetings[:, 0]
+        for some in np.array_split(np.arange(len(meetings)), 1 + widths.sum() // (1 << 18)):
+            left = ranges(meetings[some, 0], widths[some])
+            begin, _, low, high = meetings[some].repeat(widths[some], axis=0).T
+            first = np.maximum(low, left)
+            own = (low == begin) * (starts[left + 1] - starts[left]) / 2
+            np.add.at(groups, left, (high - first).astype(float))
+            np.add.at(rows, left, starts[high] - starts[first] - own)
         return groups, rows
 
     def rule(self, low: int, high: int) -> CellRule:
@@ -99,6 +111,8 @@ class Cells:
 
     def home(self, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each of `groups`, a range of at most one partner in its own cell."""
+        if self.blocks:
+            return self.blocks.home(groups, self.cell_of(np.arange(len(self.groups))))
         if self.side_group is None:
             return groups, groups + 1
         every, count = np.arange(len(self.groups)), len(self.centroids)
@@ -117,7 +131,7 @@ class Cells:
         """Directed tiles from `nodes` to all their partners, or only to their own cell."""
         group = self.group_of(nodes)
         # Without a cell rule the cells do not matter, and larger groups are faster.
-        kind = group if at_home or isinstance(rule, CellRule) else self.partners(group)[0]
+        kind = group if at_home or isinstance(rule, CellRule) else np.add(*self.partners(group))
         order = np.lexsort((nodes, kind))
         steps = np.diff(kind[order], prepend=-1)
         runs = np.append(np.flatnonzero(steps), len(nodes))
@@ -169,12 +183,14 @@ def sort_into_cells(
     width = space.codes.width
     nbytes = width * int(SPAN_CYCLES / (count * resources.backend.costs.pair(width)))
     nbytes = min(max(1 << (20 if fan else 18), nbytes), 8 << 20) if levels.is_flat else 8 << 20
-    spans = list(space.codes.spans(nbytes))
+    spans = list(space.codes.spans(nbytes)) if count > 1 or fan else []
     with Progress("Finding cells", len(spans)) as progress:
         found = resources.executor.map(task, spans, progress)
-    cells = np.concatenate([np.empty(0, np.int32), *found])
+    cells = np.concatenate(found) if found else np.zeros(vectors.count, np.int32)
     del found
-    keys = cells.astype(np.uint32)
+    blocks = Blocks.of(vectors.labels, count) if vectors.labels else None
+    keys = blocks.keys(cells) if blocks else cells.astype(np.uint32)
+    count = int(blocks.runs.sum()) if blocks else count
     keys[vectors.sides.left.stop :] += count
     keys[vectors.zero] = 2 * count
 
@@ -191,10 +207,13 @@ def sort_into_cells(
     if space.fine:
         fine = reordered(space.fine.codes, nodes, positions, resources)
         fine = resources.mapped(fine, mapped + codes.mapped_bytes)
-    groups = Groups(nodes[: starts[-1]], starts, (run % count).astype(np.int32), codes, fine=fine)
+    parted, own = None, (run % count).astype(np.int32)
+    if blocks:
+        parted, own = blocks.of_runs(run, vectors.sides.are_two)
+    groups = Groups(nodes[: starts[-1]], starts, own, codes, fine=fine)
     side_group = int(np.searchsorted(run, count)) if vectors.sides.are_two else None
     least = _coarse_margins(groups, levels, resources)
-    return Cells(groups, positions, cells, levels, least, side_group, nearby)
+    return Cells(groups, positions, cells, levels, least, side_group, nearby, parted)
 
 
 def _cells_of(

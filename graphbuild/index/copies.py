@@ -13,6 +13,7 @@ from graphbuild.backends.protocol import Groups, Space
 from graphbuild.backends.resources import Resources
 from graphbuild.execute.cancel import heartbeat
 from graphbuild.index.cells import Cells
+from graphbuild.vectors.labels import Labels
 from graphbuild.vectors.table import Table
 
 TOGETHER = 1 << 18  # Positions. Copies lie in one cell, so few are parted by these cuts.
@@ -29,7 +30,7 @@ class Targets(NamedTuple):
 def list_targets(cells: Cells, space: Space, k: int, resources: Resources) -> Targets | None:
     """None if there are too few copies to matter."""
     groups = cells.groups
-    nodes, firsts = copies_in(cells, space.rows, k + 1, resources)
+    nodes, firsts = copies_in(cells, space.rows, space.labels, k + 1, resources)
     late = copy_ranks(firsts) > k
     if _counts(firsts)[late].sum() <= WORTHWHILE * len(groups.nodes):
         return None
@@ -43,17 +44,19 @@ def list_targets(cells: Cells, space: Space, k: int, resources: Resources) -> Ta
     return Targets(thinned, np.append(0, np.cumsum(sizes > 0)))
 
 
-def copies_in(cells: Cells, rows: Table, few: int, resources: Resources) -> np.ndarray:
+def copies_in(
+    cells: Cells, rows: Table, labels: Labels | None, few: int, resources: Resources
+) -> np.ndarray:
     """The nodes of vectors that occur more than `few` times, above the first node of each one's.
 
-    Those of one vector are together, and ascending.
+    Those of one vector are together, and ascending. Copies have the same labels too.
     """
     spans = [
         (start, min(start + TOGETHER, side.stop))
         for side in cells.sides
         for start in range(side.start, side.stop, TOGETHER)
     ]
-    found = resources.threads.map(partial(_copies, cells.groups, rows, few), spans)
+    found = resources.threads.map(partial(_copies, cells.groups, rows, labels, few), spans)
     return np.hstack([np.empty((2, 0), np.int64), *found])
 
 
@@ -63,7 +66,9 @@ def copy_ranks(firsts: np.ndarray) -> np.ndarray:
     return np.arange(len(firsts)) - starts.repeat(np.diff(starts, append=len(firsts)))
 
 
-def _copies(groups: Groups, rows: Table, few: int, span: tuple[int, int]) -> np.ndarray:
+def _copies(
+    groups: Groups, rows: Table, labels: Labels | None, few: int, span: tuple[int, int]
+) -> np.ndarray:
     assert groups.codes
     codes = groups.codes
     # A sum over all of a code, as its first values alone may be the same in most rows.
@@ -75,12 +80,14 @@ def _copies(groups: Groups, rows: Table, few: int, span: tuple[int, int]) -> np.
     if not len(nodes):
         return np.empty((2, 0), np.int64)
 
+    tables = [rows, labels.keys] if labels else [rows]
+
     def words(some: np.ndarray) -> np.ndarray:
         heartbeat()
-        return rows.take(some).view(np.uint32)
+        return np.hstack([table.take(some).view(np.uint32) for table in tables])
 
     # Rows with equal hashes are compared with the first of them, so a collision loses nothing.
-    mix = np.random.default_rng(0).integers(2**64, size=rows.row_bytes // 4, dtype=np.uint64)
+    mix = np.random.default_rng(0).integers(2**64, size=words(nodes[:1]).size, dtype=np.uint64)
     blocks = [slice(*step) for step in _steps(rows, 0, len(nodes))]
     hashes = np.concatenate([words(nodes[block]) @ mix for block in blocks])
     firsts = nodes[np.take(*np.unique(hashes, return_index=True, return_inverse=True)[1:])]

@@ -76,7 +76,7 @@ def build_index(
         rows = resources.mapped(vectors.rows, (1 if lists else 2) * coded + lists)
         space = encode(rows, projection, resources)
         beside = rows.mapped_bytes + (coded + lists) * bool(lists)
-        space = replace(space, codes=resources.mapped(space.codes, beside))
+        space = replace(space, codes=resources.mapped(space.codes, beside), labels=vectors.labels)
     with resources.clock("cells"):
         if count == 1:
             centroids = Centroids.flat(np.zeros((1, projection.width), np.int8))

@@ -10,6 +10,7 @@ from graphbuild.backends.protocol import Backend, KeyRule, Planes, Polytopes
 from graphbuild.backends.resources import Resources
 from graphbuild.execute.cancel import heartbeat
 from graphbuild.progress import Progress
+from graphbuild.vectors.labels import Labels
 from graphbuild.vectors.table import Table
 
 
@@ -87,7 +88,9 @@ def early_words(rounds: int, words: int, line: int, room: int) -> int:
     return 0 if lines * line >= rounds * words else lines * line // words * words
 
 
-def hash_nodes(hasher: Hasher, early: int, resources: Resources) -> Keys:
+def hash_nodes(
+    hasher: Hasher, early: int, resources: Resources, labels: Labels | None = None
+) -> Keys:
     """Hashes every node. `early` is the width of `Keys.early`, or 0 for none."""
     rounds, words, count = hasher.rounds, hasher.drawn.words, hasher.table.count
 
@@ -101,14 +104,18 @@ def hash_nodes(hasher: Hasher, early: int, resources: Resources) -> Keys:
     )
     most = min((16 << 20) // keys.by_node.row_bytes, (1 << 34) // (1 + hasher.values.size))
     spans = hasher.table.even_spans(min(most, (16 << 20) // max(1, hasher.table.row_bytes)))
-    task = partial(_hash_span, resources.backend, hasher, keys)
+    task = partial(_hash_span, resources.backend, hasher, keys, labels)
     with resources.clock("hash"), Progress("Hashing", len(spans)) as progress:
         resources.executor.map(task, spans, progress)
     return keys
 
 
-def _hash_span(backend: Backend, hasher: Hasher, keys: Keys, span: tuple[int, int]) -> None:
+def _hash_span(
+    backend: Backend, hasher: Hasher, keys: Keys, labels: Labels | None, span: tuple[int, int]
+) -> None:
     block = hasher.keys(hasher.table.read(*span), backend)
+    if labels and labels.within:  # Rows of one label collide as before, and others hardly ever.
+        block[..., 0] ^= labels.keys.read(*span)[:, 1:2].astype(np.uint32)
     heartbeat()
     keys.by_node.write(span[0], block)
     if keys.early:

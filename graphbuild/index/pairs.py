@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from graphbuild.index.blocks import block_rows
 from graphbuild.metrics.base import Metric
 from graphbuild.vectors.staged import Vectors
 
@@ -36,6 +37,7 @@ class PairSample:
     spread: float  # and the mean of their squared distances from it.
     live: int  # Non-zero rows in the whole input,
     total: float  # and the pairs of them that could be edges.
+    block: int  # About how many rows share cells with a row: all, unless labels part them.
 
     @classmethod
     def draw(cls, vectors: Vectors, metric: Metric, rng: np.random.Generator) -> "PairSample":
@@ -44,17 +46,17 @@ class PairSample:
         size = min(size, max(32, SAMPLE_VALUES // max(1, vectors.dim)))
         if sides.are_two:
             left, right = (random_nodes(vectors, size // 2, rng, side) for side in sides.sets)
-            on_left = len(sides.left) - int(np.count_nonzero(~sides.of(vectors.zero)))
-            nodes, split, total = np.append(left, right), len(left), on_left * (live - on_left)
+            nodes, split = np.append(left, right), len(left)
         else:
             nodes = random_nodes(vectors, size, rng)
-            split, total = len(nodes) // 2, live * (live - 1) // 2
+            split = len(nodes) // 2
         rows = vectors.rows.take(nodes)
         points = metric.rough_points(rows)
         centre = points.sum(axis=0, dtype=np.float64) / max(1, len(rows))
         points -= centre.astype(np.float32)
         spread = float(np.einsum("ij,ij->i", points, points).sum()) / max(1, len(rows))
-        return cls(metric, nodes, rows, split, centre, spread, live, float(total))
+        block = block_rows(vectors.labels) if vectors.labels else live
+        return cls(metric, nodes, rows, split, centre, spread, live, vectors.pairs, block)
 
     def centred(self) -> np.ndarray:
         return self.metric.rough_points(self.rows) - self.centre.astype(np.float32)

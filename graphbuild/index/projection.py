@@ -124,6 +124,7 @@ def encode(rows: Table, projection: Projection, resources: Resources) -> Space:
     least = (16 << 20) // max(1, rows.row_bytes)
     most = (12 << 20) // max(1, sum(widths.values()))
     spans = rows.even_spans(min(most, max(least, rows.count // 16)))
+    spans = spans if projection.scale else []
     with Progress("Centering", len(spans)) as progress:
         task = partial(_encode, resources.backend, projection, rows, tables)
         found = resources.executor.map(task, spans, progress)

@@ -19,7 +19,7 @@ from graphbuild.pipeline.outputs import Writer, check_disk, graph_of, open_write
 from graphbuild.pipeline.previous import Previous, compare, open_previous
 from graphbuild.pipeline.question import Question, in_scratch, question_for
 from graphbuild.pipeline.resources import open_resources
-from graphbuild.planning.design import design_index
+from graphbuild.planning.design import design_index, has_few_partners
 from graphbuild.planning.estimate import estimate, from_stored_codes
 from graphbuild.planning.forecast import Forecast
 from graphbuild.planning.sample import Sample, take_sample
@@ -122,7 +122,7 @@ def build_graph_from_config(
         return build(embedding_files, writer, settings)
 
 
-def plan(embedding_files: Any, graph_builder_config: Any = None) -> Forecast:
+def forecast(embedding_files: Any, graph_builder_config: Any = None) -> Forecast:
     """What that build would find and cost. Reads all of the input, and writes no graph."""
     embedding_files, settings = with_indexes(embedding_files, graph_builder_config)
     old = open_previous(settings)
@@ -139,11 +139,11 @@ def plan(embedding_files: Any, graph_builder_config: Any = None) -> Forecast:
         vectors = in_scratch(vectors, resources)
         goal, previous, resources = _designed_for(previous, vectors, settings, resources)
         sample = index_and_sample(vectors, goal, resources)
-        forecast = estimate(previous.choose(sample), sample).forecast
+        found = estimate(previous.choose(sample), sample).forecast
         if asked:
-            forecast = from_stored_codes(forecast, *asked, spent, resources)
-        summary.warn_of_losses(forecast, goal)
-        return replace(forecast, thresholds=threshold_table(sample))
+            found = from_stored_codes(found, *asked, spent, resources)
+        summary.warn_of_losses(found, goal)
+        return replace(found, thresholds=threshold_table(sample))
 
 
 def survey(inputs: Any, settings: Settings) -> dict[str, Any]:
@@ -174,7 +174,8 @@ def _fingerprinted(vectors: Vectors, settings: Settings, resources: Resources) -
     if vectors.fingerprints or settings.center:  # Under `center` no update could use them.
         return vectors
     with resources.clock("fingerprint"):
-        return replace(vectors, fingerprints=write_fingerprints(vectors.rows, resources.executor))
+        prints = write_fingerprints(vectors.rows, resources.executor, vectors.labels)
+    return replace(vectors, fingerprints=prints)
 
 
 def _designed_for(
@@ -188,4 +189,6 @@ def _designed_for(
 def goal_for(settings: Settings, vectors: Vectors, resources: Resources) -> Goal:
     with resources.clock("plan"):
         goal = Goal.of(settings).fitted(vectors.rows, resources.threads)
+        if goal.method == "auto" and has_few_partners(vectors):  # Nothing would cost less.
+            goal = replace(goal, recall=1.0)
         return with_kth_scores(goal, vectors, resources.threads)

@@ -31,7 +31,7 @@ class Checkpoint:
     def __init__(self, output: Output, vectors: Vectors, settings: dict[str, Any]) -> None:
         """`settings` is all that decides the edges."""
         self._output, self._folder, self._dtype = output, output.home, node_dtype(vectors.count)
-        self._inputs, self._settings, self._index = vectors.digest, settings, ""
+        self._inputs, self._settings, self._index = vectors.identity, settings, ""
         self.key = _key(self._record({}))
         self._home = f"{WORK}/{self.key}"
 

@@ -9,7 +9,9 @@ import numpy as np
 
 from graphbuild.backends.resources import Resources
 from graphbuild.duplicates import greedy
+from graphbuild.duplicates.kept import KeptRows
 from graphbuild.duplicates.matches import NONE, Matches, among_kept
+from graphbuild.duplicates.order import Key
 from graphbuild.duplicates.table import room_for_dedup, summary_of, write_table
 from graphbuild.export.output import ExportOutput
 from graphbuild.export.scan import SCAN_BYTES, check_node_count
@@ -31,7 +33,7 @@ from graphbuild.vectors.staged import Vectors
 
 
 def against_index(
-    inputs: Any, prefer: Any, store: Store, add: bool, out: ExportOutput
+    inputs: Any, keys: list[Key], store: Store, add: bool, out: ExportOutput, rows: KeptRows | None
 ) -> dict[str, Any]:
     """The index is searched exactly. Under `add` it is locked from before then."""
     settings = out.settings
@@ -49,7 +51,7 @@ def against_index(
             goal = Goal.of(settings)
             stored, exact = _best_matches(batch, snapshot, replace(goal, k=1), resources)
             if revision:
-                pairs, ranks, copies = pairs_among(batch, inputs, prefer, settings, out, resources)
+                pairs, ranks, copies = pairs_among(batch, inputs, keys, settings, out, resources)
                 kept = greedy.kept_rows(pairs, ranks, budget, goal.tuning.dedup_edges, stored.src)
                 found = among_kept(pairs, ranks, kept, copies, budget.threads_for(SCAN_BYTES))
             else:
@@ -64,6 +66,8 @@ def against_index(
                 summary["index_rows"] = snapshot.count + summary["kept"]
             names = partial(node_ids, staged_ids(batch), snapshot)
             write_table(found, batch.nodes_file, names, summary, out)
+            if rows:
+                rows.write(batch.records, out)
             if revision:
                 revision.commit(Batch(batch, found.nodes == NONE))
     return summary

@@ -7,7 +7,7 @@ import numpy as np
 from graphbuild.backends.resources import Resources
 from graphbuild.config import Settings
 from graphbuild.duplicates.copies import Copies, find_copies
-from graphbuild.duplicates.order import ranks_of
+from graphbuild.duplicates.order import Key, ranks_of
 from graphbuild.duplicates.pairs import Pairs
 from graphbuild.duplicates.stored import asked_threshold
 from graphbuild.export.output import ExportOutput
@@ -23,14 +23,14 @@ from graphbuild.vectors.staged import Vectors
 def pairs_among(
     vectors: Vectors,
     inputs: Any,
-    prefer: Any,
+    keys: list[Key],
     settings: Settings,
     out: ExportOutput,
     resources: Resources,
 ) -> tuple[Pairs, np.ndarray, Copies]:
     """Also returns each row's rank, and the copies that the search has left out."""
     goal, copies = Goal.of(settings), Copies()
-    ranks = ranks_of(prefer, inputs, vectors.count, vectors.nodes_file, settings)
+    ranks = ranks_of(keys, inputs, vectors.count, vectors.nodes_file, settings)
     if not vectors.sides.are_two:
         how = (goal.metric, goal.threshold, settings.tuning.dedup_copies, resources.threads)
         copies = find_copies(vectors, ranks, *how)

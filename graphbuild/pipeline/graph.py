@@ -6,19 +6,28 @@ import weakref
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
-from graphbuild.config import Settings, checked
+from graphbuild.config import Settings, checked, switch
 from graphbuild.errors import InputError
-from graphbuild.graph.reader import StoredGraph, open_stored
+from graphbuild.graph.reader import StoredGraph, open_stored, sides_of
 from graphbuild.graph.writer import GraphWriter
 from graphbuild.markup import tag
+from graphbuild.metrics import metric_of
+from graphbuild.pipeline.keywords import (
+    OutputKeywords,
+    ReadingKeywords,
+    ResourceKeywords,
+    named_in_full,
+)
+from graphbuild.progress import showing
 from graphbuild.report.facts import facts, recall_text
 from graphbuild.storage import Location, redact
-from graphbuild.storage.scratch import temporary_folder
+from graphbuild.storage.scratch import scratch_folder, temporary_folder
 
 if TYPE_CHECKING:
     import pyarrow as pa
+    from typing_extensions import Unpack
 
 
 class Graph(StoredGraph):
@@ -49,15 +58,29 @@ class Graph(StoredGraph):
 
         return neighbors(self, id)
 
-    def to_knn(self) -> tuple[Any, Any]:
+    def to_knn(self, *, mode: str = "weight", include_self: bool = False) -> tuple[Any, Any]:
         """The lists of a graph built with `k`: int64 indices and float32 weights, each (rows, K).
 
         A list is best first, and a short one is padded with -1 and NaN. Under `against` the rows
-        are the first set's, and the indices are row numbers in the second.
+        are the first set's, and the indices are row numbers in the second. `mode` is as in
+        `to_scipy`. `include_self` puts each row itself first, as UMAP and Scanpy want it.
         """
+        from graphbuild.export.lists import shaped
+
+        return shaped(self._lists, self._metric_name, self._has_two_sets, mode, include_self)
+
+    def _lists(self) -> tuple[Any, Any]:
         from graphbuild.export.lists import to_knn
 
         return to_knn(self)
+
+    @property
+    def _metric_name(self) -> str:
+        return metric_of(self.manifest).name
+
+    @property
+    def _has_two_sets(self) -> bool:
+        return sides_of(self).are_two
 
     def to_scipy(self, *, normalize: bool = False, mode: str = "weight") -> Any:
         """The matrix of weights, as a `scipy.sparse.csr_array` in memory.
@@ -78,6 +101,98 @@ class Graph(StoredGraph):
         from graphbuild.export.memory import to_pyg
 
         return to_pyg(self, features=features, normalize=normalize, device=device)
+
+    def groups(self, **settings: "Unpack[ResourceKeywords]") -> "pa.Table":
+        """The connected components: each node's `id`, `group`, `size` and `first` node."""
+        import pyarrow.parquet as pq
+
+        from graphbuild.export.groups import write_groups
+
+        config = checked(Settings(**named_in_full(self.groups, ResourceKeywords, settings)))
+        with showing(config.progress), scratch_folder(config.scratch) as folder:
+            write_groups(self, folder / "groups.parquet", config)
+            with pq.ParquetFile(folder / "groups.parquet") as file:
+                return file.read()
+
+    def pairs(
+        self,
+        *,
+        near: float | None = None,
+        id: str | bytes | int | None = None,
+        limit: int = 10,
+        show: str | None = None,
+        inputs: Any = None,
+        against: Any = None,
+        **settings: "Unpack[ReadingKeywords]",
+    ) -> "pa.Table":
+        """The pairs whose weight is nearest to `near` (by default the weakest), or those of `id`.
+
+        `show` names a column of the build's `inputs`, to give as `src_text` and `dst_text`.
+        """
+        import pyarrow as pa
+
+        from graphbuild.export.pairs import chosen, columns_of
+        from graphbuild.export.texts import texts_of
+
+        given = named_in_full(self.pairs, ReadingKeywords, settings, against=against)
+        with showing((config := checked(Settings(**given))).progress):
+            texts = texts_of(self, inputs, show, config)
+            return pa.table(columns_of(self, chosen(self, near, id, limit)[0], texts))
+
+    def report(
+        self,
+        path: Location,
+        *,
+        show: str | None = None,
+        inputs: Any = None,
+        against: Any = None,
+        **settings: "Unpack[OutputKeywords]",
+    ) -> None:
+        """Writes one HTML page. `show` names a column of the build's `inputs` to show in it."""
+        from graphbuild.export.texts import texts_of
+        from graphbuild.report.page import is_report, write_report
+        from graphbuild.staging.own_files import OwnFiles
+
+        given = named_in_full(self.report, OutputKeywords, settings, against=against)
+        is_ours = OwnFiles(path, lambda file: is_report(file.path))
+        with showing((config := checked(Settings(**given))).progress):
+            write_report(
+                self, path, config.overwrite, texts_of(self, inputs, show, config, is_ours)
+            )
+
+    def export(
+        self,
+        format: Literal["parquet", "tsv", "csr", "pyg", "graphbolt"],
+        path: Location,
+        *,
+        normalize: bool = False,
+        inputs: Any = None,
+        against: Any = None,
+        **settings: "Unpack[OutputKeywords]",
+    ) -> dict[str, Any]:
+        """Writes the graph in fixed memory. The build's `inputs` become the node features."""
+        from graphbuild.export.formats import export_graph
+
+        given = named_in_full(self.export, OutputKeywords, settings, against=against)
+        with showing((config := checked(Settings(**given))).progress):
+            how: dict[str, Any] = {"inputs": inputs, "normalize": switch("normalize", normalize)}
+            return export_graph(self, path, format, config, **how)
+
+    def verify(
+        self,
+        inputs: Any = None,
+        *,
+        against: Any = None,
+        random_seed: int | None = None,
+        **settings: "Unpack[ReadingKeywords]",
+    ) -> dict[str, Any]:
+        """Raises GraphBuildError at any damage. Given the build's inputs, measures the recall."""
+        from graphbuild.pipeline.recheck import verified
+
+        short = {"against": against, "random_seed": random_seed}
+        config = checked(Settings(**named_in_full(self.verify, ReadingKeywords, settings, **short)))
+        with showing(config.progress):
+            return verified(self, inputs, config)
 
     def save(self, path: Location, *, overwrite: bool = False) -> "Graph":
         """Copies the graph to a folder or URL, whole or not at all, and returns the copy."""

@@ -41,6 +41,8 @@ def held_graph(data: Any, settings: Settings) -> "HeldGraph | None":
     store = searched_store(data, settings) if settings.scheduler is None else None
     if not store or settings.against is None or few_rows(data) is None:
         return None
+    if settings.within is not None or settings.across is not None:  # Only staging reads labels.
+        return None
     with showing(settings.progress):
         if not (queries := stage_in_memory(resolve(data)[0], ReadOptions.of(settings))):
             return None
@@ -105,9 +107,17 @@ class HeldGraph(Graph):
 
         return pa.Table.from_batches([self._arrow(self._edges, ids)])
 
-    def to_knn(self) -> tuple[Any, Any]:
+    @property
+    def _metric_name(self) -> str:
+        return self._settings.metric_name
+
+    @property
+    def _has_two_sets(self) -> bool:
+        return True
+
+    def _lists(self) -> tuple[Any, Any]:
         if not self._settings.k:
-            return super().to_knn()
+            return super()._lists()
         (src, dst, weight), shape = self._edges, (len(self._queries.rows), self._settings.k)
         indices, weights = np.full(shape, -1, np.int64), np.full(shape, np.nan, np.float32)
         ranks = self._edges.ranks()

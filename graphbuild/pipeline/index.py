@@ -4,12 +4,21 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from graphbuild.backends.resources import Resources
-from graphbuild.config import Settings, checked, suggestion
+from graphbuild.config import RULES, Settings, checked, stored_rule
 from graphbuild.errors import InputError
+from graphbuild.execute.limits import default_threads
+from graphbuild.execute.threads import Threads
 from graphbuild.pipeline.inputs import with_indexes
+from graphbuild.pipeline.keywords import (
+    AddKeywords,
+    OutputKeywords,
+    ResourceKeywords,
+    named_in_full,
+)
+from graphbuild.pipeline.labelling import with_labels
 from graphbuild.pipeline.resources import open_resources, read_inputs
 from graphbuild.pipeline.revision import Batch, Change, Revision
 from graphbuild.progress import showing
@@ -17,18 +26,20 @@ from graphbuild.segments.inputs import stores_in, with_stores
 from graphbuild.segments.manifest import sealed
 from graphbuild.segments.snapshot import Snapshot
 from graphbuild.segments.stores import LASTING, FolderStore, MemoryStore, Store, Writing
+from graphbuild.segments.verify import verify_index
 from graphbuild.segments.writer import IndexWriter
 from graphbuild.sources.files.changes import unchanged
 from graphbuild.sources.memory.slices import library_of, sliced
 from graphbuild.sources.records.ids import Ids, from_python
-from graphbuild.sources.records.options import LAYOUT, ReadOptions
+from graphbuild.sources.records.options import ReadOptions
 from graphbuild.sources.resolve import resolve_files
 from graphbuild.storage import Location, open_folder
 from graphbuild.storage.folder import LocalFolder
 
-_RESOURCES = ("device", "threads", "memory", "scratch", "progress")
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
 _COLUMNS = ("id_feature_name", "embedding_feature_name")
-_READING = ("metric", "ids", "on_duplicate_id", "on_bad_record", *_COLUMNS, *LAYOUT, *_RESOURCES)
 _ID_ROWS = 1 << 16
 
 
@@ -60,18 +71,34 @@ class KeptIndex:
         return self._store.current(()).count
 
     def add(
-        self, data: Any, *, id: str | None = None, embedding: str | None = None, **settings: Any
+        self,
+        data: Any,
+        *,
+        id: str | None = None,
+        embedding: str | None = None,
+        **settings: "Unpack[AddKeywords]",
     ) -> Change:
         """Appends rows, which need IDs. A row with a stored ID replaces that one."""
-        return add_rows(self._store, data, _settings("add", _READING, settings, id, embedding))
+        given = named_in_full(self.add, AddKeywords, settings, id=id, embedding=embedding)
+        return add_rows(self._store, data, Settings(**given))
 
-    def remove(self, ids: Any, **settings: Any) -> Change:
+    def remove(self, ids: Any, **settings: "Unpack[ResourceKeywords]") -> Change:
         """Removes the rows with these IDs, or with this one. Unknown IDs are only counted."""
-        return remove_rows(self._store, _batches(ids), _settings("remove", _RESOURCES, settings))
+        given = named_in_full(self.remove, ResourceKeywords, settings)
+        return remove_rows(self._store, _batches(ids), Settings(**given))
 
-    def merge(self, **settings: Any) -> Change:
+    def merge(self, **settings: "Unpack[ResourceKeywords]") -> Change:
         """Writes all rows again as one segment, after which no byte of a removed row is left."""
-        return merge_rows(self._store, _settings("merge", _RESOURCES, settings))
+        given = named_in_full(self.merge, ResourceKeywords, settings)
+        return merge_rows(self._store, Settings(**given))
+
+    def verify(self, **settings: "Unpack[ResourceKeywords]") -> dict[str, Any]:
+        """Reads every block, and raises GraphBuildError if one is damaged."""
+        config = checked(Settings(**named_in_full(self.verify, ResourceKeywords, settings)))
+        self._store.scratch = config.scratch
+        with showing(config.progress):
+            rows = verify_index(self._store, Threads(config.threads or default_threads()))
+        return {"ok": True, "rows": rows}
 
     def __repr__(self) -> str:
         now = self._store.current(())
@@ -86,18 +113,15 @@ def build_index(
     metric: str | None = None,
     id: str | None = None,
     embedding: str | None = None,
-    **settings: Any,
+    **settings: "Unpack[OutputKeywords]",
 ) -> KeptIndex:
     """An index of whatever `build` takes, or an empty one. With no `output` it is in memory.
 
     `settings` are `overwrite`, and the fields of `GraphBuilderConfig` for reading and resources.
     """
-    allowed = ("overwrite", *_READING)
-    return make_index(
-        data,
-        output,
-        _settings("build_index", allowed, settings | {"metric": metric}, id, embedding),
-    )
+    short = {"metric": metric, "id": id, "embedding": embedding}
+    given = named_in_full(build_index, OutputKeywords, settings, **short)
+    return make_index(data, output, Settings(**given))
 
 
 def open_index(path: Location) -> KeptIndex:
@@ -109,7 +133,7 @@ def open_index(path: Location) -> KeptIndex:
 def make_index(data: Any, output: Location | None, config: Settings) -> KeptIndex:
     data = with_stores(data)  # The metric of an index among them is only the default.
     others = [] if config.metric else [store.metric for store in stores_in(data)]
-    settings = checked(_for_any_metric(config), others)
+    settings = with_labels(data, checked(_for_any_metric(config), others), stores_in(data))
     store = MemoryStore() if output is None else FolderStore(open_folder(_named(output)))
     with showing(settings.progress), ExitStack() as stack:
         writer = None
@@ -120,11 +144,12 @@ def make_index(data: Any, output: Location | None, config: Settings) -> KeptInde
             writing = stack.enter_context(store.writing(settings))
         resources = stack.enter_context(open_resources(settings, writing.scratch))
         facts = {name: getattr(settings, name) for name in _COLUMNS}
+        facts |= {name: stored_rule(getattr(settings, name)) for name in RULES}
         facts |= {"metric": settings.metric_name, "dim": 0, "numbered": False, "segments": []}
         batch, digest = None, ""
         if data is not None:
             vectors, resources = read_inputs(data, settings, resources)
-            batch, digest = Batch(vectors), vectors.digest
+            batch, digest = Batch(vectors), vectors.identity
             facts["numbered"] = bool(vectors.count) and vectors.numbered
         if not (writer and writer.is_made_from(digest)):
             empty = Snapshot(store.name, store.place, sealed(facts), [])
@@ -134,7 +159,8 @@ def make_index(data: Any, output: Location | None, config: Settings) -> KeptInde
 
 def add_rows(store: Store, data: Any, config: Settings) -> Change:
     with _changing(store, config) as (snapshot, writing, settings, resources):
-        data, settings = with_indexes(data, as_indexed(settings, snapshot))
+        settings = with_labels(data, as_indexed(settings, snapshot), [store])
+        data, settings = with_indexes(data, settings)
         vectors, resources = read_inputs(data, settings, resources)
         (revision := Revision(snapshot, writing, resources)).make_way(vectors)
         return revision.commit(Batch(vectors))
@@ -197,19 +223,6 @@ def _named(output: Location) -> Location:
     if not isinstance(output, str | os.PathLike) or not str(output):
         raise InputError(f"The output is {output!r}. Name a folder or a URL for the index.")
     return output
-
-
-def _settings(
-    function: str,
-    allowed: Sequence[str],
-    given: dict[str, Any],
-    id: Any = None,
-    embedding: Any = None,
-) -> Settings:
-    for name in given.keys() - set(allowed):
-        raise InputError(f"{function} has no setting {name}.{suggestion(name, allowed)}")
-    short = {"id_feature_name": id, "embedding_feature_name": embedding}
-    return Settings(**given | {name: own for name, own in short.items() if own is not None})
 
 
 def _batches(ids: Any) -> Iterator[Ids]:

@@ -12,6 +12,7 @@ from graphbuild.backends.resources import Resources
 from graphbuild.config import Settings, checked
 from graphbuild.errors import InputError
 from graphbuild.execute.threads import Threads
+from graphbuild.pipeline.labelling import with_labels
 from graphbuild.pipeline.question import FEW_QUERIES, Question, suits_index
 from graphbuild.pipeline.resources import for_search, open_resources, read_inputs
 from graphbuild.search.goal import Goal
@@ -30,12 +31,14 @@ CPU_PAIRS = 2e10  # A CPU has searched so many by the time that a GPU has starte
 
 
 def with_indexes(inputs: Any, config: Any) -> tuple[Any, Settings]:
-    """The inputs and the checked settings, with each index opened and its metric in force."""
+    """The inputs and the checked settings, with each index opened and its rules in force."""
     inputs, against = with_stores(inputs), with_stores(getattr(config, "against", None))
     settings = checked(config, [store.metric for store in stores_in(inputs, against)])
     for store in stores_in(inputs, against):
         store.scratch = settings.scratch
-    return inputs, replace(settings, against=against)
+    return inputs, with_labels(
+        inputs, replace(settings, against=against), stores_in(inputs, against)
+    )
 
 
 def searched_store(inputs: Any, settings: Settings) -> Store | None:

@@ -1,17 +1,20 @@
-"""`graphbuild.build`: from data to a graph in one call, with the settings as keywords."""
+"""`build` and `plan`: from data to an answer in one call, with the settings as keywords."""
 
-from dataclasses import fields
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
-from graphbuild.config import GraphBuilderConfig, Settings, suggestion
+from graphbuild.config import Settings, own_copy
 from graphbuild.errors import InputError
-from graphbuild.pipeline.build import build_graph_from_config
+from graphbuild.pipeline.build import build_graph_from_config, forecast
 from graphbuild.pipeline.graph import Graph, temporary
 from graphbuild.pipeline.held_graph import held_graph
 from graphbuild.pipeline.inputs import with_indexes
+from graphbuild.pipeline.keywords import BuildKeywords, named_in_full
+from graphbuild.planning.forecast import Forecast
 from graphbuild.storage import Location
 
-_OWN = {"build": ["output"], "dedup": ["prefer", "inputs", "add"]}
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 def build(
@@ -22,7 +25,7 @@ def build(
     output: Location | None = None,
     id: str | None = None,
     embedding: str | None = None,
-    **settings: Any,
+    **settings: "Unpack[BuildKeywords]",
 ) -> Graph:
     """The graph of every pair that reaches `threshold`, of each row's `k` best, or of both.
 
@@ -30,13 +33,14 @@ def build(
     `GraphBuilderConfig`. `id` and `embedding` name a table's columns. With no `output`, the graph
     lives in a temporary folder that is deleted with it; `Graph.save` keeps it.
     """
-    settings = named_in_full("build", settings, threshold, id, embedding)
-    if k is None and settings.get("similarity_threshold") is None:
+    short = {"threshold": threshold, "id": id, "embedding": embedding}
+    given = named_in_full(build, BuildKeywords, settings, **short)
+    if k is None and given.get("similarity_threshold") is None:
         hint = " max_neighbors only caps the edges of a threshold." * ("max_neighbors" in settings)
         raise InputError(
             f"Which pairs are edges? Give threshold=0.95, say, or k=15, or both.{hint}"
         )
-    data, config = with_indexes(data, Settings(k=k, **settings))
+    data, config = with_indexes(data, Settings(k=k, **given))
     if output is not None:
         return build_graph_from_config(data, output, config)
     return held_graph(data, config) or temporary(
@@ -44,21 +48,24 @@ def build(
     )
 
 
-def named_in_full(
-    function: str, settings: dict[str, Any], threshold: Any, id: Any, embedding: Any
-) -> dict[str, Any]:
-    """The keywords of `build` or `dedup`, as those of `Settings`."""
-    short = {
-        "similarity_threshold": threshold,
-        "id_feature_name": id,
-        "embedding_feature_name": embedding,
-    }
-    known = [field.name for field in fields(GraphBuilderConfig)]
-    for name in settings:
-        if name not in known:
-            hint = suggestion(name, [*known, "threshold", "id", "embedding", *_OWN[function]])
-            raise InputError(f"graphbuild.{function} has no setting {name}.{hint}")
-        if short.get(name) is not None:
-            raise InputError(f"{name} is given twice, also under its short name. Give one.")
-    given = {name: value for name, value in short.items() if value is not None}
-    return settings | given
+def plan(
+    embedding_files: Any,
+    graph_builder_config: Any = None,
+    *,
+    config: Any = None,
+    threshold: float | None = None,
+    k: int | None = None,
+    id: str | None = None,
+    embedding: str | None = None,
+    **settings: "Unpack[BuildKeywords]",
+) -> Forecast:
+    """What a build would find and cost. Reads all of the input, and writes no graph.
+
+    It takes the keywords of `build`, or a config; `config` is short for `graph_builder_config`.
+    """
+    short = {"threshold": threshold, "k": k, "id": id, "embedding": embedding}
+    given = named_in_full(plan, BuildKeywords, settings, **short)
+    if config is not None and graph_builder_config is not None:
+        raise InputError("graph_builder_config is given twice, also as config. Give one.")
+    base = own_copy(graph_builder_config if config is None else config)
+    return forecast(embedding_files, replace(base, **given))

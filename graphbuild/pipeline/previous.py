@@ -150,6 +150,10 @@ def _obstacle(old: StoredGraph, vectors: Vectors, settings: Settings) -> str | N
         != metric.name,
         f"its vectors have {old.manifest['dim']:,} dimensions": old.manifest["dim"] != vectors.dim,
         "only one of the two has a second set": built["against"] != (settings.against is not None),
+        **{
+            f"only one of the two has --{name}": (name in built) != (rule is not None)
+            for name, rule in (("within", settings.within), ("across", settings.across))
+        },
         "only one of the two has --k": bool(built.get("k")) != bool(settings.k),
         "a graph of --mutual pairs does not hold its lists": built.get("mutual") or settings.mutual,
         "a graph with --max-neighbors or --min-neighbors does not hold its lists": any(degrees),

@@ -73,7 +73,9 @@ class Question:
             threshold = min(max(goal.threshold, metric.lowest), LARGEST_WEIGHT)
             goal = replace(goal, metric=metric, threshold=threshold)
             rows, targets = choose_targets(snapshot, table, max(1, len(nodes)), goal, resources)
-        space = Space(rows, rows, 0.0, 0.0, metric)
+        labels = snapshot.labels(first_set.labels if first_set else None)
+        targets = [replace(own, space=replace(own.space, labels=labels)) for own in targets]
+        space = Space(rows, rows, 0.0, 0.0, metric, labels=labels)
         return cls(goal, space, targets if len(nodes) else [], nodes, resources)
 
     @classmethod

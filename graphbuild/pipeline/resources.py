@@ -20,6 +20,7 @@ from graphbuild.search.goal import Goal
 from graphbuild.segments.inputs import with_stores
 from graphbuild.sources.records.options import ReadOptions
 from graphbuild.sources.resolve import id_lists_of, paths_of, resolve
+from graphbuild.staging.labels import Rules
 from graphbuild.staging.own_files import OwnFiles, is_edge_list
 from graphbuild.staging.schedule import TASK_MEMORY
 from graphbuild.staging.stage import stage
@@ -29,6 +30,7 @@ from graphbuild.vectors.staged import Vectors
 
 SAMPLE_BYTES = 30_000_000  # The planner's samples.
 NODE_BYTES = 24  # The order of the nodes, its inverse, their cells and their crowding.
+LABEL_BYTES = 32  # For each node and rule: its key, that key's number, and its block.
 BUCKET_BYTES = 8  # For each node: under LSH a thread may hold a bucket with every node in it.
 ENTRY_BYTES = 120  # While a list is ranked, for each entry beyond those that a thread has room for.
 FILE_BYTES = 1200  # Held for each input file while the inputs are read,
@@ -94,9 +96,9 @@ def read_inputs(
         where = (options, resources.scratch, executor, budget.take(listed))
         # Moving every row changes no distance, and would only round it.
         center, scores_zero = settings.center and not metric.is_distance, metric.scores_zero
-        vectors = stage(
-            sources, against, *where, center=center, scores_zero=scores_zero, later=later
-        )
+        how: dict[str, Any] = {"center": center, "scores_zero": scores_zero, "later": later}
+        rules = Rules(settings.within, settings.across)
+        vectors = stage(sources, against, *where, **how, rules=rules)
     return vectors, for_search(resources, settings, vectors.count + beside, vectors.dim)
 
 
@@ -122,7 +124,8 @@ def for_search(resources: Resources, settings: Settings, nodes: int, dim: int) -
 def search_bytes(goal: Goal, nodes: int, dim: int) -> tuple[int, int]:
     """The memory that a search takes in the process, and in each of its threads."""
     planes, axes = goal.planes(dim), min(dim, 2048 if dim <= 2048 else 640)
-    held = nodes * (NODE_BYTES + SORT_BYTES) + 32 * dim * axes + 12 * dim * planes
+    held = nodes * (NODE_BYTES + SORT_BYTES + LABEL_BYTES * goal.rules)
+    held += 32 * dim * axes + 12 * dim * planes
     buckets = BUCKET_BYTES * bool(planes) * (3 if goal.max_neighbors else 1)  # Lists gather them.
     return held, THREAD_BYTES + nodes * buckets + _long_list(goal, nodes)
 

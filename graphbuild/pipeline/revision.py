@@ -57,8 +57,15 @@ class Batch:
         return next(staged_ids(self.vectors)).kind
 
     def piece(self) -> Piece:
-        picked = None if self.kept is None else np.flatnonzero(self.kept).astype(np.int32)
-        return Piece.of_table(self.vectors.rows, picked)
+        return Piece.of_table(self.vectors.rows, self._picked)
+
+    def label_piece(self) -> Piece:
+        assert self.vectors.labels
+        return Piece.of_table(self.vectors.labels.keys, self._picked)
+
+    @property
+    def _picked(self) -> np.ndarray | None:
+        return None if self.kept is None else np.flatnonzero(self.kept).astype(np.int32)
 
     def id_batches(self) -> Iterator[Ids]:
         start = 0
@@ -146,9 +153,13 @@ class Revision:
         metric = metric_named(self.snapshot.manifest["metric"])
         hashes, zero, longest = hashed(rows, metric, resources)
         files = {"rows": write_rows(rows, drafts, resources.threads)}
-        files["ids"] = write_ids(ids, rows.count, kind, drafts)
+        labels = None
+        if self.snapshot.is_labelled:
+            labels = self.snapshot.labels_in([part.label_piece() for part in parts])
+        files["ids"] = write_ids(ids, rows.count, kind, labels, drafts)
         vectors, dtype = Vectors.unnamed(rows, zero), files["rows"]["arrays"]["rows"][1]
         design = design_segment(vectors, metric, NARROW_TYPES.get(dtype, 8), resources)
+        vectors = replace(vectors, labels=labels)
         files["codes"] = write_codes(vectors, hashes, design, drafts, resources)
         shutil.rmtree(resources.scratch)
         return SegmentEntry(

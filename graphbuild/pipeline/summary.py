@@ -3,7 +3,7 @@
 from typing import Any
 
 from graphbuild.backends.resources import Resources
-from graphbuild.config import Settings
+from graphbuild.config import RULES, Settings, stored_rule
 from graphbuild.index.index import Index
 from graphbuild.metrics.base import Metric
 from graphbuild.planning.audit import Recall
@@ -31,6 +31,7 @@ def settings(config: Settings) -> dict[str, Any]:
     if config.metric_name != "cosine":
         chosen["metric"] = config.metric
     chosen |= {name: value for name in LAYOUT if (value := getattr(config, name)) is not None}
+    chosen |= {name: rule for name in RULES if (rule := stored_rule(getattr(config, name)))}
     if config.k:
         chosen |= {"k": config.k, "mutual": config.mutual}
     return chosen | {"random_seed": config.random_seed or 0, "against": config.against is not None}
@@ -87,6 +88,7 @@ def _of_inputs(vectors: Vectors) -> dict[str, Any]:
     return {
         "dim": vectors.dim,
         "input_digest": vectors.digest,
+        **({"label_digest": vectors.labels.digest} if vectors.labels else {}),
         "sources": [origin._asdict() for origin in vectors.origins],
         "dropped": vectors.dropped,
         "zero_vectors": len(vectors.zero),

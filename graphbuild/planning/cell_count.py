@@ -88,11 +88,11 @@ def choose_cells(pruning: Pruning, guess: Guess, width: int, costs: Costs) -> Ce
         count = CellCount(cells, coarse, share, met)
         # A row meets centroids, as the rows that k-means samples do six times, and its own cell.
         routing = (cells / coarse + coarse) * pair + (coarse > 1) * costs.bucketing(width)
-        setup = (live + 8 * ROWS_PER_CELL * cells) * routing + live * live / cells * pair
+        setup = (live + 8 * ROWS_PER_CELL * cells) * routing + live * guess.block / cells * pair
         walking = count.walking(guess, width, costs) if guess.walks else math.inf
         return setup + min(walking, hashing), count
 
-    most = max(1, min(MOST_CELLS, live // SMALLEST_CELL))
+    most = max(1, min(MOST_CELLS, guess.block // SMALLEST_CELL))
     counts = np.unique(np.geomspace(1, most, 64).astype(int)).tolist()
     options = [(cells, 1) for cells in counts if cells <= MOST_FLAT]
     options += [(cells, math.isqrt(cells)) for cells in counts if cells >= 1024]

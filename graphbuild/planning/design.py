@@ -10,6 +10,7 @@ import numpy as np
 
 from graphbuild.backends.codes import Projection
 from graphbuild.backends.resources import Resources
+from graphbuild.index.blocks import block_rows
 from graphbuild.index.cells import cell_count
 from graphbuild.index.centroids import ROWS_PER_CELL
 from graphbuild.index.index import USUAL_WIDTH, Design
@@ -36,7 +37,14 @@ FEW_ROWS = 16_384  # Too few for a trial of cells to pay.
 # Lists under a recall target: their cost and best width over an exact search's,
 NARROWED_COST, NARROWED_WIDTH = 0.25, 0.8
 NARROWED_CELLS = 1.15  # and their cells per square root of the rows.
+FEW_PARTNERS = 64
 SHORT_REACH = 0.3  # A recall target needs a reach of about this share of the limit.
+
+
+def has_few_partners(vectors: Vectors) -> bool:
+    """Whether labels allow so few pairs that scoring them all costs less than encoding the rows."""
+    labels = vectors.labels
+    return bool(labels and labels.within and block_rows(labels) <= FEW_PARTNERS)
 
 
 def design_index(vectors: Vectors, goal: Goal, resources: Resources) -> tuple[Design, float]:
@@ -46,6 +54,8 @@ def design_index(vectors: Vectors, goal: Goal, resources: Resources) -> tuple[De
     costs = resources.backend.costs.for_rows(vectors.rows, goal.metric)
     if not pairs.total:
         return Design.usual(vectors, goal.metric, resources), 0.0
+    if goal.recall == 1 and has_few_partners(vectors) and not tuning.code_width:
+        return Design(Projection.blank(goal.metric, pairs.centre)), pairs.total
     guess = Guess.of(pairs, goal)
     if may_use_leaves(goal, vectors.sides, pairs.live, resources.backend):
         width = -(-dim // 16) * 16 if dim <= PLAIN_DIM else SUBSPACE
@@ -63,9 +73,9 @@ def design_index(vectors: Vectors, goal: Goal, resources: Resources) -> tuple[De
     listed = goal.has_lists and not goal.rarely_capped
     plain = not (listed or goal.hash)
     share = 0.3 if goal.recall == 1 or listed else 0.15
-    usual = cell_count(pairs.live, NARROWED_CELLS) if narrowed else cell_count(pairs.live)
+    usual = cell_count(pairs.block, NARROWED_CELLS) if narrowed else cell_count(pairs.block)
     cells, pruning = CellCount(usual, 1, share), None
-    if plain and pairs.live > FEW_ROWS:
+    if plain and pairs.block > FEW_ROWS:
         pruning = _try_cells(vectors, pairs, axes, guess, goal, resources)
         cells = choose_cells(pruning, guess, guess.width, costs)
     judged, radii = pairs, np.array([guess.radius])

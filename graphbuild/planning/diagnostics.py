@@ -112,7 +112,7 @@ def _bucket(sample: Sample, hash: Hash | None) -> Iterator[Finding]:
         runs = (backend.bucket(keys[:, round].copy())[1] for round in range(planes.rounds))
         share = max(np.diff(starts).max() for starts in runs) / len(keys)
         remedy = "Use more --lsh-splits, or leave the choice to the planner with --recall 0.99."
-    elif sample.targets:  # Its copies are not compared.
+    elif sample.targets or cells.blocks:  # Its copies, or most of its pairs, are not compared.
         return
     else:
         share = cells.size_summary()["largest"] / live * (len(cells.centroids) >= 32)

@@ -7,7 +7,7 @@ from graphbuild.markup import table, tag
 from graphbuild.units import human_bytes, human_count, human_seconds
 
 _CAPTION = "Every pair that reaches a threshold, before any recall target or limit on neighbours:"
-_COLUMNS = ("Threshold", "Edges", "Mean degree", "Isolated", "Disk")
+_COLUMNS = ("Threshold", "Edges", "Mean degree", "Isolated", "Duplicates", "Disk")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -65,6 +65,7 @@ def _cells(thresholds: list[dict[str, float]]) -> list[tuple[str, ...]]:
             human_count(row["edges"]),
             f"{row['mean_degree']:,.1f}",
             f"{row['isolated_share']:.0%}",
+            human_count(row["duplicates"]),
             human_bytes(row["disk_bytes"]),
         )
         for row in thresholds

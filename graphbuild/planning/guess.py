@@ -18,6 +18,7 @@ PROPOSING = 1.2e9  # Cycles to choose a hash.
 @dataclass(frozen=True)
 class Guess:
     live: int
+    block: int
     total: float  # The pairs to be searched.
     dim: int
     radius: float  # The threshold's distance between two points.
@@ -34,7 +35,7 @@ class Guess:
         walks = not hashes or goal.method == "auto"
         hashes = hashes and (not walks or pairs.live > FEW_FOR_LSH)
         total = pairs.total * goal.searched
-        return cls(pairs.live, total, len(pairs.centre), radius, angle, walks, hashes)
+        return cls(pairs.live, pairs.block, total, len(pairs.centre), radius, angle, walks, hashes)
 
     @property
     def width(self) -> int:

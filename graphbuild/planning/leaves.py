@@ -134,6 +134,7 @@ def may_use_leaves(goal: Goal, sides: Sides, rows: int, backend: Backend) -> boo
     asked = goal.is_directed and goal.recall < 1 and goal.method != "lsh" and not goal.hash
     fits = rows <= MOST_POSITIONS and shortlist_size(min(goal.k, rows)) <= _cpu.LONGEST_SHORTLIST
     wanted = backend.refines and min(rows, len(sides.right)) >= FEWEST_ROWS
+    fits &= not goal.rules  # A meeting knows no labels.
     return asked and fits and (wanted if goal.tuning.leaves is None else goal.tuning.leaves)
 
 

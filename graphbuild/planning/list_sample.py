@@ -46,7 +46,8 @@ def listed_back(sample: Sample, ranker: Ranker, entries: Edges) -> np.ndarray:
 def draw_owners(sample: Sample, count: int, rng: np.random.Generator) -> Draw:
     """Uniformly."""
     vectors = sample.index.vectors
-    nodes = random_nodes(vectors, count, rng, vectors.sides.left if sample.goal.k else None)
+    among = vectors.sides.left if sample.goal.is_directed else None
+    nodes = random_nodes(vectors, count, rng, among)
     chance = len(nodes) / len(sample.owners)
     return Draw(np.sort(nodes), np.full(len(nodes), chance), chance)
 
@@ -60,7 +61,7 @@ def draw_for_audit(sample: Sample, count: int, rng: np.random.Generator) -> Draw
     ):
         return draw_owners(sample, count, rng)
     crowd = np.minimum(sample.list_crowding, sample.ranker.most)
-    return draw(cells, crowd, count, rng, first_set=bool(goal.k))
+    return draw(cells, crowd, count, rng, first_set=goal.is_directed)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ import numpy as np
 from graphbuild.backends.resources import Resources
 from graphbuild.graph.edges import Edges
 from graphbuild.graph.size import bytes_per_edge
+from graphbuild.index.blocks import PACKED_ROWS
 from graphbuild.index.copies import Targets, list_targets
 from graphbuild.index.index import Index
 from graphbuild.index.pairs import PairSample
@@ -26,6 +27,7 @@ SAMPLING_SHARE = 0.06  # Of what the search is guessed to cost.
 NEAR_NODES = 256  # The most, and
 NEAR_PAIRS = 50_000  # the candidates that are enough, in a sample of near misses.
 FREE_CYCLES = 4e8  # Always affordable.
+LONE_CYCLES, LONE_ROWS = 300, 512  # For each row of a block, up to so many.
 PRECISION = 0.12  # Half the width of the interval of edges that is good enough.
 ENOUGH_MISSES = 25  # Sampled edges among those that a recall target lets go,
 FEWEST_MISSES = 5  # and the fewest that a plan may rest on; the audit catches a poor one.
@@ -71,9 +73,9 @@ class Sample:
 
     @property
     def owners(self) -> np.ndarray:
-        """The nodes that have a list, by cell. Under `k` and `against`, only the first set do."""
+        """The nodes that have a list, by cell. Of two sets, only the first has directed ones."""
         cells = self.index.cells
-        return cells.groups.nodes[cells.sides[0] if self.goal.k else slice(None)]
+        return cells.groups.nodes[cells.sides[0] if self.goal.is_directed else slice(None)]
 
     @lazy
     def list_crowding(self) -> np.ndarray:
@@ -142,7 +144,10 @@ def take_sample(index: Index, passing: float, goal: Goal, resources: Resources) 
             sample = replace(sample, crowding=crowding(index, sample.threshold, resources))
             search = prices(pairs=pairs.total) + passing * costs.candidate(vectors.dim)
             guess = min(search / 4, Guess.of(pairs, goal).cycles(costs))
-            affordable = int(max(FREE_CYCLES, SAMPLING_SHARE * guess) / search * pairs.live / 2)
+            each = 2 * search / pairs.live
+            if index.cells.blocks:  # There a sampled node is mostly alone in its tiles.
+                each += LONE_CYCLES * max(PACKED_ROWS, min(pairs.block, LONE_ROWS))
+            affordable = int(max(FREE_CYCLES, SAMPLING_SHARE * guess) / each)
         edges = _sample_edges(sample, affordable)
         near = unrefined = _sample_near(sample, index)
         if index.space.fine and goal.planes(vectors.dim):

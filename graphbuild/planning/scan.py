@@ -41,7 +41,7 @@ def scan(
         others = np.arange(start, min(start + step, vectors.count), stride)
         scores = metric.rough_scores(queries, metric.rough_rows(vectors.rows.take(others)))
         scores[:, np.isin(others, vectors.zero)] = NO_PAIR
-        scores[~vectors.sides.allow(nodes[:, None], others)] = NO_PAIR
+        scores[~vectors.allow(nodes[:, None], others)] = NO_PAIR
         heartbeat()
         return reduce(scores)
 
@@ -71,7 +71,7 @@ def best_scores(
 
 def with_kth_scores(goal: Goal, vectors: Vectors, threads: Threads) -> Goal:
     """Measures how low a search must go to complete the lists of some random nodes."""
-    owners, metric = vectors.sides.left if goal.k else None, goal.metric
+    owners, metric = vectors.sides.left if goal.is_directed else None, goal.metric
     nodes = np.sort(random_nodes(vectors, LISTED_NODES * goal.has_lists, goal.rng("lists"), owners))
     if not len(nodes):
         return goal

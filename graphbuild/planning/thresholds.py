@@ -11,6 +11,8 @@ from graphbuild.planning.draws import draw
 from graphbuild.planning.sample import Sample
 from graphbuild.planning.scan import NO_PAIR, best_scores, degrees_at
 from graphbuild.search.goal import Goal
+from graphbuild.search.interval import Draw
+from graphbuild.sides import Sides
 from graphbuild.vectors.staged import Vectors
 
 ROUND_THRESHOLDS = (
@@ -69,16 +71,24 @@ def threshold_table(
         side = np.sign(np.array(thresholds) - chosen)
         for column, value, way in ((edges, sample.total.estimate, -1), (isolated, own, 1)):
             column[(column - value) * side * way <= 0] = value
+    dropped = [_dropped(vectors.sides, drawn, row) for row in degrees]
     return [
         {
             "threshold": sample.goal.shown(threshold),
             "edges": round(count),
             "mean_degree": 2 * float(count) / vectors.count,
             "isolated_share": float(share),
+            "duplicates": round(rows),
             "disk_bytes": graph_bytes(count, sample.edge_bytes(count), vectors.nodes_file.bytes),
         }
-        for threshold, count, share in zip(thresholds, edges, isolated, strict=True)
+        for threshold, count, share, rows in zip(thresholds, edges, isolated, dropped, strict=True)
     ]
+
+
+def _dropped(sides: Sides, drawn: Draw, degrees: np.ndarray) -> float:
+    """The rows that `dedup` would drop. Of d + 1 rows that all match each other, it keeps one."""
+    chances = (degrees > 0) & ~sides.of(drawn.nodes) if sides.are_two else degrees / (degrees + 1)
+    return float((chances / drawn.chances).sum())
 
 
 def _around(chosen: float, metric: Metric) -> list[float]:

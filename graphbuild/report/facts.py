@@ -60,11 +60,21 @@ def rule_text(manifest: Manifest) -> str:
         parts.append("after subtracting the mean")
     if sides_in(manifest).are_two:
         parts.append("between the two sets")
+    parts += label_rules(settings)
     if settings.get("max_neighbors"):
         parts.append(f"among the {settings['max_neighbors']:,} best of either end")
     if settings.get("min_neighbors"):
         parts.append(f"plus each node's {settings['min_neighbors']:,} best")
     return ", ".join(parts)
+
+
+def label_rules(stored: Mapping[str, Any]) -> list[str]:
+    """From a graph's settings or an index's manifest."""
+    return [
+        f"{name} {'labels' if rule is True else ' and '.join(rule)}"
+        for name in ("within", "across")
+        if (rule := stored.get(name))
+    ]
 
 
 def _nodes(manifest: Manifest) -> str:

@@ -40,6 +40,7 @@ class Goal:
     metric: Metric
     tuning: Tuning
     counts_rows: bool = False  # Whether a recall target also holds for the rows that have edges.
+    rules: int = 0  # How many of `within` and `across` limit the pairs.
     kth: Kth = Kth()  # noqa: RUF009
     searched: float = 1.0  # The share of the pairs that an update compares, cell by cell.
 
@@ -60,6 +61,7 @@ class Goal:
             metric,
             settings.tuning,
             settings.counts_rows,
+            (settings.within is not None) + (settings.across is not None),
         )
 
     def shown(self, score: float) -> float:

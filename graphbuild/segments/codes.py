@@ -20,6 +20,7 @@ from graphbuild.native import _cpu, _io
 from graphbuild.segments.codebook import SHARES, Codebook, Coding
 from graphbuild.segments.files import FileDraft
 from graphbuild.segments.manifest import FileEntry
+from graphbuild.vectors.labels import Labels
 from graphbuild.vectors.staged import Vectors
 from graphbuild.vectors.table import Table
 
@@ -54,9 +55,11 @@ def hashed(rows: Table, metric: Metric, resources: Resources) -> Hashed:
 def write_codes(
     vectors: Vectors, hashes: Table, design: SegmentDesign, folder: Path, resources: Resources
 ) -> FileEntry:
+    """A segment's cells take no account of labels."""
+    labels, vectors = vectors.labels, replace(vectors, labels=None)
     with FileDraft(folder, "codes") as file:
         _add(file, "hashes", hashes, hashes.count)
-        cells, coding, fine = _add_narrowest(file, vectors, design, resources)
+        cells, coding, fine = _add_narrowest(file, vectors, labels, design, resources)
         codings = [coding]
         for number, projection in enumerate(design.projections[1:], 1):
             coarse = replace(projection, fine_scale=0.0)
@@ -75,7 +78,11 @@ def write_codes(
 
 
 def _add_narrowest(
-    file: FileDraft, vectors: Vectors, design: SegmentDesign, resources: Resources
+    file: FileDraft,
+    vectors: Vectors,
+    labels: Labels | None,
+    design: SegmentDesign,
+    resources: Resources,
 ) -> tuple[Cells, Coding, tuple[float, np.ndarray]]:
     """With the cells and any fine codes. The cells come back with no table mapped."""
     projection, rng = design.projections[0], np.random.default_rng(0)
@@ -83,7 +90,7 @@ def _add_narrowest(
     groups, space, fine = index.cells.groups, index.space, (0.0, np.empty(0))
     assert groups.codes
     file.add("order", groups.nodes.astype(np.int32))
-    if (copies := copies_in(index.cells, vectors.rows, WORTHWHILE, resources)).size:
+    if (copies := copies_in(index.cells, vectors.rows, labels, WORTHWHILE, resources)).size:
         file.add("copies", copies.astype(np.int32))
     _add(file, "0.codes", groups.codes, len(groups.nodes))
     if space.fine and groups.fine:

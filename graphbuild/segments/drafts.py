@@ -10,6 +10,7 @@ from graphbuild.progress import Progress
 from graphbuild.segments.files import FileDraft
 from graphbuild.segments.manifest import FileEntry
 from graphbuild.sources.records.ids import Ids, Kind
+from graphbuild.vectors.labels import Labels
 from graphbuild.vectors.stack import NARROW_TYPES
 from graphbuild.vectors.table import Table
 
@@ -52,7 +53,11 @@ def _narrowed(block: np.ndarray, dtype: str) -> np.ndarray:
 
 
 def write_ids(
-    batches: Callable[[], Iterator[Ids]], count: int, kind: Kind, folder: Path
+    batches: Callable[[], Iterator[Ids]],
+    count: int,
+    kind: Kind,
+    labels: Labels | None,
+    folder: Path,
 ) -> FileEntry:
     """Integers as int64, and others as their bytes after the offsets of those."""
     size = 0
@@ -70,6 +75,9 @@ def write_ids(
         else:
             file.add_rows("offsets", offsets(), "int64", (count + 1,))
             file.add_rows("ids", (ids.data for ids in batches()), "uint8", (size,))
+        if labels:
+            keys = (labels.keys.read(*span) for span in labels.keys.spans())
+            file.add_rows("labels", keys, "uint64", (count, labels.keys.width))
     return file.entry
 
 

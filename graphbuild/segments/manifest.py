@@ -44,6 +44,8 @@ class IndexManifest(TypedDict):
     format_version: int
     graphbuild_version: str
     metric: str
+    within: list[str] | bool | None  # Its columns, or True if labels are given.
+    across: list[str] | bool | None
     dim: int  # 0 until it has had a row.
     numbered: bool  # Whether its IDs are row numbers.
     id_feature_name: str | None

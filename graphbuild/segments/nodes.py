@@ -16,10 +16,11 @@ from graphbuild.segments.segment import Segment
 from graphbuild.segments.snapshot import Snapshot
 from graphbuild.sources.records.ids import Ids, Kind
 from graphbuild.sources.records.rules import Rows
+from graphbuild.staging.fingerprints import finished
 from graphbuild.staging.id_pages import Entries, IdPages, IdPageWriter
 from graphbuild.staging.nodes import MAX_DIGITS, Side, write_nodes
 from graphbuild.storage.checksums import RESUME, StoredFile
-from graphbuild.storage.folder import LocalFolder, checksum
+from graphbuild.storage.folder import LocalFolder
 from graphbuild.vectors.stack import Piece, Stack
 from graphbuild.vectors.staged import Origin, Vectors
 from graphbuild.vectors.table import Table
@@ -96,8 +97,7 @@ def with_index(queries: Vectors | None, snapshot: Snapshot, resources: Resources
         sides.insert(0, _side_of(queries, prints, resources))
         pieces.insert(0, Piece.of_table(queries.rows))
     zero, digest, sums = write_nodes(folder.path / NODES, sides, dim, resources.threads)
-    with open(prints.path, "rb") as file:
-        fingerprints = StoredFile(folder, FINGERPRINTS, *checksum(file), RESUME)
+    labels = snapshot.labels(queries.labels if queries else None)
     name = snapshot.place and os.path.basename(snapshot.place)
     return IndexedVectors(
         Stack.of(pieces, dim),
@@ -109,7 +109,9 @@ def with_index(queries: Vectors | None, snapshot: Snapshot, resources: Resources
         queries.peak_bytes if queries else 0,
         (*(queries.origins if queries else ()), Origin(name, first, snapshot.count)),
         snapshot.manifest["numbered"] or bool(queries and queries.numbered),
-        fingerprints,
+        finished(prints, labels),
+        labels,
+        queries.records if queries else None,
         snapshot=snapshot,
         queries=queries,
     )

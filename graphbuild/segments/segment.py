@@ -87,6 +87,10 @@ class Segment:
         """Its live rows."""
         return self.files["rows"].piece("rows", mapped, self.live)
 
+    def label_piece(self) -> Piece:
+        """The keys of its live rows' labels."""
+        return self.files["ids"].piece("labels", True, self.live)
+
     def id_pages(self) -> list[tuple[int, int]]:
         """Spans of live rows whose IDs make a batch."""
         each = 1 + self.entry["files"]["ids"]["bytes"] // self.entry["rows"]

@@ -14,7 +14,8 @@ from graphbuild.segments.manifest import MANIFEST, IndexManifest, file_names
 from graphbuild.segments.segment import Segment
 from graphbuild.sources.memory.arrays import Array
 from graphbuild.sources.records.ids import Ids, Kind
-from graphbuild.vectors.stack import Stack
+from graphbuild.vectors.labels import KEY_WORDS, Labels
+from graphbuild.vectors.stack import Piece, Stack
 
 _SIEVE_BITS = 22
 _TAKEN_IDS = 1 << 14
@@ -51,6 +52,21 @@ class Snapshot:
     @property
     def has_codes(self) -> bool:
         return all(segment.has_codes for segment in self.segments)
+
+    def labels(self, first_set: Labels | None = None) -> Labels | None:
+        """Those of the live rows, after any of a first set."""
+        if not self.is_labelled:
+            return None
+        pieces = [Piece.of_table(first_set.keys)] if first_set else []
+        return self.labels_in(pieces + [segment.label_piece() for segment in self.segments])
+
+    @property
+    def is_labelled(self) -> bool:
+        return bool(self.manifest["within"] or self.manifest["across"])
+
+    def labels_in(self, pieces: Sequence[Piece]) -> Labels:
+        within, across = bool(self.manifest["within"]), bool(self.manifest["across"])
+        return Labels(Stack.of(pieces, KEY_WORDS * (within + across), np.uint64), within, across)
 
     def as_source(self) -> Array:
         return _Rows(self)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from graphbuild.config import Settings
+from graphbuild.config import RULES, Settings, stored_rule
 from graphbuild.errors import GraphBuildError, InputError
 from graphbuild.native._io import crc32c
 from graphbuild.segments.files import stored_bytes
@@ -37,7 +37,9 @@ class IndexWriter(FolderOutput):
         """Whether a stopped run has made this index of these inputs. Refuses to replace another."""
         if self.settings.overwrite or not (manifest := self._stored()):
             return False
-        if manifest["input_digest"] != digest or manifest["metric"] != self.settings.metric_name:
+        settings = self.settings
+        due = digest, settings.metric_name, *map(stored_rule, (settings.within, settings.across))
+        if (*(manifest.get(key) for key in ("input_digest", "metric", *RULES)),) != due:
             raise self._already_exists()
         self._published = True
         return True

@@ -33,6 +33,7 @@ def values_of_nodes(
     sources: list[Any],
     nodes: pa.ChunkedArray,
     options: ReadOptions,
+    unlabelled: np.ndarray | None = None,
 ) -> Iterator[pa.Array]:
     """Yields the chunks without the records that the build dropped, so one value for each node.
 
@@ -42,7 +43,7 @@ def values_of_nodes(
     if not any(isinstance(source, OnePass) for source in sources):
         may_drop = options.on_bad_record != "error" or options.on_duplicate_id != "error"
         if may_drop and sum(map(len, chunks())) != len(nodes):
-            places, _ = _kept_records(sources, len(nodes), options)
+            places, _ = _kept_records(sources, len(nodes), options, unlabelled)
         if not _same_ids(sources, nodes, places, options):
             check_order(sources, options, of_ids=True)
     for chunk in chunks():
@@ -104,7 +105,7 @@ def _check_count(rows: int, nodes: int) -> None:
 
 
 def _kept_records(
-    sources: list[Any], nodes: int, options: ReadOptions
+    sources: list[Any], nodes: int, options: ReadOptions, unlabelled: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The positions and hashes of the rows that a build keeps, found by reading as it does."""
     (sources,) = with_columns([sources], options)
@@ -128,6 +129,7 @@ def _kept_records(
         names = names[order]
         first = np.asarray(pc.index_in(names, names.combine_chunks())) == np.arange(len(names))
         places = places[: len(first)][first[order]]
+    places = places if unlabelled is None else np.setdiff1d(places, unlabelled, True)
     _check_count(len(places), nodes)
     return places, np.concatenate(hashes)[np.concatenate(found).searchsorted(places)]
 

@@ -18,7 +18,7 @@ from graphbuild.sources.records.options import ReadOptions
 from graphbuild.sources.records.rules import Rows
 from graphbuild.sources.resolve import id_lists_of
 from graphbuild.staging.id_pages import IdPageWriter, Page, with_ids
-from graphbuild.staging.pieces import Piece
+from graphbuild.staging.pieces import Piece, record_counts
 
 
 def id_files(
@@ -66,9 +66,7 @@ def _place(source: Source) -> str | None:
 
 
 def _unnamed_records(sources: int, pieces: list[Piece]) -> np.ndarray:
-    counts = np.zeros(sources, np.int64)
-    for piece in pieces:
-        counts[list(piece.records)] = list(piece.records.values())
+    counts = record_counts(sources, pieces)
     counts[[source for piece in pieces for source in piece.named]] = 0
     return counts
 

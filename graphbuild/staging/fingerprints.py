@@ -10,17 +10,24 @@ from graphbuild.graph.manifest import FINGERPRINTS
 from graphbuild.native import _io
 from graphbuild.storage.checksums import RESUME, StoredFile
 from graphbuild.storage.folder import LocalFolder, checksum
+from graphbuild.vectors.labels import Labels
 from graphbuild.vectors.table import Table
 
 TASK_BYTES = 16 << 20
 BLOCK_BYTES = 1 << 19  # A block this small is hashed while it is still in the CPU's cache.
 
 
-def write_fingerprints(rows: Table, executor: Executor) -> StoredFile:
+def write_fingerprints(rows: Table, executor: Executor, labels: Labels | None = None) -> StoredFile:
     """Writes the fingerprints to a file beside the rows, as two little-endian uint64 each."""
     prints = Table.create(rows.path.with_name(FINGERPRINTS), "<u8", rows.count, 2)
     spans = list(rows.spans(min(TASK_BYTES, rows.row_bytes << 18)))
     executor.map(partial(_write, rows, prints), spans)
+    return finished(prints, labels)
+
+
+def finished(prints: Table, labels: Labels | None) -> StoredFile:
+    if labels:
+        labels.add_to(prints)
     with open(prints.path, "rb") as file:
         return StoredFile(LocalFolder(prints.path.parent), FINGERPRINTS, *checksum(file), RESUME)
 

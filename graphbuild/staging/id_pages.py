@@ -4,7 +4,7 @@ Each reading task writes one file of pages, and the later steps read any page al
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -123,6 +123,13 @@ class IdPages:
     @property
     def count(self) -> int:
         return sum(page.rows for page in self.pages)
+
+    def records(self) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+        """For each page: its rows among all, and each row's source and record."""
+        start = 0
+        for page in self.pages:
+            rows = slice(start, start := start + page.rows)
+            yield rows, np.repeat(page.sources, page.runs), page.records()
 
 
 def with_ids(page: Page, ids: Ids, label: str) -> Page:

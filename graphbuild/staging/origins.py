@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -31,6 +32,16 @@ def origins(inputs: Sequence[Sequence[Source]], sides: Sequence[Side]) -> tuple[
             found.append(Origin(name, first, count))
             first += count
     return tuple(found)
+
+
+def write_records(side: Side, path: Path) -> Table:
+    """The source and the record of each node of one set."""
+    table, count = Table.create(path, np.int64, side.count, 2), 0
+    for rows, sources, records in side.id_pages.records():
+        both = np.column_stack([sources, records])
+        table.write(count, kept := both if side.dropped is None else both[~side.dropped[rows]])
+        count += len(kept)
+    return table
 
 
 def check_totals(

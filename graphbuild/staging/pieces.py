@@ -57,6 +57,14 @@ class Piece:
     error: InputError | None = None
 
 
+def record_counts(sources: int, pieces: list[Piece]) -> np.ndarray:
+    """The records of each source of one set, with the bad ones."""
+    counts = np.zeros(sources, np.int64)
+    for piece in pieces:
+        counts[list(piece.records)] = list(piece.records.values())
+    return counts
+
+
 @dataclass(frozen=True)
 class Reader:
     """Runs a reading task.

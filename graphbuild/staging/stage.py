@@ -24,9 +24,10 @@ from graphbuild.staging.centered_rows import center_rows
 from graphbuild.staging.duplicates import find_dropped
 from graphbuild.staging.final_ids import final_pages, id_files
 from graphbuild.staging.id_pages import IdPages
+from graphbuild.staging.labels import RecordKeys, Rules
 from graphbuild.staging.matrix import assemble
 from graphbuild.staging.nodes import Side, write_nodes
-from graphbuild.staging.origins import check_totals, origins
+from graphbuild.staging.origins import check_totals, origins, write_records
 from graphbuild.staging.pieces import Item, Piece, Reader
 from graphbuild.staging.schedule import TASK_MEMORY, find_spans, plan_tasks, readers, usual_bytes
 from graphbuild.storage.checksums import RESUME, StoredFile
@@ -51,6 +52,7 @@ def stage(
     center: bool = False,
     scores_zero: bool = False,
     later: Callable[[int], int] = lambda rows: 0,
+    rules: Rules = Rules(),  # noqa: B008
 ) -> Vectors:
     """Leaves the matrix and nodes.parquet in `folder`, which workers must see too.
 
@@ -64,9 +66,8 @@ def stage(
     try:
         shutil.rmtree(work, ignore_errors=True)
         (work / DOWNLOADS).mkdir(parents=True)
-        return _stage(
-            inputs, given_ids, options, work, executor, budget, center, scores_zero, later
-        )
+        how = (center, scores_zero, later, rules)
+        return _stage(inputs, given_ids, options, work, executor, budget, *how)
     except OSError as error:
         raise_if_exhausted(error)
         if is_disk_full(error):
@@ -88,8 +89,10 @@ def _stage(
     center: bool,
     scores_zero: bool,
     later: Callable[[int], int],
+    rules: Rules,
 ) -> Vectors:
     with unchanged(source for side in inputs for source in side):
+        rules.check(inputs, options)
         spans = find_spans(inputs, options, threads, budget.expecting(later(0)))
         items = [item for side in spans for item in side]
         extra, name = max(((span.memory, file.name) for _, file, span in items), default=(0, ""))
@@ -99,6 +102,8 @@ def _stage(
         if extra:
             release_memory()
         pieces = _read(spans, schemas, options, work / "rows", executor)
+        how = (pieces, options, work / "keys", Threads(1 if extra else executor.threads))
+        keys = RecordKeys.read(rules, inputs, *how) if rules.given else None
     shutil.rmtree(work / DOWNLOADS, ignore_errors=True)
     memory, tuning = usual_bytes(budget), options.tuning
     peak = budget.used + max(memory, executor.threads * (TASK_MEMORY + extra))
@@ -111,8 +116,13 @@ def _stage(
         id_pages = IdPages(pages, [source.name for source in sources])
         repeats = find_dropped(id_pages, options, work, executor, memory)
         sides.append(Side(id_pages, repeats))
-    count, dim = sum(side.count for side in sides), schemas[0].dim
+    count, dim, labels = sum(side.count for side in sides), schemas[0].dim, None
     dropped["duplicate_ids"] = sum(side.id_pages.count for side in sides) - count
+    if keys:
+        skips = options.on_bad_record == "skip"
+        labels, sides = keys.of_nodes(sides, skips, work.parent / "labels")
+        dropped["bad_records"] += count - (count := labels.keys.count)
+    places = write_records(sides[0], work.parent / "records") if options.keeps_records else None
     if dropped["duplicate_ids"]:
         message = "Dropped %s with a duplicate ID, keeping the %s of each."
         log.warning(message, counted(dropped["duplicate_ids"], "record"), options.on_duplicate_id)
@@ -132,12 +142,13 @@ def _stage(
     zero = zero[:0] if scores_zero else zero
     if center:
         _discard({segment.path for side in segments for segment in side}, executor)
-        how = (executor, tuning.sum_values, scores_zero)
-        rows, zero = center_rows(rows, count - len(zero), path, *how)
+        live = count - len(zero)
+        rows, zero = center_rows(rows, live, path, executor, tuning.sum_values, scores_zero)
     numbered = not given_ids and not all(any(piece.named for piece in own) for own in pieces)
     side_start = sides[0].count if len(sides) > 1 else None
     nodes_file = StoredFile(LocalFolder(work.parent), nodes_path.name, *checksum, RESUME)
-    return Vectors(rows, nodes_file, zero, side_start, dropped, digest, peak, found, numbered)
+    facts = (dropped, digest, peak, found, numbered)
+    return Vectors(rows, nodes_file, zero, side_start, *facts, labels=labels, records=places)
 
 
 def _with_caches(inputs: list[Sequence[Source]], folder: Path) -> list[Sequence[Source]]:

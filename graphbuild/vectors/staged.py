@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphbuild.lazy import lazy
 from graphbuild.sides import Sides
 from graphbuild.storage.checksums import StoredFile
 from graphbuild.storage.folder import LocalFolder
+from graphbuild.vectors.labels import Labels
 from graphbuild.vectors.table import Table
 
 
@@ -33,6 +35,8 @@ class Vectors:
     origins: tuple[Origin, ...] = ()
     numbered: bool = False  # Whether a set's IDs are its row numbers.
     fingerprints: StoredFile | None = None  # Of the rows, if they are to be stored or compared.
+    labels: Labels | None = None
+    records: Table | None = None  # If asked for: each node's source in its set, and its record.
 
     @classmethod
     def unnamed(cls, rows: Table, zero: np.ndarray) -> "Vectors":
@@ -55,3 +59,22 @@ class Vectors:
     @property
     def dim(self) -> int:
         return self.rows.width
+
+    @property
+    def identity(self) -> str:
+        """The digest, with that of any labels."""
+        return self.digest + (self.labels.digest if self.labels else "")
+
+    def allow(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """Whether each of `a` may be paired with its counterpart in `b`."""
+        allowed = self.sides.allow(a, b)
+        return allowed & self.labels.allow(a, b) if self.labels else allowed
+
+    @lazy
+    def pairs(self) -> float:
+        """How many pairs could be edges."""
+        if self.labels:
+            return self.labels.pairs(self.sides, self.zero)
+        live = self.count - len(self.zero)
+        left = len(self.sides.left) - int(self.zero.searchsorted(len(self.sides.left)))
+        return float(left * (live - left) if self.sides.are_two else live * (live - 1) // 2)

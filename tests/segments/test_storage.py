@@ -203,6 +203,14 @@ def test_an_index_of_format_1_opens_whole_and_can_be_changed(tmp_path, metric):
     corpus.check_lists(rows[::5] + 0.01, 4)
 
 
+def test_an_index_of_format_1_has_its_labels():
+    """The same rows, within their number modulo 2, and across "s" and that number modulo 3."""
+    index = open_index(STORED / "labelled")
+    graph = build(np.ones((1, 8)), against=index, threshold=-1, within=["1"], across=["s0"])
+    due = {f"r{n}" for n in range(71) if n % 2 and n % 3 and n != 5}
+    assert set(graph.to_arrow()["dst"].to_pylist()) == due
+
+
 def test_the_lasting_files_can_be_read_as_the_manual_says(corpus):
     (first, _), path = (
         json.loads((corpus.index.path / MANIFEST).read_text())["segments"],

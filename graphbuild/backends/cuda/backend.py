@@ -140,8 +140,12 @@ class CudaBackend(CpuBackend):
         return super().bucket(keys)
 
     def _join(self, space: Space, tiles: Tiles, tally: dict[str, float]) -> Iterator[Edges]:
-        if self._given_up:
+        # The device's kernels know no labels, so its bars would count pairs that are not allowed.
+        if self._given_up or (space.labels and (tiles.best or not space.scale)):
             yield from super()._join(space, tiles, tally)
+        elif labels := space.labels:
+            for edges in self._join(replace(space, labels=None), tiles, tally):
+                yield edges.only(labels.allow(edges.src, edges.dst))
         elif np.any(tiles.first < tiles.last):
             try:
                 with self._stream() as stream:

@@ -45,7 +45,7 @@ class Buckets:
         spare = resources.budget.spare - index.mapped_bytes
         room = spare // max(1, 4 * vectors.count)
         early = early_words(hash.rounds, hash.words, resources.tuning.early_keys, room)
-        keys = hash_nodes(hasher, early, resources)
+        keys = hash_nodes(hasher, early, resources, vectors.labels)
 
         most, edges = group_rows(vectors.dim, resources.tuning), queries.sampled
         sorter = _Sorter(vectors, keys, most, resources.backend, resources.scratch)

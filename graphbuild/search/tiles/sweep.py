@@ -11,6 +11,7 @@ from graphbuild.backends.costs import Costs
 from graphbuild.backends.protocol import Backend, CellRule, Groups, KeyRule, Space, Tiles
 from graphbuild.graph.edges import Edges
 from graphbuild.index.cells import Cells
+from graphbuild.index.groups import ranges
 from graphbuild.index.index import Index
 from graphbuild.search.engine import Collector, Layout, Queries, Rest
 from graphbuild.search.ranker import OpenLists
@@ -108,6 +109,8 @@ class Sweep:
 
     def _pays(self, cells: Cells, nodes: np.ndarray, costs: Costs, always: float = np.inf) -> bool:
         """Whether the cell bound saves more than it costs, or cells have `always` queries each."""
+        if cells.blocks and len(cells.centroids) == 1:
+            return False
         each = len(nodes) / max(1, len(np.unique(cells.group_of(nodes))))
         width = cells.centroids.shape[1]
         saved = each * costs.pair(width) * (1 - self.share)
@@ -136,7 +139,7 @@ class Sweep:
         narrow = margins.narrowed(space)
         if margins.reach < 1 or self._pays(cells, nodes, backend.costs, WHOLE_CELLS):
             rule = cells.rule(-1, int(np.ceil(margins.reach * narrow.limit(lists.threshold))))
-        elif floors is None and not margins.shortlist:
+        elif floors is None and not margins.shortlist and space.scale:
             # Without a rule the cells are met in any order, so a node's own gives its first floor.
             floors = kth_scores(top_k(backend, space, tiles(None, True), tally), nodes, lists.k)
         every = replace(tiles(rule), shortlist=margins.shortlist)
@@ -168,9 +171,11 @@ def _triangle(
     turns = np.arange(len(ours)) - np.searchsorted(ours[:, 0], ours[:, 0])
     for turn in range(turns.max(initial=-1) + 1):
         first, last = np.zeros((2, len(groups)), np.int64)
-        for begin, end, low, high in ours[turns == turn]:
-            left = np.arange(max(begin, task.begin), min(end, task.end))
-            first[left], last[left] = np.minimum(np.maximum(low, left) + task.piece, high), high
+        begin, end, low, high = ours[turns == turn].T
+        begin = np.maximum(begin, task.begin)
+        left = ranges(begin, sizes := np.minimum(end, task.end) - begin)
+        last[left] = high = high.repeat(sizes)
+        first[left] = np.minimum(np.maximum(low.repeat(sizes), left) + task.piece, high)
         yield Tiles(groups, groups, first, last, threshold, rule, task.pieces)
 
 

@@ -56,6 +56,11 @@ class File:
         with self._reading(options, keep=False) as (format, stream):
             yield from format.column(self.name, stream, at, options)
 
+    def tables(self, options: ReadOptions) -> Iterator[Any]:
+        """Its records with all their columns, as Arrow's batches."""
+        with self._reading(options, keep=False) as (format, stream):
+            yield from format.tables(self.name, stream, options)
+
     def with_columns(self, chosen: Columns | None, options: ReadOptions) -> "File":
         return replace(self, columns=chosen) if chosen else self
 

@@ -57,6 +57,11 @@ def column(name: str, stream: BinaryIO, at: int, options: ReadOptions) -> Iterat
         yield from (field_in(batch.column(stored), keys) for batch in batches)
 
 
+def tables(name: str, stream: BinaryIO, options: ReadOptions) -> Iterator[Any]:
+    with _opened(name, stream) as (_, batches):
+        yield from batches
+
+
 @contextmanager
 def _opened(name: str, stream: BinaryIO) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
     def checked(batch: pa.RecordBatch) -> pa.RecordBatch:

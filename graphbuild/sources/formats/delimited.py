@@ -12,7 +12,7 @@ import pyarrow.csv
 
 from graphbuild.sources.formats.dialect import dialect_of
 from graphbuild.sources.formats.text_table import LayoutOptions, TextTable
-from graphbuild.sources.records.heading import Columns
+from graphbuild.sources.records.heading import Columns, Holds
 from graphbuild.sources.records.ids import Ids
 from graphbuild.sources.records.text import plain_spelling
 from graphbuild.sources.tables import totals
@@ -44,6 +44,31 @@ class Delimited:
                 with suppress(ValueError):
                     return self._table(text, count, columns, delimiter, False)
             raise
+
+    def whole(self, text: memoryview, count: int, columns: Columns) -> pa.Table:
+        names, holds, chosen = self.heading.names, self.heading.holds, columns.stored
+        unused = {*chosen, *self._dialect.margins}
+        columns = columns._replace(others=tuple(sorted(set(range(len(names))) - unused)))
+        cells = dict(zip(columns.stored, self.parse(text, count, columns).columns, strict=True))
+        typed = [self._typed(cells[at], holds[at]) for at in sorted(cells)]
+        return pa.table(typed, [names[at] for at in sorted(cells)])
+
+    def _typed(self, cells: pa.ChunkedArray, holds: Holds) -> pa.ChunkedArray:
+        """As numbers, if that loses nothing. So "007" stays text."""
+        if cells.type != pa.string():
+            return cells
+        given = pc.if_else(pc.equal(cells, ""), None, cells)
+        with suppress(pa.ArrowInvalid):
+            if holds == Holds.FLOATS:
+                plain = pc.replace_substring(given, self._dialect.decimal_point, ".")
+                return pc.ascii_trim_whitespace(plain).cast(pa.float64())
+            if holds == Holds.INTEGERS and given.cast(pa.int64()).cast(pa.string()) == given:
+                return given.cast(pa.int64())
+        try:
+            cells.validate(full=True)
+        except pa.ArrowInvalid:
+            return cells.cast(pa.binary())
+        return cells
 
     def ids_of(self, column: pa.Array) -> Ids:
         return ids_of(column) if self._dialect.words else ids_from_text(column)

@@ -17,6 +17,7 @@ from graphbuild.sources.records.faults import damage
 from graphbuild.sources.records.heading import MAX_DEPTH, SCALARS, Heading, Holds
 from graphbuild.sources.records.options import ReadOptions
 from graphbuild.sources.records.quotes import listed, quote
+from graphbuild.sources.tables.by_column import by_column
 from graphbuild.sources.tables.choice import columns_in
 from graphbuild.sources.tables.python_values import fields_of, holds_of
 from graphbuild.sources.tables.rule import LEAST_FAMILY
@@ -61,6 +62,10 @@ def read(name: str, stream: BinaryIO, span: Span, options: ReadOptions) -> Batch
 
 def column(name: str, stream: BinaryIO, at: int, options: ReadOptions) -> Iterator[Any]:
     return _frame(name, stream, options).column(at, options)
+
+
+def tables(name: str, stream: BinaryIO, options: ReadOptions) -> Iterator[Any]:
+    return by_column(_frame(name, stream, options), options)
 
 
 def _frame(name: str, stream: BinaryIO, options: ReadOptions) -> Lists:

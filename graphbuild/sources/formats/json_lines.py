@@ -64,6 +64,13 @@ class JsonLines:
             odd = next((f"{x!r} is not a number" for x in row if isinstance(x, str)), error)
             raise ValueError(odd) from None
 
+    def whole(self, text: memoryview, count: int, columns: Columns) -> pa.Table:
+        lines = filter(None, bytes(text).split(self.syntax.newline.encode()))
+        try:
+            return pa.Table.from_struct_array(pa.array(list(map(_object, lines))))
+        except (TypeError, OverflowError) as error:
+            raise ValueError(error) from None
+
     def _keys(self, at: int) -> Keys:
         stored, keys = self.heading.place(at)
         return self.heading.names[stored], *keys

@@ -14,7 +14,7 @@ from graphbuild.sources.records.options import ReadOptions
 from graphbuild.sources.records.quotes import quote
 from graphbuild.sources.tables.choice import columns_in
 
-COLUMN_ROWS = 4096
+COLUMN_ROWS, TABLE_ROWS = 4096, 512
 ITEM_BYTES = 3000  # The memory for each array that a file lists.
 FREE_ITEMS = 1000  # Any task has room for this many arrays.
 
@@ -50,6 +50,16 @@ class NamedArrays:
             array = _sequence(name, arrays, list(arrays)[at])
             for start in range(0, len(array), COLUMN_ROWS):
                 yield array[start : start + COLUMN_ROWS]
+
+    def tables(self, name: str, stream: BinaryIO, options: ReadOptions) -> Iterator[Any]:
+        from graphbuild.sources.tables.by_column import side_by_side
+
+        def batches(array: Any) -> Iterator[Any]:
+            rows = len(array) if getattr(array, "shape", True) else 0
+            return (array[start : start + TABLE_ROWS] for start in range(0, rows, TABLE_ROWS))
+
+        with self.opened(name, stream, options) as arrays:
+            yield from side_by_side(name, list(arrays), map(batches, arrays.values()))
 
 
 @dataclass(frozen=True)

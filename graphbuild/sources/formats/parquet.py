@@ -86,6 +86,19 @@ def column(name: str, stream: BinaryIO, at: int, options: ReadOptions) -> Iterat
         raise _corrupt(name, error) from None
 
 
+def tables(name: str, stream: BinaryIO, options: ReadOptions) -> Iterator[Any]:
+    file = _open(name, stream, BUFFER_BYTES // 16)
+    try:
+        for number in range(file.num_row_groups):
+            group = file.metadata.row_group(number)
+            values = sum(group.column(at).num_values for at in range(group.num_columns))
+            size = max(1, group.total_byte_size, 4 * values)
+            rows = min(MAX_BATCH_ROWS, 1 + (1 << 20) * group.num_rows // size)
+            yield from file.iter_batches(rows, [number], use_threads=False)
+    except (pa.ArrowException, OSError) as error:
+        raise _corrupt(name, error) from None
+
+
 def _open(name: str, stream: BinaryIO, buffer_bytes: int = BUFFER_BYTES) -> Any:
     try:
         # Without these two settings, pyarrow holds a whole row group, however large.

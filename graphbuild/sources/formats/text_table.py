@@ -64,6 +64,9 @@ class Layout(Protocol):
     def parse(self, text: memoryview, count: int, columns: Columns) -> pa.Table:
         """Parses `count` records into the table of `columns.stored`, or raises ValueError."""
 
+    def whole(self, text: memoryview, count: int, columns: Columns) -> pa.Table:
+        """The same with all their columns, under their own names."""
+
     def ids_of(self, column: pa.Array) -> Ids: ...
 
 
@@ -106,7 +109,7 @@ class TextTable:
         is_total = partial(self._ends_in_total, name, stream, options)
         blocks = _blocks(name, stream, layout, *where, is_total if span.stop is None else None)
         try:
-            for table in (t for block in blocks for t in _parsed(layout, *block, columns)):
+            for table in (t for block in blocks for t in _parsed(layout.parse, *block, columns)):
                 if isinstance(table, str):
                     batches = [Batch.of_fault(first, Fault.BAD_TEXT, table)]
                 else:
@@ -129,8 +132,15 @@ class TextTable:
         size = options.tuning.batch_bytes
         is_total = partial(self._ends_in_total, name, stream, options)
         for block in _blocks(name, stream, layout, start, None, size, is_total):
-            for table in _parsed(layout, *block, columns):
+            for table in _parsed(layout.parse, *block, columns):
                 yield pa.nulls(1) if isinstance(table, str) else table.column(0)
+
+    def tables(self, name: str, stream: BinaryIO, options: ReadOptions) -> Iterator[Any]:
+        """A record that cannot be parsed gives a message."""
+        layout, start, share = self._layout(name, stream, options)
+        columns = columns_in(name, layout.heading, options)
+        for block in _blocks(name, stream, layout, start, None, int(share * (1 << 20)) + 1):
+            yield from _parsed(layout.whole, *block, columns)
 
     def _ends_in_total(self, name: str, stream: BinaryIO, options: ReadOptions) -> bool:
         """Whether the last row sums up the others. It reads the whole file again."""
@@ -138,7 +148,7 @@ class TextTable:
         with suppress(InputError, ValueError):  # It has no embedding, or none of one dimension.
             columns = columns_in(name, layout.heading, options)._replace(id=None)
             blocks = _blocks(name, stream, layout, start, None, options.tuning.chunk_bytes)
-            parsed = (t for block in blocks for t in _parsed(layout, *block, columns))
+            parsed = (t for block in blocks for t in _parsed(layout.parse, *block, columns))
             sound = (t for t in parsed if not isinstance(t, str))
             batches = (batch for t in sound for batch in arrow.batches(0, t, columns, options))
             return totals.ends_in_total(
@@ -235,7 +245,7 @@ def _blocks(
 
 
 def _parsed(
-    layout: Layout, text: memoryview, bounds: np.ndarray, columns: Columns
+    parse: Callable[..., pa.Table], text: memoryview, bounds: np.ndarray, columns: Columns
 ) -> Iterator[pa.RecordBatch | str]:
     """Yields the records as tables, and a message for each bad one, which it finds by halving."""
     if not len(bounds):
@@ -244,7 +254,7 @@ def _parsed(
     if (bounds[1:, 0] != bounds[:-1, 1]).any():  # Blank lines lie among them.
         own = memoryview(b"".join(text[start:stop] for start, stop in bounds.tolist()))
     try:
-        table = layout.parse(own, len(bounds), columns)
+        table = parse(own, len(bounds), columns)
     except ValueError as error:
         problem = damage(error)
     else:
@@ -254,4 +264,4 @@ def _parsed(
         yield problem
     else:
         for half in np.array_split(bounds, 2):
-            yield from _parsed(layout, text, half, columns)
+            yield from _parsed(parse, text, half, columns)

@@ -52,6 +52,11 @@ class Frame:
         for start in range(0, len(values), COLUMN_ROWS):
             yield sliced(values, slice(start, start + COLUMN_ROWS))
 
+    def tables(self, options: ReadOptions) -> Iterator[Any]:
+        from graphbuild.sources.tables.by_column import by_column
+
+        return by_column(self, options)
+
     def with_columns(self, chosen: Columns, options: ReadOptions) -> Array:
         heading = self.heading(options)
         if heading.empty:

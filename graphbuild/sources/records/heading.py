@@ -87,6 +87,7 @@ class Columns(NamedTuple):
     heading: Heading
     id: int | None
     embedding: tuple[int, ...]
+    others: tuple[int, ...] = ()  # Any that are read besides.
 
     @property
     def is_wide(self) -> bool:
@@ -97,7 +98,8 @@ class Columns(NamedTuple):
     def stored(self) -> list[int]:
         """The columns to read, the ID first."""
         has_id = self.id is not None and self.id not in self.heading.ranges
-        return [at for at in (self.id if has_id else None, *self.embedding) if at is not None]
+        every = (self.id if has_id else None, *self.embedding, *self.others)
+        return [at for at in every if at is not None]
 
     def named(self, positions: Iterable[int]) -> list[str]:
         return [self.heading.names[at] for at in positions]

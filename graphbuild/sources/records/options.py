@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from graphbuild.config import DEFAULT_EMBEDDING, DEFAULT_ID, Settings
+from graphbuild.config import DEFAULT_EMBEDDING, DEFAULT_ID, RULES, Settings, label_columns
 from graphbuild.sources.records.heading import Columns
 from graphbuild.tuning import Tuning
 
@@ -27,15 +27,19 @@ class ReadOptions:
     metric: str | None = None
     ids: Any = None  # The files that hold the IDs.
     aside: tuple[str, ...] = ()  # Columns that have another role, and so are no dimensions.
+    labels: tuple[str, ...] = ()  # Those among them that `within` and `across` name.
+    keeps_records: bool = False
     tuning: Tuning = field(default_factory=Tuning)
     columns: Columns | None = None  # The ID and embedding that were chosen for all shards.
 
     @classmethod
     def of(cls, settings: Settings) -> "ReadOptions":
-        names, tuning = (*_POLICIES, *LAYOUT, "metric", "ids", "aside"), settings.tuning
+        names, tuning = (*_POLICIES, *LAYOUT, "metric", "ids", "keeps_records"), settings.tuning
         if settings.dtype == "bits":  # Each value of a batch becomes eight.
             tuning = replace(tuning, batch_bytes=tuning.batch_bytes // 8)
         same = {name: getattr(settings, name) for name in names}
+        same["labels"] = labels = label_columns(settings.within) + label_columns(settings.across)
+        same["aside"] = settings.aside + labels
         return cls(settings.id_feature_name, settings.embedding_feature_name, **same, tuning=tuning)
 
     @property
@@ -56,4 +60,7 @@ def as_built(settings: Settings, manifest: Mapping[str, Any]) -> Settings:
         if getattr(settings, name) == getattr(Settings, name)
         and built.get(name) not in (None, defaults.get(name))
     }
+    for name in RULES:
+        if getattr(settings, name) is None and (rule := built.get(name)):
+            taken[name] = rule if rule is True else tuple(rule)
     return replace(settings, **taken)

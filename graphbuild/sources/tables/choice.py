@@ -95,7 +95,7 @@ def _lacking(one: Columns, name: str, other: Columns) -> InputError:
 
 
 def _announce(columns: Columns) -> None:
-    source, heading, id, embedding = columns
+    source, heading, id, embedding = columns[:4]
     names, noun = columns.named(embedding), heading.noun
     what = f"the {noun} {quote(names[0])}"
     if len(names) > 1:

@@ -14,16 +14,21 @@ from graphbuild.sources.records.quotes import listed, quote
 
 LEAST_FAMILY = 8  # So many numbered columns are an embedding, whatever stands beside them.
 _NUMBERED = re.compile(r"(.*?)([0-9]{1,9})([^0-9]*)", re.DOTALL)
-_PARTITION = re.compile(r"(?:^|/)([^/=]+)=[^/]*(?=/)")  # Hive's, as in year=2024/part-0.parquet.
+_PARTITION = re.compile(r"(?:^|/)([^/=]+)=([^/]*)(?=/)")
 
 
 def choose(source: str, heading: Heading, options: ReadOptions) -> Columns:
     id = id_of(source, heading, options)
-    aside = {*options.aside, *heading.partitions, *_PARTITION.findall(source)}
+    aside = {*options.aside, *heading.partitions, *partitions_of(source)}
     roles = {id, *heading.labels, *(heading.find(source, name) for name in aside)}
     pool = [at for at, holds in enumerate(heading.holds) if holds != Holds.FIELDS]
     table = _EmbeddingFinder(source, heading, options, [at for at in pool if at not in roles])
     return Columns(source, heading, id, tuple(table.embedding()))
+
+
+def partitions_of(path: str) -> dict[str, str]:
+    """Hive's columns and their values, as in year=2024/part-0.parquet."""
+    return dict(_PARTITION.findall(path))
 
 
 def id_of(source: str, heading: Heading, options: ReadOptions) -> int | None:
