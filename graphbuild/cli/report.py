@@ -14,10 +14,11 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _report(args: argparse.Namespace) -> Outcome:
     from graphbuild.pipeline.graph import open_graph
+    from graphbuild.report.page import report_on
     from graphbuild.storage import redact
 
     output, graph = args.output or "report.html", open_graph(args.graph)
-    graph.report(output, show=args.show, inputs=args.inputs, **options.keywords_from(args))
+    report_on(graph, output, args.show, args.inputs, options.config_from(args))
     return Outcome({"path": redact(output)}, f"Wrote {redact(output)}; open it in a browser.")
 
 

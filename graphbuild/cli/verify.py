@@ -20,8 +20,8 @@ def _add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _verify(args: argparse.Namespace) -> Outcome:
-    from graphbuild.pipeline.graph import open_graph
     from graphbuild.pipeline.index import KeptIndex
+    from graphbuild.pipeline.recheck import verified
     from graphbuild.report.facts import recall_text
     from graphbuild.segments.inputs import lone_store, with_stores
 
@@ -35,7 +35,7 @@ def _verify(args: argparse.Namespace) -> Outcome:
         )
         rows = counted(data["rows"], "row")
         return Outcome(data, f"The index is whole: {rows}, and every file passes its checksums.")
-    data = open_graph(args.graph).verify(args.inputs, **options.keywords_from(args))
+    data = verified(args.graph, args.inputs, config)
     text = (
         f"The graph is whole: {data['nodes']:,} nodes and {data['edges']:,} edges "
         "pass their checksums and invariants."

@@ -149,16 +149,11 @@ class Graph(StoredGraph):
         **settings: "Unpack[OutputKeywords]",
     ) -> None:
         """Writes one HTML page. `show` names a column of the build's `inputs` to show in it."""
-        from graphbuild.export.texts import texts_of
-        from graphbuild.report.page import is_report, write_report
-        from graphbuild.staging.own_files import OwnFiles
+        from graphbuild.report.page import report_on
 
         given = named_in_full(self.report, OutputKeywords, settings, against=against)
-        is_ours = OwnFiles(path, lambda file: is_report(file.path))
         with showing((config := checked(Settings(**given))).progress):
-            write_report(
-                self, path, config.overwrite, texts_of(self, inputs, show, config, is_ours)
-            )
+            report_on(self, path, show, inputs, config)
 
     def export(
         self,

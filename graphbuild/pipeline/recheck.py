@@ -15,7 +15,7 @@ from graphbuild.errors import GraphBuildError, InputError
 from graphbuild.execute.limits import default_threads
 from graphbuild.execute.threads import Threads
 from graphbuild.graph.edges import Edges
-from graphbuild.graph.reader import StoredGraph, part_names
+from graphbuild.graph.reader import StoredGraph, open_stored, part_names
 from graphbuild.graph.verify import verify_stored
 from graphbuild.metrics import metric_of
 from graphbuild.pipeline.build import goal_for, index_and_sample
@@ -27,16 +27,18 @@ from graphbuild.report.facts import recall_text
 from graphbuild.search.goal import Goal
 from graphbuild.search.runner import EdgeFiles
 from graphbuild.sources.records.options import as_built
+from graphbuild.storage import Location
 from graphbuild.storage.scratch import scratch_folder
 from graphbuild.vectors.staged import Vectors
 
 _RULE = ("similarity_threshold", "center", "max_neighbors", "min_neighbors")
 
 
-def verified(graph: StoredGraph, inputs: Any, config: Settings) -> dict[str, Any]:
+def verified(given: StoredGraph | Location, inputs: Any, config: Settings) -> dict[str, Any]:
     """All that `verify` does with a graph."""
     if config.against is not None and inputs is None:
         raise InputError("--against names the second set, so it needs --inputs for the first.")
+    graph = given if isinstance(given, StoredGraph) else open_stored(given)
     verify_stored(graph, Threads(config.threads or default_threads()))
     found = {} if inputs is None else audit_stored(graph, inputs, config)
     if found and found["recall_high"] < graph.recall_low:

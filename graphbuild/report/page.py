@@ -6,7 +6,7 @@ from typing import Any
 
 from graphbuild.config import Settings
 from graphbuild.export.output import ExportOutput
-from graphbuild.export.texts import Texts
+from graphbuild.export.texts import Texts, texts_of
 from graphbuild.graph.manifest import Manifest, is_directed
 from graphbuild.graph.reader import StoredGraph
 from graphbuild.markup import Element, inert, table, tag
@@ -14,6 +14,7 @@ from graphbuild.metrics import metric_of
 from graphbuild.report import charts
 from graphbuild.report.facts import facts, rule_text, share_text, stored_bytes
 from graphbuild.report.measures import Measures, measure
+from graphbuild.staging.own_files import OwnFiles
 from graphbuild.storage import Location, is_url, local_path
 from graphbuild.units import human_bytes, human_seconds
 from graphbuild.version import __version__
@@ -32,6 +33,15 @@ def write_report(
         with out.create() as file:
             file.write(page.encode(errors="backslashreplace"))
         out.publish()
+
+
+def report_on(
+    graph: StoredGraph, output: Location, show: str | None, inputs: Any, settings: Settings
+) -> None:
+    """All that `report` does. `show` names a column of the build's `inputs`."""
+    is_ours = OwnFiles(output, lambda file: is_report(file.path))
+    texts = texts_of(graph, inputs, show, settings, is_ours)
+    write_report(graph, output, settings.overwrite, texts)
 
 
 def is_report(path: Location) -> bool:

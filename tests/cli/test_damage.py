@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from graphbuild import GraphBuildError, open_graph
-from graphbuild.export import formats, packer
+from graphbuild.export import edge_lists, formats, packer
 from graphbuild.search.runner import Runner
 from graphbuild.sources.formats.example_writer import write_examples
 from tests.execute.builds import SMALL_TASKS, THRESHOLD, clustered
@@ -187,7 +187,7 @@ def test_a_part_that_is_harmed_between_a_stop_and_the_next_run_is_redone(
     [
         ("export good --format csr -o out", formats, "_write_arrays", "indptr.npy"),
         ("export good --format pyg -o out.pt", formats, "_write_arrays", "edge_weight.npy"),
-        ("export good --format tsv -o out", formats, "_write_tsv", "draft/out"),
+        ("export good --format tsv -o out", edge_lists, "check_edge_count", "draft/out"),
         (
             "pack-nbrs rows.tfrecord --graph good --shards 2 -o out",
             packer._Packer,

@@ -21,10 +21,13 @@ def test_groups_are_scipys_components(tmp_path, nodes, count, threads):
 
     groups, label = connected_components(symmetric(edges, nodes))
     _, lowest, sizes = np.unique(label, return_index=True, return_counts=True)
-    assert pq.read_table(tmp_path / "groups.parquet").to_pydict() == {
+    rows = pq.read_table(tmp_path / "groups.parquet").to_pydict()
+    numbers = np.array(rows.pop("group"))
+    assert np.array_equal(numbers, numbers[lowest[label]]) and len(set(numbers)) == groups
+    assert rows == {
         "id": list(range(nodes)),
-        "group": lowest[label].tolist(),
         "size": sizes[label].tolist(),
+        "first": lowest[label].tolist(),
     }
     assert (done["groups"], done["largest"]) == (groups, sizes.max())
 
@@ -36,7 +39,7 @@ def test_ids_keep_their_type_and_a_chain_is_one_group(tmp_path, ids):
     graph = stored(tmp_path / "graph", edges_of((2, 3, 0.9), (1, 3, 0.9)), ids)
     write_groups(graph, tmp_path / "groups.parquet", Settings())
     rows = pq.read_table(tmp_path / "groups.parquet").to_pydict()
-    assert (rows["id"], rows["group"]) == (ids, [0, 1, 1, 1])
+    assert (rows["id"], rows["first"]) == (ids, [0, 1, 1, 1])
 
 
 def test_the_budget_that_a_refusal_names_is_accepted(tmp_path):

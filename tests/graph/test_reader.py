@@ -43,7 +43,7 @@ def test_a_later_format_asks_for_an_upgrade_and_is_not_overwritten(tmp_path):
     store(tmp_path, TASKS)
     edited(tmp_path, format_version=4)
     for action in (open_graph, lambda out: store(out, TASKS, overwrite=True)):
-        with pytest.raises(InputError, match=r"format version 3.*Upgrade"):
+        with pytest.raises(InputError, match=r"format version 4.*Upgrade"):
             action(tmp_path)
 
 

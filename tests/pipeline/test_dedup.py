@@ -232,7 +232,7 @@ def test_with_nothing_to_drop_the_table_keeps_its_columns_and_types(tmp_path, id
         (None, {"threshold": 0.9, "max_neighbors": 2}, "Leave out max_neighbors"),
         (None, {"threshold": 0.9, "perfer": [1]}, "Did you mean prefer"),
         (None, {"threshold": 0.9, "prefer": [1, 2]}, "2 values, and there are 3 rows"),
-        (None, {"threshold": 0.9, "prefer": list("abc")}, "type string"),
+        (None, {"threshold": 0.9, "prefer": np.array(list("abc"))}, "type string"),
         (None, {"threshold": 0.9, "prefer": CHAIN}, "one score for each row"),
         (None, {"threshold": 0.9, "inputs": CHAIN}, "goes with a stored graph"),
         ({"k": 1}, {}, "built with --k"),

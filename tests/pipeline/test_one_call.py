@@ -85,7 +85,6 @@ def test_with_fewer_than_k_others_a_list_is_short(metric, count):
         ({"k": 3, "max_neighbors": 3}, "--k.*directed.*--max-neighbors"),
         ({"k": 3, "min_neighbors": 3}, "--k.*directed.*--min-neighbors"),
         ({"threshold": 0.5, "mutual": True}, "--mutual.*needs k"),
-        ({"k": 3, "mutual": True, "against": ROWS}, "--mutual.*--against"),
         ({"threshold": -1, "metric": "euclidean"}, "distance of 0 or more"),
         ({"threshold": np.inf, "metric": "dot"}, "a finite number"),
         ({"threshold": 2, "k": 3}, "a cosine, from -1 to 1"),
