@@ -82,6 +82,7 @@ class Settings(GraphBuilderConfig):
     tuning: Tuning = field(default_factory=Tuning)
     backend: Any = None  # Used in place of the one that `device` names.
     aside: tuple[str, ...] = ()  # Columns that have another role, and so are no dimensions.
+    sparse: bool | None = None  # Whether sparse rows stay so, as in `ReadOptions`.
     keeps_records: bool = False  # Whether staging notes the record that each node came from.
     counts_rows: bool = False  # Whether a recall target also holds for the rows that have edges.
 

@@ -25,8 +25,9 @@ from graphbuild.vectors.stack import Piece, Stack
 
 try:
     from joblib import effective_n_jobs
-    from scipy.sparse import csr_matrix
+    from scipy.sparse import csr_matrix, issparse, vstack
     from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+    from sklearn.preprocessing import normalize
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
     raise ImportError(
@@ -36,27 +37,37 @@ except ImportError as error:
 __all__ = ["KNeighborsTransformer", "RadiusNeighborsTransformer"]
 
 _Entries = tuple[np.ndarray, np.ndarray, np.ndarray]  # Rows, columns and distances.
+_FORMS: dict[str, Any] = {"dtype": [np.float64, np.float32], "accept_sparse": "csr"}
+_SPARSE_PAIRS = 1 << 14  # Multiplied at once.
 
 
 class _Fitted:
     """The fitted rows: an array until a search needs their index, and then only that."""
 
-    def __init__(self, rows: np.ndarray, metric: str) -> None:
-        self.data: np.ndarray | KeptIndex = rows
+    def __init__(self, rows: Any, metric: str) -> None:
+        self.data: Any = rows
         self.zero = _zero_rows(rows, metric)
 
-    def index(self, settings: Settings) -> KeptIndex:
-        if not isinstance(self.data, KeptIndex):
+    def searched(self, settings: Settings) -> Any:
+        """Sparse rows have no index."""
+        if isinstance(self.data, np.ndarray):
             self.data = make_index(self.data, None, settings)
         return self.data
 
-    def after(self, queries: np.ndarray | None) -> Stack:
-        """The rows of a search's nodes."""
-        data, first = self.data, [] if queries is None else [Piece.of_array(queries)]
+    def cosines(self, queries: Any, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
+        """In float64, of pairs of a search's nodes."""
+        data = self.data
+        if issparse(data):
+            units = normalize((data if queries is None else vstack([queries, data])).astype(float))
+            steps = (slice(at, at + _SPARSE_PAIRS) for at in range(0, len(src), _SPARSE_PAIRS))
+            sums = (units[src[some]].multiply(units[dst[some]]).sum(axis=1) for some in steps)
+            return np.concatenate([np.empty(0), *map(np.ravel, sums)])
+        first = [] if queries is None else [Piece.of_array(queries)]
         if isinstance(data, np.ndarray):
-            return Stack.of([*first, Piece.of_array(data)], data.shape[1])
+            return COSINE.scores(Stack.of([*first, Piece.of_array(data)], data.shape[1]), src, dst)
         now = data._store.current()
-        return Stack.of(first + [segment.piece() for segment in now.segments], now.dim)
+        pieces = first + [segment.piece() for segment in now.segments]
+        return COSINE.scores(Stack.of(pieces, now.dim), src, dst)
 
 
 class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -70,10 +81,15 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     device: str
 
     def fit(self, X: Any, y: Any = None) -> "_Transformer":
-        """Makes an index of the rows, which every later search uses."""
+        """Makes an index of the rows, which every later search uses. Sparse rows get none."""
         self._keep(X)
-        self._fitted.index(self._settings())
+        self._fitted.searched(self._settings())
         return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     def _keep(self, X: Any) -> None:
         _check_mode(self.mode)
@@ -89,9 +105,9 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             )
         if self.metric_params:
             raise InputError("metric_params is given, but these metrics take none. Leave it out.")
-        rows = validate_data(self, X, dtype=[np.float64, np.float32])
+        rows = _canonical(validate_data(self, X, **_FORMS))
         self._fitted = _Fitted(rows, self.effective_metric_)
-        self.n_samples_fit_ = self._n_features_out = len(rows)
+        self.n_samples_fit_ = self._n_features_out = rows.shape[0]
         self.effective_metric_params_: dict[str, Any] = {}
 
     def _settings(self) -> Settings:
@@ -102,13 +118,20 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     def _check_size(self) -> None:
         raise NotImplementedError
 
-    def _queries(self, X: Any) -> np.ndarray | None:
+    def _queries(self, X: Any) -> Any:
+        """In the form of the fitted rows."""
         check_is_fitted(self)
         if X is None:
             return None
-        return validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
+        rows = validate_data(self, X, **_FORMS, reset=False)
+        if issparse(self._fitted.data):
+            return _canonical(csr_matrix(rows))
+        return rows.toarray() if issparse(rows) else rows
 
-    def _search(self, queries: np.ndarray | None, k: int | None, radius: float | None) -> _Entries:
+    def _count(self, queries: Any) -> int:
+        return self.n_samples_fit_ if queries is None else queries.shape[0]
+
+    def _search(self, queries: Any, k: int | None, radius: float | None) -> _Entries:
         """With no `queries` it searches from the fitted rows, and leaves out each row itself."""
         is_cosine, threshold = self.effective_metric_ == "cosine", radius
         if radius is not None:
@@ -117,19 +140,19 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         settings.recall, settings.random_seed = self.recall, _seed(self.random_state)
         rows, columns, weights = self._edges(queries, checked(settings))
         if is_cosine:  # 1 less a float32 cosine would lose a small distance.
-            weights = 1 - COSINE.scores(self._fitted.after(queries), rows, columns)
+            weights = 1 - self._fitted.cosines(queries, rows, columns)
         # A weight's rounding must not carry a distance past the radius that it was found within.
         distances = np.clip(weights.astype(float, copy=False), 0, radius)
-        entries = rows, columns - (0 if queries is None else len(queries)), distances
+        entries = rows, columns - (0 if queries is None else queries.shape[0]), distances
         if queries is None and not k:
             entries = np.append(rows, columns), np.append(columns, rows), np.tile(distances, 2)
         return (
             self._with_zero_rows(entries, queries, k) if radius is None or radius >= 1 else entries
         )
 
-    def _edges(self, queries: np.ndarray | None, settings: Settings) -> Edges:
-        against = None if queries is None else self._fitted.index(self._settings())
-        if against is None or queries is None or (self.recall < 1 and len(queries) > FEW_QUERIES):
+    def _edges(self, queries: Any, settings: Settings) -> Edges:
+        against = None if queries is None else self._fitted.searched(self._settings())
+        if not isinstance(against, KeptIndex) or (self.recall < 1 and len(queries) > FEW_QUERIES):
             data, settings.against = self._fitted.data if queries is None else queries, against
             graph = temporary(lambda path: build_graph_from_config(data, path, settings), None)
             return Edges.joined(
@@ -139,15 +162,13 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         with showing(False), held_question(queries, zero, snapshot, settings) as question:
             return turned(question.held()[0], question.goal.metric)
 
-    def _with_zero_rows(
-        self, found: _Entries, queries: np.ndarray | None, k: int | None
-    ) -> _Entries:
+    def _with_zero_rows(self, found: _Entries, queries: Any, k: int | None) -> _Entries:
         """Under the cosine a zero row has no edges, and scikit-learn puts it at 1 from all."""
         zero, count = self._fitted.zero, self.n_samples_fit_
         own = zero if queries is None else _zero_rows(queries, self.effective_metric_)
         if not len(zero) + len(own):
             return found
-        others = np.delete(np.arange(count if queries is None else len(queries)), own)
+        others = np.delete(np.arange(self._count(queries)), own)
         most, parts = count if k is None else k + 1, [found]
         for asking, listed in ((others, zero[:most]), (own, np.arange(min(most, count)))):
             rows, columns = asking.repeat(len(listed)), np.tile(listed, len(asking))
@@ -230,7 +251,7 @@ class KNeighborsTransformer(_Transformer):
     def _check_size(self) -> None:
         _check_count(self.n_neighbors)
 
-    def _graph(self, queries: np.ndarray | None, count: int, mode: str, with_self: bool) -> Any:
+    def _graph(self, queries: Any, count: int, mode: str, with_self: bool) -> Any:
         _check_count(count)
         fitted, k = self.n_samples_fit_, count - with_self
         if k > fitted - (queries is None):
@@ -240,7 +261,7 @@ class KNeighborsTransformer(_Transformer):
             )
         none = np.empty(0, np.int64)
         entries = self._search(queries, k, None) if k else (none, none, none)
-        return self._matrix(fitted if queries is None else len(queries), entries, mode, with_self)
+        return self._matrix(self._count(queries), entries, mode, with_self)
 
 
 class RadiusNeighborsTransformer(_Transformer):
@@ -292,7 +313,7 @@ class RadiusNeighborsTransformer(_Transformer):
         """With no `X`, the neighbours of the fitted rows, less each row itself. Always sorted."""
         queries, radius = self._queries(X), self.radius if radius is None else radius
         _check_radius(radius)
-        count = self.n_samples_fit_ if queries is None else len(queries)
+        count = self._count(queries)
         return self._matrix(count, self._search(queries, None, radius), mode, with_self=False)
 
     def radius_neighbors(
@@ -313,9 +334,19 @@ class RadiusNeighborsTransformer(_Transformer):
         _check_radius(self.radius)
 
 
-def _zero_rows(rows: np.ndarray, metric: str) -> np.ndarray:
+def _canonical(rows: Any) -> Any:
+    """Sparse rows with each column once, and no stored zero."""
+    if issparse(rows):
+        (rows := csr_matrix(rows, copy=True)).sum_duplicates()
+        rows.eliminate_zeros()
+    return rows
+
+
+def _zero_rows(rows: Any, metric: str) -> np.ndarray:
     """Those that have no edges."""
-    return np.flatnonzero(~rows.any(axis=1)) if metric == "cosine" else np.empty(0, np.int64)
+    if metric != "cosine":
+        return np.empty(0, np.int64)
+    return np.flatnonzero(np.diff(rows.indptr) == 0 if issparse(rows) else ~rows.any(axis=1))
 
 
 def _check_mode(mode: Any) -> None:

@@ -1,5 +1,5 @@
-nanobind_add_module(_cpu NOMINSIZE module.cpp codes.cpp join.cpp filter.cpp scorer.cpp dispatch.cpp
-                    meetings.cpp links.cpp list_bindings.cpp table_bindings.cpp isa_portable.cpp)
+nanobind_add_module(_cpu NOMINSIZE module.cpp codes.cpp join.cpp filter.cpp postings.cpp scorer.cpp
+                    dispatch.cpp meetings.cpp links.cpp list_bindings.cpp table_bindings.cpp isa_portable.cpp)
 
 # Only these files may use newer instructions; dispatch.cpp asks the processor before calling them.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

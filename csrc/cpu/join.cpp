@@ -24,6 +24,7 @@ void Join::start(const Tiles& tiles) {
   filter.pairs = scorer.pairs = 0;
   if (tiles.shortlist > GROUP_ROWS) throw std::invalid_argument("the shortlists are too long");
   left_codes_.resize(BLOCK_GROUPS);
+  if (tiles.rows.sparse && !postings_) postings_ = std::make_unique<Postings>(kernels_);
   for (int64_t group = 0; group < tiles.left.count; ++group) {
     const int64_t first = tiles.first[group], last = tiles.last[group];
     if (first >= last) continue;
@@ -41,8 +42,10 @@ bool Join::next_block() {
 
   const int64_t row_bytes = (tiles_.shortlist ? 8 * tiles_.shortlist : Rows::row_bytes(tiles_)) +
                             2 * tiles_.codes.width + tiles_.fine.width;
+  Postings* postings = tiles_.rows.sparse ? postings_.get() : nullptr;
+  if (postings) postings->clear();
   const auto fits = [&](int64_t group) {
-    return group < left.count && group - block_begin_ < BLOCK_GROUPS && !idle(group) &&
+    return group < left.count && group - block_begin_ < BLOCK_GROUPS && !idle(group) && !(postings && postings->is_full()) &&
            tiles_.last[group] == tiles_.last[block_begin_] &&
            (left.starts[group + 1] - left.starts[block_begin_]) * row_bytes <= BLOCK_BYTES;
   };
@@ -50,9 +53,10 @@ bool Join::next_block() {
   do {
     CodeBlock& codes = left_codes_[block_end_ - block_begin_];
     codes.open(kernels_, tiles_, left, block_end_);
-    codes.load(kernels_, tiles_, left);
+    postings ? postings->add_left(tiles_, codes) : codes.load(kernels_, tiles_, left);
     right_ = std::min(right_, tiles_.first[block_end_]);
   } while (fits(++block_end_));
+  if (postings) postings->close_left();
   const int64_t position = left.starts[block_begin_], rows = left.starts[block_end_] - position;
   left_units_.reset(tiles_, left, position, tiles_.shortlist ? 0 : rows);
   scorer.bars.reset(tiles_, position, tiles_.best ? rows : 0);
@@ -109,7 +113,7 @@ bool Join::next_tile() {
 }
 
 void Join::score_shortlists(EdgeBuffer& out) {
-  const double least = tiles_.threshold - TIE * (tiles_.metric.kind == Metric::COSINE ? 1 : -tiles_.threshold);
+  const double least = tiles_.metric.least(tiles_.threshold);
   const auto put = [&](void* column, int64_t node) {
     if (out.wide) static_cast<int64_t*>(column)[out.count] = node;
     else static_cast<int32_t*>(column)[out.count] = int32_t(node);
@@ -137,10 +141,11 @@ Join::State Join::advance(EdgeBuffer& out) {
     } else if (!scoring_) {
       CodeBlock &left = left_codes_[left_ - block_begin_], &right = with_itself() ? left : right_codes_;
       // A group's first large tile is opened twice: its nearest codes set the bars for the rest.
-      seeding_ = tiles_.best && !tiles_.floors && !left.seeded && size_t(right.size) > 2 * tiles_.seeds();
+      seeding_ = tiles_.best && !tiles_.rows.sparse && !tiles_.floors && !left.seeded && size_t(right.size) > 2 * tiles_.seeds();
       if (seeding_) left.seeded = true, seeding_ = filter.seed(tiles_, left, right, *candidates_);
       if ((scoring_ = seeding_)) continue;
-      scoring_ = filter.run(tiles_, left, right, *candidates_);
+      if (tiles_.rows.sparse) scoring_ = postings_->run(tiles_, left, right_codes_, scorer.bars, *candidates_);
+      else scoring_ = filter.run(tiles_, left, right, *candidates_);
       walked_ += double(left.size) * right_codes_.size;
       // Tiny buckets are too many to read the clock for each.
       unclocked += 1024 + left.size * right_codes_.size;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "filter.hpp"
+#include "postings.hpp"
 #include "scorer.hpp"
 
 namespace graphbuild {
@@ -49,6 +50,7 @@ class Join {
   CodeBlock right_codes_;
   Rows left_units_, right_units_;
   Shortlists shortlists_;
+  std::unique_ptr<Postings> postings_;  // The filter for sparse rows, once there have been any.
   std::unique_ptr<Candidates> candidates_;
   // Near cells raise a row's bar the most. So with bars a block walks its right groups in three
   // passes: each left group's nearest, its next few, and the rest.

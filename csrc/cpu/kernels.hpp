@@ -50,6 +50,18 @@ constexpr int32_t STAMPS = 3;
 constexpr int64_t LOCKED = int64_t(1) << 31;  // In the first key, while a thread changes the list.
 constexpr int64_t NO_ENTRY = INT64_MAX - LOCKED - (int64_t(1) << 32);
 
+// For sparse rows: with c = sum + rest * rests[column] + margin, which bounds a pair's cosine, a column
+// passes if l (c times - l less) >= need. Its l is lengths[column], or 1 if there are none.
+struct Bound {
+  const float *rests, *lengths;
+  float rest, margin, times, less, need;
+};
+
+struct Found {
+  int32_t column;
+  float sum;
+};
+
 struct Kernels {
   const char* name;
 
@@ -111,6 +123,9 @@ struct Kernels {
                 int padded_dim, float* weights);
   // The most roundings that lie between a difference in `weigh` and the finished sum.
   int (*roundings)(int padded_dim);
+
+  // Lists the columns that pass, and sets all sums to minus zero. It reads up to a multiple of 64.
+  int (*within_bound)(float* sums, int n, const Bound&, Found* found);
 };
 
 // What this processor can run, fastest first; ends with null.

@@ -18,6 +18,9 @@ struct Metric {
   // How far a float32 weight may lie from the float64 score.
   double error(double weight) const { return absolute + relative * std::abs(weight); }
 
+  // The lowest float64 score that may count as reaching the threshold.
+  double least(double threshold) const { return threshold - TIE * (kind == COSINE ? 1 : kind == DOT ? unit * unit : -threshold); }
+
   double score(const Kernels& kernels, const void* a, const void* b, int dim, int item_bytes) const {
     if (kind == COSINE) return kernels.cosine(a, b, dim, item_bytes);
     if (kind == DOT) return kernels.product(a, b, dim, item_bytes);

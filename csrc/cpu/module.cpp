@@ -198,6 +198,14 @@ void bind_edges(nb::module_& m) {
     nb::gil_scoped_release unlocked;
     score.of_pairs(src, dst, out);
   });
+  m.def("rough_scores", [](nb::handle from, nb::handle table, In<int64_t> some, In<int64_t> others, nb::handle scores) {
+    float* out = output<float>(scores, some.size() * others.size());
+    const Metric metric = metric_of(from);
+    const Table rows = table_of(table);
+    if (!rows.sparse) throw std::invalid_argument("the rows are not sparse");
+    nb::gil_scoped_release unlocked;
+    rough_scores(metric, *rows.sparse, some, others, out);
+  });
   m.def("unpack_runs", [](In<uint32_t> runs, In<uint8_t> lows, In<int64_t> left, In<int64_t> right, bool directed,
                           nb::handle src, nb::handle dst) {
     const auto unpack = [&](auto* from, auto* to) {

@@ -250,8 +250,38 @@ int roundings(int dim) {
   return 3 + (steps < CHAIN ? steps : CHAIN) + (steps - 1) / CHAIN + __builtin_ctz(LANES);
 }
 
+template <bool LENGTHS>
+int columns_within(float* sums, int n, const Bound bound, Found* found) {
+  constexpr int STEP = 64;
+  int count = 0;
+  for (int first = 0; first < n; first += STEP) {
+    Int fails[STEP / LANES], all = splat(-1);
+    for (int v = 0, at = first; v < STEP / LANES; ++v, at += LANES) {
+      const Float cosine = load<Float>(sums + at) + bound.rest * load<Float>(bound.rests + at);
+      if constexpr (LENGTHS) {
+        const Float length = load<Float>(bound.lengths + at);
+        fails[v] = Int(length * ((cosine + bound.margin) * bound.times - length * bound.less) - bound.need);
+      } else {
+        fails[v] = Int(cosine - (bound.need - bound.margin));
+      }
+      all &= fails[v];
+    }
+    if (signs(all) != ALL_LANES) {
+      uint64_t mask = 0;
+      for (int v = 0; v < STEP / LANES; ++v) mask |= uint64_t(signs(fails[v]) ^ ALL_LANES) << v * LANES;
+      for (int at; mask && (at = first + __builtin_ctzll(mask)) < n; mask &= mask - 1) found[count++] = {at, sums[at]};
+    }
+    for (int at = first; at < first + STEP; at += LANES) store(sums + at, splat(INT32_MIN));
+  }
+  return count;
+}
+
+int within_bound(float* sums, int n, const Bound& bound, Found* found) {
+  return (bound.lengths ? columns_within<true> : columns_within<false>)(sums, n, bound, found);
+}
+
 constexpr Kernels kernels(const char* name) {
   return {name, pack, squares, starts, measure, filter, refine, gaps, many_gaps, at_most, nearest, digits, disown,
           pack_block, block_distances, block_leaders, offer, centred_unit, quantise, fine_code,
-          unit, cosine, product, squared_distance, weigh, roundings};
+          unit, cosine, product, squared_distance, weigh, roundings, within_bound};
 }

@@ -63,10 +63,14 @@ bool Scorer::strip(const Tiles& tiles, const Side& a, const Side& b, Candidates&
                    EdgeBuffer& out) {
   const bool more = list(candidates);
   if (!row_count_) return more;
-  a.units.need(kernels_, a.offset, rows_, row_count_);
-  b.units.need(kernels_, b.offset, used_columns_, column_count_);
-  if (tiles.metric.kind == Metric::COSINE) weigh(tiles, a, b), settle(tiles, a, b);
-  else score(tiles, a, b);
+  if (tiles.rows.sparse) {
+    score_sparse(tiles, a, b);
+  } else {
+    a.units.need(kernels_, a.offset, rows_, row_count_);
+    b.units.need(kernels_, b.offset, used_columns_, column_count_);
+    if (tiles.metric.kind == Metric::COSINE) weigh(tiles, a, b), settle(tiles, a, b);
+    else score(tiles, a, b);
+  }
   if (tiles.best) rank(a, b);
   out.wide ? emit<int64_t>(tiles, a, b, out) : emit<int32_t>(tiles, a, b, out);
   pairs += starts_[row_count_];
@@ -155,7 +159,7 @@ void Scorer::score(const Tiles& tiles, const Side& a, const Side& b) {
   const int dim = int(tiles.rows.width), bytes = int(tiles.rows.item_bytes);
   const Metric& metric = tiles.metric;
   const bool dot = metric.kind == Metric::DOT;
-  const double threshold = tiles.threshold, least = threshold - TIE * (dot ? metric.unit * metric.unit : -threshold);
+  const double threshold = tiles.threshold, least = metric.least(threshold);
   float* weights = weights_.hold(STRIP_PAIRS);
   for (int r = 0; r < row_count_; ++r) {
     const size_t row = a.offset + rows_[r];
@@ -167,6 +171,23 @@ void Scorer::score(const Tiles& tiles, const Side& a, const Side& b) {
       if (dot && 1.000001 * lengths + 1e-100 < bar) continue;
       const double score = metric.score(kernels_, a.units.rows[row], b.units.rows[column], dim, bytes);
       if (score >= (dot ? threshold - TIE * lengths : least)) weights[i] = float(score);
+    }
+  }
+}
+
+void Scorer::score_sparse(const Tiles& tiles, const Side& a, const Side& b) {
+  const Sparse& rows = *tiles.rows.sparse;
+  const double least = tiles.metric.least(tiles.threshold);
+  float* weights = weights_.hold(STRIP_PAIRS);
+  for (int r = 0; r < row_count_; ++r) {
+    if (r + 1 < row_count_) rows.prefetch(a.nodes[rows_[r + 1]]);
+    const SparseRow row = rows.row(a.nodes[rows_[r]], entries_[0]);
+    for (uint32_t i = starts_[r]; i < starts_[r + 1]; ++i) {
+      if (i + 1 < starts_[row_count_]) rows.prefetch(b.nodes[columns_[i + 1]]);
+      const SparseRow other = rows.row(b.nodes[columns_[i]], entries_[1]);
+      const double score = sparse_score(tiles.metric.kind, row, other);
+      const bool dot = tiles.metric.kind == Metric::DOT;
+      weights[i] = score >= (dot ? tiles.threshold - TIE * row.length() * other.length() : least) ? float(score) : REJECTED;
     }
   }
 }

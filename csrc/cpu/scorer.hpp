@@ -5,6 +5,7 @@
 
 #include "bars.hpp"
 #include "buffer.hpp"
+#include "sparse.hpp"
 #include "tiles.hpp"
 
 namespace graphbuild {
@@ -68,6 +69,7 @@ class Scorer {
   void weigh(const Tiles&, const Side& a, const Side& b);
   void settle(const Tiles&, const Side& a, const Side& b);
   void score(const Tiles&, const Side& a, const Side& b);
+  void score_sparse(const Tiles&, const Side& a, const Side& b);
   void rank(const Side& a, const Side& b);
   template <class Node>
   void emit(const Tiles&, const Side& a, const Side& b, EdgeBuffer&);
@@ -79,6 +81,7 @@ class Scorer {
   Buffer<uint16_t> columns_;
   Buffer<float> weights_;
   Buffer<uint8_t> spare_;
+  Buffer<Entry> entries_[2];
 };
 
 }  // namespace graphbuild

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <numeric>
+#include <utility>
 #include <vector>
 
 #include "bindings.hpp"
 #include "buffer.hpp"
 #include "metric.hpp"
+#include "sparse.hpp"
 #include "table.hpp"
 
 namespace graphbuild {
@@ -22,6 +24,7 @@ class Scores {
  public:
   Scores(const Metric& metric, const Table& rows) : rows(rows), metric_(metric) { spare_.hold(2 * rows.row_bytes()); }
   double operator()(int64_t a, int64_t b) {
+    if (rows.sparse) return sparse_score(metric_.kind, rows.sparse->row(a, entries_[0]), rows.sparse->row(b, entries_[1]));
     if (a != held_) row_ = rows.rows(held_ = a, 1, spare_.data());
     const uint8_t* other = rows.rows(b, 1, spare_.data() + rows.row_bytes());
     return metric_.score(fastest(), row_, other, int(rows.width), int(rows.item_bytes));
@@ -30,7 +33,7 @@ class Scores {
   // Many pairs are scored in sweeps if their rows are not mapped, or are long and come in runs.
   void of_pairs(const Nodes& src, const Nodes& dst, double* out) {
     const auto at = [&](const Nodes& nodes, size_t i) { return node_at(nodes, i, rows.count); };
-    if (src.size() >= 4096) {
+    if (src.size() >= 4096 && !rows.sparse) {
       size_t runs = 0;
       for (size_t i = 1; i < 1024; ++i) runs += at(src, i) != at(src, i - 1);
       if (!rows.in_memory() || (rows.row_bytes() >= 1024 && runs < 128)) return in_sweeps(src, dst, out);
@@ -90,8 +93,34 @@ class Scores {
 
   const Metric metric_;
   Buffer<uint8_t> spare_, held_rows_;
+  Buffer<Entry> entries_[2];
   int64_t held_ = -1;
   const uint8_t* row_ = nullptr;
 };
+
+// The score of each of some sparse rows with each of many others, about as float32 would give it.
+inline void rough_scores(const Metric& metric, const Sparse& rows, const In<int64_t>& some, const In<int64_t>& others, float* out) {
+  Vocabulary columns;
+  std::vector<std::vector<std::pair<size_t, double>>> postings;
+  std::vector<double> lengths(some.size()), cosines(some.size());
+  rows.each(some.data(), some.size(), [&](size_t i, const SparseRow& row) {
+    lengths[i] = row.length();
+    for (const Entry& entry : row) {
+      const uint32_t column = columns.add(entry.column);
+      postings.resize(columns.size()), postings[column].emplace_back(i, entry.value * row.scale * row.shrink());
+    }
+  });
+  rows.each(others.data(), others.size(), [&](size_t, const SparseRow& row) {
+    for (const Entry& entry : row)
+      if (const uint32_t column = columns.find(entry.column); column != Vocabulary::NONE)
+        for (const auto& [i, value] : postings[column]) cosines[i] += value * (entry.value * row.scale);
+    const double shrink = row.shrink(), b = row.length();
+    for (size_t i = 0; i < some.size(); ++i) {
+      const double cosine = std::exchange(cosines[i], 0) * shrink, a = lengths[i];
+      if (metric.kind != Metric::EUCLIDEAN) *out++ = float(metric.kind == Metric::DOT ? cosine * a * b : cosine);
+      else *out++ = -float(std::sqrt(std::max(0.0, (a - b) * (a - b) + 2 * a * b * (1 - 1e-14 - cosine))));
+    }
+  });
+}
 
 }  // namespace graphbuild

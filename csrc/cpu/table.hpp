@@ -37,11 +37,14 @@ struct Window {
   const size_t size;
 };
 
+struct Sparse;
+
 struct Table {
   const uint8_t* mapped = nullptr;
   int descriptor = -1;
   int64_t count = 0, width = 0, item_bytes = 0;
   const Stack* stack = nullptr;  // If set, it has the rows in place of the file.
+  const Sparse* sparse = nullptr;  // If set, it has the rows, and the table only their fingerprints.
 
   explicit operator bool() const { return width > 0; }
   size_t row_bytes() const { return size_t(width * item_bytes); }

@@ -4,6 +4,7 @@
 #include "bindings.hpp"
 #include "io/crc32c.hpp"
 #include "io/descriptor.hpp"
+#include "sparse.hpp"
 
 namespace graphbuild {
 namespace {
@@ -57,11 +58,20 @@ struct OwnedTable : Table {
   Stack stack_;
 };
 
+struct OwnedSparse : Sparse {
+  OwnedSparse(nb::object places, nb::object entries) : Sparse{table_of(places), table_of(entries)}, places_(places), entries_(entries) {}
+
+ private:
+  nb::object places_, entries_;
+};
+
 }  // namespace
 
 Table table_of(nb::handle table) {
   if (table.is_none()) return {};
-  return nb::cast<const OwnedTable&>(table.attr("native"));
+  Table view = nb::cast<const OwnedTable&>(table.attr("native"));
+  if (const nb::object sparse = table.attr("sparse"); !sparse.is_none()) view.sparse = nb::cast<const OwnedSparse*>(sparse);
+  return view;
 }
 
 void bind_table(nb::module_& m) {
@@ -80,6 +90,7 @@ void bind_table(nb::module_& m) {
     nb::gil_scoped_release unlocked;
     for (size_t at = 0; at < bytes.size(); at += Checks::BYTES) *out++ = checksum(bytes.data() + at, std::min(Checks::BYTES, bytes.size() - at));
   });
+  nb::class_<OwnedSparse>(m, "Sparse").def(nb::init<nb::object, nb::object>());
   nb::class_<OwnedTable>(m, "Table")
       .def(nb::init<In<uint8_t>, int, int64_t, int64_t, int64_t>(), "pages"_a.none().noconvert(), "file"_a,
            "count"_a, "width"_a, "item_bytes"_a)

@@ -230,6 +230,14 @@ auto fingerprint_rows(nb::ndarray<const Float, nb::ndim<2>, nb::c_contig, nb::de
 void bind_staging(nb::module_& m) {
   m.def("fingerprint_rows", &fingerprint_rows<float>, "rows"_a.noconvert());
   m.def("fingerprint_rows", &fingerprint_rows<double>, "rows"_a.noconvert());
+  m.def("fingerprint_runs", [](Input<int64_t> offsets, nb::handle data) {
+    const Strings runs(offsets, data);
+    uint64_t halves[2] = {};
+    return tabulate<uint64_t>(2 * runs.size(), [&](size_t i) {
+      if (i % 2 == 0) fingerprint(runs[i / 2], halves);
+      return halves[i % 2];
+    });
+  });
   m.def("hash_rows", &hash_rows<float>, "rows"_a.noconvert());
   m.def("hash_rows", &hash_rows<double>, "rows"_a.noconvert());
   m.def("hash_ids", [](Input<int64_t> offsets, nb::handle data) {

@@ -6,6 +6,7 @@ Plans are made from these constants and never from a clock, so they are the same
 import numpy as np
 
 from graphbuild.metrics.base import Metric
+from graphbuild.vectors.sparse import SparseTable
 from graphbuild.vectors.table import Table
 
 
@@ -90,8 +91,22 @@ class Costs:
 
     def for_rows(self, rows: Table, metric: Metric) -> "Costs":
         """The costs of a search among these rows."""
-        return self
+        return SparseCosts(rows) if isinstance(rows, SparseTable) else self
 
     def seconds(self, cycles: float, on_host: float, host_rate: float, devices: int) -> float:
         """The time for `cycles`, of which `on_host` are the host's on any back end."""
         return cycles / host_rate
+
+
+class SparseCosts(Costs):
+    """Sparse rows are searched on the CPU, whatever the back end."""
+
+    def __init__(self, rows: SparseTable) -> None:
+        self._entries = rows.entries.count / max(1, rows.count)
+        self._pair = 0.15 + 20 * self._entries / rows.group_rows + 0.3 * rows.shared
+
+    def pair(self, width: int) -> float:
+        return self._pair
+
+    def candidate(self, dim: int) -> float:
+        return 100 + 12 * self._entries

@@ -38,6 +38,8 @@ class GpuCosts(Costs):
 
     def for_rows(self, rows: Table, metric: Metric) -> Costs:
         """It goes by the card's whole memory, as a plan must not depend on what else is running."""
+        if rows.sparse:
+            return super().for_rows(rows, metric)
         memory = FREE_SHARE * self.card.memory
         cache = memory - min(STREAM_SHARE * memory, USUAL_STREAMS * MOST_STREAM_BYTES)
         return replace(

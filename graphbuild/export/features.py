@@ -1,6 +1,7 @@
 """Node features from the inputs of a build, checked to be the graph's nodes in its order."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +41,8 @@ class Features:
         rules = Rules(
             options.labels if options.labels and options.on_bad_record == "skip" else None
         )
-        vectors = stage(first, second, options, folder, threads, budget, rules=rules)
+        staged = partial(stage, first, second, options, folder, threads, budget, rules=rules)
+        vectors = staged()
         release_memory()
         if vectors.count != graph.num_nodes:
             raise InputError(
@@ -49,13 +51,14 @@ class Features:
             )
         _check_same_ids(ids_in(nodes_file(graph)), ids_in(vectors.nodes_file))
         same = vectors.digest == graph.manifest.get("input_digest")
-        if not same and vectors.numbered and vectors.dim == graph.manifest.get("dim"):
+        if not same and vectors.numbered and vectors.rows.dim == graph.manifest.get("dim"):
             raise InputError(
                 "The inputs have other vectors than the graph was built from, or have them in "
                 f"another order, and no ID tells the rows apart. {_REMEDY} For other features, "
                 "give them the nodes' numbers as IDs, with --ids."
             )
-        return vectors.rows
+        # Sparse rows have a digest of their own, so they are checked before they are made dense.
+        return (staged(dense_for="node features") if vectors.rows.sparse else vectors).rows
 
 
 def _check_same_ids(ours: Iterator[pa.Array], theirs: Iterator[pa.Array]) -> None:

@@ -82,6 +82,7 @@ class _OptionalKeys(TypedDict, total=False):
     sources: list[SourceEntry]  # Older graphs lack this key and the next two.
     candidates: int
     fingerprints_file: FileEntry  # Absent with `center` too.
+    sparse: bool  # Only if the rows were held as sparse ones.
     label_digest: str  # Only with `within` or `across`.
     longest_row: float  # Only under the inner product.
     update: dict[str, Any]  # Only if the build started from an earlier graph.

@@ -200,7 +200,7 @@ def sort_into_cells(
     del keys
     positions = np.empty_like(nodes)
     positions[nodes] = np.arange(len(nodes))
-    starts, run = split_runs(runs, group_rows(vectors.dim, resources.tuning))
+    starts, run = split_runs(runs, group_rows(vectors.rows, resources.tuning))
     mapped = space.rows.mapped_bytes + space.codes.mapped_bytes + reserved
     codes = resources.mapped(reordered(space.codes, nodes, positions, resources), mapped)
     fine = None

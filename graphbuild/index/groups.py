@@ -5,11 +5,19 @@ from typing import Any
 import numpy as np
 
 from graphbuild.tuning import Tuning
+from graphbuild.vectors.sparse import SparseTable
+from graphbuild.vectors.table import Table
 
 GROUP_BYTES = 6 << 20  # The most that one group's rows may take.
 
 
-def group_rows(dim: int, tuning: Tuning) -> int:
+def group_rows(rows: Table, tuning: Tuning) -> int:
+    if isinstance(rows, SparseTable):
+        return max(16, min(tuning.group_rows, rows.group_rows))
+    return dense_group_rows(rows.width, tuning)
+
+
+def dense_group_rows(dim: int, tuning: Tuning) -> int:
     return max(16, min(tuning.group_rows, GROUP_BYTES // max(1, 4 * dim)))
 
 

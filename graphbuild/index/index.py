@@ -56,9 +56,14 @@ class Index:
         tables = (self.space.rows, self.space.codes, groups.codes, groups.fine)
         return sum(table.mapped_bytes for table in tables if table)
 
+    @property
+    def copies_rows(self) -> bool:
+        rows = self.space.rows
+        return bool(rows.count) and not (rows.resident or rows.sparse or self.cells.groups.rows)
+
     def with_rows_by_cell(self, resources: Resources) -> "Index":
         """Where the rows exceed the budget, copies them so that a cell is one sequential read."""
-        if self.space.rows.resident or self.cells.groups.rows or not self.space.rows.count:
+        if not self.copies_rows:
             return self
         with resources.clock("cells"):
             rows = reordered(self.space.rows, None, self.cells.positions, resources)

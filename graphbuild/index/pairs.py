@@ -50,7 +50,10 @@ class PairSample:
         else:
             nodes = random_nodes(vectors, size, rng)
             split = len(nodes) // 2
-        rows = vectors.rows.take(nodes)
+        # Sparse rows have no codes, so to the planner they all lie at one point.
+        rows = (
+            np.ones((len(nodes), vectors.dim)) if vectors.rows.sparse else vectors.rows.take(nodes)
+        )
         points = metric.rough_points(rows)
         centre = points.sum(axis=0, dtype=np.float64) / max(1, len(rows))
         points -= centre.astype(np.float32)

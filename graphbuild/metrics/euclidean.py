@@ -21,7 +21,7 @@ class Euclidean(Metric):
     def fitted(self, table: Any, map: Map) -> Metric:
         metric, furthest = Euclidean(), self._largest(table, map, np.zeros_like)
         metric.lowest = -2.000001 * furthest
-        if table.count:
+        if table.count and not table.sparse:
             count = min(table.count, max(64, min(1024, SAMPLE_VALUES // table.width)))
             sample = table.take(np.arange(count) * table.count // count).astype(np.float64)
             metric.origin = np.quantile(sample, 0.5, axis=0, method="lower")

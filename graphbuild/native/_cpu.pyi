@@ -37,6 +37,13 @@ class Table:
     def take(self, indices: np.ndarray, rows: np.ndarray, /) -> None: ...
     def put(self, file: int, indices: np.ndarray, rows: np.ndarray, /) -> None: ...
 
+class Sparse:
+    def __init__(self, places: Any, entries: Any, /) -> None: ...
+
+def rough_scores(
+    metric: Any, table: Any, some: np.ndarray, others: np.ndarray, scores: np.ndarray, /
+) -> None: ...
+
 class Join:
     done: float
     filtered: int

@@ -72,6 +72,7 @@ def copy_columns(source: np.ndarray, target: np.ndarray) -> None:
 def hash_rows(rows: np.ndarray) -> np.ndarray:
     """For each float32 or float64 row: ZERO_ROW, NOT_FINITE_ROW or a 64-bit hash."""
 
+def fingerprint_runs(offsets: np.ndarray, data: np.ndarray, /) -> np.ndarray: ...
 def fingerprint_rows(rows: np.ndarray) -> np.ndarray:
     """A 128-bit fingerprint of each row, as a flat array with two uint64 for each."""
 

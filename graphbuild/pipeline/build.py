@@ -16,7 +16,7 @@ from graphbuild.pipeline.checkpoint import Checkpoint
 from graphbuild.pipeline.graph import Graph
 from graphbuild.pipeline.inputs import read_sets, with_indexes
 from graphbuild.pipeline.outputs import Writer, check_disk, graph_of, open_writer
-from graphbuild.pipeline.previous import Previous, compare, open_previous
+from graphbuild.pipeline.previous import Previous, compare, with_previous
 from graphbuild.pipeline.question import Question, in_scratch, question_for
 from graphbuild.pipeline.resources import open_resources
 from graphbuild.planning.design import design_index, has_few_partners
@@ -39,7 +39,7 @@ EDGE_BYTES = 7  # About what an edge takes on disk, where none has been sampled.
 
 
 def build(inputs: Any, writer: Writer, settings: Settings) -> Graph:
-    old = open_previous(settings)
+    old, settings = with_previous(settings)
     with open_resources(settings, writer.scratch, writer.access_check()) as resources:
         vectors, resources = read_sets(inputs, settings, resources, writer)
         checkpoint = Checkpoint(writer, vectors, summary.settings(settings))
@@ -125,7 +125,7 @@ def build_graph_from_config(
 def forecast(embedding_files: Any, graph_builder_config: Any = None) -> Forecast:
     """What that build would find and cost. Reads all of the input, and writes no graph."""
     embedding_files, settings = with_indexes(embedding_files, graph_builder_config)
-    old = open_previous(settings)
+    old, settings = with_previous(settings)
     with _staged(embedding_files, settings) as (vectors, resources):
         vectors = _fingerprinted(vectors, settings, resources) if old else vectors
         previous = compare(old, vectors, settings, resources, False) if old else Previous()
@@ -157,7 +157,7 @@ def survey(inputs: Any, settings: Settings) -> dict[str, Any]:
         if scores := telling_thresholds(vectors, goal, resources.threads):
             middle = replace(goal, threshold=max(goal.metric.lowest, scores[len(scores) // 2]))
             table = threshold_table(index_and_sample(vectors, middle, resources), scores)
-        return {"nodes": vectors.count, "dim": vectors.dim, "thresholds": table}
+        return {"nodes": vectors.count, "dim": vectors.rows.dim, "thresholds": table}
 
 
 @contextmanager
@@ -189,6 +189,7 @@ def _designed_for(
 def goal_for(settings: Settings, vectors: Vectors, resources: Resources) -> Goal:
     with resources.clock("plan"):
         goal = Goal.of(settings).fitted(vectors.rows, resources.threads)
-        if goal.method == "auto" and has_few_partners(vectors):  # Nothing would cost less.
+        # Sparse rows have no codes to aim by, and with few partners nothing would cost less.
+        if vectors.rows.sparse or (goal.method == "auto" and has_few_partners(vectors)):
             goal = replace(goal, recall=1.0)
         return with_kth_scores(goal, vectors, resources.threads)

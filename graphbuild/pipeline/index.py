@@ -148,7 +148,7 @@ def make_index(data: Any, output: Location | None, config: Settings) -> KeptInde
         facts |= {"metric": settings.metric_name, "dim": 0, "numbered": False, "segments": []}
         batch, digest = None, ""
         if data is not None:
-            vectors, resources = read_inputs(data, settings, resources)
+            vectors, resources = read_inputs(data, settings, resources, for_index=True)
             batch, digest = Batch(vectors), vectors.identity
             facts["numbered"] = bool(vectors.count) and vectors.numbered
         if not (writer and writer.is_made_from(digest)):
@@ -161,7 +161,7 @@ def add_rows(store: Store, data: Any, config: Settings) -> Change:
     with _changing(store, config) as (snapshot, writing, settings, resources):
         settings = with_labels(data, as_indexed(settings, snapshot), [store])
         data, settings = with_indexes(data, settings)
-        vectors, resources = read_inputs(data, settings, resources)
+        vectors, resources = read_inputs(data, settings, resources, for_index=True)
         (revision := Revision(snapshot, writing, resources)).make_way(vectors)
         return revision.commit(Batch(vectors))
 

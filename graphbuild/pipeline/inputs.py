@@ -72,7 +72,7 @@ def read_queries(
     output: Output | None = None,
 ) -> tuple[Vectors, Resources]:
     alone = replace(settings, against=None)
-    queries, resources = read_inputs(inputs, alone, resources, output, snapshot.count)
+    queries, resources = read_inputs(inputs, alone, resources, output, snapshot.count, True)
     check_dimension(queries, snapshot)
     return queries, resources
 

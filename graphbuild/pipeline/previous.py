@@ -69,9 +69,12 @@ class Previous(NamedTuple):
         return {"update": self.record | {"full_build": reason}}
 
 
-def open_previous(settings: Settings) -> StoredGraph | None:
-    old = settings.previous
-    return old if old is None or isinstance(old, StoredGraph) else open_stored(old)
+def with_previous(settings: Settings) -> tuple[StoredGraph | None, Settings]:
+    """Opens the earlier graph. Sparse rows are then held as its were, or none would match."""
+    if (old := settings.previous) is None:
+        return None, settings
+    old = old if isinstance(old, StoredGraph) else open_stored(old)
+    return old, replace(settings, sparse=old.manifest.get("sparse", False))
 
 
 def compare(
@@ -140,6 +143,7 @@ def full_build(previous: Previous, reason: str) -> Previous:
 def _obstacle(old: StoredGraph, vectors: Vectors, settings: Settings) -> str | None:
     """Why none of the graph's edges can be carried over, if that is so."""
     built, metric = old.manifest["settings"], (goal := Goal.of(settings)).metric
+    dim = vectors.rows.dim
     looser = goal.threshold < max(metric.lowest, threshold_of(old))
     degrees = [built["max_neighbors"], built["min_neighbors"]]
     degrees += [settings.max_neighbors, settings.min_neighbors]
@@ -148,7 +152,9 @@ def _obstacle(old: StoredGraph, vectors: Vectors, settings: Settings) -> str | N
         "it has no fingerprints": not fingerprints_file(old),
         f"its metric is {metric_of(old.manifest).name}": built.get("metric", "cosine")
         != metric.name,
-        f"its vectors have {old.manifest['dim']:,} dimensions": old.manifest["dim"] != vectors.dim,
+        f"its vectors have {old.manifest['dim']:,} dimensions": old.manifest["dim"] != dim,
+        "only one of the two has sparse rows": ("sparse" in old.manifest)
+        != bool(vectors.rows.sparse),
         "only one of the two has a second set": built["against"] != (settings.against is not None),
         **{
             f"only one of the two has --{name}": (name in built) != (rule is not None)

@@ -26,6 +26,7 @@ from graphbuild.staging.schedule import TASK_MEMORY
 from graphbuild.staging.stage import stage
 from graphbuild.storage.output import Output
 from graphbuild.units import human_bytes
+from graphbuild.vectors.sparse import SparseTable
 from graphbuild.vectors.staged import Vectors
 
 SAMPLE_BYTES = 30_000_000  # The planner's samples.
@@ -33,6 +34,8 @@ NODE_BYTES = 24  # The order of the nodes, its inverse, their cells and their cr
 LABEL_BYTES = 32  # For each node and rule: its key, that key's number, and its block.
 BUCKET_BYTES = 8  # For each node: under LSH a thread may hold a bucket with every node in it.
 ENTRY_BYTES = 120  # While a list is ranked, for each entry beyond those that a thread has room for.
+POSTING_BYTES = 100  # For each entry of a group of sparse rows, if no two share a column,
+FREE_POSTINGS = 400_000  # beyond those that a thread has room for.
 FILE_BYTES = 1200  # Held for each input file while the inputs are read,
 FREE_FILES = 20_000  # beyond this many, which any budget has room for.
 WIDEST_USUAL = 2048  # Advice that comes before the dimension is known allows for this one.
@@ -71,10 +74,12 @@ def read_inputs(
     resources: Resources,
     output: Output | None = None,
     beside: int = 0,
+    for_index: bool = False,
 ) -> tuple[Vectors, Resources]:
     """Stages the inputs. The resources come back with what these vectors leave of the budget.
 
-    `beside` counts the rows of an index that is searched with them.
+    `beside` counts the rows of an index that is searched with them, and `for_index` says that they
+    will meet a kept index's codes.
     """
     goal, budget, executor = Goal.of(settings), resources.budget, resources.executor
     is_ours, metric = OwnFiles(output.name if output else None, is_edge_list), goal.metric
@@ -98,17 +103,29 @@ def read_inputs(
         center, scores_zero = settings.center and not metric.is_distance, metric.scores_zero
         how: dict[str, Any] = {"center": center, "scores_zero": scores_zero, "later": later}
         rules = Rules(settings.within, settings.across)
+        how["dense_for"] = "a kept index" if for_index else _needing_dense_rows(goal)
         vectors = stage(sources, against, *where, **how, rules=rules)
-    return vectors, for_search(resources, settings, vectors.count + beside, vectors.dim)
+    entries = vectors.rows.group_entries if isinstance(vectors.rows, SparseTable) else 0
+    return vectors, for_search(resources, settings, vectors.count + beside, vectors.dim, entries)
 
 
-def for_search(resources: Resources, settings: Settings, nodes: int, dim: int) -> Resources:
-    """With the budget that is left beside a search of so many nodes, and the threads that fit."""
+def _needing_dense_rows(goal: Goal) -> str:
+    return "--lsh-splits" if goal.hash else "" if goal.metric.has_kernel else "this metric"
+
+
+def for_search(
+    resources: Resources, settings: Settings, nodes: int, dim: int, entries: int = 0
+) -> Resources:
+    """With the budget that is left beside a search of so many nodes, and the threads that fit.
+
+    `entries` is the most that a group of sparse rows has.
+    """
     goal, budget, executor = Goal.of(settings), resources.budget, resources.executor
     held, each = search_bytes(goal, nodes, dim)
     if settings.scheduler is not None:  # Only a worker knows whether it drives a GPU.
         held += executor.map(attrgetter("host_bytes"), [resources.backend])[0]
-    needs = f"{nodes:,} nodes of dimension {dim:,} need"
+    each += POSTING_BYTES * max(0, entries - FREE_POSTINGS)
+    needs = f"{nodes:,} {'sparse rows' if entries else f'nodes of dimension {dim:,}'} need"
     if _long_list(goal, nodes):
         needs = f"lists of {min(goal.longest_list, nodes - 1):,} neighbours among {needs}"
     budget = _fitted(replace(budget, threads=executor.threads), held, each, needs)

@@ -86,7 +86,8 @@ def of_indexed(vectors: Vectors) -> dict[str, Any]:
 
 def _of_inputs(vectors: Vectors) -> dict[str, Any]:
     return {
-        "dim": vectors.dim,
+        "dim": vectors.rows.dim,
+        **({"sparse": True} if vectors.rows.sparse else {}),
         "input_digest": vectors.digest,
         **({"label_digest": vectors.labels.digest} if vectors.labels else {}),
         "sources": [origin._asdict() for origin in vectors.origins],

@@ -19,6 +19,8 @@ def choose(sample: Sample) -> Plan:
     with sample.resources.clock("plan"):
         if goal.hash:
             plan = _because(hand_set_plan(sample, goal.hash), "set by hand")
+        elif sample.index.space.rows.sparse:
+            plan = exact_plan(sample, "sparse rows are always searched in full")
         elif goal.recall == 1:
             plan = exact_plan(sample, "every edge is asked for")
         elif goal.has_lists:

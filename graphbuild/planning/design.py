@@ -52,6 +52,8 @@ def design_index(vectors: Vectors, goal: Goal, resources: Resources) -> tuple[De
     pairs, rng = PairSample.draw(vectors, goal.metric, goal.rng("pairs")), goal.rng("axes")
     tuning, dim = goal.tuning, vectors.dim
     costs = resources.backend.costs.for_rows(vectors.rows, goal.metric)
+    if vectors.rows.sparse:  # Their filter reads the rows themselves.
+        return Design(Projection.blank(goal.metric, pairs.centre)), 0.0
     if not pairs.total:
         return Design.usual(vectors, goal.metric, resources), 0.0
     if goal.recall == 1 and has_few_partners(vectors) and not tuning.code_width:

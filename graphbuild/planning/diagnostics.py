@@ -23,7 +23,7 @@ Finding = tuple[str, str, str]  # Kind, finding, remedy.
 def diagnose(sample: Sample) -> list[dict[str, str]]:
     found, goal = [*_zero_vectors(sample)], sample.goal
     if sample.pairs.live >= FEW_NODES and sample.pairs.total:
-        if goal.metric.name == COSINE.name:
+        if goal.metric.name == COSINE.name and not sample.index.space.rows.sparse:
             found += [*_cone(sample), *_swamping(sample)]
         found += [*_copies(sample), *_bucket(sample, goal.hash)]
         if not (goal.min_neighbors or goal.k) and sample.threshold == goal.threshold:

@@ -16,6 +16,8 @@ def crowding(index: Index, threshold: float, resources: Resources) -> np.ndarray
     groups, numbers = index.cells.groups, np.arange(len(index.cells.groups))
     first, last = index.cells.home(numbers)
     counts = np.zeros(len(groups.nodes), np.int32)
+    if index.space.rows.sparse:  # They have no cells.
+        return counts
     step = max(16, len(numbers) // 256)
 
     def count_some(begin: int) -> None:

@@ -37,7 +37,7 @@ def estimate(plan: Plan, sample: Sample) -> Estimate:
     parts = int(plan.cycles / task_cost(plan.cycles, sample.goal.tuning))
     parts += plan.hash.rounds if plan.hash else 1
     files, tables = _scratch(plan, sample, edges)
-    copied = vectors.rows.nbytes * (plan.reads_by_cell and not index.space.rows.resident)
+    copied = vectors.rows.nbytes * (plan.reads_by_cell and index.copies_rows)
     sorting = (budget.threads - 1) * SORT_BYTES * vectors.count * bool(plan.hash)
     linking = 8 * index.shortlist * vectors.count * plan.has_shortlists  # Half of a join's links.
     memory = min(budget.memory, budget.used + index.mapped_bytes + tables + sorting + linking)
@@ -62,7 +62,7 @@ def estimate(plan: Plan, sample: Sample) -> Estimate:
     scratch = round(files + tables + copied)
     forecast = Forecast(
         nodes=vectors.count,
-        dim=vectors.dim,
+        dim=vectors.rows.dim,
         edges=round(edges),
         edges_low=round(low),
         edges_high=round(high),

@@ -149,7 +149,7 @@ def take_sample(index: Index, passing: float, goal: Goal, resources: Resources) 
                 each += LONE_CYCLES * max(PACKED_ROWS, min(pairs.block, LONE_ROWS))
             affordable = int(max(FREE_CYCLES, SAMPLING_SHARE * guess) / each)
         edges = _sample_edges(sample, affordable)
-        near = unrefined = _sample_near(sample, index)
+        near = unrefined = empty if vectors.rows.sparse else _sample_near(sample, index)
         if index.space.fine and goal.planes(vectors.dim):
             unrefined = _sample_near(sample, replace(index, space=replace(index.space, fine=None)))
         return replace(sample, edges=edges, near=near, near_unrefined=unrefined)

@@ -12,6 +12,7 @@ from graphbuild.index.pairs import random_nodes
 from graphbuild.metrics.base import Metric
 from graphbuild.progress import Progress
 from graphbuild.search.goal import Goal, Kth
+from graphbuild.vectors.sparse import SparseTable
 from graphbuild.vectors.staged import Vectors
 
 Result = TypeVar("Result")
@@ -33,13 +34,17 @@ def scan(
     stride: int = 1,
 ) -> Result:
     """Reduces the scores of `nodes` with every `stride`-th row, one block of rows at a time."""
-    queries = metric.rough_rows(vectors.rows.take(nodes))
+    rows = vectors.rows
+    queries = nodes if rows.sparse else metric.rough_rows(rows.take(nodes))
     step = max(1, min(BLOCK_PAIRS // len(nodes), (1 << 20) // vectors.dim)) * stride
     blocks = np.arange(0, vectors.count, step)
 
     def block(start: int) -> Result:
         others = np.arange(start, min(start + step, vectors.count), stride)
-        scores = metric.rough_scores(queries, metric.rough_rows(vectors.rows.take(others)))
+        if isinstance(rows, SparseTable):
+            scores = rows.rough_scores(metric, nodes, others)
+        else:
+            scores = metric.rough_scores(queries, metric.rough_rows(rows.take(others)))
         scores[:, np.isin(others, vectors.zero)] = NO_PAIR
         scores[~vectors.allow(nodes[:, None], others)] = NO_PAIR
         heartbeat()

@@ -9,7 +9,7 @@ import numpy as np
 
 from graphbuild.backends.protocol import Fine, Groups, Space
 from graphbuild.backends.resources import Resources
-from graphbuild.index.groups import group_rows
+from graphbuild.index.groups import dense_group_rows, group_rows
 from graphbuild.planning.estimate import READ_CYCLES
 from graphbuild.planning.prices import Prices
 from graphbuild.planning.segment_design import USUAL_K
@@ -79,7 +79,7 @@ def _choice(
     if not len(book.codings[0].distances):
         width = book.codings[0].projection.width
         return _Choice(pairs * costs.pair(width) + count * width * LOAD_CYCLES, 0, False, False)
-    radius, rounds = _radius(segment, goal), -(-queries // group_rows(dim, resources.tuning))
+    radius, rounds = _radius(segment, goal), -(-queries // dense_group_rows(dim, resources.tuning))
     together = min(queries, BLOCK_QUERIES // 8 if goal.k else BLOCK_QUERIES)
     placings = count * min(together, len(book.codings[0].centroids)) * queries / together
     can_refine = resources.backend.refines and segment.files["codes"].has("fine")
@@ -145,6 +145,6 @@ def _target(
         prunes=choice.prunes,
         seeks_home=bool(goal.k) and is_loose and len(coding.centroids) > 1,
         longest=segment.entry["longest"],
-        group_rows=group_rows(rows.width, resources.tuning),
+        group_rows=group_rows(rows, resources.tuning),
         cycles=choice.cycles / queries,
     )

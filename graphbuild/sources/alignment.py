@@ -110,6 +110,7 @@ def _kept_records(
     """The positions and hashes of the rows that a build keeps, found by reading as it does."""
     (sources,) = with_columns([sources], options)
     schema, start, named = find_schema(sources, options), 0, False
+    options = replace(options, sparse=schema.sparse)
     found, hashes, ids = [np.empty(0, np.int64)], [np.empty(0, np.uint64)], []
     for source in sources:
         count = 0

@@ -35,5 +35,6 @@ def finished(prints: Table, labels: Labels | None) -> StoredFile:
 def _write(rows: Table, prints: Table, span: tuple[int, int]) -> None:
     step = max(1, BLOCK_BYTES // rows.row_bytes)
     blocks = (rows.read(at, min(at + step, span[1])) for at in range(*span, step))
-    prints.write(span[0], np.concatenate(list(map(_io.fingerprint_rows, blocks))))
+    found = blocks if rows.sparse else map(_io.fingerprint_rows, blocks)
+    prints.write(span[0], np.concatenate(list(found)))
     heartbeat()

@@ -1,5 +1,6 @@
 """Stages a few rows with no file, under the same rules as `stage`."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,8 +24,10 @@ def stage_in_memory(given: Source, options: ReadOptions) -> HeldRows | None:
     """None if there is more to do than to check each record, as with a repeated ID."""
     if options.ids is not None or options.on_bad_record != "error":
         return None
-    ((source,),) = with_columns([[given]], options)
+    ((source,),) = with_columns([[given]], options := replace(options, sparse=False))
     schema, spans = find_schema([source], options), source.spans(options)
+    if schema.sparse:
+        return None
     batches = (batch for span in spans for batch in source.read(span, options))
     found = [screen(source.name, batch, schema, options, Skipped()) for batch in batches]
     if not found or len({rows.ids.kind for rows, _ in found}) > 1:

@@ -20,6 +20,7 @@ from graphbuild.sources.records.options import ReadOptions
 from graphbuild.sources.records.rules import Schema, Skipped, screen
 from graphbuild.sources.tables.totals import is_label
 from graphbuild.staging.id_pages import IdPageWriter, Page, write_at
+from graphbuild.staging.sparse_rows import EntryWriter
 from graphbuild.vectors.shared_file import SharedFile
 
 STEPS_BETWEEN_CHECKS = 16
@@ -116,6 +117,7 @@ class _PieceWriter:
             self._stem.with_suffix(".ids"), reader.options.tuning.page_bytes
         )
         self._matrix, self._place, self._written = reader.matrix, task.place, 0
+        self._entries = EntryWriter(self._stem.parent, task.number)
 
     def steps(self) -> Iterator[float]:
         """Reads the spans, and after each step yields how many bytes have been read."""
@@ -169,7 +171,7 @@ class _PieceWriter:
                     piece.named.add(index)
                 if len(values):
                     piece.totals[index] = is_label(rows.ids[len(values) - 1])
-                    self._write(values)
+                    self._write(self._entries.write(values) if self._schema.sparse else values)
                     self._id_pages.add(rows, [index], [len(values)])
                 yield batch.progress
 

@@ -12,6 +12,7 @@ from graphbuild.errors import GraphBuildError, InputError, is_disk_full, raise_i
 from graphbuild.execute.budget import Budget, release_memory
 from graphbuild.execute.protocol import Executor
 from graphbuild.execute.threads import Threads
+from graphbuild.native._io import MAX_DIMENSION
 from graphbuild.progress import Progress, log
 from graphbuild.sources.files.changes import unchanged
 from graphbuild.sources.files.file import File
@@ -20,6 +21,7 @@ from graphbuild.sources.memory.arrays import Array
 from graphbuild.sources.records.batch import Source
 from graphbuild.sources.records.options import ReadOptions
 from graphbuild.sources.records.rules import Schema, Skipped, find_schema
+from graphbuild.staging import sparse_rows
 from graphbuild.staging.centered_rows import center_rows
 from graphbuild.staging.duplicates import find_dropped
 from graphbuild.staging.final_ids import final_pages, id_files
@@ -53,20 +55,23 @@ def stage(
     scores_zero: bool = False,
     later: Callable[[int], int] = lambda rows: 0,
     rules: Rules = Rules(),  # noqa: B008
+    dense_for: str = "",
 ) -> Vectors:
     """Leaves the matrix and nodes.parquet in `folder`, which workers must see too.
 
     `later` gives the memory that later stages need for a number of rows, so that a refusal can
     advise a budget that is enough for them too. With `scores_zero`, a zero row is like any other.
+    `dense_for` names what needs sparse rows to be made dense, if anything does.
     """
     work = folder.absolute() / "staging"
+    options = replace(options, sparse=False) if dense_for else options
     sets = [in_order(side, options) for side in (sources, against) if side is not None]
     sides, given_ids = id_files(sets, options)
     inputs = _with_caches(sides, work / DOWNLOADS)
     try:
         shutil.rmtree(work, ignore_errors=True)
         (work / DOWNLOADS).mkdir(parents=True)
-        how = (center, scores_zero, later, rules)
+        how = (center, scores_zero, later, rules, dense_for)
         return _stage(inputs, given_ids, options, work, executor, budget, *how)
     except OSError as error:
         raise_if_exhausted(error)
@@ -90,6 +95,7 @@ def _stage(
     scores_zero: bool,
     later: Callable[[int], int],
     rules: Rules,
+    dense_for: str,
 ) -> Vectors:
     with unchanged(source for side in inputs for source in side):
         rules.check(inputs, options)
@@ -99,6 +105,8 @@ def _stage(
         records = sum(span.records or 0 for _, _, span in items)
         executor = readers(threads, budget.expecting(later(records)), extra, name)
         schemas = _schemas(spans, options)
+        _check_sparse(schemas, center, dense_for)
+        options = replace(options, sparse=(is_sparse := schemas[0].sparse))
         if extra:
             release_memory()
         pieces = _read(spans, schemas, options, work / "rows", executor)
@@ -133,12 +141,16 @@ def _stage(
 
     wide = any(piece.wide for side in pieces for piece in side)
     path = work.parent / "vectors"
-    rows = Table(work / "raw" if center else path, _dtype(wide), count, dim)
+    raw, width = work / "raw" if center or is_sparse else path, _width(schemas[0])
+    rows = Table(raw, _dtype(wide or is_sparse), count, width)
     segments = [[segment for piece in side for segment in piece.segments] for side in pieces]
     masks = [side.dropped for side in sides]
     assemble(list(zip(segments, masks, strict=True)), rows, executor, tuning)
     found = origins(inputs, sides)
-    check_totals(inputs, pieces, found, rows)
+    if is_sparse:
+        rows = sparse_rows.joined(rows, work, path, dim)
+    else:
+        check_totals(inputs, pieces, found, rows)
     zero = zero[:0] if scores_zero else zero
     if center:
         _discard({segment.path for side in segments for segment in side}, executor)
@@ -173,7 +185,31 @@ def _schemas(spans: list[list[Item]], options: ReadOptions) -> list[Schema]:
             f"{schemas[-1].dim_origin}: the embedding has {schemas[-1].dim} values, but that of "
             f"{first.dim_origin} has {first.dim}. Both sides of --against need one dimension."
         )
-    return [replace(schema, dim=first.dim, dim_origin=first.dim_origin) for schema in schemas]
+    sparse = any(schema.sparse for schema in schemas)
+    return [
+        replace(schema, dim=first.dim, dim_origin=first.dim_origin, sparse=sparse)
+        for schema in schemas
+    ]
+
+
+def _check_sparse(schemas: list[Schema], center: bool, dense_for: str) -> None:
+    where, dim = schemas[0].dim_origin, schemas[0].dim
+    if center and any(schema.came_sparse for schema in schemas):
+        raise InputError(
+            f"{where}: the rows are sparse, and --center would fill in all their zeros. Leave out "
+            "--center, or give dense rows."
+        )
+    if dense_for and schemas[0].sparse:
+        raise InputError(
+            f"{where}: the sparse rows have {dim:,} columns. They must be made dense for "
+            f"{dense_for}, and then the limit is {MAX_DIMENSION:,}. Use fewer columns, or search "
+            "the rows themselves with `build` or `dedup`, which keep them sparse."
+        )
+
+
+def _width(schema: Schema) -> int:
+    """Of the rows that the tasks write."""
+    return sparse_rows.POINTER_WIDTH if schema.sparse else schema.dim
 
 
 def _read(
@@ -184,10 +220,12 @@ def _read(
     executor: Executor,
 ) -> list[list[Piece]]:
     """Runs the reading tasks, and returns each side's results in input order."""
-    dtype = _dtype(any(schema.wide for schema in schemas))
+    dtype = _dtype(any(schema.wide or schema.sparse for schema in schemas))
     tasks = plan_tasks(spans, matrix, dtype, executor.slots, options.tuning)
     foreseen = sum(task.place.rows for task in tasks if task.place)
-    reader = Reader(_create(matrix, foreseen * schemas[0].dim * dtype.itemsize), schemas, options)
+    reader = Reader(
+        _create(matrix, foreseen * _width(schemas[0]) * dtype.itemsize), schemas, options
+    )
     reader.failures.mkdir()
 
     done: dict[int, Piece] = {}

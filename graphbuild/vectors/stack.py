@@ -123,10 +123,6 @@ class Stack(Table):
 
         return _cpu.Table(list(map(described, self.pieces)), self.width, self.dtype.itemsize)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        own = (self.path, self.dtype, self.count, self.width, self.resident, self.token)
-        return Stack, (*own, self.pieces)
-
 
 def pieces_of(table: Table) -> tuple[Piece, ...]:
     return table.pieces if isinstance(table, Stack) else (Piece.of_table(table),)

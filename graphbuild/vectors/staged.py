@@ -58,6 +58,7 @@ class Vectors:
 
     @property
     def dim(self) -> int:
+        """What a search is planned by. For sparse rows it is not theirs, which is `rows.dim`."""
         return self.rows.width
 
     @property

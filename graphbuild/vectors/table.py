@@ -5,7 +5,8 @@ import os
 import secrets
 import weakref
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -37,6 +38,16 @@ class Table:
         with open(path, "wb") as file:
             file.truncate(table.nbytes)
         return table
+
+    @property
+    def dim(self) -> int:
+        """The dimension of the vectors that it holds."""
+        return self.width
+
+    @lazy
+    def sparse(self) -> Any:
+        """The kernels' view of sparse vectors, or None if the rows are the vectors."""
+        return None
 
     @property
     def row_bytes(self) -> int:
@@ -130,8 +141,10 @@ class Table:
     @lazy
     def _mapped(self) -> np.ndarray:
         flags = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)
-        pages = mmap.mmap(self._descriptor, self.nbytes, flags, mmap.PROT_READ)
+        pages = mmap.mmap(self._descriptor, self.count * self.row_bytes, flags, mmap.PROT_READ)
         return np.frombuffer(pages, self.dtype).reshape(self.count, self.width)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Table, (self.path, self.dtype, self.count, self.width, self.resident, self.token)
+        return partial(
+            type(self), **{own.name: getattr(self, own.name) for own in fields(self)}
+        ), ()

@@ -45,7 +45,7 @@ class ForeignBackend(CpuBackend):
         if not all(needs) or (isa == "avx512" and not SIMDE.exists()):
             pytest.skip(f"{name} needs g++-aarch64-linux-gnu, qemu-user and libsimde-dev")
         flags = ["-std=c++17", "-O1", f"-I{SOURCE}", f"-DKERNELS={isa}_kernels"]
-        names = ("join", "filter", "scorer", "meetings", f"isa_{isa}")
+        names = ("join", "filter", "postings", "scorer", "meetings", f"isa_{isa}")
         files = [HERE / "driver.cpp", *(SOURCE / f"{name}.cpp" for name in names)]
         objects = [folder / f"{file.stem}.o" for file in files]
 

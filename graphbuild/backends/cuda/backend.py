@@ -140,8 +140,13 @@ class CudaBackend(CpuBackend):
         return super().bucket(keys)
 
     def _join(self, space: Space, tiles: Tiles, tally: dict[str, float]) -> Iterator[Edges]:
-        # The device's kernels know no labels, so its bars would count pairs that are not allowed.
-        if self._given_up or (space.labels and (tiles.best or not space.scale)):
+        # The device's kernels know no sparse rows, and no labels: its bars would count pairs that
+        # are not allowed.
+        if (
+            self._given_up
+            or space.rows.sparse
+            or (space.labels and (tiles.best or not space.scale))
+        ):
             yield from super()._join(space, tiles, tally)
         elif labels := space.labels:
             for edges in self._join(replace(space, labels=None), tiles, tally):

@@ -132,7 +132,7 @@ class ListUpdate:
         nodes = (collector.ranker.targets or index.cells).groups.nodes
         is_fresh = self.changes.fresh.take(nodes)
         nodes = np.sort(nodes[is_fresh])
-        most = group_rows(index.vectors.dim, collector.resources.tuning)
+        most = group_rows(index.space.rows, collector.resources.tuning)
         fresh = _in_groups(nodes[nodes >= index.vectors.sides.right.start], most)
         pairs = partial(_offers, collector.resources.backend, index.space, fresh, most)
         return Layout(collector.list_tasks(queries, self.cycles), pairs, "fresh")

@@ -47,7 +47,7 @@ class Buckets:
         early = early_words(hash.rounds, hash.words, resources.tuning.early_keys, room)
         keys = hash_nodes(hasher, early, resources, vectors.labels)
 
-        most, edges = group_rows(vectors.dim, resources.tuning), queries.sampled
+        most, edges = group_rows(vectors.rows, resources.tuning), queries.sampled
         sorter = _Sorter(vectors, keys, most, resources.backend, resources.scratch)
         if ranker := collector.ranker:
             listed = np.zeros(vectors.count, bool)

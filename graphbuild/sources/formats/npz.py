@@ -1,5 +1,6 @@
 """NumPy's .npz archives, and the sparse matrices that SciPy saves in them."""
 
+import math
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from graphbuild.sources.formats.named_arrays import Arrays, NamedArrays
 from graphbuild.sources.records.libraries import library
 from graphbuild.sources.records.options import ReadOptions
 from graphbuild.sources.records.quotes import quote
+from graphbuild.sources.records.sparse import by_rows
 
 _OTHER_ARCHIVES = {
     "data.pkl": "a pickle that PyTorch saved, and a pickle is never opened. Load it yourself and "
@@ -44,6 +46,11 @@ class _LoadedWhole:
         return self._array[rows]
 
 
+@dataclass
+class _SparseMatrix(_LoadedWhole):
+    nnz: int
+
+
 @contextmanager
 def _opened(name: str, stream: BinaryIO, options: ReadOptions) -> Iterator[Arrays]:
     try:
@@ -60,9 +67,10 @@ def _opened(name: str, stream: BinaryIO, options: ReadOptions) -> Iterator[Array
 
                 def load() -> Any:
                     stream.seek(0)
-                    return sparse.load_npz(stream).tocsr()
+                    return by_rows(name, sparse.load_npz(stream))
 
-                arrays = {"data": _LoadedWhole(shape, arrays["data"].dtype, held, load)}
+                dtype, values = arrays["data"].dtype, math.prod(arrays["data"].shape)
+                arrays = {"data": _SparseMatrix(shape, dtype, held, load, values)}
             yield arrays
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise InputError(

@@ -25,6 +25,7 @@ from graphbuild.sources.records.batch import (
 from graphbuild.sources.records.faults import Fault
 from graphbuild.sources.records.ids import Ids, Kind, from_python
 from graphbuild.sources.records.options import ReadOptions
+from graphbuild.sources.records.sparse import ENTRY, SparseRows, by_rows
 
 USUAL_DIM = 1024  # Sizes the batches if the first rows are all null.
 
@@ -34,9 +35,10 @@ class Array:
         """With `stored`, `vectors` is a matrix in a file, of which only slices are taken."""
         self.name, self.ids = name, ids
         self.rows = vectors if stored else _sliceable(name, vectors)
+        self._is_sparse = hasattr(self.rows, "nnz")
         if not _is_column(self.rows):
             dtype = self.rows.dtype if library_of(self.rows) != "torch" else np.dtype(np.float32)
-            check_matrix(name, tuple(self.rows.shape or ()), dtype)
+            check_matrix(name, tuple(self.rows.shape or ()), dtype, self._is_sparse)
         if ids is not None and len(ids) != len(self):
             raise InputError(
                 f"{name}: there are {len(ids):,} IDs for {len(self):,} rows. "
@@ -80,17 +82,21 @@ class Array:
 
     def _batch_rows(self, options: ReadOptions) -> tuple[int, int]:
         """How many rows go in a batch, and how many bytes a row takes."""
-        if len(getattr(self.rows, "shape", ())) > 1:
+        if self._is_sparse:
+            dim, itemsize = 1 + self.rows.nnz // max(1, len(self)), ENTRY.itemsize
+        elif len(getattr(self.rows, "shape", ())) > 1:
             dim, itemsize = self.rows.shape[-1], getattr(self.rows.dtype, "itemsize", 4)
         else:
             first = list(self._batches(slice(0, PEEK_ROWS), None, options)) if len(self) else []
-            dim = max((int(batch.lengths.max()) for batch in first), default=0) or USUAL_DIM
+            dim = max(map(_most_values, first), default=0) or USUAL_DIM
             itemsize = max((batch.values.itemsize for batch in first), default=4)
         return batch_rows(options.tuning, dim, itemsize), dim * itemsize
 
     def _batches(self, rows: slice, ids: Ids | None, options: ReadOptions) -> Iterator[Batch]:
         block = sliced(self.rows, rows)
-        if isinstance(block, np.ndarray) and block.ndim > 1:
+        if self._is_sparse:
+            yield from _of_scipy(block, rows.start, ids, options)
+        elif isinstance(block, np.ndarray) and block.ndim > 1:
             check_matrix(self.name, block.shape, block.dtype)
             batch = Batch.of_matrix(rows.start, ids, block)
             if self._mask is not None:
@@ -137,6 +143,20 @@ class Array:
             ) from None
 
 
+def _of_scipy(block: Any, first: int, ids: Ids | None, options: ReadOptions) -> Iterator[Batch]:
+    count, dim = block.shape
+    if options.sparse is not False or dim > _io.MAX_DIMENSION:
+        yield Batch.of_sparse(first, ids, SparseRows.of_scipy(block), np.full(count, dim))
+        return
+    for at in range(0, count, step := batch_rows(options.tuning, dim, block.dtype.itemsize)):
+        some = None if ids is None else ids.between(at, at + step)
+        yield Batch.of_matrix(first + at, some, block[at : at + step].toarray())
+
+
+def _most_values(batch: Batch) -> int:
+    return int((np.diff(batch.sparse.starts) if batch.sparse else batch.lengths).max())
+
+
 def _is_column(vectors: Any) -> bool:
     """Whether this is a sequence with a whole vector in each element, and not a matrix."""
     if isinstance(vectors, np.ndarray):
@@ -155,7 +175,7 @@ def _knows_lengths(ids: Any) -> bool:
 def _sliceable(name: str, vectors: Any) -> Any:
     library = library_of(vectors)
     if library == "scipy":
-        return vectors.tocsr()
+        return by_rows(name, vectors)
     if library == "torch":
         return vectors.to_dense()
     if library == "h5py" or _is_column(vectors):

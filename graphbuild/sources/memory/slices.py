@@ -15,15 +15,13 @@ def library_of(thing: Any) -> str:
 
 
 def sliced(values: Any, rows: slice) -> Any:
-    """Some rows of any column or matrix, as a NumPy array, an Arrow array or a list."""
+    """Some rows of any column or matrix, as a NumPy, SciPy or Arrow array, or a list."""
     block = getattr(values, "iloc", values)[rows]
     match library_of(block):
         case "torch":
             block = block.detach().cpu()
             narrow = block.is_floating_point() and block.element_size() < 4  # Such as bfloat16.
             return (block.float() if narrow else block).numpy()
-        case "scipy":
-            return block.toarray()
         case "polars":
             block = block.to_arrow()
         case "pandas":

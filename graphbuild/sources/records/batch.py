@@ -1,7 +1,7 @@
 """What every source offers: spans to share out among tasks, and batches of unchecked records."""
 
 from collections.abc import Generator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import NamedTuple, Protocol, TypeAlias
 
@@ -12,6 +12,7 @@ from graphbuild.native._io import MAX_DIMENSION, copy_columns
 from graphbuild.sources.records.faults import Fault
 from graphbuild.sources.records.ids import ID_BATCH_BYTES, Ids
 from graphbuild.sources.records.options import ReadOptions
+from graphbuild.sources.records.sparse import MAX_COLUMNS, SparseRows
 from graphbuild.tuning import Tuning
 
 PEEK_ROWS = 16
@@ -51,6 +52,7 @@ class Batch:
     faults: np.ndarray  # uint8: a Fault, or 0.
     details: dict[int, list[str]] = field(default_factory=dict)  # For each fault's message.
     progress: float = 0.0  # The share of the span that has been read.
+    sparse: SparseRows | None = None  # If set, it has the vectors in place of `values`.
 
     @classmethod
     def of(cls, first: int, ids: Ids | None, values: np.ndarray, lengths: np.ndarray) -> "Batch":
@@ -59,6 +61,10 @@ class Batch:
     @classmethod
     def of_matrix(cls, first: int, ids: Ids | None, rows: np.ndarray) -> "Batch":
         return cls.of(first, ids, rows, np.full(len(rows), rows.shape[-1]))
+
+    @classmethod
+    def of_sparse(cls, first: int, ids: Ids | None, rows: SparseRows, sizes: np.ndarray) -> "Batch":
+        return replace(cls.of(first, ids, np.empty(0), sizes), sparse=rows)
 
     @classmethod
     def of_fault(cls, first: int, fault: Fault, detail: str = "", count: int = 1) -> "Batch":
@@ -157,7 +163,7 @@ def _has_rows(shape: tuple[int, ...]) -> bool:
     return len(shape) >= 2 and all(length == 1 for length in shape[1:-1])
 
 
-def check_matrix(name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
+def check_matrix(name: str, shape: tuple[int, ...], dtype: np.dtype, sparse: bool = False) -> None:
     """Refuses an array that is not rows of real numbers."""
     if not _is_real(dtype):
         remedy = "If it is bfloat16, give --dtype bfloat16" if dtype.str == "|V2" else None
@@ -169,8 +175,8 @@ def check_matrix(name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
         raise InputError(
             f"{name}: its shape is {shape}, and it must be (rows, dimension). Reshape it."
         )
-    if shape[-1] > MAX_DIMENSION:
+    if shape[-1] > (limit := MAX_COLUMNS if sparse else MAX_DIMENSION):
         raise InputError(
-            f"{name}: its rows have {shape[-1]:,} values, and the limit is {MAX_DIMENSION:,}. "
+            f"{name}: its rows have {shape[-1]:,} values, and the limit is {limit:,}. "
             "Transpose it, or reduce the dimension."
         )

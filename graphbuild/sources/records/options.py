@@ -29,6 +29,9 @@ class ReadOptions:
     aside: tuple[str, ...] = ()  # Columns that have another role, and so are no dimensions.
     labels: tuple[str, ...] = ()  # Those among them that `within` and `across` name.
     keeps_records: bool = False
+    # Whether sparse vectors stay so. With False, only those stay that are too long to be dense;
+    # with None, those that suit it.
+    sparse: bool | None = None
     tuning: Tuning = field(default_factory=Tuning)
     columns: Columns | None = None  # The ID and embedding that were chosen for all shards.
 
@@ -38,6 +41,7 @@ class ReadOptions:
         if settings.dtype == "bits":  # Each value of a batch becomes eight.
             tuning = replace(tuning, batch_bytes=tuning.batch_bytes // 8)
         same = {name: getattr(settings, name) for name in names}
+        same["sparse"] = False if settings.dtype == "bits" else settings.sparse
         same["labels"] = labels = label_columns(settings.within) + label_columns(settings.across)
         same["aside"] = settings.aside + labels
         return cls(settings.id_feature_name, settings.embedding_feature_name, **same, tuning=tuning)
@@ -63,4 +67,4 @@ def as_built(settings: Settings, manifest: Mapping[str, Any]) -> Settings:
     for name in RULES:
         if getattr(settings, name) is None and (rule := built.get(name)):
             taken[name] = rule if rule is True else tuple(rule)
-    return replace(settings, **taken)
+    return replace(settings, **taken, sparse=manifest.get("sparse", False))

@@ -4,17 +4,18 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from graphbuild.errors import InputError
 from graphbuild.native import _io
-from graphbuild.sources.records.batch import Batch, Source
+from graphbuild.sources.records.batch import Batch, Source, narrowed
 from graphbuild.sources.records.dtypes import decoded
 from graphbuild.sources.records.faults import LOSSES, Fault, describe, tolerated
 from graphbuild.sources.records.ids import Ids, Kind
 from graphbuild.sources.records.options import ReadOptions
+from graphbuild.sources.records.sparse import SparseRows, suits_sparse
 
 VOTERS = 100  # Under `skip`, so many records decide the schema.
 _KINDS = {True: "an integer", False: "a string"}
@@ -29,6 +30,8 @@ class Schema:
     integer_ids: bool | None = False  # None if the first IDs may mix with either kind.
     id_origin: str = ""
     wide: bool = False  # Whether the first values are float64.
+    came_sparse: bool = False  # Whether the first vectors were given as sparse ones,
+    sparse: bool = False  # and whether all are to be held so.
 
 
 class Rows(NamedTuple):
@@ -73,7 +76,8 @@ def find_schema(sources: Sequence[Source], options: ReadOptions) -> Schema:
                 for index in voters:
                     vote = dim, integer_ids = int(batch.lengths[index]), _has_integers(batch)
                     origin, wide = _place(source.name, batch, index), batch.values.itemsize == 8
-                    schemas.setdefault(vote, Schema(dim, origin, integer_ids, origin, wide))
+                    form = wide, bool(batch.sparse), _stays_sparse(batch, dim, options)
+                    schemas.setdefault(vote, Schema(dim, origin, integer_ids, origin, *form))
                     votes.append(vote)
                 if len(votes) == wanted:
                     break
@@ -82,10 +86,19 @@ def find_schema(sources: Sequence[Source], options: ReadOptions) -> Schema:
     return schemas[Counter(votes).most_common(1)[0][0]] if votes else Schema()
 
 
+def _stays_sparse(batch: Batch, dim: int, options: ReadOptions) -> bool:
+    if not batch.sparse:
+        return False
+    return bool(options.sparse) or suits_sparse(dim, len(batch), len(batch.sparse.entries))
+
+
 def screen(
     name: str, batch: Batch, schema: Schema, options: ReadOptions, skipped: Skipped
-) -> tuple[Rows, np.ndarray]:
-    """Returns the sound records and their vectors. A bad record is dropped, or raises."""
+) -> tuple[Rows, Any]:
+    """Returns the sound records, and their vectors as a matrix or as `SparseRows`.
+
+    A bad record is dropped, or raises. The batch must have been read with the schema's `sparse`.
+    """
     batch = decoded(batch, options)
     records = np.arange(batch.first, batch.first + len(batch), dtype=np.int64)
     ids = Ids.of_integers(records) if batch.ids is None else batch.ids
@@ -96,15 +109,10 @@ def screen(
         batch.mark(batch.faults == 0, Fault.OTHER_ID_KIND, detail)
 
     sized = batch.lengths == schema.dim
-    count = np.count_nonzero(sized)
-    values = batch.values
-    if count < len(batch):
-        values = values[np.repeat(sized, batch.lengths)]
-        if len(odd := batch.lengths[~sized & (batch.faults == 0)]):
-            detail = f"{odd[0]} values, but that of {schema.dim_origin} has {schema.dim}"
-            batch.mark(~sized, Fault.OTHER_DIMENSION, detail)
-    values = values.reshape(count, schema.dim)
-    hashes = _io.hash_rows(values)
+    if len(odd := batch.lengths[~sized & (batch.faults == 0)]):
+        detail = f"{odd[0]} values, but that of {schema.dim_origin} has {schema.dim}"
+        batch.mark(~sized, Fault.OTHER_DIMENSION, detail)
+    values, hashes = _vectors(batch, sized, schema)
     if np.count_nonzero(not_finite := hashes == _io.NOT_FINITE_ROW):
         where = sized.copy()
         where[sized] = not_finite
@@ -115,7 +123,26 @@ def screen(
     _raise_first(name, batch, options)
     skipped.add(_tally(name, batch, options))
     sound = batch.faults == 0
-    return Rows(records[sound], ids.select(sound), hashes[sound[sized]]), values[sound[sized]]
+    values = values.only(sound[sized]) if schema.sparse else values[sound[sized]]
+    return Rows(records[sound], ids.select(sound), hashes[sound[sized]]), values
+
+
+def _vectors(batch: Batch, sized: np.ndarray, schema: Schema) -> tuple[Any, np.ndarray]:
+    """Those in the mask `sized`, which have the schema's dimension, and their hashes."""
+    count, values = np.count_nonzero(sized), batch.values
+    if schema.sparse:
+        rows = batch.sparse or SparseRows.of_dense(values, batch.lengths)
+        rows = rows if count == len(batch) else rows.only(sized)
+        return rows, rows.hashes()
+    if batch.sparse:  # It has a vector that is too long to be dense, and so is a bad record.
+        rows, values = batch.sparse.only(sized), np.zeros((count, schema.dim))
+        owners = np.arange(count).repeat(np.diff(rows.starts))
+        values[owners, rows.entries["column"]] = rows.entries["value"]
+        values = narrowed(values)
+    elif count < len(batch):
+        values = values[np.repeat(sized, batch.lengths)]
+    values = values.reshape(count, schema.dim)
+    return values, _io.hash_rows(values)
 
 
 def _has_integers(batch: Batch) -> bool | None:

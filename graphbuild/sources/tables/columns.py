@@ -19,6 +19,7 @@ from graphbuild.sources.records.heading import SPARK_FIELDS, Keys
 from graphbuild.sources.records.ids import Ids, Kind, from_python
 from graphbuild.sources.records.options import ReadOptions
 from graphbuild.sources.records.quotes import quote
+from graphbuild.sources.records.sparse import MAX_COLUMNS, SparseRows, places_in, suits_sparse
 
 DENSE_VALUES = 1 << 18  # Sparse vectors are made dense this many values at a time.
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
@@ -101,12 +102,7 @@ def read(
     elif pa.types.is_null(kind):
         yield replace(Batch.of_fault(first, Fault.NULL_EMBEDDING, count=len(column)), ids=ids)
     elif pa.types.is_struct(kind):
-        # A sparse row grows to its size, so only a few may be expanded at once.
-        widest = int(np.clip(_numbers(column.field("size")), 1, MAX_DIMENSION).max(initial=1))
-        step = DENSE_VALUES // widest
-        for start in range(0, len(column), step):
-            some = None if ids is None else ids.between(start, start + step)
-            yield _from_spark(first + start, some, column.slice(start, step))
+        yield from _from_spark(first, ids, column, options)
     else:
         yield _from_lists(first, ids, column)
 
@@ -258,8 +254,22 @@ def _from_bytes(first: int, ids: Ids | None, column: pa.Array, dtype: np.dtype) 
     return batch
 
 
-def _from_spark(first: int, ids: Ids | None, vectors: pa.Array) -> Batch:
-    """Reads Spark's vectors. Their `type` is 1 if dense, with only `values`, and 0 if sparse."""
+def _from_spark(
+    first: int, ids: Ids | None, vectors: pa.Array, options: ReadOptions
+) -> Iterator[Batch]:
+    dim = int(_numbers(vectors.field("size")).max(initial=1))
+    entries = len(_flatten(vectors.field("values"))[0])
+    stays = suits_sparse(dim, len(vectors), entries) if options.sparse is None else options.sparse
+    stays = stays or dim > MAX_DIMENSION
+    # A row that is made dense grows to its size, so only a few may be at once.
+    step = max(1, len(vectors) if stays else DENSE_VALUES // dim)
+    for start in range(0, len(vectors), step):
+        some = None if ids is None else ids.between(start, start + step)
+        yield _spark_batch(first + start, some, vectors.slice(start, step), stays)
+
+
+def _spark_batch(first: int, ids: Ids | None, vectors: pa.Array, stays: bool) -> Batch:
+    """A vector's `type` is 1 if it is dense, with only `values`, and 0 if it is sparse."""
     kinds, sizes, index_lists, value_lists = vectors.flatten()
     batch = _from_lists(first, ids, value_lists)
     sparse = (_numbers(kinds) == 0) & (batch.faults == 0)
@@ -270,17 +280,15 @@ def _from_spark(first: int, ids: Ids | None, vectors: pa.Array) -> Batch:
     indices, owners = _numbers(index_array).astype(np.int64), np.repeat(range(len(batch)), counts)
     misplaced = _nulls(index_array) | (indices < 0) | (indices >= size[owners])
     misplaced[1:] |= (indices[1:] <= indices[:-1]) & (owners[1:] == owners[:-1])
-    if (huge := sparse & (size > MAX_DIMENSION)).any():
-        batch.mark(huge, Fault.TOO_MANY_VALUES, str(size[huge][0]))
-    unfit = any_by_row(misplaced, counts) | (counts != batch.lengths) | (size < 0)
-    batch.mark(sparse & unfit, Fault.BAD_SPARSE)
+    unfit = any_by_row(misplaced, counts) | (counts != batch.lengths)
+    batch.mark(sparse & (unfit | (size < 0) | (size > MAX_COLUMNS)), Fault.BAD_SPARSE)
 
     sparse &= batch.faults == 0
-    lengths = np.where(sparse, size, batch.lengths)
-    starts = np.cumsum(lengths) - lengths
-    given = np.repeat(sparse, batch.lengths)
+    columns, lengths = places_in(batch.lengths), np.where(sparse, size, batch.lengths)
+    columns[sparse.repeat(batch.lengths)] = indices[sparse[owners]]
+    if stays:
+        rows = SparseRows.of(batch.lengths, columns, batch.values)
+        return replace(batch, values=batch.values[:0], lengths=lengths, sparse=rows)
     values = np.zeros(lengths.sum(), batch.values.dtype)
-    values[np.repeat(~sparse, lengths)] = batch.values[~given]
-    values[(starts[owners] + indices)[sparse[owners]]] = batch.values[given]
-    batch.values, batch.lengths = values, lengths
-    return batch
+    values[(np.cumsum(lengths) - lengths).repeat(batch.lengths) + columns] = batch.values
+    return replace(batch, values=values, lengths=lengths)
