@@ -48,3 +48,18 @@ def curved(count=24_000, dim=48, surface=14):
     rng = np.random.default_rng(0)
     rows = np.tanh(rng.standard_normal((count, surface)) @ rng.standard_normal((surface, dim)) / 3)
     return (rows + 0.03 * rng.standard_normal((count, dim))).astype(np.float32)
+
+
+def documents(rng, count, columns=900, length=7, signed=False):
+    """Rows that are mostly zero, as an array. A few columns are common, and many rows are alike."""
+    rows = np.zeros((count, columns), np.float32)
+    for number, row in enumerate(rows):
+        if number and rng.random() < 0.4:
+            row += rows[rng.integers(number)]
+        size = 2 + rng.integers(length)
+        used = (columns ** rng.random(size) if number % 7 else rng.random(size) * columns).astype(
+            int
+        )
+        row[used] = rng.lognormal(0, 0.5, size) * np.log(2 + used)
+        row[used] *= rng.choice([-1, 1], size) if signed else 1
+    return rows

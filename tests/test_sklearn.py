@@ -7,12 +7,14 @@ import pytest
 
 neighbors = pytest.importorskip("sklearn.neighbors")
 
+from scipy.sparse import csr_matrix  # noqa: E402
 from sklearn.cluster import DBSCAN, SpectralClustering  # noqa: E402
 from sklearn.datasets import make_blobs, make_moons  # noqa: E402
 from sklearn.pipeline import make_pipeline  # noqa: E402
 from sklearn.utils.estimator_checks import check_estimator  # noqa: E402
 
 import graphbuild.sklearn as ours  # noqa: E402
+from tests import inputs  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.EfficiencyWarning")
 KINDS = ["KNeighborsTransformer", "RadiusNeighborsTransformer"]
@@ -54,6 +56,25 @@ def test_the_search_methods_are_scikit_learns(queries):
     models = [model.fit(ROWS) for model in both(KINDS[1])]
     found, true = (model.radius_neighbors(queries, sort_results=True) for model in models)
     assert [list(row) for row in found[1]] == [list(row) for row in true[1]]
+
+
+@pytest.mark.parametrize("metric", ["minkowski", "cosine"])
+def test_sparse_rows_give_scikit_learns_distances(metric):
+    rows = csr_matrix(inputs.documents(np.random.default_rng(0), 150).astype(float))
+    rows.data[: rows.indptr[1]] = 0
+    fitted, queries = rows[:120], rows[120:]
+    for data, asked in (
+        (fitted, queries),
+        (fitted, queries.toarray()),
+        (fitted.toarray(), queries),
+    ):
+        models = [model.fit(data) for model in both(KINDS[0], metric=metric)]
+        for own in (None, asked):
+            found, true = (model.kneighbors(own, 4)[0] for model in models)
+            np.testing.assert_allclose(found, true, rtol=1e-6, atol=1e-6)
+    models = both(KINDS[1], metric=metric, radius=0.7 if metric == "cosine" else 9)
+    assert_same(*(model.fit_transform(fitted[1:]) for model in models))
+    assert_same(*(pickle.loads(pickle.dumps(model)).transform(queries) for model in models))
 
 
 def test_a_zero_row_is_at_cosine_distance_one_from_every_other():

@@ -11,8 +11,8 @@ namespace {
 
 constexpr uint32_t ROW_BITS = GROUP_ROWS - 1;
 constexpr size_t BLOCK_BYTES = 12 << 20, COLUMN_BYTES = 64;
-constexpr float SKIPPED = 0.6f;       // What a usual pair's skipped columns may add, over the least cosine.
-constexpr int SCORE_POSTINGS = 200;  // Scoring a pair takes as long as adding up so many.
+constexpr int64_t PROBE_COST = 8, SUM_COST = 16;  // Counted in postings, as all costs here are.
+constexpr float COMPLETING = 0.08f;               // The share of probing's cost that completing should have.
 constexpr float SHORTER = 1 - 1e-5f;  // Allows for float32's error in a squared length.
 
 uint32_t bits_of(float value) {
@@ -30,6 +30,7 @@ float unit_value(const SparseRow& row, double shrink, const Entry& entry) {
 
 void Postings::clear() {
   vocabulary_.clear(), counts_.clear(), probes_.clear(), left_.clear();
+  skipped_ = 0.6f;
   std::fill_n(sums_, GROUP_ROWS, -0.0f);
 }
 
@@ -50,7 +51,7 @@ bool Postings::is_full() const {
 }
 
 void Postings::close_left() {
-  tiers_.resize(counts_.size());
+  tiers_.resize(counts_.size()), spread_.assign(counts_.size(), 0);
   for (size_t column = 0; column < counts_.size(); ++column) {
     int tier = counts_[column] > 2 ? 0 : TIERS - 1;
     while (tier < TIERS - 1 && size_t(counts_[column]) << (tier + 2) <= left_.size()) ++tier;
@@ -70,7 +71,7 @@ void Postings::close_left() {
 }
 
 void Postings::load_right(const Tiles& tiles, const CodeBlock& group) {
-  size_ = group.size;
+  size_ = group.size, row_starts_[0] = 0;
   unsorted_.clear(), starts_.assign(counts_.size() + 2, 0);
   double sums[TIERS] = {};
   tiles.rows.sparse->each(group.nodes, size_, [&](size_t at, const SparseRow& row) {
@@ -84,12 +85,14 @@ void Postings::load_right(const Tiles& tiles, const CodeBlock& group) {
       ++starts_[column + 2], squares[tiers_[column]] += double(value) * value;
     }
     for (int tier = 0; tier < TIERS; skipped += squares[tier++]) rests_[tier][at] = std::sqrt(float(skipped)), sums[tier] += skipped;
+    row_starts_[at + 1] = uint32_t(unsorted_.size());
     exact_lengths_[at] = tiles.metric.kind == Metric::COSINE ? 1 : row.length();
   });
   std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
   uint32_t* postings = postings_.hold(unsorted_.size());
   for (const auto& [column, posting] : unsorted_) postings[starts_[column + 1]++] = posting;
 
+  sum_cost_ = SUM_COST + int64_t(unsorted_.size()) / size_;
   longest_ = std::max(*std::max_element(exact_lengths_, exact_lengths_ + size_), 1e-300);
   for (int at = 0; at < size_; ++at) lengths_[at] = float(exact_lengths_[at] / longest_);
   usual_length_ = std::accumulate(lengths_, lengths_ + size_, 0.0f) / size_;
@@ -112,7 +115,7 @@ Bound Postings::bound_for(const Tiles& tiles, const Left& row, double bar) const
 }
 
 int Postings::depth_for(const Left& row, const Bound& bound) const {
-  const float length = usual_length_, room = SKIPPED * (bound.need + bound.less * length * length);
+  const float length = usual_length_, room = skipped_ * (bound.need + bound.less * length * length);
   int depth = TIERS - 1;
   while (depth && !(row.rests[depth] * usual_rests_[depth] * bound.times * length < room)) --depth;
   return row.probes[depth] == row.probes[0] ? 0 : depth;
@@ -120,35 +123,59 @@ int Postings::depth_for(const Left& row, const Bound& bound) const {
 
 int Postings::probe(const Left& row, int depth, Bound bound) {
   const uint32_t *starts = starts_.data(), *postings = postings_.data();
+  int64_t cost = size_ / 16;
   for (const Probe *probe = probes_.data() + row.first, *last = probe + row.probes[depth]; probe < last; ++probe) {
     const float value = probe->value;
-    for (const uint32_t *at = postings + starts[probe->column], *end = postings + starts[probe->column + 1]; at < end; ++at)
-      sums_[*at & ROW_BITS] += value * from_bits(*at);
+    const uint32_t *at = postings + starts[probe->column], *end = postings + starts[probe->column + 1];
+    for (cost += PROBE_COST + (end - at); at < end; ++at) sums_[*at & ROW_BITS] += value * from_bits(*at);
   }
+  probing_ += cost;
   bound.rest = row.rests[depth], bound.rests = rests_[depth];
   return kernels_.within_bound(sums_, size_, bound, found_);
 }
 
+// Whether probing again, with nothing skipped, costs less than completing so many sums.
 bool Postings::is_cheaper_in_full(const Left& row, int depth, int found) const {
-  if (!depth || found <= 2) return false;
+  if (!depth || found <= 8) return false;
   int64_t postings = 0;
   for (const Probe *probe = probes_.data() + row.first, *last = probe + row.probes[0]; probe < last; ++probe)
-    postings += 8 + starts_[probe->column + 1] - starts_[probe->column];
-  return int64_t(found - 2) * SCORE_POSTINGS > postings;
+    postings += PROBE_COST + starts_[probe->column + 1] - starts_[probe->column];
+  return found * sum_cost_ > postings;
 }
 
-// Of sums that skip nothing, keeps those that may be among the best. One may be the row's own.
+// Adds the skipped columns to the sums that were found, and keeps those that still pass.
+int Postings::complete(const Left& row, int depth, const Bound& bound, int count) {
+  const Probe *first = probes_.data() + row.first + row.probes[depth], *last = probes_.data() + row.first + row.probes[0];
+  float* spread = spread_.data();
+  for (const Probe* probe = first; probe < last; ++probe) spread[probe->column] = probe->value;
+  int kept = 0;
+  for (int i = 0; i < count; ++i) {
+    const auto *at = unsorted_.data() + row_starts_[found_[i].column], *end = unsorted_.data() + row_starts_[found_[i].column + 1];
+    if (i + 1 < count) prefetch_bytes(unsorted_.data() + row_starts_[found_[i + 1].column], 256);
+    const auto term = [&](int n) { return spread[at[n].first] * from_bits(at[n].second); };
+    float sums[4] = {found_[i].sum};
+    for (; at + 4 <= end; at += 4) sums[0] += term(0), sums[1] += term(1), sums[2] += term(2), sums[3] += term(3);
+    for (; at < end; ++at) sums[1] += term(0);
+    found_[kept] = {found_[i].column, (sums[0] + sums[1]) + (sums[2] + sums[3])};
+    kept += value_of(found_[kept], bound, bound.margin, bound.less) >= bound.need;
+  }
+  for (const Probe* probe = first; probe < last; ++probe) spread[probe->column] = 0;
+  return kept;
+}
+
+float Postings::value_of(const Found& own, const Bound& bound, float margin, float less) const {
+  return lengths_[own.column] * ((own.sum + margin) * bound.times - less * lengths_[own.column]);
+}
+
+// Of complete sums, keeps those that may be among the best. One may be the row's own.
 int Postings::best_of(const Tiles& tiles, const Bound& bound, int count) {
   const int wanted = int(std::min<size_t>(tiles.best + 1, GROUP_ROWS));
   if (count <= wanted) return count;
-  const auto value = [&](const Found& own, float margin, float less) {
-    return lengths_[own.column] * ((own.sum + margin) * bound.times - less * lengths_[own.column]);
-  };
   float lows[GROUP_ROWS];
-  for (int i = 0; i < count; ++i) lows[i] = value(found_[i], -bound.margin, bound.less / (SHORTER * SHORTER * SHORTER));
+  for (int i = 0; i < count; ++i) lows[i] = value_of(found_[i], bound, -bound.margin, bound.less / (SHORTER * SHORTER * SHORTER));
   std::partial_sort(lows, lows + wanted, lows + count, std::greater<float>());
   const float least = lows[wanted - 1] - 1e-30f;
-  Found* end = std::remove_if(found_, found_ + count, [&](const Found& own) { return value(own, bound.margin, bound.less) < least; });
+  Found* end = std::remove_if(found_, found_ + count, [&](const Found& own) { return value_of(own, bound, bound.margin, bound.less) < least; });
 
   // Rows that share no column with this one tie, or differ only by their lengths.
   Found* apart = std::partition(found_, end, [](const Found& own) { return bits_of(own.sum) != bits_of(-0.0f); });
@@ -167,6 +194,7 @@ bool Postings::run(const Tiles& tiles, CodeBlock& a, CodeBlock& b, const Bars& b
   const uint64_t *own = tiles.labels ? a.labels(tiles) : nullptr, *others = tiles.labels ? b.labels(tiles) : nullptr;
   const double least = tiles.metric.least(tiles.threshold);
   bool any = false;
+  int64_t completing = probing_ = 0;
   for (int r = 0; r < a.size; ++r) {
     const Left& row = left_[a.offset + r];
     const Bound bound = bound_for(tiles, row, tiles.best ? std::max(least, bars.bar(a.offset + r)) : least);
@@ -179,10 +207,13 @@ bool Postings::run(const Tiles& tiles, CodeBlock& a, CodeBlock& b, const Bars& b
       return int(std::remove_if(found_, found_ + count, is_out) - found_);
     };
     int depth = depth_for(row, bound), count = allowed(probe(row, depth, bound));
+    completing += depth ? std::min(count, 32) * sum_cost_ : 0;
     if (is_cheaper_in_full(row, depth, count)) count = allowed(probe(row, depth = 0, bound));
-    if (tiles.best && !depth) count = best_of(tiles, bound, count);
+    if (depth && count) count = complete(row, depth, bound, count);
+    if (tiles.best) count = best_of(tiles, bound, count);
     for (int i = 0; i < count; ++i) out.add(r, found_[i].column), any = true;
   }
+  skipped_ = std::clamp(skipped_ * (completing > COMPLETING * probing_ ? 0.94f : 1.06f), 0.1f, 0.95f);
   return any;
 }
 

@@ -46,6 +46,8 @@ class Postings {
   int depth_for(const Left&, const Bound&) const;
   int probe(const Left&, int depth, Bound);
   bool is_cheaper_in_full(const Left&, int depth, int found) const;
+  int complete(const Left&, int depth, const Bound&, int found);
+  float value_of(const Found&, const Bound&, float margin, float less) const;
   int best_of(const Tiles&, const Bound&, int found);
 
   const Kernels& kernels_;
@@ -54,17 +56,24 @@ class Postings {
   std::vector<uint8_t> tiers_;
   std::vector<Probe> probes_;
   std::vector<Left> left_;
+  std::vector<float> spread_;  // One left row by column, and all zero between rows.
 
   // Column c's postings are those from `starts_[c]` to `starts_[c + 1]`. Each is a float32 value whose
   // lowest bits give way to its row.
   std::vector<uint32_t> starts_;
   Buffer<uint32_t> postings_;
-  std::vector<std::pair<uint32_t, uint32_t>> unsorted_;
+  std::vector<std::pair<uint32_t, uint32_t>> unsorted_;  // Each with its column, row by row.
+  uint32_t row_starts_[GROUP_ROWS + 1];
   int size_;
   alignas(64) float rests_[TIERS][GROUP_ROWS], lengths_[GROUP_ROWS], sums_[GROUP_ROWS];
   float usual_rests_[TIERS], usual_length_;
   double longest_, exact_lengths_[GROUP_ROWS];  // `lengths_` are shares of the longest.
   Found found_[GROUP_ROWS];
+
+  // What a usual pair's skipped columns may add, as a share of the least cosine. More saves probes, and
+  // leaves more sums to complete. Each tile moves it by the two costs.
+  float skipped_;
+  int64_t probing_, sum_cost_;
 };
 
 }  // namespace graphbuild

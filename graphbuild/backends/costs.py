@@ -103,7 +103,7 @@ class SparseCosts(Costs):
 
     def __init__(self, rows: SparseTable) -> None:
         self._entries = rows.entries.count / max(1, rows.count)
-        self._pair = 0.15 + 20 * self._entries / rows.group_rows + 0.3 * rows.shared
+        self._pair = 0.15 + 20 * self._entries / rows.group_rows + 0.6 * rows.shared
 
     def pair(self, width: int) -> float:
         return self._pair

@@ -10,12 +10,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from scipy.sparse import csr_array, save_npz
 
 from graphbuild import InputError
 from graphbuild.config import Settings
 from graphbuild.execute import budget, limits
 from graphbuild.pipeline.resources import open_resources, read_inputs
 from tests.inputs import curved
+from tests.sources.writers import tfrecord
 
 MEASURED = """
 import sys
@@ -120,6 +122,37 @@ def test_long_ids_stay_within_budget_and_the_advice_of_each_export_works(tmp_pat
     assert within("groups graph -o groups", 190) == 190
     assert 190 < within("export graph --format tsv -o tsv", 190) <= 400
     assert within("export graph --format csr --inputs x -o csr", 150) <= 300
+
+
+@linux
+@pytest.mark.slow
+def test_sparse_rows_that_share_no_column_stay_within_budget(tmp_path, monkeypatch):
+    """Their entries take 290 MB, and no rows could have a larger vocabulary."""
+    monkeypatch.chdir(tmp_path)
+    for part in range(12):
+        columns, starts = np.arange(2_000_000) * 12 + part, np.arange(0, 2_000_001, 2000)
+        rows = csr_array((np.ones(2_000_000, np.float32), columns, starts), (1000, 2**25))
+        save_npz(f"{part:02d}.npz", rows, compressed=False)
+    assert within("build *.npz -o graph --threshold 0.5", 290) == 290
+
+
+@linux
+@pytest.mark.slow
+@pytest.mark.parametrize("form", ["parquet", "tfrecord"])
+def test_kept_rows_and_edges_by_id_are_written_within_budget(tmp_path, monkeypatch, form):
+    """The vectors alone take 330 MB."""
+    monkeypatch.chdir(tmp_path)
+    rows = table([f"row-{row}" for row in range(80_000)], 1024)
+    if form == "parquet":
+        rows = rows.append_column("label", [np.arange(len(rows)) % 9000])
+        pq.write_table(rows, "x", use_dictionary=False, row_group_size=5000)
+        assert within("build x -o graph --threshold 0 --within label", 300) == 300
+        assert within("export graph --format parquet -o edges", 200) == 200
+    else:
+        vectors = rows["embedding"].chunk(0).values.to_numpy().reshape(-1, 1024)
+        tfrecord(tmp_path / "x", rows["id"].to_pylist(), vectors)
+    assert within("dedup x -o keep --threshold 0.999 --kept kept", 300) == 300
+    assert os.path.getsize("kept") > 250e6
 
 
 def test_a_budget_below_the_floor_is_refused_before_any_input_is_read(build_rows):
