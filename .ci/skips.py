@@ -14,7 +14,7 @@ from xml.etree import ElementTree
 # What the older Python has: .ci/requirements-older.txt.
 OLDER = re.compile(
     r"could not import '(datasets|gensim|h5py|pyspark|safetensors|tensorflow|google\.protobuf"
-    r"|torch|torch_geometric)\b"
+    r"|sparse_dot_topn|torch|torch_geometric)\b"
 )
 # What neither run can have.
 EXPECTED = ["no GPU", "moto accepts any key", "the real calls would run"]

@@ -30,17 +30,20 @@ def fashion() -> np.ndarray:
     return np.concatenate(pixels).reshape(-1, 784).astype(np.float32)
 
 
-def wordnet() -> np.ndarray:
-    from sentence_transformers import SentenceTransformer
-
-    glosses = [
+def glosses() -> list[str]:
+    return [
         line.partition("|")[2].strip()
         for part in ("noun", "verb", "adj", "adv")
         for line in (WORDNET / f"data.{part}").read_text().splitlines()
         if not line.startswith(" ")
     ]
+
+
+def wordnet() -> np.ndarray:
+    from sentence_transformers import SentenceTransformer
+
     model = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2", device="cpu")
-    return np.asarray(model.encode(glosses, batch_size=128), np.float32)
+    return np.asarray(model.encode(glosses(), batch_size=128), np.float32)
 
 
 def tokens() -> np.ndarray:

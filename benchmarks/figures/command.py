@@ -15,7 +15,7 @@ from typing import Any
 
 from benchmarks.datasets import DATASETS, Dataset
 from benchmarks.figures import page
-from benchmarks.figures.measurements import SECTIONS, measurements, section_of
+from benchmarks.figures.measurements import APART, SECTIONS, measurements, section_of
 from benchmarks.measure.job import Bench, Run
 from benchmarks.measure.machine import core_count, machine
 from benchmarks.measure.process import CHECKOUT
@@ -41,8 +41,7 @@ def main(words: list[str], sets: Mapping[str, Dataset] = DATASETS) -> int:
     results: dict[str, Any] = {"machine": machine(args.threads), "runs": {}}
     if saved.exists() and not args.fresh:
         earlier = json.loads(saved.read_text())
-        # That section is compared with no other, and its results name their own machine.
-        if earlier["machine"] != results["machine"] and args.only != ["index"]:
+        if earlier["machine"] != results["machine"] and not APART.issuperset(args.only or SECTIONS):
             sys.exit(f"{saved} was measured on {earlier['machine']}. Start again with --fresh.")
         runs, results["machine"] = earlier["runs"], earlier["machine"]
         results["runs"] = {name: runs[name] for name in runs if section_of(name) not in args.only}

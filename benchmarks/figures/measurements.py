@@ -14,6 +14,7 @@ from benchmarks.measure.index import index_jobs
 from benchmarks.measure.job import Bench, Job, Lists, Run, true_lists, true_pairs
 from benchmarks.measure.jobs import published_jobs
 from benchmarks.measure.machine import machine
+from benchmarks.measure.matching import matching_jobs
 from benchmarks.measure.process import measured
 from benchmarks.measure.truth import TrueLists
 from benchmarks.peers import dedup, lists, queries, thresholds, unit_rows
@@ -28,8 +29,10 @@ SECTIONS = (
     "growth",
     "updates",
     "index",
+    "matching",
     "exports",
 )
+APART = {"index", "matching"}  # Compared with no other section; their results name their machine.
 Peer = Callable[[np.ndarray], Run]  # It takes the job's rows, scaled to unit length.
 
 
@@ -52,7 +55,8 @@ def measurements(
             found[f"{name}/{peer_name}"] = partial(run_peer, peer, job.data, bench)
         if section_of(name) == "nsl" and nsl_python:
             found[f"{name}/nsl"] = partial(run_nsl, nsl_python, job.data, bench)
-    return found | {name: partial(_placed, job, bench) for name, job in index_jobs(sets).items()}
+    apart = index_jobs(sets) | matching_jobs(sets)
+    return found | {name: partial(_placed, job, bench) for name, job in apart.items()}
 
 
 def _placed(job: Callable[[Bench], Run], bench: Bench) -> Run:

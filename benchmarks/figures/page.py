@@ -9,7 +9,7 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from benchmarks.figures import kept_index
+from benchmarks.figures import kept_index, matching, races
 from benchmarks.figures.units import NOT_RUN, count, named, seconds, shape, size
 from benchmarks.measure.exports import EXPORTS
 from benchmarks.measure.job import Run
@@ -26,6 +26,7 @@ def publish(results: dict[str, Any], checkout: Path) -> None:
     (checkout / "docs/performance.md").write_text(markdown(results), encoding="utf-8")
     _fill(checkout / "README.md", headline(results))
     _fill(checkout / "docs/kept-index.md", kept_index.figures(results["runs"]))
+    _fill(checkout / "docs/matching.md", matching.figures(results["runs"]))
 
 
 def _fill(page: Path, figures: str) -> None:
@@ -71,7 +72,8 @@ def wins(runs: Runs) -> str:
         for name, peer in compared.items()
         if peer["seconds"] < runs[name]["seconds"]
     ]
-    lost += kept_index.losses(runs)
+    for where, jobs in (("beside a kept index", kept_index.JOBS), ("at matching", matching.JOBS)):
+        lost += [f"{race.other} {where} ({race.job})" for race in races.lost(jobs, runs)]
     if lost:
         return f"\n\n**Where a peer wins:** {'; '.join(lost)}."
     return "\n\nNo peer is faster at any job below." if compared else ""

@@ -8,7 +8,8 @@ from pathlib import Path
 from graphbuild import __version__
 from graphbuild.backends import open_backend
 
-PACKAGES = ("numpy", "pyarrow", "faiss-cpu", "faiss-gpu", "pynndescent", "semhash")
+PEERS = ("faiss-cpu", "faiss-gpu", "pynndescent", "semhash", "sparse_dot_topn")
+PACKAGES = ("numpy", "pyarrow", *PEERS)
 
 
 def core_count() -> int:

@@ -9,8 +9,8 @@ from graphbuild.lazy import lazy
 from graphbuild.native import _cpu
 from graphbuild.vectors.table import Table
 
-# A row's start and count in the entries, a power of two by which its values are scaled so that their
-# squares stay in range, and the sum of those squares. It is `Place` in csrc/cpu/sparse.hpp.
+# A row's start and count in the entries, a power of two by which its values are scaled so that
+# their squares stay in range, and the sum of those squares. It is `Place` in csrc/cpu/sparse.hpp.
 PLACE = np.dtype([("start", "<i8"), ("count", "<i8"), ("scale", "<f8"), ("squares", "<f8")])
 
 

@@ -10,7 +10,8 @@ from benchmarks.figures.measurements import measurements
 from benchmarks.measure.index import index_jobs
 from benchmarks.measure.job import Bench
 from benchmarks.measure.machine import machine
-from tests.benchmarks.toy import SETS
+from benchmarks.measure.matching import matching_jobs
+from tests.benchmarks.toy import SETS, TEXTS
 
 README = "Before.\n<!-- figures -->\nOld.\n<!-- /figures -->\nAfter.\n"
 STAGES = ("read", "fingerprint", "plan", "center", "cells", "join", "audit", "write")
@@ -44,7 +45,7 @@ def results(tmp_path):
 def run_command(checkout, results, *words):
     """Runs the command over earlier results, and returns its new ones."""
     (checkout / "docs").mkdir()
-    for name in ("README.md", "docs/kept-index.md"):
+    for name in ("README.md", "docs/kept-index.md", "docs/matching.md"):
         (checkout / name).write_text(README)
     (saved := checkout / "docs/performance.json").write_text(json.dumps(results))
     options = f"--checkout {checkout} --threads 1 --runs 1 --peer-seconds 0"
@@ -84,6 +85,14 @@ def test_each_job_of_a_kept_index_runs_and_passes_its_own_checks(tmp_path, name)
     for library in ("faiss", "sklearn"):
         pytest.importorskip(library)
     assert index_jobs(SETS)[name](Bench(tmp_path, 1, runs=1))["seconds"] > 0
+
+
+@pytest.mark.slow
+def test_each_job_of_matching_runs_and_passes_its_own_checks(tmp_path):
+    for library in ("sklearn", "sparse_dot_topn"):
+        pytest.importorskip(library)
+    for job in matching_jobs(SETS, TEXTS).values():
+        assert job(Bench(tmp_path, 1, runs=1))["other_seconds"] > 0
 
 
 def test_a_failed_run_gives_no_figure_and_the_rest_are_saved():

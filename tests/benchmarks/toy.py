@@ -15,3 +15,11 @@ SETS = {
     name: Dataset(name, partial(rows, 400 + 20 * number), 0.85, shard_count=2)
     for number, name in enumerate(DATASETS)
 }
+
+
+def texts() -> list[str]:
+    words = np.random.default_rng(0).zipf(1.2, (300, 4)) % 5000
+    return [" ".join(f"w{word}" for word in line) for line in words]
+
+
+TEXTS = dict.fromkeys(("lines", "documents", "glosses"), texts)
