@@ -25,6 +25,7 @@ GUIDE = [
     "guide",
     "neighbors",
     "dedup",
+    "matching",
     "kept-index",
     "updates",
     "exports",
@@ -120,6 +121,7 @@ def variables(tmp_path, monkeypatch):
     vectors = vectors.astype(np.float32)
     ids, names = ([f"{word}-{row}" for row in range(60)] for word in ("doc", "name"))
     table = pa.table({"id": ids, "embedding": list(vectors), "text": names, "quality": range(60)})
+    table = table.append_column("tenant", [[0, 1] * 30]).append_column("label", [[0, 1, 2] * 20])
 
     for name, rows in {"docs": table, "train": table[:40], "test": table[40:]}.items():
         pq.write_table(rows, f"{name}.parquet")

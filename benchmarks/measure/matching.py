@@ -54,12 +54,19 @@ def _mixed(rows: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def _race(ours: Callable[[], Any], other: Callable[[], Any], bench: Bench) -> tuple[Run, Any, Any]:
-    """The best time of each, and their results."""
+    """The best time of each, of five where the two are close, and their results."""
     runs: list[Run] = []
-    while bench.needs_another_run(runs):
+
+    def best(name: str) -> float:
+        return min(run[name] for run in runs)
+
+    def is_close() -> bool:
+        return len(runs) < 5 and 0.87 < best("seconds") / best("other_seconds") < 1.15
+
+    while bench.needs_another_run(runs) or (not bench.runs and is_close()):
         (seconds, own), (other_seconds, theirs) = timed(ours), timed(other)
         runs.append({"seconds": seconds, "other_seconds": other_seconds})
-    return {name: min(run[name] for run in runs) for name in runs[0]}, own, theirs
+    return {name: best(name) for name in runs[0]}, own, theirs
 
 
 def _build(bench: Bench, rows: Any, **question: Any) -> graphbuild.Graph:

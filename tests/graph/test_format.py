@@ -1,7 +1,8 @@
-"""Graphs as 0.1.0, 0.4.0 and 0.5.0 wrote them. Every release opens them: never rebuild.
+"""Graphs as 0.1.0, 0.4.0, 0.5.0 and 0.7.0 wrote them. Every release opens them: never rebuild.
 
 The input of format1/ is `ids()` and `rows()`, at threshold 0.5. That of format1-two-sets/ is
-`two_sets()`, at 0.99. That of format2-*/ is `spiral()`, with the settings in their tests.
+`two_sets()`, at 0.99. That of format2-*/ is `spiral()`, and that of format3/ is `banded()`, with the
+settings in their tests.
 """
 
 import json
@@ -10,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from scipy import sparse
 
 from graphbuild import GraphBuilderConfig, build_graph_from_config, cli, open_graph
 from tests import oracle
@@ -38,6 +40,20 @@ def two_sets():
 def spiral():
     turns = np.arange(1, 61)
     return np.column_stack([np.cos(turns), np.sin(turns)]) * turns[:, None]
+
+
+def banded():
+    return sparse.csr_array(sparse.diags([1.0, 2.0, 3.0, 4.0], [0, 1, 2, 3], (40, 100_000)))
+
+
+def test_the_stored_graph_of_labelled_sparse_rows_is_verified_and_updated(tmp_path):
+    graph, labels = open_graph(STORED.with_name("format3")), np.arange(40) % 2
+    scores = np.where(labels[:, None] == labels, oracle.cosines(banded()[:, :50].toarray()), -1)
+    oracle.check(graph, scores, scores >= 0.3)
+    assert graph.num_edges == 38 and graph.verify(banded(), within=labels)["recall"] == 1
+    config = GraphBuilderConfig(similarity_threshold=0.3, within=labels, previous=graph)
+    assert build_graph_from_config(banded(), tmp_path, config).manifest["update"]["kept"] == 40
+    assert [key for key in graph.manifest if f"`{key}`" not in DOCS.read_text()] == []
 
 
 def test_the_stored_lists_are_the_nearest_of_their_input():
