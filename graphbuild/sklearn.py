@@ -25,7 +25,7 @@ from graphbuild.vectors.stack import Piece, Stack
 
 try:
     from joblib import effective_n_jobs
-    from scipy.sparse import csr_matrix, issparse, vstack
+    from scipy.sparse import csr_matrix, issparse
     from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
     from sklearn.preprocessing import normalize
     from sklearn.utils.validation import check_is_fitted, validate_data
@@ -58,10 +58,12 @@ class _Fitted:
         """In float64, of pairs of a search's nodes."""
         data = self.data
         if issparse(data):
-            units = normalize((data if queries is None else vstack([queries, data])).astype(float))
-            steps = (slice(at, at + _SPARSE_PAIRS) for at in range(0, len(src), _SPARSE_PAIRS))
-            sums = (units[src[some]].multiply(units[dst[some]]).sum(axis=1) for some in steps)
-            return np.concatenate([np.empty(0), *map(np.ravel, sums)])
+            left, dst = (data, dst) if queries is None else (queries, dst - queries.shape[0])
+            found = np.empty(len(src))
+            for some in (slice(at, at + _SPARSE_PAIRS) for at in range(0, len(src), _SPARSE_PAIRS)):
+                a, b = (normalize(own.astype(float)) for own in (left[src[some]], data[dst[some]]))
+                found[some] = np.ravel(a.multiply(b).sum(axis=1))
+            return found
         first = [] if queries is None else [Piece.of_array(queries)]
         if isinstance(data, np.ndarray):
             return COSINE.scores(Stack.of([*first, Piece.of_array(data)], data.shape[1]), src, dst)

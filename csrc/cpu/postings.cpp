@@ -192,16 +192,18 @@ bool Postings::run(const Tiles& tiles, CodeBlock& a, CodeBlock& b, const Bars& b
   out.words = (b.size + 63) / 64;
   const bool triangle = !tiles.directed && a.nodes[0] == b.nodes[0];
   const uint64_t *own = tiles.labels ? a.labels(tiles) : nullptr, *others = tiles.labels ? b.labels(tiles) : nullptr;
+  const size_t width = tiles.labels.width;
+  const bool one_label = others && std::equal(others + width, others + b.size * width, others);
   const double least = tiles.metric.least(tiles.threshold);
   bool any = false;
   int64_t completing = probing_ = 0;
   for (int r = 0; r < a.size; ++r) {
+    if (one_label && !tiles.allows(own + r * width, others)) continue;
     const Left& row = left_[a.offset + r];
     const Bound bound = bound_for(tiles, row, tiles.best ? std::max(least, bars.bar(a.offset + r)) : least);
     const auto allowed = [&](int count) {
       if (!triangle && !own) return count;
       const auto is_out = [&](const Found& found) {
-        const size_t width = tiles.labels.width;
         return (triangle && found.column <= r) || (own && !tiles.allows(own + r * width, others + found.column * width));
       };
       return int(std::remove_if(found_, found_ + count, is_out) - found_);

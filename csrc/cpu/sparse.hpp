@@ -67,26 +67,43 @@ struct Sparse {
   }
 };
 
-// Kept out of line, so that a pair's score has the same bits whoever asks for it.
-__attribute__((noinline)) inline double sparse_score(Metric::Kind kind, const SparseRow& a, const SparseRow& b) {
-  const Entry *x = a.begin(), *y = b.begin();
-  double shared = 0;
-  if (kind == Metric::EUCLIDEAN) {
-    double only_a = 0, only_b = 0;
-    while (x < a.end() || y < b.end()) {
-      if (y == b.end() || (x < a.end() && x->column < y->column)) only_a += x->value * x->value, ++x;
-      else if (x == a.end() || y->column < x->column) only_b += y->value * y->value, ++y;
-      else shared += (x->value - y->value) * (x->value - y->value), ++x, ++y;
-    }
-    return -std::sqrt((only_a + only_b) + shared);
-  }
-  const double scale_a = kind == Metric::DOT ? 1 : a.scale, scale_b = kind == Metric::DOT ? 1 : b.scale;
-  while (x < a.end() && y < b.end()) {
+// Calls `visit` with the two rows' values in each column that they share, by ascending column.
+template <class Visit>
+inline void each_shared(const SparseRow& a, const SparseRow& b, Visit visit) {
+  const auto below = [](const Entry& entry, uint32_t column) { return entry.column < column; };
+  const bool long_a = a.count > 32 * b.count, long_b = b.count > 32 * a.count;
+  for (const Entry *x = a.begin(), *y = b.begin(); x < a.end() && y < b.end();) {
+    if (long_a && (x = std::lower_bound(x, a.end(), y->column, below)) == a.end()) break;
+    if (long_b && (y = std::lower_bound(y, b.end(), x->column, below)) == b.end()) break;
     const uint32_t left = x->column, right = y->column;
-    if (left == right) shared += (x->value * scale_a) * (y->value * scale_b);
+    if (left == right) visit(x->value, y->value);
     x += left <= right, y += right <= left;
   }
-  return kind == Metric::DOT || !shared ? shared : std::clamp(shared / std::sqrt(a.squares * b.squares), -1.0, 1.0);
+}
+
+// A row's squares outside the other's columns, given those inside. Near rows would cancel in a difference.
+inline double squares_apart(const SparseRow& row, const SparseRow& other, double inside) {
+  const double all = row.squares / row.scale / row.scale;
+  if (inside <= all / 2) return all - inside;
+  double outside = 0;
+  const Entry* next = other.begin();
+  for (const Entry& entry : row) {
+    while (next < other.end() && next->column < entry.column) ++next;
+    if (next == other.end() || next->column != entry.column) outside += entry.value * entry.value;
+  }
+  return outside;
+}
+
+// Kept out of line, so that a pair's score has the same bits whoever asks for it.
+__attribute__((noinline)) inline double sparse_score(Metric::Kind kind, const SparseRow& a, const SparseRow& b) {
+  double sum = 0, of_a = 0, of_b = 0;
+  if (kind == Metric::EUCLIDEAN) {
+    each_shared(a, b, [&](double x, double y) { sum += (x - y) * (x - y), of_a += x * x, of_b += y * y; });
+    return -std::sqrt((squares_apart(a, b, of_a) + squares_apart(b, a, of_b)) + sum);
+  }
+  const double scale_a = kind == Metric::DOT ? 1 : a.scale, scale_b = kind == Metric::DOT ? 1 : b.scale;
+  each_shared(a, b, [&](double x, double y) { sum += (x * scale_a) * (y * scale_b); });
+  return kind == Metric::DOT || !sum ? sum : std::clamp(sum / std::sqrt(a.squares * b.squares), -1.0, 1.0);
 }
 
 // Numbers the columns that some rows use, from 0.

@@ -25,6 +25,7 @@ PROBES = 128  # With no threshold, the nodes whose best scores suggest some:
 ISOLATED_SHARES = (0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 1.0)  # those that leave such shares isolated,
 DEGREES = (3, 10, 30, 100, 300)  # and those that give half of the nodes such degrees.
 SCANNED_VALUES = 5e10  # Nodes x rows x (dimension + the counting).
+SPARSE_VALUES = 500  # A pair of sparse rows takes as long as so many.
 
 
 def telling_thresholds(vectors: Vectors, goal: Goal, threads: Threads) -> list[float]:
@@ -59,7 +60,8 @@ def threshold_table(
     if not sample.pairs.total or (sample.goal.k and chosen <= metric.lowest):
         return []
     thresholds = thresholds or _around(chosen, metric)
-    count = int(np.clip(SCANNED_VALUES / vectors.count / (vectors.dim + 100), 64, 2048))
+    values = SPARSE_VALUES if vectors.rows.sparse else vectors.dim + 100
+    count = int(np.clip(SCANNED_VALUES / vectors.count / values, 64, 2048))
     rng = np.random.default_rng([sample.goal.seed, 2])
     drawn = draw(sample.index.cells, sample.crowding, count, rng)
     degrees = degrees_at(vectors, metric, drawn.nodes, thresholds, sample.resources.threads)

@@ -145,6 +145,17 @@ def test_rows_of_any_lengths_keep_their_lists(metric, powers):
 
 
 @pytest.mark.parametrize("metric", labelled.METRICS)
+def test_full_rows_and_near_copies_get_their_weights(metric):
+    rng = np.random.default_rng(3)
+    rows = inputs.documents(rng, 100, 3000, signed=True).astype(float)
+    rows[[30, 70]] += rng.standard_normal((2, 3000)) * [[1e-9], [1]]
+    rows[31] = rows[30].round(6) * (1 + 1e-9)
+    scores = oracle.scores_of(metric, rows)
+    assert (graph := build(csr_array(rows), k=99, metric=metric)).num_edges == 9900
+    oracle.check_weights(metric, rows, scores, *oracle.stored(graph))
+
+
+@pytest.mark.parametrize("metric", labelled.METRICS)
 def test_rows_that_share_no_column_cost_no_score_for_each_pair(metric):
     count = 6000
     rows = csr_array((1 + np.arange(count) % 7, np.arange(count) * 3, np.arange(count + 1)))
