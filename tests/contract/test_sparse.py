@@ -151,7 +151,8 @@ def test_full_rows_and_near_copies_get_their_weights(metric):
     rows[[30, 70]] += rng.standard_normal((2, 3000)) * [[1e-9], [1]]
     rows[31] = rows[30].round(6) * (1 + 1e-9)
     scores = oracle.scores_of(metric, rows)
-    assert (graph := build(csr_array(rows), k=99, metric=metric)).num_edges == 9900
+    graph = build(csr_array(rows), k=99, metric=metric)
+    assert graph.num_edges == 9900
     oracle.check_weights(metric, rows, scores, *oracle.stored(graph))
 
 

@@ -1,8 +1,8 @@
 """Graphs as 0.1.0, 0.4.0, 0.5.0 and 0.7.0 wrote them. Every release opens them: never rebuild.
 
 The input of format1/ is `ids()` and `rows()`, at threshold 0.5. That of format1-two-sets/ is
-`two_sets()`, at 0.99. That of format2-*/ is `spiral()`, and that of format3/ is `banded()`, with the
-settings in their tests.
+`two_sets()`, at 0.99. That of format2-*/ is `spiral()`, and that of format3/ is `banded()`, with
+the settings in their tests.
 """
 
 import json
