@@ -29,6 +29,7 @@ WIDTHS = (32, 64, 96, 128, 160, 256, 512, 1024)
 ROWS, REPEATS = 1 << 18, 5
 BUILDS: list[dict[str, Any]] = [
     {"similarity_threshold": 0.95},
+    {"similarity_threshold": 0.95, "tuning": Tuning(cells=64)},  # The planner may choose one cell.
     {"similarity_threshold": 0.95, "lsh_splits": 32, "lsh_rounds": 4},
     {
         "similarity_threshold": 0.95,

@@ -99,7 +99,7 @@ class RecordKeys:
                 nulls = (keys[:, ::KEY_WORDS] == 0) & ~dropped[rows, None]
                 for row, rule in np.argwhere(nulls)[: not example]:
                     place = f"{side.id_pages.names[sources[row]]}, record {records[row]}"
-                    example = f"{place}: {self._null(rule)}."
+                    example = f"{place}: {self._null(int(rule))}."
                 if example and not skips:
                     raise InputError(
                         f"{example} Fill it in, or drop bad records with --on-bad-record skip."

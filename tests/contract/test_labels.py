@@ -75,6 +75,17 @@ class Case:
     def check(self, graph, due):
         assert self.edges(graph) == list(map(tuple, np.argwhere(np.triu(due, 1)).tolist()))
 
+    def check_degrees(self, rule):
+        scores, due = self.scores.round(11), self.scores >= self.score
+        listed = (np.argsort(np.argsort(-scores, kind="stable")) < 2) & (scores > -np.inf)
+        at = {"similarity_threshold": self.threshold}
+        question, due = [
+            ({"k": 2, "mutual": True}, listed & listed.T),
+            (at | {"max_neighbors": 2}, due & (listed | listed.T)),
+            (at | {"min_neighbors": 2}, due | listed | listed.T),
+        ][rule]
+        self.check(self.build(**question), due)
+
     def check_lists(self, graph, k):
         due = oracle.lists(self.scores.round(11)[: self.start, self.start :], k)
         assert self.edges(graph) is not None and (graph.to_knn()[0] == due).all()
@@ -90,16 +101,7 @@ def test_a_graph_has_just_the_allowed_pairs(tmp_path, seed):
 
 @pytest.mark.parametrize("seed", range(20, 29))
 def test_rules_on_degrees_count_only_the_allowed_pairs(tmp_path, seed):
-    case = Case(seed, tmp_path)
-    scores, due = case.scores.round(11), case.scores >= case.score
-    listed = (np.argsort(np.argsort(-scores, kind="stable")) < 2) & (scores > -np.inf)
-    at = {"similarity_threshold": case.threshold}
-    question, due = [
-        ({"k": 2, "mutual": True}, listed & listed.T),
-        (at | {"max_neighbors": 2}, due & (listed | listed.T)),
-        (at | {"min_neighbors": 2}, due | listed | listed.T),
-    ][case.rng.integers(3)]
-    case.check(case.build(**question), due)
+    Case(seed, tmp_path).check_degrees(seed // 3 % 3)
 
 
 @pytest.mark.parametrize("backend", [*instruction_sets(), "emulated"])

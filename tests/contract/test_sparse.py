@@ -65,16 +65,7 @@ def test_a_graph_and_its_lists_are_those_of_float64(tmp_path, seed):
 
 @pytest.mark.parametrize("seed", range(30, 39))
 def test_rules_on_degrees_hold(tmp_path, seed):
-    case = Case(seed, tmp_path)
-    scores, due = case.scores.round(11), case.scores >= case.score
-    listed = (np.argsort(np.argsort(-scores, kind="stable")) < 2) & (scores > -np.inf)
-    at = {"similarity_threshold": case.threshold}
-    question, due = [
-        ({"k": 2, "mutual": True}, listed & listed.T),
-        (at | {"max_neighbors": 2}, due & (listed | listed.T)),
-        (at | {"min_neighbors": 2}, due | listed | listed.T),
-    ][seed // 3 % 3]
-    case.check(case.build(**question), due)
+    Case(seed, tmp_path).check_degrees(seed // 3 % 3)
 
 
 @pytest.mark.parametrize("seed", range(40, 52))

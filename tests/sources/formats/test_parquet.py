@@ -122,10 +122,10 @@ def test_a_null_is_refused_or_counted(ids, column, cause, tmp_path):
         (2, [-1], "indices do not fit"),
         (2, [1, 1], "indices do not fit"),
         (-1, [], "indices do not fit"),
-        (2**31 - 1, [0], "the limit is 65,536"),
+        (2**31 - 1, [0], "has 2147483647 values"),
     ],
 )
-def test_a_sparse_vector_is_checked_before_it_is_expanded(size, indices, cause, tmp_path):
+def test_a_sparse_vector_with_a_wrong_size_or_index_is_a_bad_record(size, indices, cause, tmp_path):
     bad = {"type": 0, "size": size, "indices": indices, "values": [1.0] * len(indices)}
     sound = {"type": 0, "size": 2, "indices": [1], "values": [3.0]}
     path = parquet(tmp_path / "data", [0, 1, 2], pa.array([sound, bad, sound], SPARK))
