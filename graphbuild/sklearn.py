@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from graphbuild.config import Settings, checked
+from graphbuild.checks import checked
+from graphbuild.config import Settings
 from graphbuild.errors import InputError
 from graphbuild.graph.edges import Edges, turned
 from graphbuild.graph.reader import part_names, read_part

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from graphbuild import GraphBuilderConfig, InputError
-from graphbuild.config import Settings, checked
+from graphbuild.checks import checked
+from graphbuild.config import Settings
 from graphbuild.sources.records.options import ReadOptions
 
 NSL_DEFAULTS = {

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
-from graphbuild.config import suggestion
+from graphbuild.checks import suggestion
 from graphbuild.errors import InputError
 from graphbuild.version import __version__
 

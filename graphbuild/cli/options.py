@@ -1,23 +1,22 @@
 """The options that several commands share. Each is stored under its config field's name.
 
-Options only turn words into values; `config.checked` holds the rules, for Python and the CLI alike.
+Options only turn words into values; `checks.checked` holds the rules, for Python and the CLI alike.
 """
 
 import argparse
 from dataclasses import fields
 from typing import Any
 
+from graphbuild.checks import MAX_LSH_SPLITS, checked
 from graphbuild.config import (
     DELIMITERS,
     DTYPES,
-    MAX_LSH_SPLITS,
     METHODS,
     ON_BAD_RECORD,
     ON_DUPLICATE_ID,
     ORDERS,
     RULES,
     Settings,
-    checked,
 )
 from graphbuild.metrics import METRICS
 

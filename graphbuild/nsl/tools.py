@@ -3,7 +3,8 @@
 import re
 from typing import Any
 
-from graphbuild.config import GraphBuilderConfig, Settings, checked, memory_bytes
+from graphbuild.checks import checked, memory_bytes
+from graphbuild.config import GraphBuilderConfig, Settings
 from graphbuild.errors import InputError
 from graphbuild.progress import showing
 

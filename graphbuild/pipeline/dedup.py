@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, cast
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from graphbuild.config import Settings, switch
+from graphbuild.checks import switch
+from graphbuild.config import Settings
 from graphbuild.duplicates.copies import Copies
 from graphbuild.duplicates.kept import NOT_PARQUET, KeptRows
 from graphbuild.duplicates.order import Key, checked_preference, columns_of, keys_in, ranks_of

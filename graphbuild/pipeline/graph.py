@@ -8,7 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from graphbuild.config import Settings, checked, switch
+from graphbuild.checks import checked, switch
+from graphbuild.config import Settings
 from graphbuild.errors import InputError
 from graphbuild.graph.reader import StoredGraph, open_stored, sides_of
 from graphbuild.graph.writer import GraphWriter

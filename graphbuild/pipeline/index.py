@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from graphbuild.backends.resources import Resources
-from graphbuild.config import RULES, Settings, checked, stored_rule
+from graphbuild.checks import checked
+from graphbuild.config import RULES, Settings, stored_rule
 from graphbuild.errors import InputError
 from graphbuild.execute.limits import default_threads
 from graphbuild.execute.threads import Threads

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from graphbuild.backends.resources import Resources
-from graphbuild.config import Settings, checked
+from graphbuild.checks import checked
+from graphbuild.config import Settings
 from graphbuild.errors import InputError
 from graphbuild.execute.threads import Threads
 from graphbuild.pipeline.labelling import with_labels

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
-from graphbuild.config import suggestion
+from graphbuild.checks import suggestion
 from graphbuild.errors import InputError
 
 Path = str | os.PathLike[str]

@@ -3,7 +3,8 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from graphbuild.config import Settings, own_copy
+from graphbuild.checks import own_copy
+from graphbuild.config import Settings
 from graphbuild.errors import InputError
 from graphbuild.pipeline.build import build_graph_from_config, forecast
 from graphbuild.pipeline.graph import Graph, temporary

@@ -10,7 +10,8 @@ import numpy as np
 
 from graphbuild.backends.protocol import Space
 from graphbuild.backends.resources import Resources
-from graphbuild.config import RULES, Settings, checked, label_columns
+from graphbuild.checks import checked
+from graphbuild.config import RULES, Settings, label_columns
 from graphbuild.errors import GraphBuildError, InputError
 from graphbuild.execute.limits import default_threads
 from graphbuild.execute.threads import Threads

@@ -70,7 +70,7 @@ class Store(ABC):
 
     @property
     def metric(self) -> tuple[str, str]:
-        """Its name and its metric's, as `config.checked` takes them."""
+        """Its name and its metric's, as `checks.checked` takes them."""
         return self.name, self.current(()).manifest["metric"]
 
     def as_source(self) -> Any:

@@ -16,7 +16,8 @@ import pytest
 
 import graphbuild
 from graphbuild import InputError
-from graphbuild.config import Settings, checked
+from graphbuild.checks import checked
+from graphbuild.config import Settings
 from graphbuild.pipeline.dedup import dedup_to
 from graphbuild.tuning import Tuning
 from tests import oracle

@@ -10,7 +10,7 @@ import pytest
 
 import graphbuild
 from graphbuild import GraphBuilderConfig, GraphBuildError, InputError
-from graphbuild.config import checked
+from graphbuild.checks import checked
 from graphbuild.tuning import Tuning
 from tests import oracle
 
