@@ -52,4 +52,6 @@ class Tuning:
     text_bytes: int = 2 << 20  # Of a TSV, formatted at once.
     dedup_edges: int = 1 << 23  # Held by the first pass of `dedup`. Each later pass holds more.
     dedup_copies: int = 32  # A vector that occurs more often is searched for only once.
+    dedup_crowding: float = 32.0  # With more edges than this for each row, it looks for crowds.
+    dedup_block: int = 128  # The most rows of crowds that are all compared with each other.
     lease_seconds: float = 3.0  # Between two renewals of an output's lease.

@@ -5,10 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from graphbuild.graph.edges import Edges
 from graphbuild.index.hashes import Hash
+from graphbuild.index.pairs import PairSample
 from graphbuild.metrics.cosine import COSINE
 from graphbuild.planning.sample import Sample
 from graphbuild.units import human_count
+from graphbuild.vectors.table import Table
 
 NARROW_CONE = 0.5  # The mean cosine of two rows.
 SWAMPING = 0.3  # One dimension's share of a unit row's square.
@@ -23,8 +26,8 @@ Finding = tuple[str, str, str]  # Kind, finding, remedy.
 def diagnose(sample: Sample) -> list[dict[str, str]]:
     found, goal = [*_zero_vectors(sample)], sample.goal
     if sample.pairs.live >= FEW_NODES and sample.pairs.total:
-        if goal.metric.name == COSINE.name and not sample.index.space.rows.sparse:
-            found += [*_cone(sample), *_swamping(sample)]
+        edges = Edges(sample.edges.src, sample.edges.dst, sample.edges.counts)
+        found += _shape(sample.pairs, sample.index.space.rows, edges, sample.threshold)
         found += [*_copies(sample), *_bucket(sample, goal.hash)]
         if not (goal.min_neighbors or goal.k) and sample.threshold == goal.threshold:
             found += _isolated(sample)
@@ -55,23 +58,33 @@ def _as_dicts(found: Iterable[Finding]) -> list[dict[str, str]]:
     return [dict(zip(("kind", "finding", "remedy"), one, strict=True)) for one in found]
 
 
-def _cone(sample: Sample) -> Iterator[Finding]:
-    pairs, sampled = sample.pairs, sample.edges
+def shape_of(pairs: PairSample, rows: Table, edges: Edges, least: float) -> list[dict[str, str]]:
+    """The findings on where the rows lie. Each sampled edge weighs as many as it stands for."""
+    return _as_dicts(_shape(pairs, rows, edges, least))
+
+
+def _shape(pairs: PairSample, rows: Table, edges: Edges, least: float) -> list[Finding]:
+    if pairs.metric.name != COSINE.name or rows.sparse:
+        return []
+    return [*_cone(pairs, rows, edges, least), *_swamping(pairs)]
+
+
+def _cone(pairs: PairSample, rows: Table, sampled: Edges, least: float) -> Iterator[Finding]:
     count = len(pairs.rows)
     mean = (count * float(pairs.centre @ pairs.centre) - 1) / (count - 1)
     if mean < NARROW_CONE:
         return
     effect = ""
     if len(sampled.src):
-        some = slice(None, None, 1 + len(sampled.src) * sample.index.vectors.dim // 100_000)
+        some = slice(None, None, 1 + len(sampled.src) * rows.width // 100_000)
         centre = (pairs.rows / count).sum(axis=0, dtype=np.float64)
         a, b = (
-            COSINE.rough_points(sample.index.space.rows.take(ends[some]) - centre)
+            COSINE.rough_points(rows.take(ends[some]) - centre)
             for ends in (sampled.src, sampled.dst)
         )
-        kept = np.einsum("ij,ij->i", a, b) >= sample.threshold - 1e-6
-        share = np.average(kept, weights=sampled.counts[some])
-        effect = f", and about {share:.0%} of these edges would still reach {sample.threshold:.4g}"
+        kept = np.einsum("ij,ij->i", a, b) >= least - 1e-6
+        share = np.average(kept, weights=sampled.weight[some])
+        effect = f", and about {share:.0%} of these edges would still reach {least:.4g}"
     yield (
         "narrow_cone",
         f"The vectors lie in a narrow cone: two random ones have a mean cosine of {mean:.3g}.",
@@ -79,8 +92,8 @@ def _cone(sample: Sample) -> Iterator[Finding]:
     )
 
 
-def _swamping(sample: Sample) -> Iterator[Finding]:
-    units = COSINE.rough_points(sample.pairs.rows)
+def _swamping(pairs: PairSample) -> Iterator[Finding]:
+    units = COSINE.rough_points(pairs.rows)
     shares = np.einsum("ij,ij->j", units, units) / len(units)
     if shares.max() > max(SWAMPING, 4 / len(shares)):
         yield (
