@@ -1,4 +1,4 @@
-// The two loops that decide which rows are kept. graphbuild/duplicates/greedy.py explains them.
+// The loops that decide which rows are kept. graphbuild/duplicates/greedy.py explains them.
 // Rows are named by their rank in the order in which they are taken.
 #pragma once
 
@@ -43,11 +43,18 @@ inline size_t discard_decided(const uint8_t* fates, uint64_t* keys, size_t count
   return std::remove_if(keys, keys + count, decided) - keys;
 }
 
+// Drops the later end of each edge whose earlier end is not dropped, from two ascending lists of keys.
+// By the time an edge comes up, all edges that could drop its earlier end have come up.
+inline void drop_followers(uint8_t* fates, const uint64_t* a, size_t a_count, const uint64_t* b, size_t b_count) {
+  for (const uint64_t *a_end = a + a_count, *b_end = b + b_count; a < a_end || b < b_end;) {
+    const uint64_t key = b == b_end || (a < a_end && *a < *b) ? *a++ : *b++;
+    if (fates[earlier_end(key)] != kDropped) fates[later_end(key)] = kDropped;
+  }
+}
+
 // Ends a pass, from its keys in ascending order. Returns the number of rows still undecided.
 inline size_t decide(uint8_t* fates, size_t rows, const uint64_t* keys, size_t count, uint64_t cut) {
-  // By the time an edge comes up, all edges that could drop its earlier end have come up.
-  for (size_t i = 0; i < count; ++i)
-    if (fates[earlier_end(keys[i])] != kDropped) fates[later_end(keys[i])] = kDropped;
+  drop_followers(fates, keys, count, nullptr, 0);
   size_t undecided = 0;
   for (size_t row = 0; row < rows; ++row) {
     if (fates[row] == kDropped) continue;

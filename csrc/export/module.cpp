@@ -58,7 +58,7 @@ void bind_components(nb::module_& m) {
 
 // The ranks and the keys are trusted: `greedy.py` makes the ranks, and `hold_undecided` the keys.
 void bind_greedy(nb::module_& m) {
-  m.attr("KEPT") = int(kKept), m.attr("DROPPED") = int(kDropped);
+  m.attr("WAITING") = int(kWaiting), m.attr("KEPT") = int(kKept), m.attr("DROPPED") = int(kDropped);
 
   m.def("hold_undecided", [](Out<uint8_t> fates, In<int32_t> ranks, In<int32_t> src,
                              In<int32_t> dst, uint64_t cut, Out<uint64_t> keys) {
@@ -74,6 +74,11 @@ void bind_greedy(nb::module_& m) {
     Unlocked unlocked;
     return discard_decided(fates.data(), keys.data(), keys.size());
   }, "fates"_a, "keys"_a.noconvert());
+
+  m.def("drop_followers", [](Out<uint8_t> fates, In<uint64_t> keys, In<uint64_t> more) {
+    Unlocked unlocked;
+    drop_followers(fates.data(), keys.data(), keys.size(), more.data(), more.size());
+  }, "fates"_a.noconvert(), "keys"_a, "more"_a);
 
   m.def("decide", [](Out<uint8_t> fates, In<uint64_t> keys, uint64_t cut) {
     Unlocked unlocked;

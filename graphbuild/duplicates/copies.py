@@ -4,7 +4,8 @@ N copies would make N² / 2 edges, and the answer needs none of them. Every late
 a duplicate of the first copy, or of the kept row that the first copy is a duplicate of.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from graphbuild.execute.cancel import heartbeat
 from graphbuild.execute.threads import Threads
 from graphbuild.metrics.base import Metric
 from graphbuild.native import _io
-from graphbuild.progress import Progress, log
+from graphbuild.progress import Progress
 from graphbuild.vectors.staged import Vectors
 from graphbuild.vectors.table import Table
 
@@ -27,14 +28,10 @@ class Copies:
         """Every copy but the first of its group."""
         return np.concatenate([np.empty(0, np.int64), *(group[1:] for group in self.groups)])
 
-    def left_out(self, vectors: Vectors) -> Vectors:
-        """The vectors with the later copies listed as zero rows, which a search skips."""
-        if not self.groups:
-            return vectors
-        later = self.later
-        log.info("Not searching for %s rows that are exact copies of others.", f"{len(later):,}")
-        digest = f"{vectors.digest}-{_io.crc32c(later.view(np.uint8).data, 0):08x}"
-        return replace(vectors, zero=np.union1d(vectors.zero, later), digest=digest)
+    def of_some(self, nodes: np.ndarray) -> "Copies":
+        """The groups whose first copy is one of these nodes."""
+        chosen = np.isin(np.array([group[0] for group in self.groups], int), nodes, kind="table")
+        return Copies(list(compress(self.groups, chosen)))
 
 
 def find_copies(

@@ -1,7 +1,6 @@
 """Finds what each dropped row is a duplicate of: the most similar row kept before it."""
 
 import threading
-from itertools import pairwise
 
 import numpy as np
 
@@ -50,11 +49,13 @@ class Matches:
 
     def share_among(self, copies: np.ndarray) -> None:
         """Gives each of these identical rows the best match that it or an earlier one has."""
-        best, matched = copies[0], np.flatnonzero(self.nodes[copies] != NONE)
-        for start, stop in pairwise([*matched, len(copies)]):
-            best = min(best, copies[start], key=lambda row: (-self._exact[row], self.nodes[row]))
-            self.nodes[copies[start:stop]] = self.nodes[best]
-            self.scores[copies[start:stop]] = self.scores[best]
+        matched = np.flatnonzero(self.nodes[copies] != NONE)
+        if len(rows := copies[matched]):
+            order = np.lexsort((self.nodes[rows], -self._exact[rows]))
+            best = rows[order[np.minimum.accumulate(np.argsort(order))]]
+            best, sharing = best.repeat(np.diff(matched, append=len(copies))), copies[matched[0] :]
+            for column in (self.nodes, self.scores, self._exact):
+                column[sharing] = column[best]
 
     def edges(self, start: int, stop: int) -> Edges:
         """An edge from each row in that range to its match, which may be NONE."""
@@ -73,10 +74,14 @@ def in_second_set(pairs: Pairs, threads: int) -> Matches:
 
 
 def among_kept(
-    pairs: Pairs, ranks: np.ndarray, kept: np.ndarray, copies: Copies, threads: int
-) -> Matches:
-    """Matches each dropped row with the most similar of the rows that were kept before it."""
-    matches = Matches(pairs.metric, pairs.rows, len(ranks))
+    matches: Matches,
+    pairs: Pairs,
+    ranks: np.ndarray,
+    kept: np.ndarray,
+    copies: Copies,
+    threads: int,
+) -> None:
+    """Offers each dropped row the rows that were kept before it, and are paired with it."""
     # Only the first copy of a vector has edges. If one leads to a row that is kept after that copy,
     # the row is offered to the first copy that comes after it. That copy is found in `places`,
     # which has a sorted key for each copy: its group's first node, and then its own rank.
@@ -101,4 +106,3 @@ def among_kept(
             score = pairs.metric.scores(pairs.rows, group[:1], group[:1]).astype(np.float32)
             matches.offer(Edges(group[1:2].astype(np.int32), group[:1].astype(np.int32), score))
         matches.share_among(group)
-    return matches

@@ -6,12 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from graphbuild.errors import InputError
+from graphbuild.execute.threads import Threads
 from graphbuild.export.scan import scan_batches
 from graphbuild.graph.edges import Edges
 from graphbuild.graph.reader import StoredGraph, least_score
 from graphbuild.lazy import lazy
 from graphbuild.metrics import metric_of
 from graphbuild.metrics.base import Metric
+from graphbuild.search.runner import EdgeFiles
+from graphbuild.search.tasks import Task
 from graphbuild.vectors.table import Table
 
 
@@ -20,10 +23,15 @@ class Pairs:
     graph: StoredGraph
     threshold: float  # A score.
     rows: Table | None  # The vectors. They decide in float64 where float32 is too coarse.
+    border: EdgeFiles | None = None  # More pairs: those of the crowded rows, which the graph lacks.
 
     @lazy
     def metric(self) -> Metric:
         return metric_of(self.graph.manifest)
+
+    @property
+    def count(self) -> int:
+        return self.graph.num_edges + (self.border.count if self.border else 0)
 
     def scan(self, take: Callable[[Edges], None], label: str, threads: int, weights: bool) -> None:
         """Calls `take` with each batch of pairs and their scores, from several threads."""
@@ -31,6 +39,13 @@ class Pairs:
             scan_batches(self.graph, take, label, threads, weights)
         else:
             scan_batches(self.graph, lambda edges: take(self._reaching(edges)), label, threads)
+        if border := self.border:
+
+            def read(task: Task) -> None:
+                for edges in border.read(task, weights):
+                    take(edges)
+
+            border.map(label, read, Threads(threads))
 
     def _reaching(self, edges: Edges) -> Edges:
         """The edges that reach the threshold. One that is very near it is scored again."""

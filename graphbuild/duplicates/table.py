@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from graphbuild.duplicates import greedy, matches
 from graphbuild.duplicates.copies import Copies
+from graphbuild.duplicates.crowds import Crowds
 from graphbuild.duplicates.pairs import Pairs
 from graphbuild.execute.budget import Budget, release_memory
 from graphbuild.export.ids import ids_at, ids_in
@@ -41,7 +42,12 @@ def room_for_dedup(budget: Budget, nodes: int, ids: StoredFile) -> Budget:
 
 
 def write_dedup(
-    pairs: Pairs, ranks: np.ndarray, copies: Copies, out: ExportOutput, budget: Budget
+    pairs: Pairs,
+    ranks: np.ndarray,
+    copies: Copies,
+    crowds: Crowds | None,
+    out: ExportOutput,
+    budget: Budget,
 ) -> dict[str, Any]:
     """Writes the table's draft and returns its summary. `budget` comes from `room_for_dedup`."""
     graph, threads = pairs.graph, budget.threads_for(SCAN_BYTES)
@@ -49,8 +55,8 @@ def write_dedup(
     if sides_of(graph).are_two:
         found = matches.in_second_set(pairs, threads)
     else:
-        kept = greedy.kept_rows(pairs, ranks, budget, out.settings.tuning.dedup_edges)
-        found = matches.among_kept(pairs, ranks, kept, copies, threads)
+        first_edges = out.settings.tuning.dedup_edges
+        found = greedy.matches_of(pairs, ranks, copies, crowds, budget, first_edges)
     release_memory()
     summary, ids = summary_of(found, as_weight(graph, pairs.threshold), graph), nodes_file(graph)
     write_table(found, ids, partial(ids_at, ids), summary, out)

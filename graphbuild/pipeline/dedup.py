@@ -171,7 +171,7 @@ def _of_graph(
         budget = room_for_dedup(Budget.of(settings), graph.num_nodes, nodes_file(graph))
         ranks = ranks_of(keys, inputs, graph.num_nodes, nodes_file(graph), settings)
         pairs = Pairs(graph, threshold, vectors.rows if vectors else None)
-        summary = write_dedup(pairs, ranks, Copies(), out, budget)
+        summary = write_dedup(pairs, ranks, Copies(), None, out, budget)
         if rows and vectors:
             rows.write(vectors.records, out)
         return summary

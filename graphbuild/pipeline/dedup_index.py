@@ -10,11 +10,11 @@ import numpy as np
 from graphbuild.backends.resources import Resources
 from graphbuild.duplicates import greedy
 from graphbuild.duplicates.kept import KeptRows
-from graphbuild.duplicates.matches import NONE, Matches, among_kept
+from graphbuild.duplicates.matches import NONE, Matches
 from graphbuild.duplicates.order import Key
 from graphbuild.duplicates.table import room_for_dedup, summary_of, write_table
 from graphbuild.export.output import ExportOutput
-from graphbuild.export.scan import SCAN_BYTES, check_node_count
+from graphbuild.export.scan import check_node_count
 from graphbuild.graph.edges import Edges, node_dtype, turned
 from graphbuild.graph.parts import Parts
 from graphbuild.pipeline.dedup_rows import pairs_among
@@ -51,9 +51,8 @@ def against_index(
             goal = Goal.of(settings)
             stored, exact = _best_matches(batch, snapshot, replace(goal, k=1), resources)
             if revision:
-                pairs, ranks, copies = pairs_among(batch, inputs, keys, settings, out, resources)
-                kept = greedy.kept_rows(pairs, ranks, budget, goal.tuning.dedup_edges, stored.src)
-                found = among_kept(pairs, ranks, kept, copies, budget.threads_for(SCAN_BYTES))
+                pairs, *rest = pairs_among(batch, inputs, keys, settings, out, resources)
+                found = greedy.matches_of(pairs, *rest, budget, goal.tuning.dedup_edges, stored.src)
             else:
                 found = Matches(goal.metric, None, batch.count)
             found.overrule(stored, exact)

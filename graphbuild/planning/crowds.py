@@ -1,0 +1,109 @@
+"""Finds the crowded rows: those with so many duplicates that `dedup` should not write their edges.
+
+Samples decide this. A poor choice makes `dedup` slower, and never changes an exact result.
+"""
+
+import math
+import threading
+from copy import copy
+from dataclasses import replace
+
+import numpy as np
+
+from graphbuild.backends.resources import Resources
+from graphbuild.graph.edges import Edges
+from graphbuild.index.groups import group_rows
+from graphbuild.index.index import Index, build_index
+from graphbuild.index.pairs import random_nodes
+from graphbuild.index.projection import CODE_LENGTH
+from graphbuild.planning.design import design_index
+from graphbuild.progress import Progress
+from graphbuild.search.collectors.passing import PassingCollector
+from graphbuild.search.engine import Queries, search
+from graphbuild.search.goal import Goal
+from graphbuild.search.tiles.between import Between
+from graphbuild.vectors.staged import Vectors
+
+FEWEST_ROWS, MOST_ROWS = 32, 2048  # On each side of the pairs that are sampled first.
+SCORED_AT_ONCE = 1 << 16
+HITS = 3  # A row is crowded once it has reached so many sampled rows.
+FIRST_SAMPLE, GROWTH = 4, 3
+EDGE_CYCLES = 300  # Scoring and writing an edge, and reading it twice.
+CODE_RADIUS = 200  # The scale of a crowd would put every other row at the rim of the codes' range.
+UNIT_RADII = 4  # Nor may a crowd set a distance's unit to less than so many thresholds.
+GAP_PAIRS = 4096
+
+
+def sampled_edges(vectors: Vectors, goal: Goal) -> Edges:
+    """The edges among a few random pairs. Each one's weight is the number that it stands for."""
+    sides, rng = vectors.sides, np.random.default_rng([goal.seed, 9])
+    count = min(max(FEWEST_ROWS, math.isqrt(vectors.count // 2)), MOST_ROWS)
+    left, right = (random_nodes(vectors, count, rng, own) for own in (sides.left, sides.right))
+    found = []
+    for some in np.array_split(left, 1 + len(left) * len(right) // SCORED_AT_ONCE):
+        src, dst = some.repeat(len(right)), np.tile(right, len(some))
+        pairs = Edges(src, dst, np.ones(len(src), np.float32)).only(vectors.allow(src, dst))
+        scores = goal.metric.scores(vectors.rows, pairs.src, pairs.dst)
+        found.append(pairs.only(scores >= goal.metric.least(goal.threshold)))
+    edges, every = Edges.joined(found), replace(vectors, labels=None).pairs
+    return edges._replace(weight=edges.weight * (every / max(1, len(left) * len(right))))
+
+
+def index_for_crowds(vectors: Vectors, goal: Goal, resources: Resources) -> Index:
+    """Its filter tells other rows apart even if nearly all lie in one crowd. `goal` is fitted."""
+    metric = copy(goal.metric)
+    if metric.is_distance:
+        metric.unit = max(metric.unit, UNIT_RADII * goal.shown(goal.threshold))
+    tuning = replace(goal.tuning, fine=False)
+    goal = replace(goal, metric=metric, recall=1.0, hash=None, tuning=tuning)
+    design, _ = design_index(vectors, goal, resources)
+    scale = min(design.projection.scale, max(CODE_LENGTH, CODE_RADIUS / max(goal.radius, 1e-9)))
+    design = design._replace(projection=replace(design.projection, scale=scale))
+    return build_index(vectors, design, resources, goal.rng("cells"))
+
+
+def crowded_rows(index: Index, goal: Goal, resources: Resources) -> np.ndarray:
+    """A mask of the nodes. Of two sets, only rows of the first count as crowded.
+
+    The rows that are not yet known to be crowded meet ever larger samples of all rows, until their
+    edges are few, or cost less than the next sample. So no row scores many pairs.
+    """
+    vectors, space, rng = index.vectors, index.space, np.random.default_rng([goal.seed, 10])
+    nodes, sides = index.cells.groups.nodes, index.cells.sides
+    others, sample = nodes[sides[0]], rng.permutation(nodes[sides[-1]])
+    hits, lock = np.zeros(vectors.count, np.int32), threading.Lock()
+
+    def count(edges: Edges) -> None:
+        with lock:
+            np.add.at(hits, edges.src, np.int32(1))
+
+    counter = PassingCollector(goal.threshold, count, resources)
+    most = group_rows(space.rows, goal.tuning)
+    pair = resources.backend.costs.for_rows(space.rows, space.metric).pair(space.codes.width)
+    # A crowded row is searched exactly, which only under a recall target costs more.
+    exactly = pair * _unpruned(index, goal, rng) * (goal.recall < 1 or bool(goal.hash))
+    rows, taken, least, crowded = len(others), 0, math.inf, hits > 0
+    with Progress("Looking for crowds"):
+        while len(others) and taken < len(sample):
+            some = sample[taken : max(FIRST_SAMPLE, GROWTH * taken)]
+            search(space, Queries(), Between.lists(others, some, goal.threshold, most), counter)
+            others, taken = others[hits[others] < HITS], taken + len(some)
+            if len(others) and taken**2 < len(sample):  # So few rows may all miss a large crowd.
+                continue
+            edges = float(hits[others].sum()) * len(sample) / taken / (2 - vectors.sides.are_two)
+            partners = len(sample) if vectors.sides.are_two else len(others)
+            cycles = EDGE_CYCLES * edges + exactly * (rows - len(others)) * partners
+            if cycles <= least:
+                least, crowded = cycles, hits >= HITS
+            is_few = edges <= goal.tuning.dedup_crowding / 4 * rows
+            if is_few or EDGE_CYCLES * edges < (GROWTH - 1) * taken * len(others) * pair:
+                break
+    return crowded
+
+
+def _unpruned(index: Index, goal: Goal, rng: np.random.Generator) -> float:
+    """The share of the pairs that the cell bound leaves."""
+    src, dst = rng.choice(index.cells.groups.nodes, (2, GAP_PAIRS))
+    return float(
+        np.mean(index.cells.gaps(index.space, src, dst) <= index.space.limit(goal.threshold))
+    )
