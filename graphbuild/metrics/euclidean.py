@@ -22,10 +22,11 @@ class Euclidean(Metric):
         metric, furthest = Euclidean(), self._largest(table, map, np.zeros_like)
         metric.lowest = -2.000001 * furthest
         if table.count and not table.sparse:
-            count = min(table.count, max(64, min(1024, SAMPLE_VALUES // table.width)))
-            sample = table.take(np.arange(count) * table.count // count).astype(np.float64)
-            metric.origin = np.quantile(sample, 0.5, axis=0, method="lower")
-            usual = np.quantile(np.linalg.norm(sample - metric.origin, axis=1), 0.95)
+            most = min(1024, SAMPLE_VALUES // table.width, table.count // 16)
+            count = min(table.count, max(32, most))
+            sample = table.take(np.arange(count) * table.count // count)
+            metric.origin = np.sort(sample, axis=0)[(count - 1) // 2].astype(np.float64)
+            usual = np.sort(np.linalg.norm(sample - metric.origin, axis=1))[(count - 1) * 19 // 20]
             metric.unit = max(float(ROOM * usual) or 2 * furthest, SMALLEST_UNIT)
         return metric
 
