@@ -37,6 +37,11 @@ class Cells:
         return self.levels.points
 
     @property
+    def is_one(self) -> bool:
+        """Whether neither cells nor labels part the nodes."""
+        return len(self.centroids) == 1 and not self.blocks
+
+    @property
     def sizes(self) -> np.ndarray:
         """The number of nodes in each group."""
         return np.diff(self.groups.starts)

@@ -109,7 +109,7 @@ class Sweep:
 
     def _pays(self, cells: Cells, nodes: np.ndarray, costs: Costs, always: float = np.inf) -> bool:
         """Whether the cell bound saves more than it costs, or cells have `always` queries each."""
-        if cells.blocks and len(cells.centroids) == 1:
+        if len(cells.centroids) == 1:
             return False
         each = len(nodes) / max(1, len(np.unique(cells.group_of(nodes))))
         width = cells.centroids.shape[1]
@@ -139,7 +139,7 @@ class Sweep:
         narrow = margins.narrowed(space)
         if margins.reach < 1 or self._pays(cells, nodes, backend.costs, WHOLE_CELLS):
             rule = cells.rule(-1, int(np.ceil(margins.reach * narrow.limit(lists.threshold))))
-        elif floors is None and not margins.shortlist and space.scale:
+        elif floors is None and not margins.shortlist and space.scale and not cells.is_one:
             # Without a rule the cells are met in any order, so a node's own gives its first floor.
             floors = kth_scores(top_k(backend, space, tiles(None, True), tally), nodes, lists.k)
         every = replace(tiles(rule), shortlist=margins.shortlist)
