@@ -5,7 +5,9 @@ distance, and a distance of zero is stored. docs/neighbors.md lists what differs
 """
 
 import numbers
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ import numpy as np
 from graphbuild.checks import checked
 from graphbuild.config import Settings
 from graphbuild.errors import InputError
-from graphbuild.graph.edges import Edges, turned
+from graphbuild.graph.edges import Edges
 from graphbuild.graph.reader import part_names, read_part
 from graphbuild.metrics.cosine import COSINE
 from graphbuild.pipeline.build import build_graph_from_config
@@ -21,8 +23,14 @@ from graphbuild.pipeline.graph import temporary
 from graphbuild.pipeline.index import KeptIndex, make_index
 from graphbuild.pipeline.inputs import held_question
 from graphbuild.pipeline.question import FEW_QUERIES
+from graphbuild.pipeline.resources import for_rows, open_resources
+from graphbuild.pipeline.small import is_plain, most_bytes, small_search
 from graphbuild.progress import showing
+from graphbuild.search.collectors.held import TooLarge
+from graphbuild.sources.records.sparse import SparseRows
+from graphbuild.staging.in_memory import joined_rows, vectors_of
 from graphbuild.vectors.stack import Piece, Stack
+from graphbuild.vectors.staged import Vectors
 
 try:
     from joblib import effective_n_jobs
@@ -39,6 +47,7 @@ __all__ = ["KNeighborsTransformer", "RadiusNeighborsTransformer"]
 
 _Entries = tuple[np.ndarray, np.ndarray, np.ndarray]  # Rows, columns and distances.
 _FORMS: dict[str, Any] = {"dtype": [np.float64, np.float32], "accept_sparse": "csr"}
+_FEW_VALUES = 1 << 19
 _SPARSE_PAIRS = 1 << 14  # Multiplied at once.
 
 
@@ -48,6 +57,11 @@ class _Fitted:
     def __init__(self, rows: Any, metric: str) -> None:
         self.data: Any = rows
         self.zero = _zero_rows(rows, metric)
+
+    @property
+    def needs_no_index(self) -> bool:
+        """Whether the rows are sparse, or so few that each search may encode them anew."""
+        return issparse(self.data) or getattr(self.data, "size", np.inf) <= _FEW_VALUES
 
     def searched(self, settings: Settings) -> Any:
         """Sparse rows have no index."""
@@ -84,9 +98,12 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     device: str
 
     def fit(self, X: Any, y: Any = None) -> "_Transformer":
-        """Makes an index of the rows, which every later search uses. Sparse rows get none."""
+        """Makes an index of the rows for every later search, unless they are sparse or few."""
         self._keep(X)
-        self._fitted.searched(self._settings())
+        if self._fitted.needs_no_index:
+            self._fitted.data = self._fitted.data.copy()
+        else:
+            self._fitted.searched(self._settings())
         return self
 
     def __sklearn_tags__(self) -> Any:
@@ -154,6 +171,10 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         )
 
     def _edges(self, queries: Any, settings: Settings) -> Edges:
+        data = self._fitted.data
+        if not isinstance(data, KeptIndex) and (queries is None or self._fitted.needs_no_index):
+            with suppress(TooLarge):
+                return _small([data] if queries is None else [queries, data], settings)
         against = None if queries is None else self._fitted.searched(self._settings())
         if not isinstance(against, KeptIndex) or (self.recall < 1 and len(queries) > FEW_QUERIES):
             data, settings.against = self._fitted.data if queries is None else queries, against
@@ -161,9 +182,9 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             return Edges.joined(
                 edges for name in part_names(graph) for edges in read_part(graph, name)
             )
-        zero, snapshot = np.count_nonzero(queries, axis=1) == 0, against._store.current()
-        with showing(False), held_question(queries, zero, snapshot, settings) as question:
-            return turned(question.held()[0], question.goal.metric)
+        asking = _vectors([queries], settings)
+        with showing(False), held_question(asking, against._store.current(), settings) as question:
+            return question.held()[0]
 
     def _with_zero_rows(self, found: _Entries, queries: Any, k: int | None) -> _Entries:
         """Under the cosine a zero row has no edges, and scikit-learn puts it at 1 from all."""
@@ -189,7 +210,9 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             own = np.arange(count)
             rows, columns = np.append(own, rows), np.append(own, columns)
             distances = np.append(np.zeros(count), distances)
-        order = np.lexsort((distances, rows))
+        order = np.argsort(rows, kind="stable")
+        if ((np.diff(distances[order]) < 0) & (np.diff(rows[order]) == 0)).any():  # Lists are not.
+            order = np.lexsort((distances, rows))
         values = distances[order] if mode == "distance" else np.ones(len(order))
         starts = np.append(0, np.cumsum(np.bincount(rows, minlength=count)))
         return csr_matrix((values, columns[order], starts), shape=(count, self.n_samples_fit_))
@@ -335,6 +358,29 @@ class RadiusNeighborsTransformer(_Transformer):
 
     def _check_size(self) -> None:
         _check_radius(self.radius)
+
+
+def _small(sets: list[Any], settings: Settings) -> Edges:
+    """Raises TooLarge unless the one set or two suit a search with no plan."""
+    size = sum((rows.data if issparse(rows) else rows).nbytes for rows in sets)
+    if not is_plain(settings) or size > most_bytes([rows.shape[0] for rows in sets]):
+        raise TooLarge
+    with open_resources(replace(settings, device="cpu"), Path()) as resources:
+        vectors = _vectors(sets, settings)
+        return small_search(vectors, settings, for_rows(resources, settings, vectors))[0]
+
+
+def _vectors(sets: list[Any], settings: Settings) -> Vectors:
+    """Of rows that scikit-learn has checked."""
+    parts = [SparseRows.of_scipy(rows) if issparse(rows) else rows for rows in sets]
+    starts = [0, sets[0].shape[0]]
+    zero = [
+        at + _zero_rows(rows, settings.metric_name) for at, rows in zip(starts, sets, strict=False)
+    ]
+    rows = joined_rows(parts) if len(parts) > 1 else parts[0]
+    return vectors_of(
+        rows, sets[0].shape[1], np.concatenate(zero), starts[1] if len(sets) > 1 else None
+    )
 
 
 def _canonical(rows: Any) -> Any:

@@ -39,6 +39,13 @@ def build_rows(tmp_path):
     return build
 
 
+@pytest.fixture(params=["in memory", "on disk"])
+def either_way(request, monkeypatch):
+    """Runs a test of few rows as it is, and again as if they were too many to search in memory."""
+    if request.param == "on disk":
+        monkeypatch.setattr("graphbuild.pipeline.small.MOST_BYTES", 0)
+
+
 @pytest.fixture
 def mounted(monkeypatch, tmp_path):
     """Below `tmp_path`, nothing can be locked, renamed, or opened to be changed."""

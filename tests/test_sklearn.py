@@ -17,6 +17,7 @@ import graphbuild.sklearn as ours  # noqa: E402
 from tests import inputs  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.EfficiencyWarning")
+either_way = pytest.mark.usefixtures("either_way")
 KINDS = ["KNeighborsTransformer", "RadiusNeighborsTransformer"]
 ROWS, QUERIES = np.split(np.random.default_rng(0).standard_normal((230, 4)), [200])
 
@@ -41,6 +42,7 @@ def test_the_estimator_checks_pass(kind):
 @pytest.mark.parametrize("metric", ["minkowski", "cosine"])
 @pytest.mark.parametrize("mode", ["distance", "connectivity"])
 @pytest.mark.parametrize("kind", KINDS)
+@either_way
 def test_the_graphs_are_scikit_learns(kind, mode, metric):
     a, b = both(kind, mode=mode, metric=metric)
     found = a.fit_transform(ROWS)
@@ -50,6 +52,7 @@ def test_the_graphs_are_scikit_learns(kind, mode, metric):
 
 
 @pytest.mark.parametrize("queries", [None, QUERIES], ids=["fitted", "queries"])
+@either_way
 def test_the_search_methods_are_scikit_learns(queries):
     found, true = (model.fit(ROWS).kneighbors(queries, 3) for model in both(KINDS[0]))
     np.testing.assert_allclose(found, true, atol=1e-6)
@@ -59,6 +62,7 @@ def test_the_search_methods_are_scikit_learns(queries):
 
 
 @pytest.mark.parametrize("metric", ["minkowski", "cosine"])
+@either_way
 def test_sparse_rows_give_scikit_learns_distances(metric):
     rows = csr_matrix(inputs.documents(np.random.default_rng(0), 150).astype(float))
     rows.data[: rows.indptr[1]] = 0
@@ -77,12 +81,14 @@ def test_sparse_rows_give_scikit_learns_distances(metric):
     assert_same(*(pickle.loads(pickle.dumps(model)).transform(queries) for model in models))
 
 
+@either_way
 def test_a_zero_row_is_at_cosine_distance_one_from_every_other():
     rows = np.vstack([ROWS[:30], np.zeros(4)])
     assert_same(*(model.fit_transform(rows) for model in both(KINDS[1], metric="cosine")))
 
 
 @pytest.mark.parametrize("queries", [None, np.vstack([QUERIES, np.zeros(4)])], ids=["own", "new"])
+@either_way
 def test_zero_rows_take_their_places_on_cosine_lists(queries):
     rows = np.vstack([ROWS[:3], np.zeros((2, 4)), ROWS[3:9]])
     models = [model.fit(rows) for model in both(KINDS[0], metric="cosine")]
@@ -96,18 +102,28 @@ def test_zero_rows_take_their_places_on_cosine_lists(queries):
 
 @pytest.mark.parametrize("fit", ["fit", "fit_transform"])
 @pytest.mark.parametrize("kind", KINDS)
+@either_way
 def test_a_fitted_transformer_is_pickled_with_its_index(kind, fit):
     a, b = both(kind)
     getattr(a, fit)(ROWS)
     assert_same(pickle.loads(pickle.dumps(a)).transform(QUERIES), b.fit(ROWS).transform(QUERIES))
 
 
-def test_a_fitted_transformer_searches_with_no_file_and_no_use_of_the_array(monkeypatch):
-    a, b = both(KINDS[0])
-    a.fit(rows := ROWS.copy())
+@pytest.mark.parametrize("dim", [4, 3000], ids=["few values", "an index"])
+def test_a_fitted_transformer_searches_with_no_file_and_no_use_of_the_array(dim, monkeypatch):
+    (a, b), turn = both(KINDS[0]), np.eye(4, dim)
+    a.fit(rows := ROWS @ turn)
     rows[:] = 0
     monkeypatch.setattr("tempfile.tempdir", "/dev/null")
-    assert_same(a.transform(QUERIES), b.fit(ROWS).transform(QUERIES))
+    assert_same(a.transform(QUERIES @ turn), b.fit(ROWS).transform(QUERIES))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_few_rows_are_transformed_with_no_file(kind, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", "/dev/null")
+    for rows in (ROWS, csr_matrix(ROWS)):
+        assert_same(*(model.fit_transform(rows) for model in both(kind)))
+        assert_same(*(model.fit(rows).transform(QUERIES) for model in both(kind)))
 
 
 def test_dbscan_gives_the_same_clusters():
@@ -144,6 +160,7 @@ def test_what_cannot_be_done_gets_its_cause(parameters, message):
 
 
 @pytest.mark.parametrize("is_fitted_set", [True, False])
+@either_way
 def test_small_cosine_distances_keep_their_digits(is_fitted_set):
     rng = np.random.default_rng(0)
     rows = rng.standard_normal((20, 64)).repeat(3, 0) + 1e-4 * rng.standard_normal((60, 64))

@@ -9,6 +9,7 @@ other planes, cells and samples.
 import argparse
 import logging
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -52,10 +53,11 @@ def trial(
 ) -> tuple[float, ...]:
     """Whether the truth is below the interval or above it, whether that is a point, its width, and
     the truth."""
-    graph = graphbuild.build(rows, random_seed=seed, progress=False, **settings)
-    src, dst = (
-        column.to_numpy().astype(np.int64) for column in graph.to_arrow(ids=False).columns[:2]
-    )
+    with tempfile.TemporaryDirectory() as folder:  # With no output, few rows are searched exactly.
+        output = Path(folder, "graph")
+        graph = graphbuild.build(rows, output=output, random_seed=seed, progress=False, **settings)
+        ends = graph.to_arrow(ids=False).columns[:2]
+    src, dst = (column.to_numpy().astype(np.int64) for column in ends)
     truth = np.isin(src * len(rows) + dst, due).sum() / len(due)
     low, high = graph.recall_low, graph.recall_high
     return truth < low - 1e-12, truth > high + 1e-12, low == high, high - low, truth

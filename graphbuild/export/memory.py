@@ -36,7 +36,7 @@ def to_arrow(graph: StoredGraph, ids: bool) -> pa.Table:
 
 
 def to_pandas(arrow: Callable[[], pa.Table]) -> Any:
-    _library("pandas", "pandas")
+    library("pandas", "pandas")
     budget_beside((table := arrow()).nbytes, "csr")
     return table.to_pandas()
 
@@ -53,7 +53,7 @@ def check_mode(mode: str, metric: str) -> None:
 
 def to_scipy(graph: Any, *, normalize: bool = False, mode: str = "weight") -> Any:
     """The `csr_array` of weights or distances, or with `normalize` D^-1/2 (A + I) D^-1/2."""
-    sparse = _library("scipy.sparse", "scipy")
+    sparse = library("scipy.sparse", "scipy")
     graph = opened(graph)
     metric = metric_of(graph.manifest)
     check_mode(mode, metric.name)
@@ -86,8 +86,8 @@ def to_pyg(
 
     `features` is an array or tensor with a row per node, or the paths of the build's inputs.
     """
-    torch = _library("torch", "torch torch_geometric")
-    geometric = _library("torch_geometric.data", "torch torch_geometric")
+    torch = library("torch", "torch torch_geometric")
+    geometric = library("torch_geometric.data", "torch torch_geometric")
     graph, device = opened(graph), _device(torch, device)
     if normalize:
         check_normalizable(graph)
@@ -164,7 +164,7 @@ def _too_large(size: int, free: int, where: str, format: str) -> GraphBuildError
     )
 
 
-def _library(module: str, packages: str) -> Any:
+def library(module: str, packages: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError as error:

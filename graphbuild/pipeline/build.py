@@ -46,7 +46,7 @@ def build(inputs: Any, writer: Writer, settings: Settings) -> Graph:
         if manifest := writer.begin(vectors, checkpoint.key):
             return graph_of(writer, manifest)
         if old or isinstance(writer, GraphWriter):
-            vectors = _fingerprinted(vectors, settings, resources)
+            vectors = fingerprinted(vectors, settings, resources)
         found = find_edges(vectors, checkpoint, writer, resources, old)
     return graph_of(writer, writer.commit(vectors, *found))
 
@@ -127,7 +127,7 @@ def forecast(embedding_files: Any, graph_builder_config: Any = None) -> Forecast
     embedding_files, settings = with_indexes(embedding_files, graph_builder_config)
     old, settings = with_previous(settings)
     with _staged(embedding_files, settings) as (vectors, resources):
-        vectors = _fingerprinted(vectors, settings, resources) if old else vectors
+        vectors = fingerprinted(vectors, settings, resources) if old else vectors
         previous = compare(old, vectors, settings, resources, False) if old else Previous()
         question = question_for(vectors, previous.changes, settings, resources)
         settings, spent = (
@@ -170,7 +170,7 @@ def _staged(inputs: Any, settings: Settings) -> Iterator[tuple[Vectors, Resource
         yield read_sets(inputs, settings, resources)
 
 
-def _fingerprinted(vectors: Vectors, settings: Settings, resources: Resources) -> Vectors:
+def fingerprinted(vectors: Vectors, settings: Settings, resources: Resources) -> Vectors:
     if vectors.fingerprints or settings.center:  # Under `center` no update could use them.
         return vectors
     with resources.clock("fingerprint"):

@@ -6,8 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from graphbuild.backends.resources import Resources
 from graphbuild.checks import checked
 from graphbuild.config import Settings
@@ -25,7 +23,6 @@ from graphbuild.sources.memory.arrays import Array
 from graphbuild.sources.memory.frames import Frame
 from graphbuild.sources.resolve import is_in_memory, resolve
 from graphbuild.storage.output import Output
-from graphbuild.vectors.stack import Stack
 from graphbuild.vectors.staged import Vectors
 
 CPU_PAIRS = 2e10  # A CPU has searched so many by the time that a GPU has started.
@@ -79,16 +76,12 @@ def read_queries(
 
 
 @contextmanager
-def held_question(
-    rows: np.ndarray, zero: np.ndarray, snapshot: Snapshot, settings: Settings
-) -> Iterator[Question]:
-    """Of checked rows in memory, where `zero` marks those that are. It needs no scratch folder."""
-    goal = Goal.of(settings)
-    skipped = np.flatnonzero(zero & (not goal.metric.scores_zero))
-    check_dimension(queries := Vectors.unnamed(Stack.of_array(rows), skipped), snapshot)
-    with open_resources(on_cpu_if_short(settings, len(rows), snapshot), Path()) as resources:
-        resources = for_search(resources, settings, len(rows) + snapshot.count, queries.dim)
-        yield Question.against(snapshot, queries, goal, resources)
+def held_question(queries: Vectors, snapshot: Snapshot, settings: Settings) -> Iterator[Question]:
+    """Of checked rows in memory. It needs no scratch folder."""
+    check_dimension(queries, snapshot)
+    with open_resources(on_cpu_if_short(settings, queries.count, snapshot), Path()) as resources:
+        resources = for_search(resources, settings, queries.count + snapshot.count, queries.dim)
+        yield Question.against(snapshot, queries, Goal.of(settings), resources)
 
 
 def check_dimension(batch: Vectors, snapshot: Snapshot) -> None:
@@ -105,12 +98,21 @@ def shared(snapshot: Snapshot, resources: Resources) -> Snapshot:
     return snapshot if is_local else snapshot.shared_in(resources.scratch / "index")
 
 
+def as_sources(inputs: Any) -> Any:
+    """The same inputs, but a table or array in memory is resolved, which may convert it."""
+    return resolve(inputs) if is_in_memory(inputs) else inputs
+
+
+def lone_table(inputs: Any) -> Array | Frame | None:
+    """The source, if the inputs are one table or array in memory."""
+    (source,) = resolve(inputs) if is_in_memory(inputs) else (None,)
+    return source if isinstance(source, Array | Frame) else None
+
+
 def few_rows(inputs: Any) -> int | None:
-    """Their number, if the inputs are one table or array in memory of at most FEW_QUERIES rows."""
-    if not is_in_memory(inputs):
-        return None
-    (source,) = resolve(inputs)
-    return len(source) if isinstance(source, Array | Frame) and len(source) <= FEW_QUERIES else None
+    """Their number, if the inputs are a `lone_table` of at most FEW_QUERIES rows."""
+    source = lone_table(inputs)
+    return len(source) if source is not None and len(source) <= FEW_QUERIES else None
 
 
 def on_cpu_if_short(settings: Settings, queries: int | None, snapshot: Snapshot) -> Settings:

@@ -9,8 +9,9 @@ from graphbuild.errors import InputError
 from graphbuild.pipeline.build import build_graph_from_config, forecast
 from graphbuild.pipeline.graph import Graph, temporary
 from graphbuild.pipeline.held_graph import held_graph
-from graphbuild.pipeline.inputs import with_indexes
+from graphbuild.pipeline.inputs import as_sources, with_indexes
 from graphbuild.pipeline.keywords import BuildKeywords, named_in_full
+from graphbuild.pipeline.small import is_plain
 from graphbuild.planning.forecast import Forecast
 from graphbuild.storage import Location
 
@@ -32,7 +33,7 @@ def build(
 
     `data` is whatever `build_graph_from_config` takes, and `settings` are the other fields of
     `GraphBuilderConfig`. `id` and `embedding` name a table's columns. With no `output`, the graph
-    lives in a temporary folder that is deleted with it; `Graph.save` keeps it.
+    lives in memory, or in a temporary folder that is deleted with it; `Graph.save` keeps it.
     """
     short = {"threshold": threshold, "id": id, "embedding": embedding}
     given = named_in_full(build, BuildKeywords, settings, **short)
@@ -44,6 +45,8 @@ def build(
     data, config = with_indexes(data, Settings(k=k, **given))
     if output is not None:
         return build_graph_from_config(data, output, config)
+    if is_plain(config):  # Each table is looked at once, wherever it is then searched.
+        data, config.against = as_sources(data), as_sources(config.against)
     return held_graph(data, config) or temporary(
         lambda path: build_graph_from_config(data, path, config), config.scratch
     )

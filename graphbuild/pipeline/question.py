@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from graphbuild.backends.protocol import SCORED, Space
+from graphbuild.backends.protocol import Space
 from graphbuild.backends.resources import Resources
 from graphbuild.config import Settings
-from graphbuild.graph.edges import Edges
+from graphbuild.graph.edges import Edges, turned
 from graphbuild.graph.parts import Parts
 from graphbuild.graph.reader import threshold_of
 from graphbuild.metrics import LARGEST_WEIGHT
@@ -129,19 +129,16 @@ class Question:
         return Answer(parts, collector.done, self._facts(runner.counts(), runner.kernel_seconds))
 
     def held(self, most: float = np.inf) -> tuple[Edges, dict[str, Any]]:
-        """The edges in memory, with scores, and what a manifest says of the search."""
+        """The edges in memory, with weights, and what a manifest says of the search."""
         collector = HeldCollector(self.goal.threshold, self._ranker(), self.resources, most)
         with self.resources.clock("neighbors" if self.goal.k else "join"):
             self._search(collector)
-        scored = round(collector.tally.pop(SCORED, 0))
-        counts = {"tasks": collector.tasks, "tasks_resumed": 0, "candidates": scored}
-        return collector.edges(), self._facts(counts, collector.tally)
+        facts = self._facts(collector.counts(), collector.seconds)
+        return turned(collector.edges(), self.goal.metric), facts
 
     def _ranker(self) -> Ranker | None:
-        goal, listed = self.goal, sum(len(target.groups.nodes) for target in self.targets)
-        if not (most := min(goal.k, listed)):
-            return None
-        return Ranker(self.space, goal.threshold, most, 0, _nothing, None, goal.tuning.list_entries)
+        listed = sum(len(target.groups.nodes) for target in self.targets)
+        return exact_ranker(self.space, self.goal, listed)
 
     def _search(self, collector: Collector) -> None:
         if collector.ranker:
@@ -156,16 +153,31 @@ class Question:
 
     def _facts(self, counts: dict[str, int], seconds: Mapping[str, float]) -> dict[str, Any]:
         widths = [target.projection.width for target in self.targets]
-        return {
-            "method": "exact",
-            "reason": self.reason,
-            **Recall()._asdict(),
-            **counts,
-            "plan": {"code_widths": widths, "updates": bool(self.changes), "top_ups": 0},
-            "buckets": {},
-            "kernel_seconds": dict(seconds),
-            "forecast": {},
-        }
+        plan = {"code_widths": widths, "updates": bool(self.changes)}
+        return exact_facts(self.reason, plan, counts, seconds)
+
+
+def exact_ranker(space: Space, goal: Goal, listed: int) -> Ranker | None:
+    """For lists among so many nodes that one search completes. None if there are no lists."""
+    if not (most := min(goal.k, listed)):
+        return None
+    return Ranker(space, goal.threshold, most, 0, _nothing, None, goal.tuning.list_entries)
+
+
+def exact_facts(
+    reason: str, plan: dict[str, Any], counts: dict[str, int], seconds: Mapping[str, float]
+) -> dict[str, Any]:
+    """What a manifest says of an exact search that had no forecast."""
+    return {
+        "method": "exact",
+        "reason": reason,
+        **Recall()._asdict(),
+        **counts,
+        "plan": plan | {"top_ups": 0},
+        "buckets": {},
+        "kernel_seconds": dict(seconds),
+        "forecast": {},
+    }
 
 
 def question_for(

@@ -105,12 +105,19 @@ def read_inputs(
         rules = Rules(settings.within, settings.across)
         how["dense_for"] = "a kept index" if for_index else _needing_dense_rows(goal)
         vectors = stage(sources, against, *where, **how, rules=rules)
-    entries = vectors.rows.group_entries if isinstance(vectors.rows, SparseTable) else 0
-    return vectors, for_search(resources, settings, vectors.count + beside, vectors.dim, entries)
+    return vectors, for_rows(resources, settings, vectors, beside)
 
 
 def _needing_dense_rows(goal: Goal) -> str:
     return "--lsh-splits" if goal.hash else "" if goal.metric.has_kernel else "this metric"
+
+
+def for_rows(
+    resources: Resources, settings: Settings, vectors: Vectors, beside: int = 0
+) -> Resources:
+    """`for_search` among these vectors and `beside` more."""
+    entries = vectors.rows.group_entries if isinstance(vectors.rows, SparseTable) else 0
+    return for_search(resources, settings, vectors.count + beside, vectors.dim, entries)
 
 
 def for_search(

@@ -35,7 +35,7 @@ def design_segment(
     tuning, dim, rng = resources.tuning, vectors.dim, np.random.default_rng(0)
     metric, live = metric.fitted(vectors.rows, resources.threads.map), vectors.count
     if (live := live - len(vectors.zero)) < 2 or (live < tuning.fitted_rows and dim <= WIDEST):
-        return SegmentDesign([_plain(vectors, metric, rng)])
+        return SegmentDesign([plain_projection(vectors, metric, PLAIN_SAMPLE, rng)])
 
     # With a recall below 1 the K-th scores are judged from a share of the rows.
     goal = Goal.of(Settings(k=USUAL_K, metric=metric.name, recall=0.9, tuning=tuning))
@@ -63,9 +63,11 @@ def design_segment(
     return SegmentDesign(projections, cells, goal.radius, pairs)
 
 
-def _plain(vectors: Vectors, metric: Metric, rng: np.random.Generator) -> Projection:
+def plain_projection(
+    vectors: Vectors, metric: Metric, sample: int, rng: np.random.Generator
+) -> Projection:
     """A code of every value, which takes no time to fit. Few rows cost little at any width."""
-    rows = vectors.rows.take(np.sort(random_nodes(vectors, PLAIN_SAMPLE, rng)))
+    rows = vectors.rows.take(np.sort(random_nodes(vectors, sample, rng)))
     centre = metric.rough_points(rows).sum(axis=0, dtype=np.float64) / max(1, len(rows))
     if len(rows) < 2:
         axes = None if vectors.dim <= WIDEST else np.zeros((vectors.dim, 0))

@@ -4,14 +4,17 @@ The pointers pass through staging as the rows of a matrix do, and are dropped as
 """
 
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from graphbuild.execute.cancel import heartbeat
-from graphbuild.sources.records.sparse import ENTRY, SparseRows
+from graphbuild.sources.records.sparse import ENTRY, SparseRows, places_in
 from graphbuild.staging.id_pages import write_at
 from graphbuild.vectors.sparse import PLACE, SparseTable
+from graphbuild.vectors.stack import Stack
 from graphbuild.vectors.table import Table
 
 POINTER = np.dtype([("task", "<i8"), ("place", PLACE), ("fingerprint", "<u8", 2)])
@@ -26,19 +29,40 @@ class EntryWriter:
 
     def write(self, rows: SparseRows) -> np.ndarray:
         """Returns the rows' pointers, with the bits of a float64 matrix."""
-        pointers, counts = np.zeros(len(rows), POINTER), np.diff(rows.starts)
+        pointers = np.zeros(len(rows), POINTER)
         pointers["task"], pointers["fingerprint"] = self._task, rows.fingerprints()
-        places, sizes = pointers["place"], abs(rows.entries["value"])
-        places["start"], places["count"] = self._written + rows.starts[:-1], counts
-        places["scale"] = 1.0
-        if len(filled := np.flatnonzero(counts)):
-            exponents = np.frexp(np.maximum.reduceat(sizes, rows.starts[filled]))[1]
-            places["scale"][filled] = np.ldexp(1.0, -exponents.clip(-1000, 1000))
-            sizes *= places["scale"].repeat(counts)
-            places["squares"][filled] = np.add.reduceat(sizes * sizes, rows.starts[filled])
+        pointers["place"] = _places(rows, self._written)
         write_at(self._path, self._written * ENTRY.itemsize, rows.entries.view(np.uint8).data)
         self._written += len(rows.entries)
         return pointers.view(np.float64).reshape(-1, POINTER_WIDTH)
+
+
+def _places(rows: SparseRows, first: int) -> np.ndarray:
+    """`first` is the place of their first entry."""
+    places, counts = np.zeros(len(rows), PLACE), np.diff(rows.starts)
+    places["start"], places["count"], places["scale"] = first + rows.starts[:-1], counts, 1.0
+    if len(filled := np.flatnonzero(counts)):
+        sizes = abs(rows.entries["value"])
+        exponents = np.frexp(np.maximum.reduceat(sizes, rows.starts[filled]))[1]
+        places["scale"][filled] = np.ldexp(1.0, -exponents.clip(-1000, 1000))
+        sizes *= places["scale"].repeat(counts)
+        places["squares"][filled] = np.add.reduceat(sizes * sizes, rows.starts[filled])
+    return places
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _SparseStack(SparseTable, Stack):
+    def held(self, resident: bool = True) -> "_SparseStack":
+        return self
+
+
+def in_memory(rows: SparseRows, columns: int) -> SparseTable:
+    """The table of these rows, with no file."""
+    values = rows.entries if len(rows.entries) else np.zeros(1, ENTRY)  # A stack needs a piece.
+    places, entries = (Stack.of_array(own[:, None]) for own in (_places(rows, 0), values))
+    longest = np.sort(np.diff(rows.starts))[::-1][:2048]
+    prints = vars(Stack.of_array(rows.fingerprints()))
+    return _SparseStack(**prints, **_description(columns, places, entries, longest))
 
 
 def joined(pointers: Table, folder: Path, path: Path, columns: int) -> SparseTable:
@@ -62,16 +86,23 @@ def joined(pointers: Table, folder: Path, path: Path, columns: int) -> SparseTab
         prints.write(start, own["fingerprint"])
         places.write(start, own["place"])
         longest = np.sort(np.append(longest, own["place"]["count"]))[::-1][:2048]
+    described = _description(columns, places, entries, longest)
+    return SparseTable(path, prints.dtype, prints.count, prints.width, **described)
+
+
+def _description(
+    columns: int, places: Table, entries: Table, longest: np.ndarray
+) -> dict[str, Any]:
+    """A sparse table's own fields. `longest` has the counts of its longest rows, descending."""
     rows = max(16, int(np.cumsum(longest).searchsorted(GROUP_ENTRIES)))
-    return SparseTable(
-        *(path, prints.dtype, prints.count, prints.width),
-        columns=columns,
-        places=places,
-        entries=entries,
-        group_rows=rows,
-        group_entries=int(longest[:rows].sum()),
-        shared=_shared(places, entries),
-    )
+    return {
+        "columns": columns,
+        "places": places,
+        "entries": entries,
+        "group_rows": rows,
+        "group_entries": int(longest[:rows].sum()),
+        "shared": _shared(places, entries),
+    }
 
 
 def _shared(places: Table, entries: Table) -> float:
@@ -81,7 +112,6 @@ def _shared(places: Table, entries: Table) -> float:
     some = some[np.cumsum(some["count"]) <= SAMPLED_ENTRIES]
     if len(some) < 2:
         return entries.count / max(1, places.count)
-    spans = zip(some["start"], some["start"] + some["count"], strict=True)
-    columns = np.concatenate([entries.read(*span)["column"] for span in spans])
+    columns = entries.take(some["start"].repeat(some["count"]) + places_in(some["count"]))["column"]
     counts = np.unique(columns, return_counts=True)[1]
     return float(counts @ (counts - 1)) / (len(some) * (len(some) - 1))

@@ -112,6 +112,7 @@ def test_dask_workers_take_them(tmp_path):
 
 
 @pytest.mark.parametrize("metric", labelled.METRICS)
+@pytest.mark.usefixtures("either_way")
 def test_no_pair_at_the_threshold_is_lost_to_the_filter(metric):
     """Long rows with many common columns, of which the filter skips some."""
     rng = np.random.default_rng(0)
@@ -125,6 +126,7 @@ def test_no_pair_at_the_threshold_is_lost_to_the_filter(metric):
 @pytest.mark.parametrize(
     ("metric", "powers"), [("cosine", (-300, 300)), ("dot", (-15, 15)), ("euclidean", (-30, 30))]
 )
+@pytest.mark.usefixtures("either_way")
 def test_rows_of_any_lengths_keep_their_lists(metric, powers):
     rng = np.random.default_rng(1)
     rows = inputs.documents(rng, 300, 600, signed=True) * 10 ** rng.uniform(*powers, (300, 1))
@@ -136,6 +138,7 @@ def test_rows_of_any_lengths_keep_their_lists(metric, powers):
 
 
 @pytest.mark.parametrize("metric", labelled.METRICS)
+@pytest.mark.usefixtures("either_way")
 def test_full_rows_and_near_copies_get_their_weights(metric):
     rng = np.random.default_rng(3)
     rows = inputs.documents(rng, 100, 3000, signed=True).astype(float)
@@ -148,6 +151,7 @@ def test_full_rows_and_near_copies_get_their_weights(metric):
 
 
 @pytest.mark.parametrize("metric", labelled.METRICS)
+@pytest.mark.usefixtures("either_way")
 def test_rows_that_share_no_column_cost_no_score_for_each_pair(metric):
     count = 6000
     rows = csr_array((1 + np.arange(count) % 7, np.arange(count) * 3, np.arange(count + 1)))
@@ -158,6 +162,7 @@ def test_rows_that_share_no_column_cost_no_score_for_each_pair(metric):
 
 
 @pytest.mark.parametrize("metric", labelled.METRICS)
+@pytest.mark.usefixtures("either_way")
 def test_the_forecast_its_table_and_the_audit_are_of_the_sparse_rows(metric):
     rows = inputs.documents(np.random.default_rng(2), 900)
     scores, sparse = oracle.scores_of(metric, rows), csr_array(rows)

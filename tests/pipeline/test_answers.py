@@ -78,6 +78,7 @@ def test_verify_finds_damage(tmp_path):
 
 
 @pytest.mark.parametrize("metric", ["cosine", "euclidean"])
+@pytest.mark.usefixtures("either_way")
 def test_lists_as_umap_takes_them_start_with_the_row_itself(metric):
     from scipy.spatial.distance import cdist
 

@@ -18,6 +18,7 @@ ROWS = np.random.default_rng(0).standard_normal((120, 6))
 ROWS[1] = ROWS[0]
 
 
+@pytest.mark.usefixtures("either_way")
 def test_a_graph_with_no_output_lives_as_long_as_its_object(tmp_path):
     graph = graphbuild.build(ROWS, k=3, scratch=tmp_path)
     if not (child := os.fork()):
@@ -55,6 +56,7 @@ def test_save_copies_the_graph_whole_and_replaces_only_when_asked(tmp_path):
 
 
 @pytest.mark.parametrize("metric", ["cosine", "euclidean"])
+@pytest.mark.usefixtures("either_way")
 def test_distances_keep_their_zeros_and_their_direction(metric):
     matrix = graphbuild.build(ROWS, k=3, metric=metric).to_scipy(mode="distance")
     scores = oracle.scores_of(metric, ROWS)
@@ -71,6 +73,7 @@ def test_a_list_is_whole_where_a_row_group_ends_inside_it(build_rows):
 
 @pytest.mark.parametrize("metric", ["cosine", "euclidean", "dot"])
 @pytest.mark.parametrize("count", [0, 1, 2])
+@pytest.mark.usefixtures("either_way")
 def test_with_fewer_than_k_others_a_list_is_short(metric, count):
     indices, _ = graphbuild.build(ROWS[:count], k=2, metric=metric, recall=0.9).to_knn()
     assert indices.tolist() == [[], [[-1, -1]], [[1, -1], [0, -1]]][count]
@@ -98,6 +101,7 @@ def test_a_wrong_setting_gets_its_cause(settings, message):
         graphbuild.build(ROWS, **settings)
 
 
+@pytest.mark.usefixtures("either_way")
 def test_a_conversion_that_has_no_meaning_says_why():
     lists, products = graphbuild.build(ROWS, k=2), graphbuild.build(ROWS, threshold=3, metric="dot")
     for convert, message in [
@@ -116,14 +120,14 @@ def test_weights_beyond_float32_are_refused(metric, size):
         graphbuild.build(ROWS * np.where(np.arange(120) == 7, size, 1)[:, None], k=2, metric=metric)
 
 
-def test_lists_that_cannot_fit_are_refused_before_the_search(monkeypatch):
+def test_lists_that_cannot_fit_are_refused_before_the_search(monkeypatch, tmp_path):
     rows = np.random.default_rng(0).standard_normal((1_000_000, 2), np.float32)
     with pytest.raises(InputError, match=r"lists of 999,999 neighbours .* Try --memory"):
         graphbuild.build(rows, k=10**9, memory="350MB")
     usage = type("Usage", (), {"free": 10**6, "total": 10**9})
     monkeypatch.setattr("shutil.disk_usage", lambda path: usage)
     with pytest.raises(GraphBuildError, match=r"will not fit.*Lower --k"):
-        graphbuild.build(rows[:2000], k=500)
+        graphbuild.build(rows[:2000], k=500, output=tmp_path / "g")
 
 
 @pytest.mark.parametrize(

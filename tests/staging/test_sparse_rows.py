@@ -26,11 +26,13 @@ def check(graph, rows=ROWS, is_sparse=True, start=None):
 @pytest.mark.parametrize(
     "form", ["csr_matrix", "csc_array", "coo_array", "lil_matrix", "bsr_array"]
 )
+@pytest.mark.usefixtures("either_way")
 def test_every_form_of_matrix_gives_one_digest(form):
     check(graph := build(getattr(sparse, form)(ROWS), threshold=0.6))
     assert graph.verify(NARROW.astype(np.float64))["recall"] == 1
 
 
+@pytest.mark.usefixtures("either_way")
 def test_two_billion_columns_stay_sparse_in_memory_and_in_a_file(tmp_path):
     check(build(WIDE, threshold=0.6))
     for number, rows in enumerate((WIDE[:50], WIDE[50:])):
@@ -39,6 +41,7 @@ def test_two_billion_columns_stay_sparse_in_memory_and_in_a_file(tmp_path):
     assert graph.manifest["dim"] == 2**31
 
 
+@pytest.mark.usefixtures("either_way")
 def test_unsorted_repeated_and_zero_entries_mean_what_they_do_in_scipy():
     rng = np.random.default_rng(0)
     columns, values = rng.integers(4, size=600) * 100, rng.integers(-2, 3, 600).astype(np.int8)
@@ -79,18 +82,21 @@ def test_dense_rows_may_meet_sparse_ones():
     check(build([ROWS[:50], NARROW[50:]], threshold=0.6), is_sparse=False)
 
 
+@pytest.mark.usefixtures("either_way")
 def test_short_or_full_rows_are_searched_as_dense_ones():
     for rows in (ROWS[:, :200], ROWS + 0.3):
         check(graph := build(sparse.csr_array(rows), threshold=0.6), rows, is_sparse=False)
         assert graph.verify(rows)["recall"] == 1
 
 
+@pytest.mark.usefixtures("either_way")
 def test_a_graph_of_the_same_rows_held_dense_is_verified_and_updated():
     old = build(ROWS, threshold=0.6)
     assert old.verify(NARROW)["recall"] == 1
     assert build(NARROW, threshold=0.6, previous=old).manifest["update"]["kept"] == 120
 
 
+@pytest.mark.usefixtures("either_way")
 def test_an_index_lsh_and_features_make_them_dense(tmp_path):
     index = build_index(NARROW[50:])
     check(build(NARROW[:50], against=index, threshold=0.6), is_sparse=False, start=50)
@@ -122,6 +128,7 @@ def test_what_cannot_be_done_gets_its_cause(call, cause):
 
 @pytest.mark.parametrize("rows", [0, 1, 5])
 @pytest.mark.parametrize("metric", ["cosine", "dot", "euclidean"])
+@pytest.mark.usefixtures("either_way")
 def test_a_matrix_with_no_entries_is_all_zero_rows(rows, metric):
     graph = build(sparse.csr_array((rows, 10**6)), k=2, metric=metric)
     assert (graph.num_nodes, graph.num_edges) == (rows, 10 * (rows == 5 and metric != "cosine"))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from graphbuild.backends.protocol import SCORED
 from graphbuild.backends.resources import Resources
 from graphbuild.graph.edges import Edges
 from graphbuild.search.engine import Collector, Layout, Queries
@@ -9,18 +10,19 @@ from graphbuild.search.ranker import Ranker
 from graphbuild.search.tasks import Produce, Tally, Task, task_cost
 
 
-class TooManyEdges(Exception):
-    pass
+class TooLarge(Exception):
+    """A search in memory gives way to a build on disk."""
 
 
 class HeldCollector(Collector):
-    """Raises TooManyEdges once it would hold more than `most`."""
+    """Raises TooLarge once it would hold more than `most`."""
 
     def __init__(
         self, threshold: float, ranker: Ranker | None, resources: Resources, most: float
     ) -> None:
         super().__init__(threshold, resources)
-        self.ranker, self.tally, self.tasks = ranker, Counter[str](), 0
+        self.ranker, self.seconds = ranker, Counter[str]()  # Of each kernel.
+        self._tasks = self._scored = 0
         self._room, self._batches = most, list[Edges]()
 
     def task_cycles(self, queries: Queries, cycles: float) -> float:
@@ -32,14 +34,18 @@ class HeldCollector(Collector):
             for batch in found(task, tally):
                 self._room -= len(batch.src)
                 if self._room < 0:
-                    raise TooManyEdges
+                    raise TooLarge
                 batches.append(Edges.joined([batch]))  # A view would keep a large buffer alive.
             return batches, tally
 
         for batches, tally in self.resources.threads.map(run, layout.tasks):
             self._batches += batches
-            self.tally.update(tally)
-        self.tasks += len(layout.tasks)
+            self._scored += round(tally.pop(SCORED, 0))
+            self.seconds.update(tally)
+        self._tasks += len(layout.tasks)
+
+    def counts(self) -> dict[str, int]:
+        return {"tasks": self._tasks, "tasks_resumed": 0, "candidates": self._scored}
 
     def edges(self) -> Edges:
         return Edges.joined(self._batches)

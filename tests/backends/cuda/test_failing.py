@@ -1,5 +1,7 @@
 """A card that is shared, fills up or fails while a build is using it."""
 
+from tempfile import TemporaryDirectory
+
 import numpy as np
 import pytest
 
@@ -40,10 +42,10 @@ def card(machine):
 
 
 def edges(device, threshold=None, **settings):
-    graph = graphbuild.build(
-        ROWS, threshold=threshold, device=device, threads=2, progress=False, **settings
-    )
-    return sorted(zip(*stored(graph)[:2], strict=True))
+    settings |= {"threshold": threshold, "device": device, "threads": 2, "progress": False}
+    with TemporaryDirectory() as folder:  # With no output, so few rows would stay on the CPU.
+        graph = graphbuild.build(ROWS, output=f"{folder}/graph", **settings)
+        return sorted(zip(*stored(graph)[:2], strict=True))
 
 
 @pytest.mark.parametrize("settings", BUILDS.values(), ids=BUILDS)
