@@ -11,7 +11,7 @@ from graphbuild.pipeline.checkpoint import Checkpoint
 from graphbuild.pipeline.lists import mend_lists, search_shortlists
 from graphbuild.pipeline.summary import search_facts
 from graphbuild.planning.audit import Verdict, audit
-from graphbuild.planning.by_rows import audit_rows
+from graphbuild.planning.by_rows import audit_with_rows
 from graphbuild.planning.plan import Plan
 from graphbuild.planning.sample import Sample
 from graphbuild.planning.top_up import topped_up
@@ -97,7 +97,6 @@ def _audited(
     with sample.resources.clock("audit"):
         rng = np.random.default_rng([sample.goal.seed, 3, plan.top_ups])
         files, rest = collector.runner.files(done), None if plan.update else collector.rest
-        verdicts = [audit(files, sample, sample.goal.recall, rng, rest)]
         if sample.goal.counts_rows and rest:
-            verdicts.append(audit_rows(sample, rest, rng))
-        return min(verdicts, key=lambda verdict: verdict.recall.recall_low)
+            return audit_with_rows(files, sample, rest, rng)
+        return audit(files, sample, sample.goal.recall, rng, rest)
