@@ -21,49 +21,67 @@ class Matches:
     """
 
     def __init__(self, metric: Metric, vectors: Table | None, rows: int) -> None:
-        self.nodes, self.scores = np.full(rows, NONE, np.int32), np.zeros(rows, np.float32)
-        self._exact = np.full(rows, -np.inf)  # The score by which each match was ranked.
-        self._bars = np.full(rows, -np.inf, np.float32)  # A lower stored score cannot be the best.
+        self.nodes, self.scores = np.full(rows, NONE, np.int32), np.full(rows, -np.inf, np.float32)
         self.metric, self._vectors, self._lock = metric, vectors, threading.Lock()
 
     def offer(self, offers: Edges) -> None:
         """Makes each `dst` the match of its `src`, if it is better than the match so far."""
-        metric, rows = self.metric, self._vectors
-        offers = self._above_bars(offers)
+        offers = self._best(self._near(offers, self.scores.take(offers.src)))
         with self._lock:
-            np.maximum.at(self._bars, offers.src, offers.weight - 3 * metric.error(offers.weight))
-        src, dst, stored = self._above_bars(offers)
-        exact = metric.scores(rows, src, dst) if rows else stored.astype(float)
-        with self._lock:
-            self.nodes[src[exact > self._exact[src]]] = NONE
-            np.maximum.at(self._exact, src, exact)
-            best = exact == self._exact[src]
-            np.minimum.at(self.nodes, src[best], dst[best])
-            best &= dst == self.nodes[src]
-            self.scores[src[best]] = stored[best]
+            so_far = self._of(offers.src)
+            if (matched := so_far.dst != NONE).any():
+                offers = self._best(Edges.joined([offers, so_far.only(matched)]))
+            self.nodes[offers.src], self.scores[offers.src] = offers.dst, offers.weight
 
     def overrule(self, earlier: Edges, exact: np.ndarray) -> None:
         """Takes one match for some rows, with its float64 score, from rows that win every tie."""
-        src, dst, scores = earlier.only(exact >= self._exact[earlier.src])
+        wins = self.nodes[earlier.src] == NONE
+        wins[~wins] = exact[~wins] >= self._exact(self._of(earlier.src[~wins]))
+        src, dst, scores = earlier.only(wins)
         self.nodes[src], self.scores[src] = dst, scores
 
     def share_among(self, copies: np.ndarray) -> None:
         """Gives each of these identical rows the best match that it or an earlier one has."""
         matched = np.flatnonzero(self.nodes[copies] != NONE)
-        if len(rows := copies[matched]):
-            order = np.lexsort((self.nodes[rows], -self._exact[rows]))
-            best = rows[order[np.minimum.accumulate(np.argsort(order))]]
+        if len(matched):
+            own = self._of(copies[matched])
+            order = np.lexsort((own.dst, -self._exact(own)))
+            best = order[np.minimum.accumulate(np.argsort(order))]
             best, sharing = best.repeat(np.diff(matched, append=len(copies))), copies[matched[0] :]
-            for column in (self.nodes, self.scores, self._exact):
-                column[sharing] = column[best]
+            self.nodes[sharing], self.scores[sharing] = own.dst[best], own.weight[best]
 
     def edges(self, start: int, stop: int) -> Edges:
         """An edge from each row in that range to its match, which may be NONE."""
         nodes, scores = self.nodes[start:stop], self.scores[start:stop]
         return Edges(np.arange(start, start + len(nodes)), nodes, scores)
 
-    def _above_bars(self, offers: Edges) -> Edges:
-        return offers.only(np.flatnonzero(offers.weight >= self._bars.take(offers.src)))
+    def _of(self, rows: np.ndarray) -> Edges:
+        return Edges(rows, self.nodes[rows], self.scores[rows])
+
+    def _exact(self, pairs: Edges) -> np.ndarray:
+        if self._vectors and len(pairs.src):
+            return self.metric.scores(self._vectors, pairs.src, pairs.dst)
+        return pairs.weight.astype(float)
+
+    def _near(self, offers: Edges, tops: np.ndarray) -> Edges:
+        """The offers that float32 cannot tell to be worse than their counterparts in `tops`."""
+        return offers.only(
+            np.flatnonzero(offers.weight + 3 * self.metric.error(offers.weight) >= tops)
+        )
+
+    def _best(self, offers: Edges) -> Edges:
+        """The best offer for each row. Only near ties are scored again."""
+        offers = offers.only(np.argsort(offers.src, kind="stable"))
+        if len(runs := offers.runs()) > len(offers.src):
+            return offers
+        offers = self._near(
+            offers, np.maximum.reduceat(offers.weight, runs[:-1]).repeat(np.diff(runs))
+        )
+        sizes = np.diff(runs := offers.runs())
+        tied = np.flatnonzero((sizes > 1).repeat(sizes))
+        ties, order = offers.only(tied), np.arange(len(offers.src))
+        order[tied] = tied[np.lexsort((ties.dst, -self._exact(ties), ties.src))]
+        return offers.only(order[runs[:-1]])
 
 
 def in_second_set(pairs: Pairs, threads: int) -> Matches:
