@@ -25,7 +25,7 @@ from graphbuild.pipeline import summary
 from graphbuild.pipeline.build import find_edges
 from graphbuild.pipeline.checkpoint import Checkpoint
 from graphbuild.planning import diagnostics
-from graphbuild.planning.crowds import crowded_rows, index_for_crowds, sampled_edges
+from graphbuild.planning.crowds import crowded_rows, has_crowds, index_for_crowds, sampled_edges
 from graphbuild.progress import log
 from graphbuild.search.collectors.stored import EdgeCollector, ListCollector
 from graphbuild.search.engine import Queries, search
@@ -62,7 +62,7 @@ def pairs_among(
     searched = _without(vectors, copies.later, "exact copies of others")
     notes, crowds, border = diagnostics.zero_vectors(vectors.zero), None, None
     sampled = Edges.joined([]) if goal.k else sampled_edges(searched, goal)
-    if sampled.weight.sum() > goal.tuning.dedup_crowding * len(vectors.sides.left):
+    if has_crowds(vectors, sampled, goal.tuning):
         goal = goal.fitted(vectors.rows, resources.threads)
         rows = PairSample.draw(searched, goal.metric, goal.rng("pairs"))
         notes += diagnostics.shape_of(rows, vectors.rows, sampled, goal.threshold)

@@ -22,10 +22,13 @@ from graphbuild.search.collectors.passing import PassingCollector
 from graphbuild.search.engine import Queries, search
 from graphbuild.search.goal import Goal
 from graphbuild.search.tiles.between import Between
+from graphbuild.tuning import Tuning
+from graphbuild.vectors.stack import Stack
 from graphbuild.vectors.staged import Vectors
 
 FEWEST_ROWS, MOST_ROWS = 32, 2048  # On each side of the pairs that are sampled first.
-SCORED_AT_ONCE = 1 << 16
+SCORED_AT_ONCE, HELD_BYTES = 1 << 16, 32 << 20
+USUAL_DIM = 128  # Here encoding a row costs as much as the rest of the work on it.
 HITS = 3  # A row is crowded once it has reached so many sampled rows.
 FIRST_SAMPLE, GROWTH = 4, 3
 EDGE_CYCLES = 300  # Scoring and writing an edge, and reading it twice.
@@ -37,16 +40,26 @@ GAP_PAIRS = 4096
 def sampled_edges(vectors: Vectors, goal: Goal) -> Edges:
     """The edges among a few random pairs. Each one's weight is the number that it stands for."""
     sides, rng = vectors.sides, np.random.default_rng([goal.seed, 9])
-    count = min(max(FEWEST_ROWS, math.isqrt(vectors.count // 2)), MOST_ROWS)
+    count = min(max(FEWEST_ROWS, math.isqrt(vectors.count // 4)), MOST_ROWS)
     left, right = (random_nodes(vectors, count, rng, own) for own in (sides.left, sides.right))
-    found = []
-    for some in np.array_split(left, 1 + len(left) * len(right) // SCORED_AT_ONCE):
-        src, dst = some.repeat(len(right)), np.tile(right, len(some))
-        pairs = Edges(src, dst, np.ones(len(src), np.float32)).only(vectors.allow(src, dst))
-        scores = goal.metric.scores(vectors.rows, pairs.src, pairs.dst)
-        found.append(pairs.only(scores >= goal.metric.least(goal.threshold)))
+    rows, nodes, found = vectors.rows, np.union1d(left, right), []
+    if is_held := not rows.sparse and len(nodes) * rows.row_bytes <= HELD_BYTES:
+        rows = Stack.of_array(rows.take(nodes))
+    ours, theirs = (nodes.searchsorted(own) if is_held else own for own in (left, right))
+    for some in np.array_split(np.arange(len(left)), 1 + len(left) * len(right) // SCORED_AT_ONCE):
+        a, b = np.nonzero(vectors.allow(left[some, None], right))
+        scores = goal.metric.scores(rows, ours[some[a]], theirs[b])
+        at = np.flatnonzero(scores >= goal.metric.least(goal.threshold))
+        found.append(Edges(left[some[a[at]]], right[b[at]], np.ones(len(at), np.float32)))
     edges, every = Edges.joined(found), replace(vectors, labels=None).pairs
     return edges._replace(weight=edges.weight * (every / max(1, len(left) * len(right))))
+
+
+def has_crowds(vectors: Vectors, sampled: Edges, tuning: Tuning) -> bool:
+    """Whether so many edges cost more than looking for crowds, which encodes every row."""
+    edges, rows = float(sampled.weight.sum()), len(vectors.sides.left)
+    few = tuning.dedup_crowding * rows * (1 + vectors.dim / USUAL_DIM)
+    return edges > max(few, tuning.smallest_task / EDGE_CYCLES)
 
 
 def index_for_crowds(vectors: Vectors, goal: Goal, resources: Resources) -> Index:

@@ -20,7 +20,9 @@ from tests import oracle
 from tests.contract.test_labels import allowed
 from tests.pipeline.test_dedup import METRICS, check, plain_loop, threshold_of
 
-SMALL = Tuning(dedup_crowding=2, dedup_block=5, dedup_copies=3, group_rows=16, cells=3)
+SMALL = Tuning(
+    dedup_crowding=2, dedup_block=5, dedup_copies=3, group_rows=16, cells=3, smallest_task=1e5
+)
 SEEDS = [*range(8), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(8, 40))]
 
 
