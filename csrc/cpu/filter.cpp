@@ -308,10 +308,13 @@ bool Filter::seed(const Tiles& tiles, CodeBlock& a, CodeBlock& b, Candidates& ou
   out.words = (b.size + 63) / 64;
   for (int c = 0; c < b.size; ++c) biases_[c] = b.squares[c] >> 1;
   std::fill(biases_ + b.size, biases_ + round_up(b.size, PANEL_PAD), FAR);
-  int32_t *apart = near_a_.gaps, *least = near_b_.gaps;  // Half a squared distance, less a constant.
+  const size_t padded = round_up(b.size, PANEL_PAD);
+  int32_t *batch = apart_.hold(GAP_BATCH * padded), *least = near_b_.gaps;  // Half a squared distance, less a constant.
   uint16_t picked[GROUP_ROWS + PANEL_PAD];
   for (int r = 0; r < a.size; ++r) {
-    kernels_.gaps(b.panels.data(), b.size, width, a.codes + r * width, a.starts[r], biases_, apart);
+    if (r % GAP_BATCH == 0)
+      kernels_.many_gaps(b.panels.data(), b.size, width, a.codes + r * width, std::min(GAP_BATCH, a.size - r), biases_, batch, padded, least);
+    int32_t* apart = batch + r % GAP_BATCH * padded;
     if (tiles.labels) {
       const uint64_t *own = a.labels(tiles) + r * tiles.labels.width, *others = b.labels(tiles);
       for (int c = 0; c < b.size; ++c) apart[c] = tiles.allows(own, others + c * tiles.labels.width) ? apart[c] : FAR;

@@ -99,6 +99,7 @@ class Filter {
   const uint32_t* column_keys_[GROUP_ROWS];
   Buffer<int8_t> panels_;
   Buffer<Hit> hits_;
+  Buffer<int32_t> apart_;
   Buffer<uint8_t> keys_;
   std::vector<Pair> seeds_;
 };
