@@ -110,12 +110,18 @@ def showing(enabled: bool, delay: float = 1.0) -> Iterator[None]:
 
     On, a log gets its sign of life between stages too. An outer "off" wins over an inner "on".
     """
-    _hidden.extend([True] * (not enabled))
+    with hiding(not enabled), Progress(_BETWEEN_STAGES, delay=delay):
+        yield
+
+
+@contextmanager
+def hiding(hides: bool) -> Iterator[None]:
+    """`showing` for a run that is too short to need a sign of life."""
+    _hidden.extend([True] * hides)
     try:
-        with Progress(_BETWEEN_STAGES, delay=delay):
-            yield
+        yield
     finally:
-        del _hidden[: int(not enabled)]
+        del _hidden[: int(hides)]
 
 
 def _in_notebook() -> bool:

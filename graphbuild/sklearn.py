@@ -25,7 +25,7 @@ from graphbuild.pipeline.inputs import held_question
 from graphbuild.pipeline.question import FEW_QUERIES
 from graphbuild.pipeline.resources import for_rows, open_resources
 from graphbuild.pipeline.small import is_plain, most_bytes, small_search
-from graphbuild.progress import showing
+from graphbuild.progress import hiding
 from graphbuild.search.collectors.held import TooLarge
 from graphbuild.sources.records.sparse import SparseRows
 from graphbuild.staging.in_memory import joined_rows, vectors_of
@@ -183,7 +183,7 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
                 edges for name in part_names(graph) for edges in read_part(graph, name)
             )
         asking = _vectors([queries], settings)
-        with showing(False), held_question(asking, against._store.current(), settings) as question:
+        with hiding(True), held_question(asking, against._store.current(), settings) as question:
             return question.held()[0]
 
     def _with_zero_rows(self, found: _Entries, queries: Any, k: int | None) -> _Entries:
@@ -363,7 +363,7 @@ class RadiusNeighborsTransformer(_Transformer):
 def _small(sets: list[Any], settings: Settings) -> Edges:
     """Raises TooLarge unless the one set or two suit a search with no plan."""
     size = sum((rows.data if issparse(rows) else rows).nbytes for rows in sets)
-    if not is_plain(settings) or size > most_bytes([rows.shape[0] for rows in sets]):
+    if not is_plain(settings) or size > most_bytes([rows.shape[0] for rows in sets], settings):
         raise TooLarge
     with open_resources(replace(settings, device="cpu"), Path()) as resources:
         vectors = _vectors(sets, settings)

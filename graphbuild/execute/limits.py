@@ -2,8 +2,9 @@
 
 import math
 import os
-from collections.abc import Iterator
+import time
 from contextlib import suppress
+from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 
@@ -17,17 +18,27 @@ _MEMORY_LIMITS = (
 )
 
 
-def _cgroup_values(controller: str, name: str) -> Iterator[list[str]]:
-    """The words of a control file in this process's cgroup and in each one above it."""
+def _cgroup_values(controller: str, name: str) -> list[list[str]]:
+    """The words of a control file in this process's cgroup and in each one above it.
+
+    A limit is read once a second at most: that takes a tenth of a small call's time.
+    """
+    read = _read_values.__wrapped__ if name == "memory.stat" else _read_values
+    return read(controller, name, int(time.monotonic()))
+
+
+@lru_cache(maxsize=8)
+def _read_values(controller: str, name: str, second: int) -> list[list[str]]:
+    found = []
     for _, controllers, group in (line.split(":", 2) for line in _lines("/proc/self/cgroup")):
         steps = group.rstrip("/").split("/") if controller in controllers.split(",") else []
         for depth in range(len(steps), 0, -1):
             if lines := _lines(f"{CGROUPS}/{controller}{'/'.join(steps[:depth])}/{name}"):
-                yield " ".join(lines).split()
+                found.append(" ".join(lines).split())
+    return found
 
 
 def _lines(path: str) -> list[str]:
-    """Every call of the library reads a dozen such files, and `pathlib` would treble that cost."""
     try:
         with open(path, "rb", buffering=0) as file:
             return os.fsdecode(file.read()).splitlines()

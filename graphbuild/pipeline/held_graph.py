@@ -28,7 +28,7 @@ from graphbuild.pipeline.question import FEW_QUERIES
 from graphbuild.pipeline.resources import for_rows, open_resources, read_inputs
 from graphbuild.pipeline.small import is_plain, most_bytes, small_search
 from graphbuild.planning.diagnostics import diagnose
-from graphbuild.progress import showing
+from graphbuild.progress import hiding, showing
 from graphbuild.search.collectors.held import TooLarge
 from graphbuild.segments.nodes import node_ids, with_index
 from graphbuild.segments.snapshot import Snapshot
@@ -42,6 +42,7 @@ if TYPE_CHECKING:
 MOST_EDGES = 1 << 22
 EDGE_BYTES = 64  # While edges are collected, joined and converted.
 ROW_COPIES = 3  # The rows as they are read, their copy, and their codes.
+SAMPLED_EDGES = 1024
 _OF_FOLDER = ("path", "manifest", "_folder")
 
 
@@ -50,7 +51,7 @@ def held_graph(data: Any, settings: Settings) -> "HeldGraph | None":
     store = None if settings.against is None else searched_store(data, settings)
     if not (store or is_plain(settings)) or (first := lone_table(data)) is None:
         return None
-    with showing(settings.progress), suppress(TooLarge):
+    with hiding(not settings.progress), suppress(TooLarge):
         if store:
             return _from_index(first, store.current(), settings)
         sets = [first] if settings.against is None else [first, lone_table(settings.against)]
@@ -66,16 +67,15 @@ def _from_index(source: Any, snapshot: Snapshot, settings: Settings) -> "HeldGra
     held = stage_in_memory([source], options, np.inf)
     if not held or not isinstance(held.rows, np.ndarray):
         return None
-    with held_question(
-        held.vectors(metric_named(settings.metric_name)), snapshot, settings
-    ) as asked:
+    queries = held.vectors(metric_named(settings.metric_name))
+    with showing(settings.progress), held_question(queries, snapshot, settings) as asked:
         edges, facts = asked.held(_most_edges(held, asked.resources))
     facts |= summary.of_search(asked.goal.metric, asked.resources, settings)
     return HeldGraph(edges, held, snapshot, settings, facts)
 
 
 def _from_rows(sets: list[Any], settings: Settings) -> "HeldGraph | None":
-    if not (most := most_bytes([len(source) for source in sets])):
+    if not (most := most_bytes([len(source) for source in sets], settings)):
         return None
     metric, options = metric_named(settings.metric_name), ReadOptions.of(settings)
     options = options if metric.has_kernel else replace(options, sparse=False)
@@ -157,7 +157,13 @@ class HeldGraph(Graph):
     def to_arrow(self, *, ids: bool = True) -> "pa.Table":
         import pyarrow as pa
 
-        return pa.Table.from_batches([self._arrow(self._edges, ids)])
+        if self.num_edges <= BATCH_EDGES:
+            return pa.Table.from_batches([self._arrow(self._edges, ids)])
+        from graphbuild.export.memory import budget_beside
+
+        first = next(self.edges(ids=ids, batch_size=SAMPLED_EDGES))
+        budget_beside(first.nbytes * self.num_edges // len(first), "csr")
+        return pa.Table.from_batches(self.edges(ids=ids))
 
     def to_scipy(self, *, normalize: bool = False, mode: str = "weight") -> Any:
         from graphbuild.export.memory import check_mode, library

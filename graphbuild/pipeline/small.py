@@ -33,8 +33,7 @@ KEPT_COST = 8  # A pair that the kernel hands on costs as much as scoring so man
 TRIAL_QUERIES = 32
 FEW_PARTNERS = 64  # Scoring a row with so many costs less than encoding it.
 FITTED_ROWS = 128
-SMALLEST_TASK = 2e6  # In cycles. Less is not worth a thread.
-EDGE_TUNING = Tuning(smallest_task=SMALLEST_TASK, tasks=16, group_rows=512)
+SMALLEST_TASK = 4e6  # In cycles. Less is not worth a thread.
 
 
 def is_plain(settings: Settings) -> bool:
@@ -45,10 +44,13 @@ def is_plain(settings: Settings) -> bool:
     return not (any(rules) or by_hand) and all(own is None for own in others)
 
 
-def most_bytes(counts: list[int]) -> float:
-    """What the rows of a small search may take, if its one set or two have so many."""
+def most_bytes(counts: list[int], settings: Settings) -> float:
+    """What the rows of a small search may take, if its one set or two have so many.
+
+    Lists under a recall target gain from a plan sooner.
+    """
     pairs = counts[0] * (counts[1] if len(counts) > 1 else counts[0] / 2)
-    each = MOST_WORK / max(1, pairs)
+    each = MOST_WORK / max(1, pairs) / (3 if settings.k and settings.recall < 1 else 1)
     return min(MOST_BYTES, each * sum(counts)) if each >= LEAST_ROW_BYTES else 0
 
 
@@ -64,9 +66,7 @@ def small_search(
         if len(vectors.sides.left) * min(goal.k, len(vectors.sides.right)) > most:
             raise TooLarge
         projection = _projection(vectors, goal)
-    # Each task of lists reads all the rows, and their order does not depend on the tasks.
-    for_lists = Tuning(smallest_task=SMALLEST_TASK, tasks=resources.threads.slots)
-    resources = replace(resources, tuning=for_lists if goal.k else EDGE_TUNING)
+    resources = replace(resources, tuning=_tuning(vectors, goal, projection, resources))
     with resources.clock("center"):
         index = index_in_memory(vectors, projection, resources)
     ranker = exact_ranker(index.space, goal, len(vectors.sides.right))
@@ -86,6 +86,15 @@ def _projection(vectors: Vectors, goal: Goal) -> Projection:
     if vectors.rows.sparse or vectors.dim > WIDEST or vectors.pairs <= FEW_PARTNERS * vectors.count:
         return Projection.blank(goal.metric, np.zeros(vectors.dim))
     return plain_projection(vectors, goal.metric, FITTED_ROWS, np.random.default_rng(0))
+
+
+def _tuning(vectors: Vectors, goal: Goal, projection: Projection, resources: Resources) -> Tuning:
+    if not goal.k:  # Small groups let threads share the triangle evenly.
+        return Tuning(smallest_task=SMALLEST_TASK, tasks=16, group_rows=512)
+    # Each task of lists reads all the rows, and the order of lists does not depend on the tasks.
+    tuning = Tuning(smallest_task=SMALLEST_TASK, tasks=resources.threads.slots)
+    # With no codes to give a list its first bar, a small first tile must.
+    return tuning if projection.scale or vectors.rows.sparse else replace(tuning, group_rows=32)
 
 
 def _cycles(index: Index, asking: np.ndarray, goal: Goal, resources: Resources) -> float:

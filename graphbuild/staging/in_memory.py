@@ -12,7 +12,7 @@ from graphbuild.sources.records.batch import Source
 from graphbuild.sources.records.ids import Ids, Kind
 from graphbuild.sources.records.options import ReadOptions
 from graphbuild.sources.records.rules import Skipped, find_schema, screen
-from graphbuild.sources.records.sparse import SparseRows
+from graphbuild.sources.records.sparse import ENTRY, SparseRows
 from graphbuild.sources.tables.choice import with_columns
 from graphbuild.sources.tables.totals import is_label
 from graphbuild.staging import sparse_rows
@@ -95,7 +95,8 @@ def joined_rows(parts: Sequence[Any]) -> np.ndarray | SparseRows:
     if isinstance(parts[0], np.ndarray):
         return np.concatenate(parts)
     counts = np.concatenate([[0], *(np.diff(part.starts) for part in parts)])
-    return SparseRows(counts.cumsum(), np.concatenate([part.entries for part in parts]))
+    entries = np.concatenate([part.entries.view(np.uint8) for part in parts])  # Faster as bytes.
+    return SparseRows(counts.cumsum(), entries.view(ENTRY))
 
 
 def _plain_ids(source: Source, parts: list[Ids]) -> Ids | None:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from graphbuild import InputError, build, open_graph
+from graphbuild import GraphBuildError, InputError, build, open_graph
 from graphbuild.pipeline import held_graph
 from graphbuild.pipeline.held_graph import HeldGraph
 from tests import inputs, oracle
@@ -113,10 +113,9 @@ def test_it_is_the_graph_that_a_build_on_disk_gives(form, question, tmp_path):
         np.testing.assert_allclose(own["weight"], true["weight"], atol=2e-6)
     for mode in ("weight", "distance"):
         own, true = (graph.to_scipy(mode=mode) for graph in (held, stored))
+        assert (own.dtype, own.indices.dtype) == (true.dtype, true.indices.dtype)
         for name in ("indptr", "indices", "data"):
-            np.testing.assert_allclose(
-                getattr(own, name), getattr(true, name), 0, 2e-6, strict=True
-            )
+            np.testing.assert_allclose(getattr(own, name), getattr(true, name), 0, 2e-6)
     assert held.num_edges and not (tmp_path / "scratch").exists()
 
     assert open_graph(held.path).to_arrow() == held.to_arrow() and held.nodes() == stored.nodes()
@@ -152,6 +151,15 @@ def test_edges_that_outgrow_the_budget_go_to_disk():
     assert not isinstance(graph, HeldGraph) and graph.num_edges == 1500 * 1499 // 2
     with pytest.raises(InputError, match="Try --memory"):
         build(rows, k=1, memory="100MB")
+
+
+def test_a_table_of_long_ids_is_refused_if_it_would_not_fit(monkeypatch):
+    rows = np.random.default_rng(0).standard_normal((800, 4))
+    graph = build(([f"{n:0500}" for n in range(800)], rows), threshold=-1)
+    monkeypatch.setattr("graphbuild.execute.limits.available_memory", lambda: 400_000_000)
+    assert isinstance(graph, HeldGraph) and len(graph.to_arrow(ids=False)) == 800 * 799 // 2
+    with pytest.raises(GraphBuildError, match=r"needs .* in memory"):
+        graph.to_arrow()
 
 
 def test_lists_among_many_copies_are_left_to_a_planned_search():
