@@ -15,8 +15,8 @@ from graphbuild.duplicates.order import Key
 from graphbuild.duplicates.table import room_for_dedup, summary_of, write_table
 from graphbuild.export.output import ExportOutput
 from graphbuild.export.scan import check_node_count
-from graphbuild.graph.edges import Edges, node_dtype, turned
-from graphbuild.graph.parts import Parts
+from graphbuild.graph.edges import Edges, turned
+from graphbuild.pipeline.dedup_crowds import scratch_parts
 from graphbuild.pipeline.dedup_rows import pairs_among
 from graphbuild.pipeline.index import as_indexed
 from graphbuild.pipeline.inputs import few_rows, on_cpu_if_short, read_queries, shared
@@ -28,7 +28,6 @@ from graphbuild.search.goal import Goal
 from graphbuild.segments.nodes import node_ids, staged_ids
 from graphbuild.segments.snapshot import Snapshot
 from graphbuild.segments.stores import Store
-from graphbuild.storage.folder import LocalFolder
 from graphbuild.vectors.staged import Vectors
 
 
@@ -77,9 +76,7 @@ def _best_matches(
 ) -> tuple[Edges, np.ndarray]:
     """Each row's best stored one, where that reaches the threshold, with its float64 score."""
     question = Question.against(shared(snapshot, resources), batch, goal, resources)
-    scratch, dtype = resources.scratch, node_dtype(question.space.rows.count)
-    parts = Parts(LocalFolder(scratch), "matches", dtype, scratch, resources.tuning)
-    parts.folder.make(parts.name)
+    parts = scratch_parts("matches", question.space.rows.count, resources)
     batches = (own for done in question.answer(parts).done.values() for own in parts.read(done))
     found = turned(Edges.joined(batches), goal.metric)
     return found, question.space.scores(found.src, found.dst)

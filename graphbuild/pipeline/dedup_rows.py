@@ -1,7 +1,6 @@
 """The pairs of duplicates among staged rows, and the order in which `dedup` takes those rows."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,31 +13,28 @@ from graphbuild.duplicates.order import Key, ranks_of
 from graphbuild.duplicates.pairs import Pairs
 from graphbuild.duplicates.stored import asked_threshold
 from graphbuild.export.output import ExportOutput
-from graphbuild.graph.edges import Edges, node_dtype
-from graphbuild.graph.parts import Parts
+from graphbuild.graph.decoding import BATCH_EDGES
+from graphbuild.graph.edges import Edges
 from graphbuild.graph.reader import UnpublishedGraph
-from graphbuild.index.copies import list_targets
-from graphbuild.index.index import Index
 from graphbuild.index.pairs import PairSample
 from graphbuild.native._io import crc32c
 from graphbuild.pipeline import summary
+from graphbuild.pipeline.answer import Answer
 from graphbuild.pipeline.build import find_edges
 from graphbuild.pipeline.checkpoint import Checkpoint
+from graphbuild.pipeline.dedup_crowds import crowds_among, scratch_parts
+from graphbuild.pipeline.small import is_plain, most_bytes, small_search
 from graphbuild.planning import diagnostics
-from graphbuild.planning.crowds import crowded_rows, has_crowds, index_for_crowds, sampled_edges
+from graphbuild.planning.crowds import has_crowds, sampled_edges
 from graphbuild.progress import log
-from graphbuild.search.collectors.stored import EdgeCollector, ListCollector
-from graphbuild.search.engine import Queries, search
+from graphbuild.search.collectors.held import TooLarge
 from graphbuild.search.goal import Goal
-from graphbuild.search.ranker import Ranker
-from graphbuild.search.runner import EdgeFiles, Runner
-from graphbuild.search.tiles.between import Between
-from graphbuild.search.tiles.sweep import Sweep
 from graphbuild.segments.nodes import IndexedVectors
-from graphbuild.storage.folder import LocalFolder
+from graphbuild.tuning import Tuning
 from graphbuild.units import counted
 from graphbuild.vectors.staged import Vectors
 
+HELD_EDGE_BYTES = 64
 _OF_ALL_ROWS = ("zero_vectors", "narrow_cone", "dominant_dimension")  # Kinds of diagnostics.
 
 
@@ -63,15 +59,14 @@ def pairs_among(
     notes, crowds, border = diagnostics.zero_vectors(vectors.zero), None, None
     sampled = Edges.joined([]) if goal.k else sampled_edges(searched, goal)
     if has_crowds(vectors, sampled, goal.tuning):
-        goal = goal.fitted(vectors.rows, resources.threads)
-        rows = PairSample.draw(searched, goal.metric, goal.rng("pairs"))
-        notes += diagnostics.shape_of(rows, vectors.rows, sampled, goal.threshold)
-        del rows
-        crowds, border = _crowds_among(searched, goal, resources)
+        notes += _shape_of(searched, sampled, goal)
+        crowds, border = crowds_among(searched, goal, resources)
         searched = _without(searched, crowds.nodes, "in crowds of duplicates")
 
-    checkpoint = Checkpoint(out, searched, summary.settings(settings))
-    parts, done, facts = find_edges(searched, checkpoint, out, resources)
+    if not (found := _of_few(searched, settings, resources)):
+        checkpoint = Checkpoint(out, searched, summary.settings(settings))
+        found = find_edges(searched, checkpoint, out, resources)
+    parts, done, facts = found
     # The search did not see the rows that it left out, and took them for zero vectors.
     known = _OF_ALL_ROWS if crowds else _OF_ALL_ROWS[:1]
     facts["diagnostics"] = notes + [own for own in facts["diagnostics"] if own["kind"] not in known]
@@ -80,38 +75,31 @@ def pairs_among(
     return pairs, np.fromfile(waiting, np.int32), copies, crowds
 
 
-def _crowds_among(
-    vectors: Vectors, goal: Goal, resources: Resources
-) -> tuple[Crowds, EdgeFiles | None]:
-    """Also returns their edges with the other rows; of two sets, each one's best match."""
-    (scratch := resources.scratch / "crowds").mkdir()
-    resources = replace(resources, scratch=scratch)
-    index = index_for_crowds(vectors, goal, resources)
-    crowded = crowded_rows(index, goal, replace(resources, backend=resources.backend.host))
-    nodes, space, border = np.flatnonzero(crowded).astype(np.int32), index.space, None
-    if 0 < len(nodes) < len(index.cells.groups.nodes):
-        border = _border(index, crowded, goal, resources)
-    space = replace(space, rows=vectors.rows, codes=space.codes.held(False))
-    return Crowds(nodes, space, goal.threshold, resources), border
+def _of_few(vectors: Vectors, settings: Settings, resources: Resources) -> Answer | None:
+    """None unless the search is too short to be planned. Only a planned one can be tuned."""
+    rows, spare = vectors.rows, resources.budget.spare
+    most = min(most_bytes([len(own) for own in vectors.sides.sets], settings), spare / 2)
+    if not (is_plain(settings) and settings.tuning == Tuning() and 0 < rows.nbytes <= most):
+        return None
+    here = replace(resources, backend=resources.backend.host)
+    held, room = replace(vectors, rows=rows.held()), (spare - 2 * rows.nbytes) // HELD_EDGE_BYTES
+    try:
+        edges, facts = small_search(held, settings, here, room)
+    except TooLarge:
+        return None
+    parts = scratch_parts("few", vectors.count, resources)
+    batches = (
+        edges.only(slice(at, at + BATCH_EDGES)) for at in range(0, len(edges.src), BATCH_EDGES)
+    )
+    done = parts.write("found", batches, {})
+    notes = _shape_of(held, edges._replace(weight=np.ones_like(edges.weight)), Goal.of(settings))
+    facts |= {"side_start": vectors.side_start, "diagnostics": notes}
+    return Answer(parts, {done.task: done}, facts)
 
 
-def _border(index: Index, crowded: np.ndarray, goal: Goal, resources: Resources) -> EdgeFiles:
-    space, cells, threshold, scratch = index.space, index.cells, goal.threshold, resources.scratch
-    parts = Parts(LocalFolder(scratch), "border", node_dtype(len(crowded)), scratch, goal.tuning)
-    parts.folder.make(parts.name)
-    collector = EdgeCollector(threshold, runner := Runner(parts, space.metric, resources))
-    if index.vectors.sides.are_two:
-        nodes, costs = cells.groups.nodes[crowded[cells.groups.nodes]], resources.backend.costs
-        sweep = Sweep(len(nodes) * len(index.vectors.sides.right) * costs.pair(space.codes.width))
-        exact = partial(sweep.offers, resources.backend, space, cells, None)
-        targets = list_targets(cells, space, 1, resources)
-        ranker = Ranker(space, threshold, 1, 0, exact, targets, goal.tuning.list_entries)
-        collector = ListCollector(ranker, index.mapped_bytes, runner)
-        search(index, Queries(nodes), sweep, collector)
-    else:
-        tiles = Between.parts_of(cells, crowded, space.limit(threshold), threshold)
-        search(space, Queries(), tiles, collector)
-    return collector.files()
+def _shape_of(vectors: Vectors, sampled: Edges, goal: Goal) -> list[dict[str, str]]:
+    rows = PairSample.draw(vectors, goal.metric, goal.rng("pairs"))
+    return diagnostics.shape_of(rows, vectors.rows, sampled, goal.threshold)
 
 
 def _without(vectors: Vectors, nodes: np.ndarray, what: str) -> Vectors:

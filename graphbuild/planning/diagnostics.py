@@ -64,7 +64,7 @@ def shape_of(pairs: PairSample, rows: Table, edges: Edges, least: float) -> list
 
 
 def _shape(pairs: PairSample, rows: Table, edges: Edges, least: float) -> list[Finding]:
-    if pairs.metric.name != COSINE.name or rows.sparse:
+    if pairs.metric.name != COSINE.name or rows.sparse or pairs.live < FEW_NODES:
         return []
     return [*_cone(pairs, rows, edges, least), *_swamping(pairs)]
 

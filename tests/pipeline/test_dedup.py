@@ -91,8 +91,24 @@ def test_the_result_is_a_plain_loops_and_no_two_kept_rows_are_linked(tmp_path, s
 
 
 @pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("seed", [1, 2])
+def test_few_rows_are_searched_with_no_plan(caplog, seed, metric):
+    rows, scores, least, prefer = case(seed, metric)
+    how = {"threshold": threshold_of(least, metric), "prefer": prefer, "metric": metric}
+    check(graphbuild.dedup(rows, **how), metric, rows, scores, plain_loop(scores, least, prefer))
+    assert "Forecast" not in caplog.text
+
+
+def test_few_rows_get_their_diagnostics(either_way):
+    rows = np.random.default_rng(0).normal(2, 1, (300, 16))
+    rows[7] = 0
+    summary = json.loads(graphbuild.dedup(rows, threshold=0.9).schema.metadata[b"graphbuild.dedup"])
+    assert [note["kind"] for note in summary["diagnostics"]] == ["zero_vectors", "narrow_cone"]
+
+
+@pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("seed", [0, 1])
-def test_against_a_second_set_a_row_is_dropped_if_it_has_a_match(seed, metric):
+def test_against_a_second_set_a_row_is_dropped_if_it_has_a_match(either_way, seed, metric):
     rows, _, least, _ = case(seed, metric)
     scores, threshold = oracle.scores_of(metric, rows, 30), threshold_of(least, metric)
     best = scores[:30, 30:].argmax(axis=1)
@@ -119,7 +135,7 @@ def test_a_stored_graph_serves_its_threshold_and_with_its_inputs_a_stricter_one(
     check(table, metric, rows, scores, plain_loop(scores, least, prefer))
 
 
-def test_float64_settles_what_float32_weights_cannot():
+def test_float64_settles_what_float32_weights_cannot(either_way):
     rows = np.array([[-1 - 1e-9], [1], [0], [10], [11.5 + 1e-9]])
     settings = {"threshold": 1.5, "metric": "euclidean"}
     graph = graphbuild.build(rows, threshold=1.6, metric="euclidean")
