@@ -29,6 +29,7 @@ LEAST_ROW_BYTES = 512  # A pair of shorter rows costs no less.
 MOST_SCORED = (
     2.5e7  # Pairs. So many are copies or a crowd, for which a planned search has remedies.
 )
+USUAL_DIM = 1024  # A pair of longer rows counts as more than one.
 KEPT_COST = 8  # A pair that the kernel hands on costs as much as scoring so many more.
 TRIAL_QUERIES = 32
 FEW_PARTNERS = 64  # Scoring a row with so many costs less than encoding it.
@@ -47,10 +48,11 @@ def is_plain(settings: Settings) -> bool:
 def most_bytes(counts: list[int], settings: Settings) -> float:
     """What the rows of a small search may take, if its one set or two have so many.
 
-    Lists under a recall target gain from a plan sooner.
+    Lists gain from a plan sooner, above all under a recall target.
     """
     pairs = counts[0] * (counts[1] if len(counts) > 1 else counts[0] / 2)
-    each = MOST_WORK / max(1, pairs) / (3 if settings.k and settings.recall < 1 else 1)
+    sooner = 1 if not settings.k else 1.5 if settings.recall == 1 else 3
+    each = MOST_WORK / sooner / max(1, pairs)
     return min(MOST_BYTES, each * sum(counts)) if each >= LEAST_ROW_BYTES else 0
 
 
@@ -107,7 +109,8 @@ def _cycles(index: Index, asking: np.ndarray, goal: Goal, resources: Resources) 
         tiles = replace(index.cells.tiles_from(some, goal.threshold), best=goal.k)
         kept = sum(len(batch.src) for batch in backend.join(index.space, tiles, tally))
         tried = len(some) * len(vectors.sides.right)
-        if (scored := (tally[SCORED] + KEPT_COST * kept) * pairs / tried) > MOST_SCORED:
+        scored = (tally[SCORED] + KEPT_COST * kept) * pairs / tried
+        if scored * max(1, vectors.dim / USUAL_DIM) > MOST_SCORED:
             raise TooLarge
     costs = backend.costs.for_rows(vectors.rows, goal.metric)
     return pairs * costs.pair(index.projection.width) + scored * costs.candidate(vectors.dim)
