@@ -42,7 +42,7 @@ if TYPE_CHECKING:
 MOST_EDGES = 1 << 22
 EDGE_BYTES = 64  # While edges are collected, joined and converted.
 ROW_COPIES = 3  # The rows as they are read, their copy, and their codes.
-SAMPLED_EDGES = 1024
+SAMPLED_EDGES = 1024  # They show how much memory a table of all would take.
 _OF_FOLDER = ("path", "manifest", "_folder")
 
 
@@ -219,9 +219,8 @@ class HeldGraph(Graph):
             distinct, places = np.unique(nodes, return_inverse=True)
             return node_ids(self._held.ids, self._snapshot, distinct).take(column(places))
         kind = max(ids.kind for ids in self._held.ids)
-        return (
-            Ids.join([ids.as_kind(kind) for ids in self._held.ids]).to_arrow().take(column(nodes))
-        )
+        every = Ids.join([ids.as_kind(kind) for ids in self._held.ids])
+        return every.to_arrow().take(column(nodes))
 
     def __repr__(self) -> str:
         return f"<Graph in memory: {self.num_nodes:,} nodes, {self.num_edges:,} edges, exact>"

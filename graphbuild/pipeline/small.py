@@ -26,12 +26,10 @@ from graphbuild.vectors.staged import Vectors
 MOST_BYTES = 128 << 20  # Of rows.
 MOST_WORK = 2.5e11  # Pairs times a row's bytes. Beyond it, fitted axes and cells pay.
 LEAST_ROW_BYTES = 512  # A pair of shorter rows costs no less.
-MOST_SCORED = (
-    2.5e7  # Pairs. So many are copies or a crowd, for which a planned search has remedies.
-)
+MOST_SCORED = 2.5e7  # More pairs mean copies or a crowd, for which a plan has remedies.
 USUAL_DIM = 1024  # A pair of longer rows counts as more than one.
 KEPT_COST = 8  # A pair that the kernel hands on costs as much as scoring so many more.
-TRIAL_QUERIES = 32
+TRIAL_QUERIES, TRIAL_STEP = 32, 16  # At most so many are tried, and at most one in so many.
 FEW_PARTNERS = 64  # Scoring a row with so many costs less than encoding it.
 FITTED_ROWS = 128
 SMALLEST_TASK = 4e6  # In cycles. Less is not worth a thread.
@@ -105,7 +103,8 @@ def _cycles(index: Index, asking: np.ndarray, goal: Goal, resources: Resources) 
     pairs = vectors.pairs * (2 if goal.k and not vectors.sides.are_two else 1)
     scored = 3 * goal.k * len(asking) if index.space.scale or vectors.rows.sparse else pairs
     if pairs * (1 + KEPT_COST) > MOST_SCORED:
-        some, tally = asking[:: 1 + len(asking) // TRIAL_QUERIES], dict[str, float]()
+        some = asking[:: max(TRIAL_STEP, 1 + len(asking) // TRIAL_QUERIES)]
+        tally: dict[str, float] = {}
         tiles = replace(index.cells.tiles_from(some, goal.threshold), best=goal.k)
         kept = sum(len(batch.src) for batch in backend.join(index.space, tiles, tally))
         tried = len(some) * len(vectors.sides.right)
