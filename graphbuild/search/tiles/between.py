@@ -1,6 +1,6 @@
 """Tiles between two lists of nodes, whatever their cells."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -11,6 +11,7 @@ from graphbuild.index.groups import split_runs
 from graphbuild.search.engine import Collector, Layout, Queries
 from graphbuild.search.tasks import cut
 from graphbuild.search.tiles.sweep import joined, part_of
+from graphbuild.vectors.stack import Piece, Stack
 
 
 @dataclass(frozen=True)
@@ -38,15 +39,11 @@ class Between:
     @classmethod
     def parts_of(cls, cells: Cells, mask: np.ndarray, limit: int, threshold: float) -> "Between":
         """The nodes that a mask selects with those that it does not, under the cell bound."""
-        groups = cells.groups
-        is_right = mask[groups.nodes]
-        is_right ^= 2 * np.count_nonzero(is_right) < len(is_right)  # The bound costs by left row.
-        tiles = cells.tiles_from(groups.nodes[~is_right], threshold, cells.rule(-1, limit))
-        sizes = np.add.reduceat(is_right, groups.starts[:-1], dtype=int)
-        used, before = np.flatnonzero(sizes), np.append(0, np.cumsum(sizes > 0))
-        starts = np.append(0, np.cumsum(sizes[used]))
-        right = Groups(groups.nodes[is_right], starts, cells.cell_of(used))
-        return cls(replace(tiles, right=right, first=before[tiles.first], last=before[tiles.last]))
+        is_left = mask[cells.groups.nodes]
+        is_left ^= 2 * np.count_nonzero(is_left) > len(is_left)  # The bound costs by left row.
+        (left, ours), (right, theirs) = _selected(cells, is_left), _selected(cells, ~is_left)
+        first, last = map(theirs.searchsorted, cells.partners(ours))
+        return cls(Tiles(left, right, first, last, threshold, cells.rule(-1, limit), directed=True))
 
     def laid_out(self, index: Space, queries: Queries, collector: Collector) -> Layout:
         tiles, backend = self.tiles, collector.resources.backend
@@ -56,3 +53,16 @@ class Between:
         costs = np.diff(tiles.left.starts) * each
         tasks = cut(0, costs, tiles.last - tiles.first, collector.task_cycles(queries, costs.sum()))
         return Layout(tasks, partial(joined, backend, index, partial(part_of, tiles), None), "")
+
+
+def _selected(cells: Cells, mask: np.ndarray) -> tuple[Groups, np.ndarray]:
+    """The cells' groups with only some positions, and the numbers of those that are not empty."""
+    groups, table = cells.groups, cells.groups.codes
+    assert table
+    sizes = np.add.reduceat(mask, groups.starts[:-1], dtype=int)
+    used, piece = (
+        np.flatnonzero(sizes),
+        Piece.of_table(table, np.flatnonzero(mask).astype(np.int32)),
+    )
+    starts, codes = np.append(0, np.cumsum(sizes[used])), Stack.of([piece], table.width, np.int8)
+    return Groups(groups.nodes[mask], starts, cells.cell_of(used), codes), used
