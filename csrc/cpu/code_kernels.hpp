@@ -333,6 +333,33 @@ int at_most(const int32_t* values, int n, int32_t bound, uint16_t* picked) {
   return count;
 }
 
+// The places of the bits in each byte.
+constexpr struct BitPlaces {
+  uint16_t of[256][8] = {};
+  constexpr BitPlaces() {
+    for (int byte = 0; byte < 256; ++byte)
+      for (int bit = 0, n = 0; bit < 8; ++bit)
+        if (byte >> bit & 1) of[byte][n++] = uint16_t(bit);
+  }
+} BIT_PLACES;
+
+int set_bits(const uint64_t* words, int count, uint16_t* picked) {
+  uint16_t* next = picked;
+  for (int word = 0; word < count; ++word) {
+    uint64_t bits = words[word];
+    if (!bits) continue;
+    if (!(bits & (bits - 1))) {
+      *next++ = uint16_t(64 * word + __builtin_ctzll(bits));
+      continue;
+    }
+    PairSums first = PairSums{} + uint16_t(64 * word);
+#pragma GCC unroll 8
+    for (int byte = 0; byte < 8; ++byte, bits >>= 8, first += 8)
+      store(next, load<PairSums>(BIT_PLACES.of[bits & 255]) + first), next += __builtin_popcount(bits & 255);
+  }
+  return int(next - picked);
+}
+
 void nearest(const int8_t* all_codes, const int32_t* starts, int n, const int8_t* panels,
              const int32_t* squares, int columns, int width, int32_t* out) {
   // |c|^2 - 2 row.c lies within 2^18 of zero, which leaves 12 bits for the vector's number.

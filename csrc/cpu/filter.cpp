@@ -180,6 +180,15 @@ size_t Filter::staircase(const Tiles& tiles, CodeBlock& a, CodeBlock& b, int32_t
   return test(tiles, near_a_.count, near_b_.count, panels);
 }
 
+// Whether testing the whole tile would cost less than finding the places of a staircase's hits in it.
+bool Filter::is_dense(const Tiles& tiles, const CodeBlock& a, const CodeBlock& b, size_t hits) const {
+  constexpr size_t EVERY = 13, BYTES_PER_PLACE = 300;  // So many bytes of codes are tested in that time.
+  const size_t enough = size_t(a.size) * b.size * (tiles.codes.width + 8) / BYTES_PER_PLACE;
+  size_t passed = 0;
+  for (size_t h = 0; PANEL_PAD * hits > enough && h < hits; h += EVERY) passed += EVERY * __builtin_popcount(hits_[h].mask);
+  return passed > enough;
+}
+
 size_t Filter::allowed(const Tiles& tiles, CodeBlock& a, CodeBlock& b, size_t hits) {
   if (!hits || !tiles.labels) return hits;
   const uint64_t *rows = a.labels(tiles), *columns = b.labels(tiles);
@@ -264,6 +273,8 @@ bool Filter::pass(const Tiles& tiles, CodeBlock& a, CodeBlock& b, Candidates& ou
     past_ = tiles.low < 0 ? -FAR : floor_sqrt(tiles.low * apart);
     shape_ = tiles.low < 0 && (tiles.high >= tiles.limit || tiles.best) ? STAIRCASE : BAND;
     hits = staircase(tiles, a, b, reach_, shape_ == STAIRCASE && a.reaches ? std::sqrt(float(apart)) : 0);
+    if (shape_ == STAIRCASE && tiles.high >= tiles.limit && !tiles.right.fine && is_dense(tiles, a, b, hits))
+      shape_ = RECTANGLE, hits = rectangle(tiles, a, b, false);
   } else {
     if (tiles.centroids && tiles.low >= 0) return false;  // Inside a cell every gap is zero.
     b.load(kernels_, tiles, tiles.right);

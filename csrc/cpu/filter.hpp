@@ -79,6 +79,7 @@ class Filter {
   size_t rectangle(const Tiles&, const CodeBlock& a, const CodeBlock& b, bool triangle);
   size_t staircase(const Tiles&, CodeBlock& a, CodeBlock& b, int32_t reach, float distance);
   size_t test(const Tiles&, int rows, int columns, const int8_t* panels);
+  bool is_dense(const Tiles&, const CodeBlock& a, const CodeBlock& b, size_t hits) const;
   // Drops the hits that the labels do not allow. Returns how many are left.
   size_t allowed(const Tiles&, CodeBlock& a, CodeBlock& b, size_t hits);
   // Calls `visit(row, column)` for the hits that the cell rule owns, or that are above the diagonal.

@@ -12,6 +12,7 @@ constexpr int PANEL_PAD = 32;     // A multiple of every kernel's panel width.
 constexpr int UNIT_PAD = 16;      // Unit rows are padded with zeros to a multiple of this.
 constexpr int FINE_PAD = 64;      // And so are fine codes to this.
 constexpr int GAP_BATCH = 16;
+constexpr int BAND_ROWS = 4;      // Rows with nearly the same candidates are weighed together.
 constexpr int DIGIT_BITS = 7;     // The sign and number of one of up to 64 directions.
 constexpr int32_t FAR = 1 << 28;  // Above every dot product of codes; fills unused columns.
 
@@ -85,6 +86,8 @@ struct Kernels {
   void (*many_gaps)(const int8_t* panels, int n, int width, const int8_t* codes, int count,
                     const int32_t* from, int32_t* out, size_t stride, int32_t* least);
   int (*at_most)(const int32_t* values, int n, int32_t bound, uint16_t* picked);
+  // Lists the bits that are set, and returns how many. It writes up to 8 more.
+  int (*set_bits)(const uint64_t* words, int count, uint16_t* picked);
   // The nearest column to each row; a tie goes to the lowest.
   void (*nearest)(const int8_t* codes, const int32_t* starts, int n, const int8_t* panels,
                   const int32_t* squares, int columns, int width, int32_t* out);
@@ -121,6 +124,9 @@ struct Kernels {
   // weights[i] = 1 - |a - columns[picked[i]]|^2 / 2, for unit rows.
   void (*weigh)(const float* a, const float* const* columns, const uint16_t* picked, int n,
                 int padded_dim, float* weights);
+  // The same for BAND_ROWS rows, and sooner. Row r's weight goes to [BAND_ROWS * picked[i] + r].
+  void (*weigh_band)(const float* const* rows, const float* const* columns, const uint16_t* picked, int n,
+                     int padded_dim, float* weights);
   // The most roundings that lie between a difference in `weigh` and the finished sum.
   int (*roundings)(int padded_dim);
 

@@ -195,46 +195,63 @@ double fine_code(const double* point, int dim, double scale, int8_t* code) {
   return sum(errors);
 }
 
+// The weights of A rows with B rows, of which the first `n` are written for each of the A.
 // Differences, not products: the error then shrinks as the cosine nears 1, where edges are.
-// A pair's arithmetic is the same for any COLUMNS, so its weight does not depend on its neighbours.
-template <int COLUMNS>
-__attribute__((always_inline)) inline void weigh_some(const float* a, const float* const* columns,
-                                                      const uint16_t* picked, int n, int dim, float* weights) {
-  const float* b[COLUMNS];
-  Float totals[COLUMNS] = {}, sums[COLUMNS];
-  for (int c = 0; c < COLUMNS; ++c) b[c] = columns[picked[c < n ? c : 0]];
+// A pair's arithmetic is the same in any shape, so its weight does not depend on its neighbours.
+template <int A, int B>
+__attribute__((always_inline)) inline void weigh_tile(const float* (&a)[A], const float* (&b)[B], int n, int dim,
+                                                      float* const (&weights)[A]) {
+  Float totals[A][B], sums[A][B];
   const auto advance = [&](int steps) __attribute__((always_inline)) {
 #pragma GCC unroll 4
     for (int at = 0; at < steps * LANES; at += LANES) {
-      const Float row = load<Float>(a + at);
+      Float rows[A];
+      for (int r = 0; r < A; ++r) rows[r] = load<Float>(a[r] + at);
 #pragma GCC unroll 8
-      for (int c = 0; c < COLUMNS; ++c) {
-        const Float difference = row - load<Float>(b[c] + at);
-        sums[c] += difference * difference;
+      for (int c = 0; c < B; ++c) {
+        const Float column = load<Float>(b[c] + at);
+        for (int r = 0; r < A; ++r) {
+          const Float difference = rows[r] - column;
+          sums[r][c] += difference * difference;
+        }
       }
     }
-    a += steps * LANES;
+    // Left to itself the compiler indexes, which costs x86 a third more.
+    const auto move = [&](const float*& row) __attribute__((always_inline)) { row += steps * LANES; asm("" : "+r"(row)); };
+    for (int r = 0; r < A; ++r) move(a[r]);
 #pragma GCC unroll 8
-    for (int c = 0; c < COLUMNS; ++c) {
-      b[c] += steps * LANES;
-      asm("" : "+r"(b[c]));  // Left to itself the compiler indexes, which costs x86 a third more.
-    }
+    for (int c = 0; c < B; ++c) move(b[c]);
   };
-  for (int left = dim / LANES; left > 0; left -= CHAIN) {
-    for (int c = 0; c < COLUMNS; ++c) sums[c] = Float{};
-    int steps = left < CHAIN ? left : CHAIN;
-    for (; steps >= 4; steps -= 4) advance(4);
+  const auto each = [](auto visit) __attribute__((always_inline)) {
+#pragma GCC unroll 16
+    for (int at = 0; at < A * B; ++at) visit(at / B, at % B);
+  };
+  const auto chain = [&](int steps) __attribute__((always_inline)) {
+    each([&](int r, int c) { sums[r][c] = Float{}; });
+    for (steps = steps < CHAIN ? steps : CHAIN; A == 1 && steps >= 4; steps -= 4) advance(4);
     for (; steps; --steps) advance(1);
-    for (int c = 0; c < COLUMNS; ++c) totals[c] += sums[c];
+  };
+  chain(dim / LANES);
+  for (int left = dim / LANES - CHAIN; left > 0; left -= CHAIN) {
+    each([&](int r, int c) { totals[r][c] = sums[r][c]; });
+    chain(left);
+    each([&](int r, int c) { sums[r][c] += totals[r][c]; });
   }
-#pragma GCC unroll 2
-  for (int first = 0; first < COLUMNS; first += 4) {
-    const Float some[4] = {totals[first], totals[first + 1], totals[(first + 2) % COLUMNS],
-                           totals[(first + 3) % COLUMNS]};
+  each([&](int r, int first) __attribute__((always_inline)) {
+    if (first % 4) return;
+    const Float some[4] = {sums[r][first], sums[r][(first + 1) % B], sums[r][(first + 2) % B], sums[r][(first + 3) % B]};
     const auto four = 1.0f - 0.5f * sum4(some);
-    if (first + 4 <= n) __builtin_memcpy(weights + first, &four, sizeof four);
-    else for (int c = 0; first + c < n; ++c) weights[first + c] = four[c];
-  }
+    if (first + 4 <= n) store(weights[r] + first, four);
+    else for (int c = 0; first + c < n; ++c) weights[r][first + c] = four[c];
+  });
+}
+
+template <int B>
+__attribute__((always_inline)) inline void weigh_some(const float* row, const float* const* columns,
+                                                      const uint16_t* picked, int n, int dim, float* weights) {
+  const float *a[1] = {row}, *b[B];
+  for (int c = 0; c < B; ++c) b[c] = columns[picked[c < n ? c : 0]];
+  weigh_tile(a, b, n, dim, {weights});
 }
 
 void weigh(const float* a, const float* const* columns, const uint16_t* picked, int n, int dim,
@@ -242,6 +259,21 @@ void weigh(const float* a, const float* const* columns, const uint16_t* picked, 
   for (; n >= 8; n -= 8, picked += 8, weights += 8) weigh_some<8>(a, columns, picked, 8, dim, weights);
   for (; n > 2; n -= 4, picked += 4, weights += 4) weigh_some<4>(a, columns, picked, n < 4 ? n : 4, dim, weights);
   if (n > 0) weigh_some<2>(a, columns, picked, n, dim, weights);
+}
+
+void weigh_band(const float* const* rows, const float* const* columns, const uint16_t* picked, int n, int dim,
+                float* weights) {
+  constexpr int TOGETHER = ROWS * VECTORS >= 16 ? 4 : 2;  // As many as there are registers for.
+  for (int first = 0; first < n; first += TOGETHER) {
+    const float *a[TOGETHER], *b[BAND_ROWS];
+    float* out[TOGETHER];
+    for (int c = 0; c < TOGETHER; ++c) {
+      const int column = picked[first + c < n ? first + c : first];
+      a[c] = columns[column], out[c] = weights + BAND_ROWS * column;
+    }
+    for (int r = 0; r < BAND_ROWS; ++r) b[r] = rows[r];
+    weigh_tile(a, b, BAND_ROWS, dim, out);
+  }
 }
 
 int roundings(int dim) {
@@ -281,7 +313,7 @@ int within_bound(float* sums, int n, const Bound& bound, Found* found) {
 }
 
 constexpr Kernels kernels(const char* name) {
-  return {name, pack, squares, starts, measure, filter, refine, gaps, many_gaps, at_most, nearest, digits, disown,
+  return {name, pack, squares, starts, measure, filter, refine, gaps, many_gaps, at_most, set_bits, nearest, digits, disown,
           pack_block, block_distances, block_leaders, offer, centred_unit, quantise, fine_code,
-          unit, cosine, product, squared_distance, weigh, roundings, within_bound};
+          unit, cosine, product, squared_distance, weigh, weigh_band, roundings, within_bound};
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 namespace graphbuild {
 namespace {
@@ -11,6 +12,7 @@ constexpr size_t CACHE_BYTES = 192 << 10;  // Of columns weighed together; half 
 constexpr size_t READ_BYTES = 256 << 10;   // The longest read of neighbouring rows.
 constexpr size_t SKIP_BYTES = 4 << 10;     // Reading this much in vain is cheaper than a call.
 constexpr int PAGES_AHEAD = 12;
+constexpr int BAND_COLUMNS = 8;  // The fewest that pay for forming a band.
 
 }  // namespace
 
@@ -68,9 +70,10 @@ bool Scorer::strip(const Tiles& tiles, const Side& a, const Side& b, Candidates&
   } else {
     a.units.need(kernels_, a.offset, rows_, row_count_);
     b.units.need(kernels_, b.offset, used_columns_, column_count_);
-    if (tiles.metric.kind == Metric::COSINE) weigh(tiles, a, b), settle(tiles, a, b);
+    if (tiles.metric.kind == Metric::COSINE) weigh(tiles, a, b, candidates), settle(tiles, a, b);
     else score(tiles, a, b);
   }
+  for (int r = 0; r < row_count_; ++r) std::fill_n(candidates.row(rows_[r]), candidates.words, 0);
   if (tiles.best) rank(a, b);
   out.wide ? emit<int64_t>(tiles, a, b, out) : emit<int32_t>(tiles, a, b, out);
   pairs += starts_[row_count_];
@@ -78,40 +81,90 @@ bool Scorer::strip(const Tiles& tiles, const Side& a, const Side& b, Candidates&
 }
 
 bool Scorer::list(Candidates& candidates) {
-  uint16_t* columns = columns_.hold(STRIP_PAIRS);
+  uint16_t* columns = columns_.hold(STRIP_PAIRS + 8);
   uint64_t used[Candidates::WORDS] = {};
   uint32_t count = 0;
-  row_count_ = column_count_ = 0, starts_[0] = 0;
+  row_count_ = 0, starts_[0] = 0;
   bool more = false;
   for (int word = 0; word < Candidates::WORDS && !more; ++word) {
     uint64_t& waiting = candidates.rows[word];
     for (; waiting && row_count_ < STRIP_ROWS; waiting &= waiting - 1) {
       const int row = word * 64 + __builtin_ctzll(waiting);
-      uint64_t* bits = candidates.row(row);
-      each_bit(bits, candidates.words, [&](int column) { columns[count++] = uint16_t(column); });
-      for (int w = 0; w < candidates.words; ++w) used[w] |= bits[w], bits[w] = 0;
+      const uint64_t* bits = candidates.row(row);
+      count += kernels_.set_bits(bits, candidates.words, columns + count);
+      for (int w = 0; w < candidates.words; ++w) used[w] |= bits[w];
       if (count > starts_[row_count_]) rows_[row_count_] = uint16_t(row), starts_[++row_count_] = count;
     }
     more = waiting;
   }
-  each_bit(used, candidates.words, [&](int column) { used_columns_[column_count_++] = uint16_t(column); });
+  column_count_ = kernels_.set_bits(used, candidates.words, used_columns_);
   return more;
 }
 
-void Scorer::weigh(const Tiles& tiles, const Side& a, const Side& b) {
+// Rows with about as many candidates often have the same ones. Returns the bands that such rows
+// form, and moves those rows to the front of `order`.
+int Scorer::form_bands(Candidates& candidates, uint8_t* order, Band* bands) {
+  const auto size = [&](int r) { return starts_[r + 1] - starts_[r]; };
+  if (starts_[row_count_] < uint32_t(row_count_ * std::max(BAND_COLUMNS, column_count_ / 16))) return 0;
+  uint32_t keys[STRIP_ROWS];
+  for (int r = 0; r < row_count_; ++r) keys[r] = size(r) << 8 | r;
+  std::sort(keys, keys + row_count_, std::greater<>());
+  for (int r = 0; r < row_count_; ++r) order[r] = uint8_t(keys[r]);
+
+  uint16_t* next = band_columns_.hold(STRIP_PAIRS / BAND_ROWS + 8);
+  int count = 0;
+  for (int first = 0; first + BAND_ROWS <= row_count_ && size(order[first]) >= BAND_COLUMNS; first += BAND_ROWS) {
+    uint64_t any[Candidates::WORDS] = {};
+    uint32_t wanted = 0;
+    for (int r = first; r < first + BAND_ROWS; ++r) {
+      const uint64_t* bits = candidates.row(rows_[order[r]]);
+      for (int w = 0; w < candidates.words; ++w) any[w] |= bits[w];
+      wanted += size(order[r]);
+    }
+    const uint32_t columns = kernels_.set_bits(any, candidates.words, next);
+    if (2 * wanted < BAND_ROWS * columns) continue;  // A pair costs half as much in a band, at most.
+    for (int r = 0; r < BAND_ROWS; ++r) std::swap(order[BAND_ROWS * count + r], order[first + r]);
+    bands[count++] = {next, next + columns}, next += columns;
+  }
+  return count;
+}
+
+void Scorer::weigh(const Tiles& tiles, const Side& a, const Side& b, Candidates& candidates) {
   const int dim = int(round_up(tiles.rows.width, UNIT_PAD));
   const int together = std::max<int>(16, int(CACHE_BYTES / (dim * sizeof(float))));
   const uint16_t* columns = columns_.data();
-  float* weights = weights_.hold(STRIP_PAIRS);
+  const float* const* others = b.units.rows.data() + b.offset;
+  const auto row = [&](int r) { return a.units.rows[a.offset + rows_[r]]; };
+  float *weights = weights_.hold(STRIP_PAIRS), *banded = band_weights_.hold(BAND_ROWS * GROUP_ROWS);
+  uint8_t order[STRIP_ROWS];
   uint32_t done[STRIP_ROWS];
-  std::copy_n(starts_, row_count_, done);
+  Band bands[STRIP_ROWS / BAND_ROWS];
+  std::iota(order, order + row_count_, 0), std::copy_n(starts_, row_count_, done);
+  const int band_count = form_bands(candidates, order, bands);
+
   for (int next = together; next < column_count_ + together; next += together) {
     const int bound = next < column_count_ ? used_columns_[next] : GROUP_ROWS;
-    for (int r = 0; r < row_count_; ++r) {
+    const auto before = [&](const uint16_t* from, const uint16_t* end) {
+      return int((bound == GROUP_ROWS ? end : std::lower_bound(from, end, bound)) - from);
+    };
+    for (int at = 0; at < row_count_; ++at) {
+      const int r = order[at], band = at / BAND_ROWS, place = at % BAND_ROWS;
       const uint16_t* from = columns + done[r];
-      const int n = int(std::lower_bound(from, columns + starts_[r + 1], bound) - from);
-      kernels_.weigh(a.units.rows[a.offset + rows_[r]], b.units.rows.data() + b.offset, from, n, dim,
-                     weights + done[r]);
+      const int n = before(from, columns + starts_[r + 1]);
+      if (band >= band_count) {
+        kernels_.weigh(row(r), others, from, n, dim, weights + done[r]);
+      } else {
+        if (!place) {
+          const float* rows[BAND_ROWS];
+          for (int i = 0; i < BAND_ROWS; ++i) rows[i] = row(order[at + i]);
+          const int shared = before(bands[band].next, bands[band].end);
+          kernels_.weigh_band(rows, others, bands[band].next, shared, dim, banded);
+          bands[band].next += shared;
+        }
+        float* out = weights + done[r];
+#pragma GCC unroll 4
+        for (int i = 0; i < n; ++i) out[i] = banded[BAND_ROWS * from[i] + place];
+      }
       done[r] += n;
     }
   }
@@ -215,12 +268,15 @@ void Scorer::emit(const Tiles& tiles, const Side& a, const Side& b, EdgeBuffer& 
   size_t count = out.count;
   const auto run = [&](Node* fixed, Node* swept, int r, uint32_t begin, uint32_t end) {
     const size_t first = count;
-    const int64_t step = r % 2 ? -1 : 1;
-    for (int64_t i = r % 2 ? int64_t(end) - 1 : begin, left = end - begin; left; --left, i += step) {
+    const auto put = [&](size_t i) {
       const float weight = weights[i];
       swept[count] = Node(others[columns[i]]), kept[count] = weight;
       count += weight > REJECTED;
-    }
+    };
+#pragma GCC unroll 4
+    for (size_t i = r % 2 ? end : begin; i < end; ++i) put(i);
+#pragma GCC unroll 4
+    for (size_t i = r % 2 ? end : begin; i > begin; --i) put(i - 1);
     std::fill(fixed + first, fixed + count, Node(a.nodes[rows_[r]]));
   };
 

@@ -65,8 +65,14 @@ class Scorer {
   Bars bars;          // Of the rows in the left side's `units`.
 
  private:
+  // The columns that any of BAND_ROWS rows still has to be weighed with.
+  struct Band {
+    const uint16_t *next, *end;
+  };
+
   bool list(Candidates&);
-  void weigh(const Tiles&, const Side& a, const Side& b);
+  int form_bands(Candidates&, uint8_t* order, Band*);
+  void weigh(const Tiles&, const Side& a, const Side& b, Candidates&);
   void settle(const Tiles&, const Side& a, const Side& b);
   void score(const Tiles&, const Side& a, const Side& b);
   void score_sparse(const Tiles&, const Side& a, const Side& b);
@@ -76,10 +82,10 @@ class Scorer {
 
   const Kernels& kernels_;
   int row_count_, column_count_;
-  uint16_t rows_[STRIP_ROWS], used_columns_[GROUP_ROWS];
+  uint16_t rows_[STRIP_ROWS], used_columns_[GROUP_ROWS + 8];
   uint32_t starts_[STRIP_ROWS + 1];  // Of each row's candidates in `columns_` and `weights_`.
-  Buffer<uint16_t> columns_;
-  Buffer<float> weights_;
+  Buffer<uint16_t> columns_, band_columns_;
+  Buffer<float> weights_, band_weights_;
   Buffer<uint8_t> spare_;
   Buffer<Entry> entries_[2];
 };

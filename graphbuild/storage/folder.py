@@ -16,7 +16,8 @@ WORK = "_work"  # Holds unfinished work. Spark, Arrow and our own listing all sk
 
 _ABSENT = (FileNotFoundError, NotADirectoryError)
 _UNSUPPORTED = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EPERM, errno.EACCES, errno.EBADF}
-_WRITE_BACK_BYTES = 8 << 20
+_WRITE_BACK_BYTES = 2 << 20
+_CACHED_BYTES = 16 << 20  # A longer file leaves the file cache as it is written.
 
 
 class Folder(Protocol):
@@ -106,7 +107,7 @@ class LocalFolder:
             nonlocal written, sent
             written += file.write(data)
             if written - sent >= _WRITE_BACK_BYTES:
-                _start_write_back(file, sent)
+                _start_write_back(file, sent if written < _CACHED_BYTES else 0)
                 sent = written
 
         try:
@@ -185,7 +186,11 @@ def remove_tree(path: Path) -> None:
 
 
 def _start_write_back(file: BinaryIO, start: int) -> None:
-    """Asks Linux to start writing the file's dirty pages out, so that a later fsync is short."""
+    """Asks Linux to start writing the dirty pages from `start` on, so that a later fsync is short.
+
+    It drops those that are written already, and uses them again. So gigabytes of edges do not push
+    the vectors out of the cache.
+    """
     file.flush()
     if hasattr(os, "posix_fadvise"):
         with suppress(OSError):
