@@ -27,6 +27,8 @@ class Tuning:
     coarse: bool = False  # Whether those `cells` have a coarse level.
     family: str | None = None  # The only family of hashes that the planner may choose.
     early_keys: int = 16  # Words of each node's LSH keys that are also kept apart: one cache line.
+    swept_bytes: int = 256 << 20  # With so many bytes of rows, LSH may score its candidates last.
+    lot_pairs: int = 1 << 20  # Of those candidates, sorted or scored at once.
     group_rows: int = 2048  # The kernels take no more.
     tasks: int = 128
     smallest_task: float = 2e8  # In cycles. Below this, a task's own files cost too much.
@@ -38,7 +40,7 @@ class Tuning:
     aim: float = 0.5  # The share of the allowed misses to plan for; the rest is the audit's margin.
     list_aim: float = 0.78  # The same for lists, whose misses vary less from node to node.
     leaves: bool | None = None  # Whether lists come from leaves; None leaves it to the planner.
-    working_rows: int = 0  # The most shortlists that are read from disk at once; 0: all that fit.
+    working_rows: int = 0  # The most rows or shortlists that are read at once; 0: all that fit.
     unsaved_cycles: float = 4e11  # After so much work on shortlists, they are saved for a resume.
     audit_nodes: int = 1024  # The fewest that an audit samples.
     small_audit: float = 3e9  # Cycles that an audit may always take.

@@ -42,7 +42,7 @@ void polytope_keys(const Kernels& kernels, const int8_t* codes, size_t n, int wi
         kernels.digits(panels.data(), count, width, directions + size_t(at) * width, &starts[at], size, key);
         at += size;
       }
-      for (int i = 0; i < count; ++i) keys[(first + i) * rounds + round] = key[i];
+      std::copy_n(key, count, keys + round * n + first);
     }
   }
 }

@@ -15,7 +15,7 @@ inline void add_code(const int8_t* __restrict code, int width, int32_t* __restri
 void nearest_centroids(const Kernels&, const int8_t* codes, size_t n, const int8_t* centroids,
                        int count, int width, int32_t* cells);
 
-// Cross-polytope keys, `rounds` for each code. A round's directions form `blocks` of these sizes.
+// Cross-polytope keys, round after round. A round's directions form `blocks` of these sizes.
 void polytope_keys(const Kernels&, const int8_t* codes, size_t n, int width, const int8_t* directions,
                    int rounds, const std::vector<int>& blocks, uint32_t* keys);
 

@@ -18,7 +18,9 @@ inline Int total(Int sum) { return sum; }
 inline Int squared(Int bytes) { return dot(Int{}, bytes, bytes); }
 
 #include "code_kernels.hpp"
+#include "key_kernels.hpp"
 #include "block_kernels.hpp"
+#include "type_kernels.hpp"
 #include "row_kernels.hpp"
 
 }  // namespace

@@ -19,7 +19,9 @@ inline Int total(Int sum) { return Int(_mm512_madd_epi16(__m512i(sum), _mm512_se
 inline Int squared(Int bytes) { return total(Int(_mm512_maddubs_epi16(__m512i(bytes), __m512i(bytes)))); }
 
 #include "code_kernels.hpp"
+#include "key_kernels.hpp"
 #include "block_kernels.hpp"
+#include "type_kernels.hpp"
 #include "row_kernels.hpp"
 
 }  // namespace

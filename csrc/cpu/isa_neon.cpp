@@ -22,7 +22,9 @@ inline float32x4_t sum4(const Float (&v)[4]) {
 }
 
 #include "code_kernels.hpp"
+#include "key_kernels.hpp"
 #include "block_kernels.hpp"
+#include "type_kernels.hpp"
 #include "row_kernels.hpp"
 
 }  // namespace

@@ -30,7 +30,9 @@ inline Float sum4(const Float (&v)[4]) {
 }
 
 #include "code_kernels.hpp"
+#include "key_kernels.hpp"
 #include "block_kernels.hpp"
+#include "type_kernels.hpp"
 #include "row_kernels.hpp"
 
 }  // namespace

@@ -58,7 +58,7 @@ bool Join::next_block() {
   } while (fits(++block_end_));
   if (postings) postings->close_left();
   const int64_t position = left.starts[block_begin_], rows = left.starts[block_end_] - position;
-  left_units_.reset(tiles_, left, position, tiles_.shortlist ? 0 : rows);
+  left_units_.reset(tiles_, left, position, tiles_.holds_rows() ? rows : 0);
   scorer.bars.reset(tiles_, position, tiles_.best ? rows : 0);
   shortlists_.reset(tiles_, scorer.bars, position, rows);
   for (int64_t group = block_begin_; group < block_end_; ++group) {
@@ -106,7 +106,7 @@ bool Join::next_tile() {
   if (loaded_right_ != right_) {
     right_codes_.open(kernels_, tiles_, tiles_.right, right_);
     if (tiles_.centroids) right_codes_.cells_end = std::max(right_codes_.cell, tiles_.right.cells[tiles_.last[left_] - 1]) + 1;
-    right_units_.reset(tiles_, tiles_.right, tiles_.right.starts[right_], tiles_.shortlist ? 0 : right_codes_.size);
+    right_units_.reset(tiles_, tiles_.right, tiles_.right.starts[right_], tiles_.holds_rows() ? right_codes_.size : 0);
     loaded_right_ = right_;
   }
   return true;

@@ -63,6 +63,9 @@ struct Found {
   float sum;
 };
 
+// Numbered as in graphbuild/vectors/stack.py. SAME is a table's own type.
+enum class Stored : int { SAME, INT8, UINT8, FLOAT16, BFLOAT16, FLOAT32 };
+
 struct Kernels {
   const char* name;
 
@@ -132,6 +135,10 @@ struct Kernels {
 
   // Lists the columns that pass, and sets all sums to minus zero. It reads up to a multiple of 64.
   int (*within_bound)(float* sums, int n, const Bound&, Found* found);
+
+  // From stored values to float32 or float64, and from float32 back. `narrow` says whether no bit was lost.
+  void (*widen)(Stored, const uint8_t* in, size_t count, int item_bytes, void* out);
+  bool (*narrow)(Stored, const float* in, size_t count, uint8_t* out);
 };
 
 // What this processor can run, fastest first; ends with null.

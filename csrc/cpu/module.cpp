@@ -47,7 +47,7 @@ Tiles tiles_of(nb::handle space, nb::handle from) {
   tiles.left = groups_of(from.attr("left")), tiles.right = groups_of(from.attr("right"));
   tiles.first = input<int64_t>(from.attr("first")), tiles.last = input<int64_t>(from.attr("last"));
   tiles.step = nb::cast<int64_t>(from.attr("step"));
-  tiles.directed = nb::cast<bool>(from.attr("directed"));
+  tiles.directed = nb::cast<bool>(from.attr("directed")), tiles.scored = nb::cast<bool>(from.attr("scored"));
   tiles.threshold = nb::cast<double>(from.attr("threshold"));
   tiles.limit = nb::cast<int32_t>(space.attr("limit")(tiles.threshold));
   tiles.best = nb::cast<size_t>(from.attr("best"));

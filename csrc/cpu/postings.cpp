@@ -9,6 +9,11 @@
 namespace graphbuild {
 namespace {
 
+float from_bits(uint32_t bits) {
+  float value;
+  return std::memcpy(&value, &bits, 4), value;
+}
+
 constexpr uint32_t ROW_BITS = GROUP_ROWS - 1;
 constexpr size_t BLOCK_BYTES = 12 << 20, COLUMN_BYTES = 64;
 constexpr int64_t PROBE_COST = 8, SUM_COST = 16;  // Counted in postings, as all costs here are.

@@ -315,5 +315,6 @@ int within_bound(float* sums, int n, const Bound& bound, Found* found) {
 constexpr Kernels kernels(const char* name) {
   return {name, pack, squares, starts, measure, filter, refine, gaps, many_gaps, at_most, set_bits, nearest, digits, disown,
           pack_block, block_distances, block_leaders, offer, centred_unit, quantise, fine_code,
-          unit, cosine, product, squared_distance, weigh, weigh_band, roundings, within_bound};
+          unit, cosine, product, squared_distance, weigh, weigh_band, roundings, within_bound,
+          widen_values, narrow_values};
 }

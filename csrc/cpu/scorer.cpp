@@ -65,7 +65,9 @@ bool Scorer::strip(const Tiles& tiles, const Side& a, const Side& b, Candidates&
                    EdgeBuffer& out) {
   const bool more = list(candidates);
   if (!row_count_) return more;
-  if (tiles.rows.sparse) {
+  if (!tiles.scored) {
+    std::fill_n(weights_.hold(STRIP_PAIRS), starts_[row_count_], 0.0f);
+  } else if (tiles.rows.sparse) {
     score_sparse(tiles, a, b);
   } else {
     a.units.need(kernels_, a.offset, rows_, row_count_);
@@ -76,7 +78,7 @@ bool Scorer::strip(const Tiles& tiles, const Side& a, const Side& b, Candidates&
   for (int r = 0; r < row_count_; ++r) std::fill_n(candidates.row(rows_[r]), candidates.words, 0);
   if (tiles.best) rank(a, b);
   out.wide ? emit<int64_t>(tiles, a, b, out) : emit<int32_t>(tiles, a, b, out);
-  pairs += starts_[row_count_];
+  pairs += tiles.scored ? starts_[row_count_] : 0;
   return more;
 }
 

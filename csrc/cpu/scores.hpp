@@ -38,11 +38,18 @@ class Scores {
       for (size_t i = 1; i < 1024; ++i) runs += at(src, i) != at(src, i - 1);
       if (!rows.in_memory() || (rows.row_bytes() >= 1024 && runs < 128)) return in_sweeps(src, dst, out);
     }
-    for (size_t i = 0; i < src.size(); ++i) {
-      if (i + 8 < src.size()) rows.prefetch(at(dst, i + 8), 1), rows.prefetch(at(src, i + 8), 1);
-      if (i + 2 < src.size() && at(src, i + 2) != at(src, i + 1)) rows.prefetch(at(src, i + 2), 4096);
-      if (i + 2 < src.size()) rows.prefetch(at(dst, i + 2), 4096);
-      out[i] = (*this)(at(src, i), at(dst, i));
+    // Some 8 KB of rows are on their way from memory at any time.
+    constexpr size_t CHUNK = 1024, MOST_AHEAD = 16;
+    const size_t ahead = std::clamp<size_t>(8192 / std::max<size_t>(1, rows.row_bytes()), 2, MOST_AHEAD);
+    int64_t a[CHUNK + MOST_AHEAD], b[CHUNK + MOST_AHEAD];
+    for (size_t first = 0, count = src.size(); first < count; first += CHUNK) {
+      const size_t known = std::min(CHUNK + ahead, count - first);
+      for (size_t i = 0; i < known; ++i) a[i] = at(src, first + i), b[i] = at(dst, first + i);
+      for (size_t i = 0, later = ahead; i < std::min(CHUNK, known); ++i, ++later) {
+        if (later < known && a[later] != a[later - 1]) rows.prefetch(a[later], 4096);
+        if (later < known) rows.prefetch(b[later], 4096);
+        out[first + i] = (*this)(a[i], b[i]);
+      }
     }
   }
 

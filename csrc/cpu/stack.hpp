@@ -6,38 +6,11 @@
 #include <cstring>
 #include <vector>
 
-#include "checks.hpp"
 #include "buffer.hpp"
+#include "checks.hpp"
+#include "kernels.hpp"
 
 namespace graphbuild {
-
-// Numbered as in graphbuild/vectors/stack.py. SAME is the table's own type.
-enum class Stored : int { SAME, INT8, UINT8, FLOAT16, BFLOAT16, FLOAT32 };
-
-inline float from_bits(uint32_t bits) {
-  float value;
-  return std::memcpy(&value, &bits, 4), value;
-}
-
-// For finite values. It has no branch, and no operand that a flush-to-zero mode would change.
-inline float from_half(uint16_t half) {
-  const uint32_t size = half & 0x7fff, tiny = size < 0x400;
-  const float sign = from_bits(0x3f800000 | uint32_t(half & 0x8000) << 16);
-  return sign * (from_bits((size << 13) + ((112 + tiny) << 23)) - from_bits(-tiny & 113 << 23));
-}
-
-template <class Wide>
-void widen(Stored type, const uint8_t* in, size_t count, Wide* __restrict out) {
-  const auto each = [&](auto value, auto convert) {
-    for (size_t i = 0; i < count; ++i) std::memcpy(&value, in + i * sizeof value, sizeof value), out[i] = convert(value);
-  };
-  const auto plain = [](auto value) { return float(value); };
-  if (type == Stored::INT8) each(int8_t{}, plain);
-  if (type == Stored::UINT8) each(uint8_t{}, plain);
-  if (type == Stored::FLOAT16) each(uint16_t{}, [](uint16_t bits) { return from_half(bits); });
-  if (type == Stored::BFLOAT16) each(uint16_t{}, [](uint16_t bits) { return from_bits(uint32_t(bits) << 16); });
-  if (type == Stored::FLOAT32) each(float{}, plain);
-}
 
 struct Piece {
   const uint8_t* mapped;  // The whole file, or null if that is read from `descriptor`.
@@ -56,6 +29,7 @@ struct Stack {
   std::vector<Piece> pieces;
   size_t width, item_bytes;
   bool in_memory;
+  decltype(Kernels::widen) widen;
 
   const Piece& piece_of(int64_t row) const {
     return *std::partition_point(pieces.begin(), pieces.end(), [&](const Piece& own) { return own.end <= row; });
@@ -64,6 +38,12 @@ struct Stack {
   void prefetch(int64_t row, size_t most) const {
     const Piece& piece = piece_of(row);
     if (piece.mapped) prefetch_bytes(piece.mapped + piece.at(piece.place(row)), std::min(piece.row_bytes, most));
+  }
+
+  // Its one piece, if that is the whole of a plain file.
+  const Piece* whole_file() const {
+    const bool whole = pieces.size() == 1 && !(pieces[0].mapped || pieces[0].offset || pieces[0].picked || pieces[0].checks);
+    return whole ? &pieces[0] : nullptr;
   }
 
   // As `Table::rows`.
@@ -95,8 +75,7 @@ struct Stack {
       step = std::min(size - done, sizeof chunk);
       if (!piece.mapped) read_at(piece.descriptor, chunk, step, at + done);
       const uint8_t* in = piece.mapped ? piece.mapped + at + done : chunk;
-      if (item_bytes == 4) widen(piece.type, in, step / each, reinterpret_cast<float*>(out) + done / each);
-      else widen(piece.type, in, step / each, reinterpret_cast<double*>(out) + done / each);
+      widen(piece.type, in, step / each, int(item_bytes), out + done / each * item_bytes);
     }
   }
 };

@@ -68,18 +68,24 @@ struct Table {
   template <class Index, class Visit>
   void sweep(size_t n, Index index, Visit visit) const {
     constexpr size_t WINDOW = 8 << 20, DENSE = 32 << 10, AHEAD = 6;
-    const size_t size = row_bytes();
-    const std::unique_ptr<uint8_t[]> spare(new uint8_t[size]);
+    const Piece* file = stack ? stack->whole_file() : nullptr;
+    const size_t size = file ? file->row_bytes : row_bytes();
+    const std::unique_ptr<uint8_t[]> spare(new uint8_t[row_bytes()]);
+    const auto wide = [&](const uint8_t* row) -> const uint8_t* {
+      if (!file || file->type == Stored::SAME) return row;
+      return stack->widen(file->type, row, width, int(item_bytes), spare.get()), spare.get();
+    };
     for (size_t i = 0, end; i < n; i = end) {
       const size_t offset = index(i) * size / WINDOW * WINDOW;
       for (end = i + 1; end < n && index(end) * size < offset + WINDOW;) ++end;
       const size_t length = (index(end - 1) + 1) * size - offset;
-      const Window window(descriptor, offset, !mapped && (end - i) * DENSE >= WINDOW ? length : 0);
+      const Window window(file ? file->descriptor : descriptor, offset, !mapped && (end - i) * DENSE >= WINDOW ? length : 0);
       const uint8_t* base = window.start ? window.start - offset : mapped;
       for (; i < end; ++i) {
         if (base && i + AHEAD < (mapped ? n : end) && index(i + AHEAD) != index(i + AHEAD - 1))
           prefetch_bytes(base + index(i + AHEAD) * size, std::min<size_t>(size, 4096));
-        visit(i, base ? base + index(i) * size : rows(index(i), 1, spare.get()));
+        if (!base && i + AHEAD < n) prefetch(index(i + AHEAD));
+        visit(i, base ? wide(base + index(i) * size) : rows(index(i), 1, spare.get()));
       }
     }
   }

@@ -33,7 +33,7 @@ struct OwnedTable : Table {
 
   // Each piece is a tuple, as `Stack.native` makes them.
   OwnedTable(nb::list pieces, int64_t width, int64_t item_bytes)
-      : Table{nullptr, -1, 0, width, item_bytes}, pieces_(pieces), stack_{{}, size_t(width), size_t(item_bytes), true} {
+      : Table{nullptr, -1, 0, width, item_bytes}, pieces_(pieces), stack_{{}, size_t(width), size_t(item_bytes), true, fastest().widen} {
     for (const nb::handle piece : pieces) {
       const auto number = [&](int at) { return nb::cast<int64_t>(piece[at]); };
       const nb::object bytes = piece[0], picked = piece[6], sums = piece[7];
@@ -89,6 +89,12 @@ void bind_table(nb::module_& m) {
     uint32_t* out = output<uint32_t>(sums, blocks_in(bytes.size()));
     nb::gil_scoped_release unlocked;
     for (size_t at = 0; at < bytes.size(); at += Checks::BYTES) *out++ = checksum(bytes.data() + at, std::min(Checks::BYTES, bytes.size() - at));
+  });
+  m.def("narrow", [](int type, In<float> values, nb::handle bits) {
+    const size_t each = Stored(type) <= Stored::UINT8 ? 1 : Stored(type) == Stored::FLOAT32 ? 4 : 2;
+    uint8_t* out = output<uint8_t>(bits, values.size() * each);
+    nb::gil_scoped_release unlocked;
+    return fastest().narrow(Stored(type), values.data(), values.size(), out);
   });
   nb::class_<OwnedSparse>(m, "Sparse").def(nb::init<nb::object, nb::object>());
   nb::class_<OwnedTable>(m, "Table")

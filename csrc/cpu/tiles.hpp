@@ -26,7 +26,7 @@ struct Tiles {
   Groups left, right;
   const int64_t *first = nullptr, *last = nullptr;
   int64_t step = 1;
-  bool directed = false;
+  bool directed = false, scored = true;
   double threshold = 0;
   int32_t limit = 0;
   size_t best = 0;
@@ -57,6 +57,7 @@ struct Tiles {
     return (!within || equal(0)) && !(across && equal(2 * within));
   }
 
+  bool holds_rows() const { return scored && !shortlist; }
   // The pairs that give a row its first bar. One may be the row itself.
   size_t seeds() const { return std::max(best, shortlist) + 1; }
 };

@@ -20,6 +20,7 @@ class Costs:
     TILE = 400.0  # Opening a pair of cells.
     UNPRUNED = 0.8  # Where the cell bound leaves more of the pairs, applying it is a loss.
 
+    SWEEPS = True  # Whether LSH may leave its candidates to be scored in sweeps.
     holds_rows = False  # Whether the device has its own copy of the rows.
 
     def encoding(self, dim: int, width: int) -> float:

@@ -104,19 +104,18 @@ class CpuBackend:
         return keys
 
     def hash_codes(self, codes: np.ndarray, polytopes: Polytopes) -> np.ndarray:
-        keys = np.empty((len(codes), len(polytopes.directions), 1), np.uint32)
+        keys = np.empty((len(polytopes.directions), len(codes), 1), np.uint32)
         _cpu.polytope_keys(self._isa, codes, polytopes.directions, polytopes.blocks, keys)
-        return keys
+        return keys.transpose(1, 0, 2)
 
     def bucket(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if keys.shape[1] == 1 and len(keys) < 2**32:
             # With its row number in the low half a key is unique, so the fastest sort is stable.
-            tagged = keys[:, 0].astype(np.uint64)
-            tagged <<= np.uint64(32)
-            tagged |= np.arange(len(keys), dtype=np.uint32)
-            tagged.sort()
-            halves = tagged.view("<u4")
-            order, changes = halves[::2].astype(np.int64), halves[3::2] != halves[1:-1:2]
+            halves = (order := np.arange(len(keys), dtype="<i8")).view("<u4")
+            halves[1::2] = keys[:, 0]
+            order.view("<u8").sort()
+            changes = halves[3::2] != halves[1:-1:2]
+            order &= 2**32 - 1
         else:
             order = np.lexsort(keys.T[::-1])
             changes = np.diff(keys[order], axis=0).any(axis=1)

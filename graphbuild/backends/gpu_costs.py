@@ -32,6 +32,7 @@ class GpuCosts(Costs):
     value_bytes: int = 4
     in_float64: bool = False  # Whether every pair is scored so.
 
+    SWEEPS = False
     COLLISION = 2.0
     TILE = 100.0
     UNPRUNED = 0.5
@@ -44,7 +45,7 @@ class GpuCosts(Costs):
         cache = memory - min(STREAM_SHARE * memory, USUAL_STREAMS * MOST_STREAM_BYTES)
         return replace(
             self,
-            holds_rows=rows.nbytes + rows.count * _USUAL_CODE_BYTES <= cache,
+            holds_rows=rows.count * (rows.row_bytes + _USUAL_CODE_BYTES) <= cache,
             value_bytes=rows.dtype.itemsize,
             in_float64=rows.dtype == np.float64 or metric.kernel != Kernel.COSINE,
         )

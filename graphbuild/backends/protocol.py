@@ -141,6 +141,7 @@ class Tiles:
     # With `best`: a back end that refines may score only this many of a node's pairs, those with
     # the nearest fine codes. That loses pairs, and needs a metric whose scores follow distance.
     shortlist: int = 0
+    scored: bool = True  # If not, a back end may give every candidate, with any weight.
 
 
 FRESH, LISTED, ASKS, ROLE_BITS = 1, 2, 4, 3

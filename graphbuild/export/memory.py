@@ -120,7 +120,7 @@ def _features(torch: Any, graph: StoredGraph, features: Any) -> Any:
             rows = Features(graph, features, Settings(), OwnFiles()).read(
                 scratch, budget_beside(0, "pyg")
             )
-            budget_beside(rows.nbytes, "pyg")
+            budget_beside(rows.count * rows.row_bytes, "pyg")
             features = rows.read(0, rows.count)
     if not torch.is_tensor(features):
         features = np.asarray(features)

@@ -1,6 +1,6 @@
 """The nodes sorted by side and cell, which every search but LSH walks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -258,6 +258,9 @@ def reordered(
 
     A table that is not mapped is read in sequence, and written as one run for each cell.
     """
+    if table.file is not table:
+        bits = reordered(table.file, nodes, positions, resources)
+        return replace(table, path=bits.path, resident=False, token=bits.token)
     path = resources.scratch / f"cell-{table.path.name}"
     copy = Table.create(path, table.dtype, table.count, table.width)
 

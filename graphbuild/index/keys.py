@@ -33,20 +33,39 @@ class Hasher(NamedTuple):
             return backend.hash_rows(block, self.drawn)
         return backend.hash_codes(block, self.drawn)
 
+    def first_collision(self, backend: Backend, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
+        """As that of `Keys`, but it hashes the pairs' ends anew."""
+        step = max(1, (1 << 18) // max(self.table.width, self.rounds * self.drawn.words))
+        rounds = [np.empty(0, np.int64)]
+        for at in range(0, len(src), step):
+            ends = np.append(src[at : at + step], dst[at : at + step])
+            nodes, back = np.unique(ends, return_inverse=True)
+            keys = self.keys(self.table.take(nodes), backend)
+            rounds.append(first_equal(*keys[back.reshape(2, -1)]))
+        return np.concatenate(rounds)
+
+    def never_collide(self, backend: Backend, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
+        return self.first_collision(backend, src, dst) == self.rounds
+
 
 @dataclass(frozen=True, eq=False)
 class Keys:
-    by_node: Table  # A row holds every round, for deciding which round owns a pair.
-    by_round: Table  # Row `round * nodes + node`, for sorting.
+    by_node: Table  # A row holds the first rounds, or all, for deciding which round owns a pair.
+    by_round: list[Table]  # For sorting.
     early: Table | None  # The first rounds of `by_node` again, if it has many.
 
     @property
+    def words(self) -> int:
+        return self.by_round[0].width
+
+    @property
     def rounds(self) -> int:
-        return self.by_node.width // self.by_round.width
+        """Those of `by_node`."""
+        return self.by_node.width // self.words
 
     def rule(self, round: int) -> KeyRule:
-        """The rule for a round's pairs. The round after the last owns all that LSH misses."""
-        return KeyRule(self.by_node, self.by_round.width, round, self.early)
+        """The rule for a round's pairs. Later rounds than `by_node` has may all own one pair."""
+        return KeyRule(self.by_node, self.words, min(round, self.rounds), self.early)
 
     @property
     def mapped_bytes(self) -> int:
@@ -63,8 +82,7 @@ class Keys:
 
     def first_collision(self, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
         """The first round in which each pair's keys are equal, or the number of rounds."""
-        words = self.by_round.width
-        step = max(1, (1 << 19) // self.by_node.width)
+        words, step = self.words, max(1, (1 << 19) // self.by_node.width)
         rounds = [np.empty(0, np.int64)]
         for at in range(0, len(src), step):
             a, b = (self.by_node.take(ends[at : at + step]) for ends in (src, dst))
@@ -89,20 +107,20 @@ def early_words(rounds: int, words: int, line: int, room: int) -> int:
 
 
 def hash_nodes(
-    hasher: Hasher, early: int, resources: Resources, labels: Labels | None = None
+    hasher: Hasher, owning: int, early: int, resources: Resources, labels: Labels | None = None
 ) -> Keys:
-    """Hashes every node. `early` is the width of `Keys.early`, or 0 for none."""
+    """Hashes every node. `Keys.by_node` gets `owning` rounds, and `Keys.early` so many words."""
     rounds, words, count = hasher.rounds, hasher.drawn.words, hasher.table.count
 
-    def table(name: str, rows: int, width: int) -> Table:
-        return Table.create(resources.scratch / f"{name}-{rounds}", np.uint32, rows, width)
+    def table(name: str, width: int) -> Table:
+        return Table.create(resources.scratch / f"{name}-{rounds}", np.uint32, count, width)
 
     keys = Keys(
-        table("keys", count, rounds * words),
-        table("round-keys", rounds * count, words),
-        table("early-keys", count, early) if early else None,
+        table("keys", owning * words),
+        [table(f"round-{round}-keys", words) for round in range(rounds)],
+        table("early-keys", early) if early else None,
     )
-    most = min((16 << 20) // keys.by_node.row_bytes, (1 << 34) // (1 + hasher.values.size))
+    most = min((4 << 20) // (rounds * words), (1 << 34) // (1 + hasher.values.size))
     spans = hasher.table.even_spans(min(most, (16 << 20) // max(1, hasher.table.row_bytes)))
     task = partial(_hash_span, resources.backend, hasher, keys, labels)
     with resources.clock("hash"), Progress("Hashing", len(spans)) as progress:
@@ -117,11 +135,12 @@ def _hash_span(
     if labels and labels.within:  # Rows of one label collide as before, and others hardly ever.
         block[..., 0] ^= labels.keys.read(*span)[:, 1:2].astype(np.uint32)
     heartbeat()
-    keys.by_node.write(span[0], block)
+    keys.by_node.write(span[0], block[:, : keys.rounds])
     if keys.early:
-        keys.early.write(span[0], block.reshape(len(block), -1)[:, : keys.early.width])
-    by_round = np.empty((block.shape[1], len(block), block.shape[2]), np.uint32)
-    for at in range(0, len(block), 1024):  # A transpose in one piece would leave the cache.
-        by_round[:, at : at + 1024] = block[at : at + 1024].transpose(1, 0, 2)
-    for round, some in enumerate(by_round):
-        keys.by_round.write(round * hasher.table.count + span[0], some)
+        keys.early.write(span[0], block[:, : keys.early.width // keys.words])
+    if not (by_round := block.transpose(1, 0, 2)).flags.c_contiguous:
+        by_round = np.empty(by_round.shape, np.uint32)
+        for at in range(0, len(block), 1024):  # A transpose in one piece would leave the cache.
+            by_round[:, at : at + 1024] = block[at : at + 1024].transpose(1, 0, 2)
+    for table, some in zip(keys.by_round, by_round, strict=True):
+        table.write(span[0], some)

@@ -20,6 +20,7 @@ class State(Enum):
     FULL = 1
     PAUSED = 2
 
+def narrow(type: int, values: np.ndarray, bits: np.ndarray) -> bool: ...
 def block_sums(data: np.ndarray, sums: np.ndarray, /) -> None:
     """The CRC-32C of each block of bytes. The last block may be short."""
 

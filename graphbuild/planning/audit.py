@@ -75,8 +75,14 @@ def audit(
             drawn = draw(sample.index.cells, sample.crowding, min(count, sample.pairs.live), rng)
         verdict = _compared(answer, sample, drawn, rng, rest, check)
         in_doubt = verdict.falls_short(target) and 1 - verdict.recall[0] <= ample * (1 - target)
-        if not in_doubt or (count := growth * count) > most:
+        if not in_doubt or (count := _grown(count, verdict.recall, target, growth)) > most:
             return verdict
+
+
+def _grown(count: int, recall: Recall, target: float, most: int) -> int:
+    """Enough nodes for an interval that clears the target with room to spare: 2 to `most` times."""
+    narrower = (recall.recall - recall.recall_low) / max(1e-9, recall.recall - target)
+    return int(count * np.clip(1.5 * narrower**2, 2, most))
 
 
 def _compared(

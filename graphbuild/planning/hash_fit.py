@@ -8,8 +8,10 @@ import numpy as np
 
 from graphbuild.index.hashes import AnyHash
 from graphbuild.planning.sample import Sample
+from graphbuild.search.sorted_pairs import MOST_NODES
 
 MOST_ROUNDS = 512
+MOST_SWEPT = 32  # Candidates for each node. More share their rows well enough within a bucket.
 
 
 class Chances(NamedTuple):
@@ -50,6 +52,13 @@ class Fit:
     @property
     def candidates(self) -> float:
         return self.edges.found(self.hash.rounds) + self.near.found(self.hash.rounds)
+
+    def is_swept(self, sample: Sample) -> bool:
+        """Whether the candidates are better scored after the last round than in their buckets."""
+        rows, goal = sample.index.space.rows, sample.goal
+        large = rows.count * rows.row_bytes >= goal.tuning.swept_bytes and rows.count < MOST_NODES
+        on_cpu = sample.prices.costs.SWEEPS and not goal.has_lists
+        return large and on_cpu and self.candidates <= MOST_SWEPT * sample.pairs.live
 
     def cycles(self, sample: Sample) -> float:
         prices, rounds, live = sample.prices, self.hash.rounds, sample.pairs.live

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from graphbuild.index.hashes import AnyHash, Hash, PolytopeHash
-from graphbuild.index.keys import first_equal
 from graphbuild.metrics.cosine import COSINE
 from graphbuild.planning import hyperplanes, polytopes
 from graphbuild.planning.audit import audit_cycles
@@ -58,13 +57,17 @@ def with_fitted_rounds(plan: Plan, sample: Sample, aim: float) -> Plan:
         return plan
     recalls = _recall_by_round(sample, replace(hash, rounds=hash.rounds * 5 // 4 + 1))
     rounds = min(len(recalls), 1 + int(np.searchsorted(recalls, aim)))
-    step = Buckets(replace(hash, rounds=rounds), plan.steps[0].cycles * rounds / hash.rounds)
+    step = plan.steps[0]
+    assert isinstance(step, Buckets)
+    step = replace(
+        step, hash=replace(hash, rounds=rounds), cycles=step.cycles * rounds / hash.rounds
+    )
     cycles = plan.cycles * rounds / hash.rounds
     return replace(plan, steps=(step,), cycles=cycles, recall=float(recalls[rounds - 1]))
 
 
 def _plan(fit: Fit, sample: Sample) -> Plan:
-    step = Buckets(fit.hash, fit.cycles(sample))
+    step = Buckets(fit.hash, fit.cycles(sample), swept=fit.is_swept(sample))
     cycles, scored = step.cycles + audit_cycles(sample).by_keys, fit.candidates
     return Plan(name="lsh", steps=(step,), cycles=cycles, candidates=scored, recall=fit.recall)
 
@@ -72,14 +75,8 @@ def _plan(fit: Fit, sample: Sample) -> Plan:
 def _recall_by_round(sample: Sample, hash: AnyHash) -> np.ndarray:
     """The share of the sampled edges that this very draw of the hash finds, after each round."""
     sampled, hasher, resources = sample.edges, hash.hasher(sample.index), sample.resources
-    step = max(1, (1 << 18) // max(hasher.table.width, hash.rounds * hash.words))
-
-    def owners(start: int) -> np.ndarray:
-        ends = np.stack([sampled.src[start : start + step], sampled.dst[start : start + step]])
-        nodes, back = np.unique(ends.reshape(-1), return_inverse=True)
-        keys = hasher.keys(hasher.table.take(nodes), resources.backend)
-        return first_equal(*keys[back.reshape(2, -1)])
-
-    owner = np.concatenate(resources.threads.map(owners, range(0, len(sampled.src), step)))
-    found = np.cumsum(np.bincount(owner, sampled.counts, hash.rounds + 1))
+    backend = resources.backend
+    halves = np.array_split(np.stack([sampled.src, sampled.dst]), 2, axis=1)
+    owners = resources.threads.map(lambda ends: hasher.first_collision(backend, *ends), halves)
+    found = np.cumsum(np.bincount(np.concatenate(owners), sampled.counts, hash.rounds + 1))
     return found[:-1] / found[-1]

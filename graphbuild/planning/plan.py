@@ -70,6 +70,6 @@ def _step(tiles: str, **own: Any) -> Step:
         return replace(Sweep(**own), margins=Margins(**own["margins"]))
     if tiles == Buckets.__name__:
         family = PolytopeHash if "blocks" in own["hash"] else Hash
-        return Buckets(family(**own["hash"]), own["cycles"])
+        return replace(Buckets(**own), hash=family(**own["hash"]))
     forms: dict[str, Callable[..., Step]] = {f.__name__: f for f in (Leaves, LocalJoin, Probes)}
     return forms[tiles](**own)

@@ -52,14 +52,15 @@ def topped_up(plan: Plan, verdict: Verdict, found: int, sample: Sample) -> Plan:
 def _more_rounds(
     plan: Plan, sample: Sample, found: int, missed: NodeSample, left: float
 ) -> tuple[Step, ...]:
-    old = plan.hash
-    assert old
+    old, first = plan.hash, plan.steps[0]
+    assert old and isinstance(first, Buckets)
     # Each round misses the same share of an edge's chances, though what is left gets harder.
     share = min(0.9, missed.total.high / (found + missed.total.high))
     growth = min(4, 1 + 1.3 * np.log(max(left, 1e-9)) / np.log(share))
     hash = replace(old, rounds=int(old.rounds * growth) + 1)
     fits = hash.cost_in_planes <= sample.goal.planes(sample.index.vectors.dim)
-    return (Buckets(hash, plan.steps[0].cycles * (hash.rounds / old.rounds - 1)),) * fits
+    cycles = first.cycles * (hash.rounds / old.rounds - 1)
+    return (Buckets(hash, cycles, old.rounds, first.swept),) * fits
 
 
 def _wider_margins(

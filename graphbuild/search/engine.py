@@ -14,8 +14,9 @@ from graphbuild.graph.edges import Edges
 from graphbuild.index.index import Index
 from graphbuild.native._io import crc32c
 from graphbuild.progress import Progress
+from graphbuild.search.candidates import Candidates
 from graphbuild.search.ranker import OpenLists, Ranker
-from graphbuild.search.runner import STAGES
+from graphbuild.search.runner import STAGES, EdgeFiles
 from graphbuild.search.shortlists import Shortlists
 from graphbuild.search.tasks import Produce, Tally, Task, even_tasks
 
@@ -68,6 +69,8 @@ class Layout(NamedTuple):
     key: str  # Differs whenever the same tasks would stand for other pairs.
     rest: Rest | None = None
     sizes: dict[str, Any] | None = None  # Its buckets' sizes, for the manifest.
+    # If set, `pairs` gives unscored candidates. This scores those that are not among known edges.
+    scoring: Callable[[EdgeFiles, EdgeFiles, "Collector"], Candidates] | None = None
 
 
 class Gathering(NamedTuple):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from graphbuild.segments.files import FileDraft
 from graphbuild.segments.manifest import FileEntry
 from graphbuild.sources.records.ids import Ids, Kind
 from graphbuild.vectors.labels import Labels
+from graphbuild.vectors.narrow import narrowed
 from graphbuild.vectors.stack import NARROW_TYPES
 from graphbuild.vectors.table import Table
 
@@ -24,7 +26,8 @@ def write_rows(rows: Table, folder: Path, threads: Threads) -> FileEntry:
 
     def blocks() -> Iterator[np.ndarray]:
         for span in spans:
-            yield _narrowed(rows.read(*span), dtype)
+            block = rows.read(*span)
+            yield block if dtype == block.dtype.name else cast(np.ndarray, narrowed(block, dtype))
             progress.advance()
 
     with FileDraft(folder, "rows") as file, Progress("Writing rows", len(spans)) as progress:
@@ -34,22 +37,11 @@ def write_rows(rows: Table, folder: Path, threads: Threads) -> FileEntry:
 
 def _holds(dtype: str, rows: Table, threads: Threads) -> bool:
     def holds(span: tuple[int, int]) -> bool:
-        narrow = _narrowed(block := rows.read(*span), dtype)
-        if dtype == "bfloat16":
-            narrow = (narrow.astype(np.uint32) << 16).view(np.float32)
-        bits = f"u{block.itemsize}"
-        return np.array_equal(narrow.astype(block.dtype).view(bits), block.view(bits))
+        return narrowed(rows.read(*span), dtype) is not None
 
-    if dtype == rows.dtype.name:
+    if dtype == rows.stored:
         return True
     return holds((0, 16)) and all(threads.map(holds, list(rows.spans(BLOCK_BYTES))))
-
-
-def _narrowed(block: np.ndarray, dtype: str) -> np.ndarray:
-    with np.errstate(over="ignore", invalid="ignore"):
-        if dtype == "bfloat16":
-            return (block.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)
-        return block.astype(dtype, copy=False)
 
 
 def write_ids(

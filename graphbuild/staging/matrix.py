@@ -10,6 +10,7 @@ import numpy as np
 from graphbuild.execute.cancel import heartbeat
 from graphbuild.execute.protocol import Executor
 from graphbuild.progress import Progress
+from graphbuild.sources.records.batch import as_floats
 from graphbuild.staging.pieces import Segment
 from graphbuild.tuning import Tuning
 from graphbuild.vectors.shared_file import SharedFile
@@ -70,6 +71,8 @@ def _copy(target: Table, file: SharedFile, block_bytes: int, copy: Copy) -> None
     for done in range(0, count, step):
         rows = source.read(first + done, first + done + step)
         rows = rows if keep is None else rows[keep[done : done + step]]
-        file.write(start * target.row_bytes, rows.astype(target.dtype, copy=False))
+        if dtype != target.dtype:
+            rows = as_floats(rows).astype(target.dtype, copy=False).reshape(rows.shape)
+        file.write(start * target.row_bytes, rows.view(np.uint8))
         start += len(rows)
         heartbeat(done / count)

@@ -15,12 +15,14 @@ from graphbuild.execute.budget import release_memory
 from graphbuild.execute.cancel import heartbeat
 from graphbuild.sources.files import plain
 from graphbuild.sources.records.batch import Plain, Source, Span
+from graphbuild.sources.records.dtypes import RAW_TYPES
 from graphbuild.sources.records.faults import ENDINGS
 from graphbuild.sources.records.options import ReadOptions
 from graphbuild.sources.records.rules import Schema, Skipped, screen
 from graphbuild.sources.tables.totals import is_label
 from graphbuild.staging.id_pages import IdPageWriter, Page, write_at
 from graphbuild.staging.sparse_rows import EntryWriter
+from graphbuild.vectors.narrow import narrowed
 from graphbuild.vectors.shared_file import SharedFile
 
 STEPS_BETWEEN_CHECKS = 16
@@ -77,6 +79,7 @@ class Reader:
     matrix: SharedFile
     schemas: list[Schema]
     options: ReadOptions
+    narrow: str | None = None  # The type in which rows are written, if it holds them.
 
     @property
     def failures(self) -> Path:
@@ -117,7 +120,7 @@ class _PieceWriter:
             self._stem.with_suffix(".ids"), reader.options.tuning.page_bytes
         )
         self._matrix, self._place, self._written = reader.matrix, task.place, 0
-        self._entries = EntryWriter(self._stem.parent, task.number)
+        self._entries, self._narrow = EntryWriter(self._stem.parent, task.number), reader.narrow
 
     def steps(self) -> Iterator[float]:
         """Reads the spans, and after each step yields how many bytes have been read."""
@@ -178,11 +181,14 @@ class _PieceWriter:
     def _write(self, values: np.ndarray) -> None:
         place, count = self._place, self._written + len(values)
         self.piece.wide |= values.itemsize == 8
+        narrow = self._narrow if place is None or place.dtype.itemsize < 4 else None
+        if narrow and (bits := narrowed(values, narrow)) is not None:
+            values = bits.view(RAW_TYPES[narrow].numpy)
         if place is None or values.itemsize > place.dtype.itemsize or count > place.rows:
             path = self._stem.with_suffix(f".{len(self.piece.segments)}.rows")
             self._place = place = Segment(path, values.dtype, 0, 2**63)
             self._written = 0
-        values = values.astype(place.dtype, copy=False)
+        values = values.astype(place.dtype, copy=False).view(np.uint8)
         at = (place.start + self._written) * values[0].nbytes
         if place.path == self._matrix.path:
             self._matrix.write(at, values)

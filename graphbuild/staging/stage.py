@@ -19,6 +19,7 @@ from graphbuild.sources.files.file import File
 from graphbuild.sources.files.shards import in_order
 from graphbuild.sources.memory.arrays import Array
 from graphbuild.sources.records.batch import Source
+from graphbuild.sources.records.dtypes import RAW_TYPES
 from graphbuild.sources.records.options import ReadOptions
 from graphbuild.sources.records.rules import Schema, Skipped, find_schema
 from graphbuild.staging import sparse_rows
@@ -35,6 +36,7 @@ from graphbuild.staging.schedule import TASK_MEMORY, find_spans, plan_tasks, rea
 from graphbuild.storage.checksums import RESUME, StoredFile
 from graphbuild.storage.folder import LocalFolder
 from graphbuild.units import counted, human_bytes
+from graphbuild.vectors.narrow import NarrowTable
 from graphbuild.vectors.shared_file import SharedFile
 from graphbuild.vectors.staged import Vectors
 from graphbuild.vectors.table import Table
@@ -144,8 +146,12 @@ def _stage(
     raw, width = work / "raw" if center or is_sparse else path, _width(schemas[0])
     rows = Table(raw, _dtype(wide or is_sparse), count, width)
     segments = [[segment for piece in side for segment in piece.segments] for side in pieces]
-    masks = [side.dropped for side in sides]
-    assemble(list(zip(segments, masks, strict=True)), rows, executor, tuning)
+    masks, target = [side.dropped for side in sides], rows
+    types = {segment.dtype for side in segments for segment in side}
+    if (narrow := _narrow_type(schemas)) and types == {RAW_TYPES[narrow].numpy}:
+        rows = NarrowTable(raw, rows.dtype, count, width, narrow=narrow)
+        target = replace(target, dtype=types.pop())
+    assemble(list(zip(segments, masks, strict=True)), target, executor, tuning)
     found = origins(inputs, sides)
     if is_sparse:
         rows = sparse_rows.joined(rows, work, path, dim)
@@ -221,11 +227,12 @@ def _read(
 ) -> list[list[Piece]]:
     """Runs the reading tasks, and returns each side's results in input order."""
     dtype = _dtype(any(schema.wide or schema.sparse for schema in schemas))
+    if narrow := _narrow_type(schemas):
+        dtype = RAW_TYPES[narrow].numpy
     tasks = plan_tasks(spans, matrix, dtype, executor.slots, options.tuning)
     foreseen = sum(task.place.rows for task in tasks if task.place)
-    reader = Reader(
-        _create(matrix, foreseen * _width(schemas[0]) * dtype.itemsize), schemas, options
-    )
+    file = _create(matrix, foreseen * _width(schemas[0]) * dtype.itemsize)
+    reader = Reader(file, schemas, options, narrow)
     reader.failures.mkdir()
 
     done: dict[int, Piece] = {}
@@ -277,6 +284,12 @@ def _report_skipped(pieces: list[list[Piece]], options: ReadOptions) -> dict[str
         log.warning("Damaged files: %s more.", f"{more:,}")
     damaged = {"damaged_files": len(skipped.losses)} if skipped.losses else {}
     return {"duplicate_ids": 0, "bad_records": skipped.counts.total(), **damaged}
+
+
+def _narrow_type(schemas: list[Schema]) -> str | None:
+    """The type under float32 in which all the rows are expected to come, if there is one."""
+    types = {None if schema.sparse else schema.narrow for schema in schemas}
+    return types.pop() if len(types) == 1 else None
 
 
 def _dtype(wide: bool) -> np.dtype:

@@ -4,7 +4,7 @@ import mmap
 import os
 import weakref
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,12 @@ from graphbuild.lazy import lazy
 from graphbuild.native import _cpu
 from graphbuild.vectors.table import Table
 
-# The types that a piece may be widened from, with their sizes. They are numbered as in stack.hpp.
+# The types that a piece may be widened from, with their sizes, numbered as in kernels.hpp.
 NARROW_TYPES = {"int8": 1, "uint8": 1, "float16": 2, "bfloat16": 2, "float32": 4}
+
+
+def type_number(stored: str) -> int:
+    return 1 + list(NARROW_TYPES).index(stored)
 
 
 class OpenFile:
@@ -63,7 +67,12 @@ class Piece:
     @classmethod
     def of_table(cls, table: Table, picked: np.ndarray | None = None) -> "Piece":
         """Of a scratch table, which is mapped if that is."""
-        return cls(OpenFile(table.path), 0, table.dtype.name, table.count, picked, table.resident)
+        return cls(OpenFile(table.path), 0, table.stored, table.count, picked, table.resident)
+
+    @classmethod
+    def of_rows(cls, table: Table, start: int, stop: int) -> "Piece":
+        """Of some rows of a scratch table, which are mapped while it lives."""
+        return replace(cls.of_array(table.file.window(start, stop)), dtype=table.stored)
 
     @property
     def pages(self) -> np.ndarray | None:
@@ -115,7 +124,7 @@ class Stack(Table):
     def native(self) -> Any:
         def described(piece: Piece) -> tuple[Any, ...]:
             same = piece.dtype == self.dtype.name
-            kind = 0 if same else 1 + list(NARROW_TYPES).index(piece.dtype)
+            kind = 0 if same else type_number(piece.dtype)
             size = self.dtype.itemsize if same else NARROW_TYPES[piece.dtype]
             where = piece.pages, getattr(piece.source, "descriptor", -1), piece.offset
             checks = piece.checks and piece.checks.native

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 
@@ -48,6 +48,16 @@ class Table:
     def sparse(self) -> Any:
         """The kernels' view of sparse vectors, or None if the rows are the vectors."""
         return None
+
+    @property
+    def stored(self) -> str:
+        """The type of the values in its file."""
+        return self.dtype.name
+
+    @property
+    def file(self) -> "Table":
+        """The values as its file has them."""
+        return self
 
     @property
     def row_bytes(self) -> int:
@@ -104,6 +114,15 @@ class Table:
         self.native.take(np.ascontiguousarray(indices, np.int64), rows.view(np.uint8))
         return rows
 
+    def window(self, start: int, stop: int) -> np.ndarray:
+        """Consecutive rows, mapped even if the table is not. The caller's budget must hold them."""
+        return self._mapped[start:stop] if self.resident else self._map(start, stop)
+
+    def release(self) -> None:
+        """Gives a mapped table's pages back to the budget. Those that are read again return."""
+        if self.resident:
+            cast(mmap.mmap, self._mapped.base).madvise(mmap.MADV_DONTNEED)
+
     def spans(
         self, block_bytes: int = 4 << 20, start: int = 0, stop: int | None = None
     ) -> Iterator[tuple[int, int]]:
@@ -140,9 +159,14 @@ class Table:
 
     @lazy
     def _mapped(self) -> np.ndarray:
-        flags = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)
-        pages = mmap.mmap(self._descriptor, self.count * self.row_bytes, flags, mmap.PROT_READ)
-        return np.frombuffer(pages, self.dtype).reshape(self.count, self.width)
+        return self._map(0, self.count)
+
+    def _map(self, start: int, stop: int) -> np.ndarray:
+        flags, first = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0), start * self.row_bytes
+        offset = first - first % mmap.ALLOCATIONGRANULARITY
+        size = stop * self.row_bytes - offset
+        pages = mmap.mmap(self._descriptor, size, flags, mmap.PROT_READ, offset=offset)
+        return np.ndarray((stop - start, self.width), self.dtype, pages, first - offset)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(

@@ -38,7 +38,12 @@ class EdgeCollector(Collector):
         return task_cost(cycles, self.resources.tuning)
 
     def collect(self, layout: Layout, found: Produce) -> None:
-        self.found |= self.runner.run("Joining", found, layout.tasks, layout.key)
+        done = self.runner.run("Joining", found, layout.tasks, layout.key)
+        if layout.scoring:
+            with self.resources.clock("score"):
+                scored = layout.scoring(self.runner.files(done), self.files(), self)
+            done = self.runner.run("Writing", scored.edges, scored.tasks, layout.key)
+        self.found |= done
 
 
 class ListCollector(EdgeCollector):

@@ -1,14 +1,15 @@
 """Tiles of LSH buckets: in each round, the nodes that share a hash key meet."""
 
+import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphbuild.backends.protocol import Backend, Groups, KeyRule, Space, Tiles
+from graphbuild.backends.protocol import Backend, Groups, Space, Tiles
 from graphbuild.backends.resources import SORT_BYTES
 from graphbuild.execute.cancel import heartbeat
 from graphbuild.graph.edges import Edges, node_dtype
@@ -18,34 +19,41 @@ from graphbuild.index.index import Index
 from graphbuild.index.keys import Keys, early_words, hash_nodes
 from graphbuild.native._io import crc32c
 from graphbuild.progress import Progress
+from graphbuild.search.candidates import Candidates
 from graphbuild.search.engine import Collector, Layout, Pairs, Queries, Rest
 from graphbuild.search.ranker import OpenLists
+from graphbuild.search.runner import EdgeFiles
 from graphbuild.search.tasks import Tally, Task, cut
 from graphbuild.search.tiles.sweep import joined
 from graphbuild.vectors.staged import Vectors
 from graphbuild.vectors.table import Table
 
 TASK_ROWS = 1 << 19  # A task loads its groups, so tiny buckets must not make it too long.
+SWEPT_OWNERS = 8  # A pair that escapes so many rounds is seldom found twice in the others.
 
 
 @dataclass(frozen=True)
 class Buckets:
-    """The hash's rounds, less those that earlier tiles have searched."""
+    """The hash's rounds, from the `first` that earlier tiles have not searched."""
 
     hash: AnyHash
     cycles: float
+    first: int = 0
+    # Whether a bucket only lists its candidates, which are sorted and scored after the last round.
+    # The sort drops repeats, so only the first few rounds' keys are looked up.
+    swept: bool = False
 
     def laid_out(self, index: Index, queries: Queries, collector: Collector) -> Layout:
         resources, hash, vectors = collector.resources, self.hash, index.vectors
-        earlier = collector.rest and collector.rest.rule
-        numbers = range(earlier.round if isinstance(earlier, KeyRule) else 0, hash.rounds)
-        earlier = collector.rest = None  # Those keys would not fit beside the new ones.
+        collector.rest = None  # Its keys would not fit beside the new ones.
         with resources.clock("hash"):
             hasher = hash.hasher(index)
         spare = resources.budget.spare - index.mapped_bytes
         room = spare // max(1, 4 * vectors.count)
         early = early_words(hash.rounds, hash.words, resources.tuning.early_keys, room)
-        keys = hash_nodes(hasher, early, resources, vectors.labels)
+        keys = hash_nodes(
+            hasher, self.owning_rounds, 0 if self.swept else early, resources, vectors.labels
+        )
 
         most, edges = group_rows(vectors.rows, resources.tuning), queries.sampled
         sorter = _Sorter(vectors, keys, most, resources.backend, resources.scratch)
@@ -58,9 +66,14 @@ class Buckets:
             target = collector.task_cycles(queries, self.cycles)
             sort = partial(sorter.for_edges, edges, owners, index.projection.width, target)
         executor = resources.executor.limited(1 + spare // max(1, SORT_BYTES * vectors.count))
+        numbers, rounds = range(self.first, hash.rounds), dict[int, _Round]()
         with resources.clock("bucket"), Progress("Bucketing", len(numbers)) as progress:
-            rounds = dict(zip(numbers, executor.map(sort, numbers, progress), strict=True))
-        keys.by_round.path.unlink()
+            # A few rounds at a time, as their buckets take the place of their keys on disk.
+            for at in range(0, len(numbers), step := 4 * executor.slots):
+                some = numbers[at : at + step]
+                rounds |= zip(some, executor.map(sort, some, progress), strict=True)
+                for table in keys.by_round[: some.stop]:
+                    table.path.unlink(missing_ok=True)
         keys = keys.mapped(resources, index.mapped_bytes)
 
         pairs: Pairs
@@ -69,14 +82,22 @@ class Buckets:
             pairs = partial(_offers, resources.backend, index.space, keys, rounds, most)
         else:
             tasks = [task for round in rounds.values() for task in round.tasks]
-            tiles_of = partial(_tiles, keys, rounds, collector.threshold)
+            tiles_of = partial(_tiles, keys, rounds, collector.threshold, not self.swept)
             pairs = partial(joined, resources.backend, index.space, tiles_of, None)
         histogram = np.sum([round.size_counts for round in rounds.values()], axis=0)
         sizes = size_summary(histogram, max(round.largest for round in rounds.values()))
         # Another machine might round a direction otherwise, and a resume must not mix two hashes.
-        key = repr((crc32c(hasher.values.reshape(-1).view("u1").data, 0), most))
+        key = repr((crc32c(hasher.values.reshape(-1).view("u1").data, 0), most, self.swept))
+        if self.swept:
+            rest = Rest(None, partial(hasher.never_collide, resources.backend))
+            return Layout(tasks, pairs, key, rest, sizes, partial(_scored, index, keys, rounds))
         rest = Rest(keys.rule(hash.rounds), keys.never_collide, keys.mapped_bytes)
         return Layout(tasks, pairs, key, rest, sizes)
+
+    @property
+    def owning_rounds(self) -> int:
+        """The rounds whose keys are kept by node."""
+        return min(self.hash.rounds, SWEPT_OWNERS) if self.swept else self.hash.rounds
 
 
 class _Round(NamedTuple):
@@ -89,7 +110,27 @@ class _Round(NamedTuple):
     largest: int
 
 
-def _tiles(keys: Keys, rounds: dict[int, _Round], threshold: float, task: Task) -> Iterator[Tiles]:
+def _scored(
+    index: Index,
+    keys: Keys,
+    rounds: dict[int, _Round],
+    new: EdgeFiles,
+    known: EdgeFiles,
+    collector: Collector,
+) -> Candidates:
+    """The buckets are done with, and leave their disk and memory to the rows."""
+    for round in rounds.values():
+        os.truncate(round.nodes.path, 0)  # Workers may have it open.
+    index.space.codes.release()
+    keys.by_node.release()
+    mapped = index.mapped_bytes - index.space.codes.mapped_bytes
+    how = (collector.threshold, mapped, collector.resources)
+    return Candidates.scored(new, known, index.space, *how)
+
+
+def _tiles(
+    keys: Keys, rounds: dict[int, _Round], threshold: float, scored: bool, task: Task
+) -> Iterator[Tiles]:
     round = rounds[task.round]
     end = max(task.end, int(round.groups.read(task.begin, task.end)[:, 2].max()))
     starts, first, last = round.groups.read(task.begin, end + 1).T
@@ -98,7 +139,8 @@ def _tiles(keys: Keys, rounds: dict[int, _Round], threshold: float, task: Task) 
     last = last[:-1] - task.begin
     last[task.end - task.begin :] = 0
     first = np.minimum(first[:-1] - task.begin + task.piece, last)
-    yield Tiles(groups, groups, first, last, threshold, keys.rule(task.round), task.pieces)
+    rule = keys.rule(task.round)
+    yield Tiles(groups, groups, first, last, threshold, rule, task.pieces, scored=scored)
 
 
 def _offers(
@@ -183,7 +225,7 @@ class _Sorter:
         return self._stored(round, nodes, groups, cut(round, cycles, last - first, target), sizes)
 
     def _keys(self, round: int) -> np.ndarray:
-        return self.keys.by_round.read(round * self.vectors.count, (round + 1) * self.vectors.count)
+        return replace(self.keys.by_round[round]).read(0, self.vectors.count)  # A copy closes it.
 
     def _stored(
         self,

@@ -53,10 +53,12 @@ class Batch:
     details: dict[int, list[str]] = field(default_factory=dict)  # For each fault's message.
     progress: float = 0.0  # The share of the span that has been read.
     sparse: SparseRows | None = None  # If set, it has the vectors in place of `values`.
+    given: np.dtype | None = None  # The type that `values` were widened from, if it is known.
 
     @classmethod
     def of(cls, first: int, ids: Ids | None, values: np.ndarray, lengths: np.ndarray) -> "Batch":
-        return cls(first, ids, as_floats(values), lengths, np.zeros(len(lengths), np.uint8))
+        faults = np.zeros(len(lengths), np.uint8)
+        return cls(first, ids, as_floats(values), lengths, faults, given=values.dtype)
 
     @classmethod
     def of_matrix(cls, first: int, ids: Ids | None, rows: np.ndarray) -> "Batch":

@@ -26,6 +26,13 @@ RAW_TYPES = {
 }
 
 
+def narrow_type(batch: Batch, options: ReadOptions) -> str | None:
+    """The name of the type in which its values came, if that is narrower than float32."""
+    given = next((name for name, raw in RAW_TYPES.items() if raw.numpy == batch.given), None)
+    name = "int8" if options.dtype == "bits" else given or options.dtype
+    return name if name and RAW_TYPES[name].numpy.itemsize < 4 else None
+
+
 def stored_width(options: ReadOptions) -> int:
     """How many values a source reads for a vector of the stated dimension; 0 if none is."""
     return -(-(options.dim or 0) // (8 if options.dtype == "bits" else 1))

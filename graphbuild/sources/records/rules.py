@@ -11,7 +11,7 @@ import numpy as np
 from graphbuild.errors import InputError
 from graphbuild.native import _io
 from graphbuild.sources.records.batch import Batch, Source, narrowed
-from graphbuild.sources.records.dtypes import decoded
+from graphbuild.sources.records.dtypes import decoded, narrow_type
 from graphbuild.sources.records.faults import LOSSES, Fault, describe, tolerated
 from graphbuild.sources.records.ids import Ids, Kind
 from graphbuild.sources.records.options import ReadOptions
@@ -32,6 +32,7 @@ class Schema:
     wide: bool = False  # Whether the first values are float64.
     came_sparse: bool = False  # Whether the first vectors were given as sparse ones,
     sparse: bool = False  # and whether all are to be held so.
+    narrow: str | None = None  # The first values' type, if it is narrower than float32.
 
 
 class Rows(NamedTuple):
@@ -76,7 +77,8 @@ def find_schema(sources: Sequence[Source], options: ReadOptions) -> Schema:
                 for index in voters:
                     vote = dim, integer_ids = int(batch.lengths[index]), _has_integers(batch)
                     origin, wide = _place(source.name, batch, index), batch.values.itemsize == 8
-                    form = wide, bool(batch.sparse), _stays_sparse(batch, dim, options)
+                    sparse = bool(batch.sparse), _stays_sparse(batch, dim, options)
+                    form = wide, *sparse, narrow_type(batch, options)
                     schemas.setdefault(vote, Schema(dim, origin, integer_ids, origin, *form))
                     votes.append(vote)
                 if len(votes) == wanted:
