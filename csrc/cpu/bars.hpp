@@ -20,39 +20,37 @@ class Bars {
     rows_.clear(), rows_.resize(tiles.shortlist && !tiles.floors ? 0 : rows);
     limits.assign(rows, tiles.limit), fine_limits.assign(rows, tiles.fine_limit);
     reaches.assign(rows, root_ * std::sqrt(float(tiles.limit)));
+    for (size_t row = 0; tiles.kinds && row < rows; ++row)  // No code passes for a zero row.
+      if (tiles.kind_of(tiles.left.nodes[position + row]) == Tiles::ZERO) limits[row] = -4, reaches[row] = 0;
     for (size_t row = 0; tiles.floors && row < rows; ++row) {
-      if (tiles.floors[position + row] > -INFINITY) raise(row, tiles.floors[position + row]);
-      tighten(row, [&] { return tiles.metric.unit; });
+      if (tiles.floors[position + row] > -INFINITY) raise(row, tiles.metric.surely(tiles.floors[position + row]));
+      tighten(row, [&] { return tiles.metric.usual; });
     }
   }
 
   double bar(size_t row) const { return rows_[row].bar; }
 
-  // Notes the weight of a new pair. Returns whether the pair may be among the row's best.
-  bool admits(size_t row, float weight) {
-    if (weight < rows_[row].bar) return false;
-    std::vector<float>& heap = rows_[row].heap;
-    if (heap.size() == tiles_->best) {
-      if (weight <= heap[0]) return true;
-      std::pop_heap(heap.begin(), heap.end(), std::greater<float>()), heap.pop_back();
-    } else if (heap.empty()) {
-      heap.reserve(std::min<size_t>(tiles_->best, 32));
-    }
-    heap.push_back(weight), std::push_heap(heap.begin(), heap.end(), std::greater<float>());
-    if (heap.size() == tiles_->best) raise(row, heap[0]);
-    return true;
+  // Notes that a new pair scores at least so much.
+  void note(size_t row, double score) {
+    if (keep(rows_[row].heap, score)) raise(row, rows_[row].heap[0]);
   }
 
-  // Notes that K of the row's pairs have at least this weight. The bar allows for both weights' errors.
-  void raise(size_t row, float weight) {
-    const double bar = weight - 3 * tiles_->metric.error(weight);
-    if (bar > rows_[row].bar) rows_[row].bar = bar, rows_[row].raised = true;
+  // Notes that K of the row's pairs do.
+  void raise(size_t row, double score) {
+    if (score > rows_[row].bar) rows_[row].bar = score, rows_[row].raised = true;
+  }
+
+  // For a row whose scores all tie: notes a node, and returns whether it is among the K lowest so far.
+  bool wins_tie(size_t row, int64_t node) {
+    std::vector<double>& heap = rows_[row].heap;
+    if (heap.size() == tiles_->best && -double(node) < heap[0]) return false;
+    return keep(heap, -double(node)), true;
   }
 
   // Brings the row's limits and reach down to its bar. `length` gives the row's length.
   template <class Length>
   void tighten(size_t row, Length length) {
-    if (!rows_[row].raised) return;
+    if (!rows_[row].raised || limits[row] < 0) return;
     rows_[row].raised = false;
     const double radius = tiles_->metric.radius(rows_[row].bar, length);
     const auto lower = [&](int32_t& limit, const Rounding& codes) {
@@ -76,10 +74,22 @@ class Bars {
 
  private:
   struct Row {
-    std::vector<float> heap;  // The K highest weights, the lowest on top.
-    double bar = -0x1p128;    // Below every weight.
+    std::vector<double> heap;  // The K highest, the lowest on top.
+    double bar = -0x1p128;     // Below every weight.
     bool raised = false;
   };
+
+  // Returns whether the heap has changed and is full.
+  bool keep(std::vector<double>& heap, double value) const {
+    if (heap.size() == tiles_->best) {
+      if (value <= heap[0]) return false;
+      std::pop_heap(heap.begin(), heap.end(), std::greater<>()), heap.pop_back();
+    } else if (heap.empty()) {
+      heap.reserve(std::min<size_t>(tiles_->best, 32));
+    }
+    heap.push_back(value), std::push_heap(heap.begin(), heap.end(), std::greater<>());
+    return heap.size() == tiles_->best;
+  }
 
   const Tiles* tiles_ = nullptr;
   float root_ = 1;  // Of the share of its limit that the cell rule leaves a row.

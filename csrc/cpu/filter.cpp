@@ -37,7 +37,7 @@ int32_t handicap(const CodeBlock& a, int32_t reach, float distance, int32_t* gap
 float toll_of(const Tiles& tiles, const CodeBlock& a) {
   if (!tiles.shortness) return 0;
   const int32_t limit = a.limits ? *std::max_element(a.limits, a.limits + a.size) : tiles.limit;
-  if (limit >= 1 << 19) return 0;  // Such a limit is capped, and tells no radius.
+  if (limit >= 1 << 19 || limit < 0) return 0;  // Such a limit is capped, and tells no radius.
   const auto [scale, error] = tiles.rounding;
   const double reach = std::sqrt(limit + 1.0) - 2 * error;
   return float(std::clamp(0.999 * (2 * scale * scale - reach * reach) / 128, 0.0, 0x1p16));
@@ -60,6 +60,9 @@ int32_t cells_apart(const Tiles& tiles, int a, int b) {
 void CodeBlock::open(const Kernels& kernels, const Tiles& tiles, const Groups& groups, int64_t group) {
   nodes = groups.nodes + groups.starts[group], size = groups.size(group), loaded = seeded = has_labels_ = false, fine_ = nullptr;
   if (size < 1 || size > GROUP_ROWS) throw std::invalid_argument("a group is empty or too large");
+  long_rows.clear(), zero_rows.clear();
+  for (int row = 0; tiles.kinds && row < size; ++row)
+    if (const Tiles::Kind kind = tiles.kind_of(nodes[row])) (kind == Tiles::LONG ? long_rows : zero_rows).push_back(uint16_t(row));
   if (!tiles.centroids) return;
   const int width = int(tiles.codes.width);
   cell = groups.cells[group], cells_end = cell + 1, last_cell_ = batch_begin_ = batch_end_ = -2;
@@ -266,6 +269,53 @@ bool Filter::run(const Tiles& tiles, CodeBlock& a, CodeBlock& b, Candidates& out
 
 bool Filter::pass(const Tiles& tiles, CodeBlock& a, CodeBlock& b, Candidates& out) {
   out.words = (b.size + 63) / 64;
+  const bool any = within_limit(tiles, a, b, out);
+  if (!(tiles.kinds && outliers(tiles, a, b, out)) && !any) return false;
+  if (tiles.round) {
+    const int words = tiles.key_words, early = std::min(tiles.round, int(tiles.early_keys.width / words));
+    if (early) disown(tiles.early_keys, words, early, a, b, out);
+    if (early < tiles.round) disown(tiles.keys, words, tiles.round, a, b, out);
+  }
+  return true;
+}
+
+// Under the inner product a long row is a candidate with every row. A zero row's scores all tie, so
+// its list takes the lowest nodes.
+bool Filter::outliers(const Tiles& tiles, CodeBlock& a, CodeBlock& b, Candidates& out) {
+  const int width = int(tiles.codes.width), words = int(tiles.labels.width);
+  const bool triangle = !tiles.directed && a.nodes[0] == b.nodes[0], by_gap = tiles.centroids && !tiles.best;
+  const int64_t apart = by_gap ? cells_apart(tiles, a.cell, b.cell) : 0;
+  const auto pairs = [&](int row, int column) {
+    if (a.nodes[row] == b.nodes[column] || (triangle && row > column)) return false;
+    return !tiles.labels || tiles.allows(a.labels(tiles) + row * words, b.labels(tiles) + column * words);
+  };
+  const auto owns = [&](int row, int column) {
+    b.load(kernels_, tiles, tiles.right);
+    const int8_t *from = tiles.centroids + size_t(a.cell) * width, *to = tiles.centroids + size_t(b.cell) * width;
+    int32_t along = 0;
+    for (int at = 0; at < width; ++at) along += (a.codes[row * width + at] - b.codes[column * width + at]) * (from[at] - to[at]);
+    const int64_t square = int64_t(std::max(along, 0)) * along;
+    return tiles.low * apart < square && square <= tiles.high * apart;
+  };
+  bool any = false;
+  const auto add = [&](int row, int column) {
+    if (pairs(row, column) && (!by_gap || owns(row, column))) out.add(row, column), any = true;
+  };
+  for (const int row : a.long_rows)
+    for (int column = 0; column < b.size; ++column) add(row, column);
+  for (int row = 0; !b.long_rows.empty() && row < a.size; ++row)
+    if (!tiles.best || tiles.kind_of(a.nodes[row]) != Tiles::ZERO)
+      for (const int column : b.long_rows) add(row, column);
+  for (const int row : a.zero_rows)
+    for (int column = 0; tiles.best && tiles.metric.least(tiles.threshold) <= 0 && column < b.size; ++column) {
+      if (!pairs(row, column)) continue;
+      if (!a.bars->wins_tie(a.offset + row, b.nodes[column])) break;
+      out.add(row, column), any = true;
+    }
+  return any;
+}
+
+bool Filter::within_limit(const Tiles& tiles, CodeBlock& a, CodeBlock& b, Candidates& out) {
   size_t hits;
   if (tiles.centroids && a.cell != b.cell) {
     const int32_t apart = cells_apart(tiles, a.cell, b.cell);
@@ -304,11 +354,6 @@ bool Filter::pass(const Tiles& tiles, CodeBlock& a, CodeBlock& b, Candidates& ou
       }
     }
   }
-  if (tiles.round) {
-    const int words = tiles.key_words, early = std::min(tiles.round, int(tiles.early_keys.width / words));
-    if (early) disown(tiles.early_keys, words, early, a, b, out);
-    if (early < tiles.round) disown(tiles.keys, words, tiles.round, a, b, out);
-  }
   return true;
 }
 
@@ -335,7 +380,7 @@ bool Filter::seed(const Tiles& tiles, CodeBlock& a, CodeBlock& b, Candidates& ou
     for (int first = classes; first < b.size; first += classes)
       for (int c = 0, n = std::min(classes, b.size - first); c < n; ++c) least[c] = std::min(least[c], apart[first + c]);
     std::nth_element(least, least + wanted - 1, least + classes);
-    if (least[wanted - 1] >= (a.limits[r] - a.squares[r]) / 2) continue;
+    if (a.limits[r] < 0 || least[wanted - 1] >= (a.limits[r] - a.squares[r]) / 2) continue;
     const int count = kernels_.at_most(apart, b.size, least[wanted - 1], picked);
     for (int i = 0; i < std::min(count, 2 * wanted); ++i) seeds_.push_back({uint16_t(r), picked[i]});
   }

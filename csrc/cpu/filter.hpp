@@ -20,8 +20,10 @@ struct CodeBlock {
   // The group's part of the Bars, if there are any.
   const int32_t *limits = nullptr, *fine_limits = nullptr;
   const float* reaches = nullptr;
+  Bars* bars = nullptr;
   Shortlists* shortlists = nullptr;  // If set, they take the group's candidates,
   size_t offset = 0;                 // from this row on.
+  std::vector<uint16_t> long_rows, zero_rows;  // The filter's limits do not suit these.
   Buffer<int8_t> gathered, panels;
   Buffer<int32_t> squares, starts, toward_centroid;
 
@@ -76,6 +78,8 @@ class Filter {
   };
 
   bool pass(const Tiles&, CodeBlock& a, CodeBlock& b, Candidates&);
+  bool within_limit(const Tiles&, CodeBlock& a, CodeBlock& b, Candidates&);
+  bool outliers(const Tiles&, CodeBlock& a, CodeBlock& b, Candidates&);
   size_t rectangle(const Tiles&, const CodeBlock& a, const CodeBlock& b, bool triangle);
   size_t staircase(const Tiles&, CodeBlock& a, CodeBlock& b, int32_t reach, float distance);
   size_t test(const Tiles&, int rows, int columns, const int8_t* panels);

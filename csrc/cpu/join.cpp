@@ -65,7 +65,7 @@ bool Join::next_block() {
     const int64_t offset = left.starts[group] - position;
     CodeBlock& codes = left_codes_[group - block_begin_];
     if (tiles_.centroids) codes.cells_end = std::max(codes.cell, left.cells[block_end_ - 1]) + 1;
-    codes.shortlists = tiles_.shortlist ? &shortlists_ : nullptr, codes.offset = offset;
+    codes.shortlists = tiles_.shortlist ? &shortlists_ : nullptr, codes.offset = offset, codes.bars = &scorer.bars;
     codes.limits = tiles_.best ? &scorer.bars.limits[offset] : nullptr;
     codes.fine_limits = tiles_.best ? &scorer.bars.fine_limits[offset] : nullptr;
     codes.reaches = tiles_.best ? &scorer.bars.reaches[offset] : nullptr;

@@ -124,10 +124,10 @@ struct Kernels {
   double (*cosine)(const void* a, const void* b, int dim, int item_bytes);
   double (*product)(const void* a, const void* b, int dim, int item_bytes);
   double (*squared_distance)(const void* a, const void* b, int dim, int item_bytes);
-  // weights[i] = 1 - |a - columns[picked[i]]|^2 / 2, for unit rows.
+  // A pair's drop, |a - columns[picked[i]]|^2 / 2. For unit rows it is 1 less their cosine.
   void (*weigh)(const float* a, const float* const* columns, const uint16_t* picked, int n,
                 int padded_dim, float* weights);
-  // The same for BAND_ROWS rows, and sooner. Row r's weight goes to [BAND_ROWS * picked[i] + r].
+  // The same for BAND_ROWS rows, and sooner. Row r's drop goes to [BAND_ROWS * picked[i] + r].
   void (*weigh_band)(const float* const* rows, const float* const* columns, const uint16_t* picked, int n,
                      int padded_dim, float* weights);
   // The most roundings that lie between a difference in `weigh` and the finished sum.

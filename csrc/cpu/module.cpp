@@ -34,7 +34,7 @@ Groups groups_of(nb::handle groups) {
 Metric metric_of(nb::handle metric) {
   const auto number = [&](const char* name) { return nb::cast<double>(metric.attr(name)); };
   const auto kind = Metric::Kind(nb::cast<int64_t>(metric.attr("kernel")));
-  return {kind, number("unit"), number("absolute_error"), number("relative_error")};
+  return {kind, number("unit"), number("absolute_error"), number("relative_error"), nb::cast<double>(metric.attr("usual").attr("unit"))};
 }
 
 Rounding rounding_of(nb::handle codes) {
@@ -49,15 +49,17 @@ Tiles tiles_of(nb::handle space, nb::handle from) {
   tiles.step = nb::cast<int64_t>(from.attr("step"));
   tiles.directed = nb::cast<bool>(from.attr("directed")), tiles.scored = nb::cast<bool>(from.attr("scored"));
   tiles.threshold = nb::cast<double>(from.attr("threshold"));
-  tiles.limit = nb::cast<int32_t>(space.attr("limit")(tiles.threshold));
+  const nb::object usual = space.attr("usual");
+  tiles.limit = nb::cast<int32_t>(usual.attr("limit")(tiles.threshold));
   tiles.best = nb::cast<size_t>(from.attr("best"));
   tiles.floors = input<float>(from.attr("floors"));
   tiles.shortlist = nb::cast<size_t>(from.attr("shortlist"));
   tiles.rounding = rounding_of(space), tiles.metric = metric_of(space.attr("metric"));
   tiles.shortness = input<uint8_t>(space.attr("metric").attr("shortness"));
+  tiles.kinds = input<uint8_t>(space.attr("metric").attr("kinds"));
   if (const nb::object fine = space.attr("fine"); !fine.is_none()) {
     tiles.fine = table_of(fine.attr("codes")), tiles.fine_rounding = rounding_of(fine);
-    tiles.fine_limit = nb::cast<int32_t>(space.attr("fine_limit")(tiles.threshold));
+    tiles.fine_limit = nb::cast<int32_t>(usual.attr("fine_limit")(tiles.threshold));
   }
   if (const nb::object labels = space.attr("labels"); !labels.is_none()) {
     tiles.labels = table_of(labels.attr("keys"));

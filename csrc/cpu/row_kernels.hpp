@@ -195,9 +195,9 @@ double fine_code(const double* point, int dim, double scale, int8_t* code) {
   return sum(errors);
 }
 
-// The weights of A rows with B rows, of which the first `n` are written for each of the A.
+// The drops of A rows with B rows, of which the first `n` are written for each of the A.
 // Differences, not products: the error then shrinks as the cosine nears 1, where edges are.
-// A pair's arithmetic is the same in any shape, so its weight does not depend on its neighbours.
+// A pair's arithmetic is the same in any shape, so its drop does not depend on its neighbours.
 template <int A, int B>
 __attribute__((always_inline)) inline void weigh_tile(const float* (&a)[A], const float* (&b)[B], int n, int dim,
                                                       float* const (&weights)[A]) {
@@ -240,7 +240,7 @@ __attribute__((always_inline)) inline void weigh_tile(const float* (&a)[A], cons
   each([&](int r, int first) __attribute__((always_inline)) {
     if (first % 4) return;
     const Float some[4] = {sums[r][first], sums[r][(first + 1) % B], sums[r][(first + 2) % B], sums[r][(first + 3) % B]};
-    const auto four = 1.0f - 0.5f * sum4(some);
+    const auto four = 0.5f * sum4(some);
     if (first + 4 <= n) store(weights[r] + first, four);
     else for (int c = 0; first + c < n; ++c) weights[r][first + c] = four[c];
   });

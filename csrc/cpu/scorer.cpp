@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <optional>
 
 namespace graphbuild {
 namespace {
 
 constexpr float REJECTED = -INFINITY;
+constexpr double ROUNDING = 1.01 * 0x1p-24;
 constexpr size_t CACHE_BYTES = 192 << 10;  // Of columns weighed together; half a small L2.
 constexpr size_t READ_BYTES = 256 << 10;   // The longest read of neighbouring rows.
 constexpr size_t SKIP_BYTES = 4 << 10;     // Reading this much in vain is cheaper than a call.
@@ -65,20 +67,22 @@ bool Scorer::strip(const Tiles& tiles, const Side& a, const Side& b, Candidates&
                    EdgeBuffer& out) {
   const bool more = list(candidates);
   if (!row_count_) return more;
-  if (!tiles.scored) {
-    std::fill_n(weights_.hold(STRIP_PAIRS), starts_[row_count_], 0.0f);
-  } else if (tiles.rows.sparse) {
-    score_sparse(tiles, a, b);
-  } else {
-    a.units.need(kernels_, a.offset, rows_, row_count_);
-    b.units.need(kernels_, b.offset, used_columns_, column_count_);
-    if (tiles.metric.kind == Metric::COSINE) weigh(tiles, a, b, candidates), settle(tiles, a, b);
-    else score(tiles, a, b);
-  }
-  for (int r = 0; r < row_count_; ++r) std::fill_n(candidates.row(rows_[r]), candidates.words, 0);
-  if (tiles.best) rank(a, b);
-  out.wide ? emit<int64_t>(tiles, a, b, out) : emit<int32_t>(tiles, a, b, out);
   pairs += tiles.scored ? starts_[row_count_] : 0;
+  const bool dense = tiles.scored && !tiles.rows.sparse, cosine = tiles.metric.kind == Metric::COSINE;
+  // Most of a list's candidates fail its bar, which float32 shows at a fraction of the cost.
+  const bool by_drops = dense && (cosine || (tiles.best && tiles.metric.kind == Metric::EUCLIDEAN && tiles.rows.item_bytes == 4));
+  if (dense) a.units.need(kernels_, a.offset, rows_, row_count_), b.units.need(kernels_, b.offset, used_columns_, column_count_);
+  if (by_drops) weigh(tiles, a, b, candidates);
+  for (int r = 0; r < row_count_; ++r) std::fill_n(candidates.row(rows_[r]), candidates.words, 0);
+  if (by_drops && tiles.best) rank_by_drops(tiles, a, b);
+
+  if (dense) cosine ? settle(tiles, a, b) : score(tiles, a, b);
+  else if (tiles.scored) score_sparse(tiles, a, b);
+  else std::fill_n(weights_.hold(STRIP_PAIRS), starts_[row_count_], 0.0f);
+  if (tiles.best && !by_drops)
+    rank(tiles, a, b, [](double bar) { return [=](float weight) { return weight >= bar; }; },
+         [&](float weight) { return tiles.metric.surely(weight); });
+  out.wide ? emit<int64_t>(tiles, a, b, out) : emit<int32_t>(tiles, a, b, out);
   return more;
 }
 
@@ -172,17 +176,16 @@ void Scorer::weigh(const Tiles& tiles, const Side& a, const Side& b, Candidates&
   }
 }
 
-// Hands float64 the pairs whose float32 weight could be on the wrong side of the threshold, or
-// more than 1e-6 out. docs/exactness.md derives the bound.
+// Turns drops into weights, and hands float64 the pairs whose weight could be on the wrong side of
+// the threshold, or more than 1e-6 out. docs/exactness.md derives the bound.
 void Scorer::settle(const Tiles& tiles, const Side& a, const Side& b) {
-  constexpr double ROUNDING = 1.01 * 0x1p-24;
   const int dim = int(tiles.rows.width), roundings = kernels_.roundings(int(round_up(dim, UNIT_PAD)));
   const double threshold = tiles.threshold - TIE;
   const double drop = 1 - threshold + 1e-4;  // Covers every weight that could be mistaken.
   const double margin = ROUNDING * (roundings * drop + 2 * std::sqrt(2 * drop) + 2);
   // 2 sqrt(2 x) <= 2 x + 1 turns the same bound into a line, which is easy to solve.
   const double precise_from = 1 - (1e-6 / ROUNDING - 2) / (roundings + 2);
-  const double widest = ROUNDING * (2 * roundings + 8);  // The margin at a cosine of -1.
+  const float reject_below = float(threshold - margin);
   const float accept_from = float(std::max(threshold + margin, precise_from));
 
   const size_t size = tiles.rows.row_bytes();
@@ -190,11 +193,9 @@ void Scorer::settle(const Tiles& tiles, const Side& a, const Side& b) {
   for (int r = 0; r < row_count_; ++r) {
     float *weights = weights_.data() + starts_[r];
     const int n = int(starts_[r + 1] - starts_[r]);
-    const double bar = tiles.best ? bars.bar(a.offset + rows_[r]) - widest : -2;
-    const float reject_below = float(std::max(threshold - margin, bar));
     int unsure = 0;
     for (int i = 0; i < n; ++i) {
-      const float weight = weights[i];
+      const float weight = 1 - weights[i];
       unsure += (weight >= reject_below) & (weight < accept_from);
       weights[i] = weight >= reject_below ? weight : REJECTED;
     }
@@ -247,15 +248,43 @@ void Scorer::score_sparse(const Tiles& tiles, const Side& a, const Side& b) {
   }
 }
 
-void Scorer::rank(const Side& a, const Side& b) {
+// Leaves only the pairs that may be among their rows' best, and raises the bars. `clearing(bar)` gives
+// the test of a pair's value, and `surely(value)` a score that the pair reaches.
+template <class Clearing, class Surely>
+void Scorer::rank(const Tiles& tiles, const Side& a, const Side& b, Clearing clearing, Surely surely) {
+  uint16_t* columns = columns_.data();
+  float* values = weights_.data();
+  uint32_t kept = 0;
   for (int r = 0; r < row_count_; ++r) {
     const size_t row = a.offset + rows_[r];
-    for (uint32_t i = starts_[r]; i < starts_[r + 1]; ++i) {
-      const bool itself = b.nodes[columns_[i]] == a.nodes[rows_[r]];
-      if (itself || !bars.admits(row, weights_[i])) weights_[i] = REJECTED;
+    const int64_t node = a.nodes[rows_[r]];
+    const bool ties = tiles.kind_of(node) == Tiles::ZERO;  // The filter has picked its pairs.
+    auto clears = std::optional(clearing(bars.bar(row)));
+    for (uint32_t i = std::exchange(starts_[r], kept), end = starts_[r + 1]; i < end; ++i) {
+      if (!(*clears)(values[i]) || b.nodes[columns[i]] == node) continue;
+      if (!ties) bars.note(row, surely(values[i])), clears.emplace(clearing(bars.bar(row)));
+      columns[kept] = columns[i], values[kept++] = values[i];
     }
     bars.tighten(row, [&] { return a.units.lengths[row]; });
   }
+  starts_[row_count_] = kept;
+}
+
+// A drop bounds its pair's distance far more closely than a weight near 1 could, so near-copies too
+// raise a bar. docs/exactness.md derives the bound.
+void Scorer::rank_by_drops(const Tiles& tiles, const Side& a, const Side& b) {
+  const bool cosine = tiles.metric.kind == Metric::COSINE;
+  const double growth = 1 + ROUNDING * kernels_.roundings(int(round_up(tiles.rows.width, UNIT_PAD)));
+  const double moved = cosine ? 2 * ROUNDING : 1e-18, noise = (tiles.rows.width + 8) * 0x1p-52;
+  const auto clearing = [=](double bar) {
+    const double distance = growth * ((cosine ? std::sqrt(std::max(0.0, 2 * (1 - bar + noise))) : -bar) + moved);
+    const float most = distance < 1e18 ? float(distance * distance / 2 * growth) : INFINITY;
+    return [=](float drop) { return drop <= most; };
+  };
+  rank(tiles, a, b, clearing, [=](float drop) {
+    const double distance = growth * std::sqrt(2.0 * drop) + moved;
+    return cosine ? 1 - distance * distance / 2 - noise : -distance;
+  });
 }
 
 // Edges leave in runs with one end fixed, the other sweeping up and then down in turn, so that

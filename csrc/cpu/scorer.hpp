@@ -76,7 +76,9 @@ class Scorer {
   void settle(const Tiles&, const Side& a, const Side& b);
   void score(const Tiles&, const Side& a, const Side& b);
   void score_sparse(const Tiles&, const Side& a, const Side& b);
-  void rank(const Side& a, const Side& b);
+  template <class Clearing, class Surely>
+  void rank(const Tiles&, const Side& a, const Side& b, Clearing, Surely);
+  void rank_by_drops(const Tiles&, const Side& a, const Side& b);
   template <class Node>
   void emit(const Tiles&, const Side& a, const Side& b, EdgeBuffer&);
 

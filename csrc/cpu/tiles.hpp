@@ -28,7 +28,7 @@ struct Tiles {
   int64_t step = 1;
   bool directed = false, scored = true;
   double threshold = 0;
-  int32_t limit = 0;
+  int32_t limit = 0;  // For two usual rows.
   size_t best = 0;
   Rounding rounding;  // Needed with `best` or `shortness`.
 
@@ -47,7 +47,10 @@ struct Tiles {
   Metric metric;
   const float* floors = nullptr;
   size_t shortlist = 0;
-  const uint8_t* shortness = nullptr;  // Of each node, as in graphbuild/metrics/dot.py.
+  const uint8_t* shortness = nullptr;  // Of each node, as in graphbuild/metrics/dot.py,
+  const uint8_t* kinds = nullptr;      // and so is this.
+  enum Kind : uint8_t { USUAL, LONG, ZERO };
+  Kind kind_of(int64_t node) const { return kinds ? Kind(kinds[node]) : USUAL; }
 
   // As in graphbuild/vectors/labels.py.
   Table labels;

@@ -39,6 +39,11 @@ class Space:
     filter_threshold: float | None = None  # If set, the filter uses it in place of a join's own.
     labels: Labels | None = None  # If set, a join finds only the pairs that they allow.
 
+    @property
+    def usual(self) -> "Space":
+        """Its limits hold for the pairs of rows that are no outliers."""
+        return replace(self, metric=self.metric.usual) if self.metric.kinds is not None else self
+
     def scores(self, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
         return self.metric.scores(self.rows, src, dst)
 

@@ -95,7 +95,9 @@ def fit_projection(
         points[:, kept.shape[1]] -= rest_mean
     pairs = points[:, ::2] ** 2 + points[:, 1::2] ** 2
     longest = np.sort(pairs.sum(axis=1))[len(points) * 19 // 20] / CODE_LENGTH**2
-    longest_pair = np.sort(pairs.max(axis=1))[len(points) * 3 // 4] / PAIR_LENGTH**2
+    # On a line, all the clipped points of one side would get the same code.
+    whole = len(points) * 24 // 25 if dim == 1 else len(points) * 3 // 4
+    longest_pair = np.sort(pairs.max(axis=1))[whole] / PAIR_LENGTH**2
     scale = max(longest, longest_pair, LARGEST_SCALE**-2) ** -0.5
     finer = fine_scale(metric.rough_points(sample) - centre) if fine else 0.0
     return Projection(metric, centre, kept, rest_mean, float(scale), finer)

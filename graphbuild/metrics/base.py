@@ -38,10 +38,16 @@ class Metric(ABC):
     tie = 1e-12
     absolute_error, relative_error = 1e-6, 0.0  # Of a float32 weight.
     unit = 1.0  # The length that points have as 1.
-    shortness: np.ndarray | None = None  # Only the inner product has it.
+    shortness: np.ndarray | None = None  # Only the inner product has these two.
+    kinds: np.ndarray | None = None
 
     def __init__(self) -> None:
         self.lowest, self.highest = sorted(map(self.flipped, METRICS[self.name]))
+
+    @property
+    def usual(self) -> "Metric":
+        """The metric for all rows but a few outliers, whose radii may be far smaller."""
+        return self
 
     def fitted(self, table: Any, map: Map) -> "Metric":
         """The metric for these rows, with a finite `lowest`."""

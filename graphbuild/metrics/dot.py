@@ -8,8 +8,19 @@ from graphbuild.metrics import LARGEST_WEIGHT
 from graphbuild.metrics.base import SMALLEST_UNIT, Kernel, Map, Metric
 from graphbuild.metrics.cosine import COSINE, Cosine
 
+LONG, ZERO = 1, 2
+OUTLIER_ROWS = 512  # The longest of so many rows is an outlier,
+OUTLYING = 1.1  # if the longest of all is so many times as long as the others.
+
 
 class Dot(Cosine):
+    """`kinds` marks the outliers as LONG, and the ZERO rows.
+
+    `shortness` says by how many 128ths of its own length each row falls short of the longest usual
+    one. The CPU's filter uses both.
+    """
+
+    _usual: "Dot | None" = None
     name, kernel, scores_zero = "dot", Kernel.DOT, True
     ranks_by_distance, relative_error = False, 2.0**-23
 
@@ -22,15 +33,27 @@ class Dot(Cosine):
             # Where the terms cancel, two orders of summing in float64 differ by more than rounding.
             self.absolute_error = 1e-44 + self.tie * self.unit**2
 
+    @property
+    def usual(self) -> Metric:
+        return self._usual or self
+
     def fitted(self, table: Any, map: Map) -> Metric:
         metric = Dot(self._largest(table, map, lambda nodes: nodes) ** 0.5)
-
-        def shortness(span: tuple[int, int]) -> np.ndarray:
-            """By how many 128ths of its own length each row falls short of the longest."""
-            lengths = np.maximum(self._lengths(table, np.arange(*span)), SMALLEST_UNIT)
-            return np.minimum(128 * (metric.unit / lengths - 1), 255).astype(np.uint8)
-
-        if table.count and (steps := np.concatenate(map(shortness, list(table.spans())))).any():
+        if not table.count:
+            return metric
+        spans = list(table.spans())
+        lengths = np.concatenate(map(lambda span: self._lengths(table, np.arange(*span)), spans))
+        at = max(0, table.count - 2 - table.count // OUTLIER_ROWS)
+        usual = max(float(np.partition(lengths, at)[at]), SMALLEST_UNIT)
+        if not table.sparse and metric.unit > OUTLYING * usual:
+            metric._usual = Dot(usual)
+        kinds = (lengths > metric.usual.unit) * np.uint8(LONG)
+        for zero in np.array_split(tiny := np.flatnonzero(lengths == 0), 1 + len(tiny) // 1024):
+            kinds[zero[~table.take(zero).any(axis=1)]] = ZERO  # Not those whose squares underflow.
+        if kinds.any() and not table.sparse:
+            metric.kinds = kinds
+        np.divide(metric.usual.unit, np.maximum(lengths, SMALLEST_UNIT, out=lengths), out=lengths)
+        if (steps := (128 * (lengths.clip(1, 3) - 1)).clip(0, 255).astype(np.uint8)).any():
             metric.shortness = steps
         return metric
 

@@ -89,7 +89,10 @@ def with_kth_scores(goal: Goal, vectors: Vectors, threads: Threads) -> Goal:
     if goal.min_neighbors:
         floor = np.minimum(floor, found[:, min(keep, -(-goal.min_neighbors // stride)) - 1])
     scores = np.maximum(found[:, -1], floor)
-    return replace(goal, kth=Kth(nodes, scores, metric.radii(vectors.rows, nodes, scores)))
+    radii = metric.usual.radii(vectors.rows, nodes, scores)
+    if metric.kinds is not None:  # The filter does not search for these.
+        radii[metric.kinds[nodes] > 0] = 0
+    return replace(goal, kth=Kth(nodes, scores, radii))
 
 
 def degrees_at(

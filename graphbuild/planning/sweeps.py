@@ -37,7 +37,8 @@ def shortest_reach(sample: Sample, edges: NodeSample, lost: float) -> tuple[int,
 
 
 def sweep(sample: Sample, reach: int, is_top_up: bool = False) -> Sweep:
-    cells, prices, share = sample.index.cells, sample.prices, sample.share(reach)
+    cells, prices = sample.index.cells, sample.prices
+    share = sample.share(min(reach, sample.index.space.usual.limit(sample.threshold)))
     partners, columns = cells.partner_counts(cells.meetings(sample.limit))
     pairs, short = float(cells.sizes @ columns), reach if reach < sample.limit else None
     cycles = prices(pairs=pairs, tiles=partners.sum())

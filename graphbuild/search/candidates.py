@@ -1,7 +1,7 @@
 """Scores stored candidates in sweeps over the rows, so that no row is read for one pair alone.
 
-Each sweep maps as many rows as the budget holds, and streams past them the rows that they are paired
-with. The tasks and their edges are the same for any budget.
+Each sweep maps as many rows as the budget holds, and streams past them the rows that they are
+paired with. The tasks and their edges are the same for any budget.
 """
 
 from collections.abc import Iterator
@@ -75,7 +75,8 @@ class Candidates:
     def edges(self, task: Task, tally: Tally) -> Iterator[Edges]:
         lot, weights = replace(self.lots[task.begin]), replace(self.weights[task.begin])
         tally[SCORED] = lot.count
-        pairs = Edges(*lot.read(0, lot.count).T, weights.read(0, lot.count)[:, 0])
+        src, dst = lot.read(0, lot.count).T
+        pairs = Edges(src, dst, weights.read(0, lot.count)[:, 0])
         yield pairs.only(np.flatnonzero(~np.isnan(pairs.weight)))
 
     def _score(self, space: Space, threshold: float, start: int, block: Piece, number: int) -> None:
@@ -83,7 +84,7 @@ class Candidates:
         lot, table, rows = replace(self.lots[number]), replace(self.weights[number]), space.rows
         pairs, weights = lot.read(0, lot.count), table.read(0, lot.count)[:, 0]
         at = np.flatnonzero((pairs[:, 1] - start).view(np.uint32) < block.count)
-        own = Edges(*pairs.take(at, axis=0).T, weights[: len(at)])
+        own = Edges(pairs[:, 0].take(at), pairs[:, 1].take(at), weights[:0])
         runs, step = own.runs(), max(1, STREAMED_BYTES // rows.row_bytes)
         streamed = np.empty((step, rows.width), rows.dtype)
         for first in range(0, len(runs) - 1, step):

@@ -32,6 +32,7 @@ class Doubts(NamedTuple):
             gaps, full = last - bars, keys[:, -1] != NO_ENTRY
             if ranking.lengths is not None:  # A rank is then half the bits of a float32.
                 errors = 2**22 / np.sqrt(3 * ranking.right_angle)
+                is_alike[slice(*span)] = ranking.lengths[slice(*span)] == 0  # Its scores all tie.
             else:
                 if weight := ranking.rest_weight:
                     bars -= 2 * weight * (codes.read(*span)[:, ranking.rest] + np.float32(128))

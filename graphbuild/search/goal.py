@@ -95,7 +95,7 @@ class Goal:
     @property
     def radius(self) -> float:
         """The search radius: enough for every edge, and for the K-th neighbour of 75% of rows."""
-        own = float(self.metric.radius(self.metric.least(self.threshold)))
+        own = float(self.metric.usual.radius(self.metric.least(self.threshold)))
         if not len(self.kth.radii):
             return own
         return max(float(np.quantile(self.kth.radii, 0.75)), 0.0 if self.max_neighbors else own)

@@ -57,7 +57,8 @@ class Codebook:
 
     def write(self, file: FileDraft) -> None:
         arrays = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
-        arrays |= {f"metric.{name}": value for name, value in vars(self.metric).items()}
+        fitted = vars(self.metric).items()  # Queries have outliers of their own, so none are kept.
+        arrays |= {f"metric.{k}": value for k, value in fitted if k not in ("kinds", "_usual")}
         for number, coding in enumerate(self.codings):
             own = {field.name: getattr(coding, field.name) for field in fields(coding)[1:]}
             own |= {name: getattr(coding.projection, name) for name in _FITTED}

@@ -59,6 +59,8 @@ def vary():
             smallest_task=rng.choice([2e6, 2e8]),
             tasks=6,
             list_entries=int(rng.choice([1500, 1 << 18])),
+            swept_bytes=int(rng.choice([0, 1 << 30])),
+            lot_pairs=int(rng.choice([300, 1 << 20])),
         )
         return {"threads": int(rng.choice([1, 2, 5])), "tuning": tuning}
 

@@ -160,3 +160,16 @@ def test_hand_set_lsh_scores_only_the_pairs_in_its_buckets(build_rows, spread_ou
     rows, _ = spread_out
     graph = build_rows(rows, None, k=10, lsh_splits=10, lsh_rounds=2)
     assert 0 < graph.manifest["candidates"] < len(rows) ** 2 / 50
+
+
+@pytest.mark.parametrize("spoilt", ["zero rows", "a long row"])
+def test_odd_rows_do_not_multiply_the_candidates_of_lists_under_dot(build_rows, spoilt):
+    rng = np.random.default_rng(0)
+    rows = np.tanh(rng.standard_normal((6000, 6)) @ rng.standard_normal((6, 32))).astype("f4")
+    usual = build_rows(rows, None, k=10, metric="dot", device="cpu").manifest["candidates"]
+    if spoilt == "zero rows":
+        rows[::5] = 0
+    else:
+        rows[0] *= 100
+    found = build_rows(rows, None, k=10, metric="dot", device="cpu").manifest["candidates"]
+    assert found < 2 * usual
