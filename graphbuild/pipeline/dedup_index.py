@@ -50,14 +50,14 @@ def against_index(
             goal = Goal.of(settings)
             stored, exact = _best_matches(batch, snapshot, replace(goal, k=1), resources)
             if revision:
-                pairs, *rest = pairs_among(batch, inputs, keys, settings, out, resources)
-                found = greedy.matches_of(pairs, *rest, budget, goal.tuning.dedup_edges, stored.src)
+                among = pairs_among(batch, inputs, keys, settings, out, resources)
+                found = greedy.matches_of(*among, budget, goal.tuning.dedup_edges, stored.src)
             else:
                 found = Matches(goal.metric, None, batch.count)
             found.overrule(stored, exact)
             notes = zero_vectors(batch.zero)
             summary = summary_of(
-                found, goal.shown(goal.threshold), pairs.graph if revision else None
+                found, goal.shown(goal.threshold), among[0].graph if revision else None
             )
             summary["diagnostics"] = summary["diagnostics"] or notes
             if revision:

@@ -57,9 +57,9 @@ def pairs_among(
     del ranks
     searched = _without(vectors, copies.later, "exact copies of others")
     notes, crowds, border = diagnostics.zero_vectors(vectors.zero), None, None
-    sampled = Edges.joined([]) if goal.k else sampled_edges(searched, goal)
-    if has_crowds(vectors, sampled, goal.tuning):
-        notes += _shape_of(searched, sampled, goal)
+    sampled = sampled_edges(searched, goal)
+    if has_crowds(vectors, sampled, goal):
+        notes += _shape_of(searched, sampled.only(slice(0)) if goal.k else sampled, goal)
         crowds, border = crowds_among(searched, goal, resources)
         searched = _without(searched, crowds.nodes, "in crowds of duplicates")
 

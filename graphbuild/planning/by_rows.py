@@ -47,7 +47,7 @@ def audit_with_rows(
 ) -> Verdict:
     """The worse of two verdicts: by edges, and by the mean share of its edges that a row has."""
     target, degrees = sample.goal.recall, _degrees(answer, sample)
-    count = _audited_nodes(sample, np.count_nonzero(degrees))
+    count = _audited_nodes(sample, int(np.count_nonzero(degrees)))
     # Lone rows are drawn more often than for edges alone.
     sample = replace(sample, crowding=sample.crowding + np.float32(sample.crowding.mean()))
     while True:

@@ -2,9 +2,11 @@
 
 import json
 import re
+from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -17,6 +19,7 @@ from graphbuild.pipeline.dedup import dedup_to
 from graphbuild.pipeline.inputs import with_indexes
 from graphbuild.tuning import Tuning
 from tests import oracle
+from tests.backends.cuda.emulator import emulated_backend
 from tests.contract.test_labels import allowed
 from tests.pipeline.test_dedup import METRICS, check, plain_loop, threshold_of
 
@@ -81,6 +84,21 @@ def test_crowds_keep_to_labels_and_may_be_sparse(tmp_path, caplog, rules, metric
     assert crowded(caplog)
 
 
+@pytest.mark.parametrize("where", ["emulated GPU", "Dask"])
+def test_crowds_are_decided_the_same_on_any_device(tmp_path, caplog, where):
+    rows, least = mixture(np.random.default_rng(0), "cosine")
+    with ExitStack() as stack:
+        if where == "Dask":
+            client = pytest.importorskip("distributed").Client
+            how = {"processes": False, "threads_per_worker": 1, "dashboard_address": None}
+            how = {"scheduler": stack.enter_context(client(n_workers=2, **how))}
+        else:
+            how = {"backend": emulated_backend()}
+        table = run(tmp_path, rows, float(least), **how)
+    check(table, "cosine", rows, scores := oracle.cosines(rows), plain_loop(scores, least))
+    assert 0 < crowded(caplog) < len(rows)
+
+
 @pytest.mark.parametrize("metric", METRICS)
 def test_crowds_that_are_added_in_batches_give_what_one_call_would(tmp_path, caplog, metric):
     rows, least = mixture(np.random.default_rng(METRICS.index(metric)), metric)
@@ -114,6 +132,30 @@ def test_under_a_recall_target_a_crowd_gets_its_best_matches(tmp_path, caplog, m
     assert 0 < crowded(caplog) < 200
 
 
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("rule", [None, "within", "across"])
+def test_near_copies_on_both_sides_get_their_best_matches(tmp_path, caplog, metric, rule):
+    rng = np.random.default_rng([METRICS.index(metric), len(rule or "")])
+    rows, least = mixture(rng, metric)
+    noise = rng.choice([0, 1e-5, 1e-3, 0.03], (500, 1)) * rng.normal(size=(500, rows.shape[1]))
+    rows = rng.permutation(np.vstack([rows, rng.normal(size=rows.shape[1]) + noise]))
+    labels = {rule: rng.choice(2, len(rows), p=[0.8, 0.2])} if rule else {}
+    scores = allowed(oracle.scores_of(metric, rows, 400), **labels)
+    due = [
+        at if oracle.reaching(scores[row, 400 + at], least) else None
+        for row, at in enumerate(scores[:400, 400:].argmax(axis=1))
+    ]
+    first, second = (
+        pa.table({"embedding": list(rows[own]), **{name: labels[name][own] for name in labels}})
+        for own in (slice(400), slice(400, None))
+    )
+    how = {"metric": metric, "against": second, **{name: name for name in labels}}
+    tuning = replace(SMALL, dedup_block=2, dedup_crowding=0.2)
+    table = run(tmp_path, first, threshold_of(least, metric), tuning=tuning, **how)
+    check(table, metric, rows, scores, due, first=400)
+    assert crowded(caplog) or metric == "dot"
+
+
 @pytest.fixture
 def scored(monkeypatch):
     """The pairs that each of the CPU's joins has scored."""
@@ -142,6 +184,19 @@ def test_a_row_of_a_crowd_scores_few_pairs_however_large_the_crowd(scored, shape
     kept = table["keep"].to_numpy()
     assert not oracle.reaching(oracle.cosines(rows[kept]), 0.9).any()
     assert kept[table["duplicate_of"].drop_null().to_numpy()].all()
+
+
+def test_a_row_scores_few_of_the_near_copies_in_a_second_set(scored):
+    rng, count = np.random.default_rng(0), 5000
+    centre = rng.normal(size=32)
+    first, second = (
+        np.vstack([rng.normal(size=(count, 32)), centre + 0.01 * rng.normal(size=(count, 32))])
+        for _ in range(2)
+    )
+    table = graphbuild.dedup(first, against=second, threshold=0.9, device="cpu")
+    assert count < sum(scored) < 100 * count
+    best = count + oracle.scores_from("cosine", first, np.arange(-50, 0), second[count:]).argmax(1)
+    assert table["duplicate_of"].to_pylist()[-50:] == best.tolist()
 
 
 def test_a_crowd_is_searched_exactly_under_a_recall_target_and_still_shows_its_cone():
