@@ -19,6 +19,9 @@ from graphbuild.search.tasks import Task
 
 AMPLE = 0.7  # With this share of the allowed misses or less, more nodes may prove the target.
 GROWTH = 3
+# Searching a little further costs less than the audit that would prove a narrower margin. So a plan
+# aims at this share of the usual misses, and the audit has this share of the usual nodes.
+AIM, AUDITED = 0.5, 0.65
 
 
 def with_rows(sample: Sample) -> Sample:
@@ -39,7 +42,8 @@ def with_rows(sample: Sample) -> Sample:
     src, dst = np.append(edges.src, rows.src), np.append(edges.dst, rows.dst)
     scores = np.append(edges.scores, rows.scores)
     sample = replace(sample, edges=replace(edges, src=src, dst=dst, scores=scores, counts=counts))
-    return _auditing(sample, _audited_nodes(sample, drawn.total(2 * (rows.degrees > 0)).estimate))
+    nodes = _audited_nodes(sample, drawn.total(2 * (rows.degrees > 0)).estimate)
+    return _auditing(sample, nodes, AIM)
 
 
 def audit_with_rows(
@@ -63,12 +67,14 @@ def audit_with_rows(
 def _audited_nodes(sample: Sample, matched: float) -> int:
     """For so many rows with an edge. Of two sets, half of an audit's nodes are in the first."""
     sides, count = sample.index.vectors.sides, audit_size(sample, matched, sample.goal.recall)
-    return count * len(sides.sets) * len(sides.left) // sides.count
+    share = AUDITED if count < sample.pairs.live else 1
+    return int(share * count) * len(sides.sets) * len(sides.left) // sides.count
 
 
-def _auditing(sample: Sample, nodes: int) -> Sample:
-    """With a goal whose audits have at least so many nodes."""
-    tuning = replace(own := sample.goal.tuning, audit_nodes=max(nodes, own.audit_nodes))
+def _auditing(sample: Sample, nodes: int, aim: float = 1.0) -> Sample:
+    """With a goal whose audits have at least so many nodes, and with that share of its aim."""
+    own = sample.goal.tuning
+    tuning = replace(own, audit_nodes=max(nodes, own.audit_nodes), aim=aim * own.aim)
     return replace(sample, goal=replace(sample.goal, tuning=tuning))
 
 
