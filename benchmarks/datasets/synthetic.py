@@ -8,11 +8,13 @@ added, so their degree grows. `steady` adds topics with the rows, so its degree 
 spectrum, so that little can be pruned at its threshold of 0.8.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 DIM = 200
+BLOCK_ROWS = 50_000
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,14 @@ RECIPES = {
 
 
 def embeddings(recipe: Recipe, rows: int, seed: int = 0, dim: int = 0) -> np.ndarray:
+    out = np.empty((rows, dim or recipe.dim), np.float32)
+    for number, block in enumerate(blocks(recipe, rows, seed, dim)):
+        out[number * BLOCK_ROWS :][: len(block)] = block
+    return out
+
+
+def blocks(recipe: Recipe, rows: int, seed: int = 0, dim: int = 0) -> Iterator[np.ndarray]:
+    """The rows of `embeddings`, BLOCK_ROWS at a time."""
     rng, dim = np.random.default_rng(seed), dim or recipe.dim
     spectrum = np.arange(1, dim + 1) ** -recipe.decay
     rotation = np.linalg.qr(rng.standard_normal((dim, dim)))[0]
@@ -46,12 +56,10 @@ def embeddings(recipe: Recipe, rows: int, seed: int = 0, dim: int = 0) -> np.nda
     low, high = np.log(recipe.spread)
     spread = np.exp(rng.uniform(low, high, rows)).astype(np.float32)
 
-    out = np.empty((rows, dim), np.float32)
-    for start in range(0, rows, 50_000):
-        part = slice(start, min(start + 50_000, rows))
+    for start in range(0, rows, BLOCK_ROWS):
+        part = slice(start, min(start + BLOCK_ROWS, rows))
         noise = rng.standard_normal((part.stop - start, dim), np.float32)
-        out[part] = (centres[topic[part]] + spread[part, None] * noise) @ basis + offset
-    return out
+        yield (centres[topic[part]] + spread[part, None] * noise) @ basis + offset
 
 
 def skewed(

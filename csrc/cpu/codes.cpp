@@ -26,6 +26,28 @@ void nearest_centroids(const Kernels& kernels, const int8_t* codes, size_t n, co
   }
 }
 
+void margins(const Kernels& kernels, const int8_t* codes, size_t n, const int8_t* centroids, int count, int own,
+             int width, int32_t* least) {
+  constexpr int TOGETHER = 256;
+  const int8_t* centroid = centroids + size_t(own) * width;
+  Buffer<int8_t> panels;
+  int32_t start, toward[TOGETHER], gaps[GAP_BATCH * TOGETHER], lowest[GAP_BATCH];
+  kernels.starts(centroid, 1, width, &start);
+  std::fill_n(least, count, FAR);
+  for (size_t first = 0; first < n; first += TOGETHER) {
+    const int rows = int(std::min<size_t>(TOGETHER, n - first));
+    kernels.pack(codes + first * width, nullptr, rows, width, panels.hold(TOGETHER * width));
+    std::fill_n(toward, TOGETHER, 0);
+    kernels.gaps(panels.data(), rows, width, centroid, start, toward, toward);
+    for (int32_t& product : toward) product = -product;  // Unused columns repeat the last code.
+    for (int other = 0; other < count; other += GAP_BATCH) {
+      const int some = std::min(GAP_BATCH, count - other);
+      kernels.many_gaps(panels.data(), rows, width, centroids + size_t(other) * width, some, toward, gaps, TOGETHER, lowest);
+      for (int i = 0; i < some; ++i) least[other + i] = std::min(least[other + i], lowest[i]);
+    }
+  }
+}
+
 void polytope_keys(const Kernels& kernels, const int8_t* codes, size_t n, int width, const int8_t* directions,
                    int rounds, const std::vector<int>& blocks, uint32_t* keys) {
   constexpr int TOGETHER = 128;  // Codes whose panels stay in L1 while all the directions pass.

@@ -163,6 +163,12 @@ void bind_codes(nb::module_& m) {
     nearest_centroids(kernels_named(isa), codes.data(), codes.shape(0), centroids.data(),
                       int(centroids.shape(0)), int(centroids.shape(1)), out);
   });
+  m.def("margins", [](In<int8_t> codes, In<int8_t> centroids, size_t own, nb::handle least) {
+    if (own >= centroids.shape(0) || codes.shape(1) != centroids.shape(1)) throw std::invalid_argument("no such centroid");
+    int32_t* out = output<int32_t>(least, centroids.shape(0));
+    nb::gil_scoped_release unlocked;
+    margins(fastest(), codes.data(), codes.shape(0), centroids.data(), int(centroids.shape(0)), int(own), int(codes.shape(1)), out);
+  });
   m.def("add_codes", [](In<int8_t> codes, In<int32_t> cells, nb::handle sums) {
     const size_t count = nb::len(sums), width = codes.shape(1);
     int32_t* out = output<int32_t>(sums, count * width);

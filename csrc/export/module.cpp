@@ -49,6 +49,14 @@ void bind_components(nb::module_& m) {
     unite(parent.data(), src.data(), dst.data(), src.size());
   }, "parent"_a.noconvert(), "src"_a, "dst"_a);
 
+  m.def("unite_small", [](Out<int32_t> parent, Out<int32_t> sizes, int32_t most, In<int32_t> src, In<int32_t> dst) {
+    Unlocked unlocked;
+    require(sizes.size() == parent.size());
+    require_below(src, src.size(), parent.size());
+    require_below(dst, src.size(), parent.size());
+    unite_small(parent.data(), sizes.data(), most, src.data(), dst.data(), src.size());
+  }, "parent"_a.noconvert(), "sizes"_a.noconvert(), "most"_a, "src"_a, "dst"_a);
+
   m.def("flatten", [](Out<int32_t> parent, Out<int32_t> sizes) {
     Unlocked unlocked;
     require(sizes.size() == parent.size());

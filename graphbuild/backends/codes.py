@@ -20,6 +20,12 @@ def quantise(points: np.ndarray, scale: float = 1.0) -> Encoded:
     return Encoded(codes, _cpu.quantise(points, scale, codes))
 
 
+def margins(codes: np.ndarray, centroids: np.ndarray, own: int) -> np.ndarray:
+    """For codes of the cell with centroid A, the least code . (A - B) for every centroid B."""
+    _cpu.margins(codes, centroids, own, least := np.empty(len(centroids), np.int32))
+    return least.astype(np.float32) if len(codes) else np.full(len(centroids), np.inf, np.float32)
+
+
 @dataclass(frozen=True, eq=False)
 class Projection:
     metric: Metric

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from graphbuild.backends.codes import margins
 from graphbuild.backends.protocol import Backend, CellRule, Groups, KeyRule, Space, Tiles
 from graphbuild.backends.resources import Resources
 from graphbuild.execute.cancel import heartbeat
 from graphbuild.index.blocks import Blocks, GroupBlocks
-from graphbuild.index.centroids import Centroids, margins, squared_gaps, within_reach
+from graphbuild.index.centroids import Centroids, squared_gaps, within_reach
 from graphbuild.index.groups import group_rows, ranges, size_histogram, size_summary, split_runs
 from graphbuild.progress import Progress
 from graphbuild.vectors.staged import Vectors
@@ -246,6 +247,7 @@ def _coarse_margins(groups: Groups, levels: Centroids, resources: Resources) -> 
             for start in range(begin, end, 8192):
                 codes = table.read(start, min(start + 8192, end))
                 least = np.minimum(least, margins(codes, levels.coarse, top))
+                heartbeat()
         return least
 
     return np.array(resources.threads.map(of_cell, range(len(levels.coarse))))

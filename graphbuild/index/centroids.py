@@ -6,7 +6,6 @@ import numpy as np
 
 from graphbuild.backends.kmeans import chained, lloyd_means
 from graphbuild.backends.protocol import Backend
-from graphbuild.execute.cancel import heartbeat
 from graphbuild.execute.threads import Threads
 
 ROWS_PER_CELL = 24  # Sampled for k-means.
@@ -64,17 +63,6 @@ class Centroids:
 def _members(cells: np.ndarray, count: int) -> list[np.ndarray]:
     order = np.argsort(cells.astype(np.uint16), kind="stable")
     return np.split(order, np.cumsum(np.bincount(cells, minlength=count))[:-1])
-
-
-def margins(codes: np.ndarray, centroids: np.ndarray, own: int) -> np.ndarray:
-    """For codes of the cell with centroid A, the least code . (A - B) for every centroid B."""
-    # Products of codes are whole numbers below 2^24, so float32 gives them exactly.
-    lines = (centroids[own].astype(np.float32) - centroids).T
-    least = np.full(len(centroids), np.inf, np.float32)
-    for start in range(0, len(codes), 1024):
-        least = np.minimum(least, (codes[start : start + 1024].astype(np.float32) @ lines).min(0))
-        heartbeat()
-    return least
 
 
 def within_reach(all_margins: np.ndarray, centroids: np.ndarray, limit: int) -> np.ndarray:

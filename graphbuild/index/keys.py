@@ -9,6 +9,7 @@ import numpy as np
 from graphbuild.backends.protocol import Backend, KeyRule, Planes, Polytopes
 from graphbuild.backends.resources import Resources
 from graphbuild.execute.cancel import heartbeat
+from graphbuild.native._io import crc32c
 from graphbuild.progress import Progress
 from graphbuild.vectors.labels import Labels
 from graphbuild.vectors.table import Table
@@ -28,6 +29,17 @@ class Hasher(NamedTuple):
     def values(self) -> np.ndarray:
         return self.drawn.normals if isinstance(self.drawn, Planes) else self.drawn.directions
 
+    @property
+    def digest(self) -> int:
+        """Another machine may round a direction otherwise, and a resume must not mix hashes."""
+        return crc32c(self.values.reshape(-1).view("u1").data, 0)
+
+    def of_rounds(self, rounds: range) -> "Hasher":
+        some, drawn = slice(rounds.start, rounds.stop), self.drawn
+        if isinstance(drawn, Planes):
+            return Hasher(self.table, Planes(drawn.normals[some], drawn.offsets[some]))
+        return Hasher(self.table, Polytopes(drawn.directions[some], drawn.blocks))
+
     def keys(self, block: np.ndarray, backend: Backend) -> np.ndarray:
         if isinstance(self.drawn, Planes):
             return backend.hash_rows(block, self.drawn)
@@ -44,19 +56,23 @@ class Hasher(NamedTuple):
             rounds.append(first_equal(*keys[back.reshape(2, -1)]))
         return np.concatenate(rounds)
 
-    def never_collide(self, backend: Backend, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
-        return self.first_collision(backend, src, dst) == self.rounds
-
 
 @dataclass(frozen=True, eq=False)
 class Keys:
     by_node: Table  # A row holds the first rounds, or all, for deciding which round owns a pair.
-    by_round: list[Table]  # For sorting.
+    words: int  # Of one round's key.
     early: Table | None  # The first rounds of `by_node` again, if it has many.
 
-    @property
-    def words(self) -> int:
-        return self.by_round[0].width
+    @classmethod
+    def create(cls, hasher: Hasher, rounds: int, early: int, resources: Resources) -> "Keys":
+        """Tables for `hash_nodes` to fill, of so many rounds and `early` words."""
+        words, count = hasher.drawn.words, hasher.table.count
+
+        def table(name: str, width: int) -> Table:
+            path = resources.scratch / f"{name}-{hasher.rounds}"
+            return Table.create(path, np.uint32, count, width)
+
+        return cls(table("keys", rounds * words), words, table("early", early) if early else None)
 
     @property
     def rounds(self) -> int:
@@ -107,40 +123,37 @@ def early_words(rounds: int, words: int, line: int, room: int) -> int:
 
 
 def hash_nodes(
-    hasher: Hasher, owning: int, early: int, resources: Resources, labels: Labels | None = None
-) -> Keys:
-    """Hashes every node. `Keys.by_node` gets `owning` rounds, and `Keys.early` so many words."""
-    rounds, words, count = hasher.rounds, hasher.drawn.words, hasher.table.count
-
-    def table(name: str, width: int) -> Table:
-        return Table.create(resources.scratch / f"{name}-{rounds}", np.uint32, count, width)
-
-    keys = Keys(
-        table("keys", owning * words),
-        [table(f"round-{round}-keys", words) for round in range(rounds)],
-        table("early-keys", early) if early else None,
-    )
-    most = min((4 << 20) // (rounds * words), (1 << 34) // (1 + hasher.values.size))
+    hasher: Hasher, rounds: range, keys: Keys | None, resources: Resources, labels: Labels | None
+) -> dict[int, Table]:
+    """Fills the `keys`, and returns a table of every node's key for each of the `rounds`."""
+    words, count, folder = hasher.drawn.words, hasher.table.count, resources.scratch
+    tables = {r: Table.create(folder / f"round-{r}", np.uint32, count, words) for r in rounds}
+    hasher = hasher.of_rounds(range(0 if keys else rounds.start, rounds.stop))
+    most = min((4 << 20) // max(1, hasher.rounds * words), (1 << 34) // (1 + hasher.values.size))
     spans = hasher.table.even_spans(min(most, (16 << 20) // max(1, hasher.table.row_bytes)))
-    task = partial(_hash_span, resources.backend, hasher, keys, labels)
+    task = partial(_hash_span, resources.backend, hasher, keys, list(tables.values()), labels)
     with resources.clock("hash"), Progress("Hashing", len(spans)) as progress:
-        resources.executor.map(task, spans, progress)
-    return keys
+        resources.executor.map(task, spans if rounds else [], progress)
+    return tables
 
 
 def _hash_span(
-    backend: Backend, hasher: Hasher, keys: Keys, labels: Labels | None, span: tuple[int, int]
+    backend: Backend,
+    hasher: Hasher,
+    keys: Keys | None,
+    last_rounds: list[Table],
+    labels: Labels | None,
+    span: tuple[int, int],
 ) -> None:
     block = hasher.keys(hasher.table.read(*span), backend)
     if labels and labels.within:  # Rows of one label collide as before, and others hardly ever.
         block[..., 0] ^= labels.keys.read(*span)[:, 1:2].astype(np.uint32)
     heartbeat()
-    keys.by_node.write(span[0], block[:, : keys.rounds])
-    if keys.early:
-        keys.early.write(span[0], block[:, : keys.early.width // keys.words])
+    for table in filter(None, (keys.by_node, keys.early) if keys else ()):
+        table.write(span[0], block[:, : table.width // hasher.drawn.words])
     if not (by_round := block.transpose(1, 0, 2)).flags.c_contiguous:
         by_round = np.empty(by_round.shape, np.uint32)
         for at in range(0, len(block), 1024):  # A transpose in one piece would leave the cache.
             by_round[:, at : at + 1024] = block[at : at + 1024].transpose(1, 0, 2)
-    for table, some in zip(keys.by_round, by_round, strict=True):
+    for table, some in zip(last_rounds, by_round[-len(last_rounds) :], strict=True):
         table.write(span[0], some)

@@ -12,6 +12,9 @@ KEPT: int
 DROPPED: int
 
 def unite(parent: np.ndarray, src: np.ndarray, dst: np.ndarray) -> None: ...
+def unite_small(
+    parent: np.ndarray, sizes: np.ndarray, most: int, src: np.ndarray, dst: np.ndarray
+) -> None: ...
 def flatten(parent: np.ndarray, sizes: np.ndarray) -> None: ...
 def hold_undecided(
     fates: np.ndarray,

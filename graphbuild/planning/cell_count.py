@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphbuild.backends.codes import margins
 from graphbuild.backends.costs import Costs
 from graphbuild.backends.resources import Resources
 from graphbuild.index.cells import MOST_FLAT
-from graphbuild.index.centroids import ROWS_PER_CELL, margins, squared_gaps, within_reach
+from graphbuild.index.centroids import ROWS_PER_CELL, squared_gaps, within_reach
 from graphbuild.planning.guess import Guess
 from graphbuild.planning.prices import Prices
 

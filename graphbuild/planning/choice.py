@@ -56,4 +56,5 @@ def _cheapest(sample: Sample) -> Plan:
 
 
 def _because(plan: Plan, reason: str) -> Plan:
-    return replace(plan, reason=f"{plan.hash.describe()}, {reason}" if plan.hash else reason)
+    most = "up to " * (getattr(plan.steps[0], "aim", 1) < 1)
+    return replace(plan, reason=f"{most}{plan.hash.describe()}, {reason}" if plan.hash else reason)

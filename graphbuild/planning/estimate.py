@@ -13,9 +13,11 @@ from graphbuild.planning.forecast import Forecast
 from graphbuild.planning.plan import Plan
 from graphbuild.planning.sample import Sample
 from graphbuild.planning.speed import cycles_per_second
+from graphbuild.search.candidates import PAIR_BYTES
 from graphbuild.search.collectors.updates import ListUpdate
 from graphbuild.search.list_table import ENTRY_BYTES, NODE_BYTES
 from graphbuild.search.tasks import task_cost
+from graphbuild.search.tiles.swept_buckets import OWNING_ROUNDS
 
 START_SECONDS = 0.3  # Starting Python, and publishing the graph.
 COPY_CYCLES = 3.0  # For each byte of rows that do not fit in memory.
@@ -40,14 +42,16 @@ def estimate(plan: Plan, sample: Sample) -> Estimate:
     copied = vectors.rows.nbytes * (plan.reads_by_cell and index.copies_rows)
     sorting = (budget.threads - 1) * SORT_BYTES * vectors.count * bool(plan.hash)
     linking = 8 * index.shortlist * vectors.count * plan.has_shortlists  # Half of a join's links.
-    memory = min(budget.memory, budget.used + index.mapped_bytes + tables + sorting + linking)
+    block = (vectors.rows.nbytes - index.space.rows.mapped_bytes) * plan.is_swept
+    wanted = index.mapped_bytes + max(block, tables + sorting + linking)
+    memory = min(budget.memory, budget.used + wanted)
 
     reading = copied * COPY_CYCLES
     if not (index.space.rows.resident or plan.reads_by_cell or costs.holds_rows):
         reading = plan.candidates * READ_CYCLES
-    if plan.has_shortlists:  # Its rows are read in sweeps.
+    if plan.has_shortlists or plan.is_swept:  # Its rows are read in sweeps.
         reading = vectors.rows.nbytes * COPY_CYCLES * (not index.space.rows.resident)
-        if index.mapped_bytes + tables > budget.spare:
+        if plan.has_shortlists and index.mapped_bytes + tables > budget.spare:
             reading += SWEPT_CYCLES * tables
     on_host = reading + edges * (costs.ENTRY if sample.goal.k else costs.EDGE)
     on_host += 0 if costs.holds_rows else plan.candidates * costs.candidate(vectors.dim)
@@ -83,9 +87,12 @@ def _scratch(plan: Plan, sample: Sample, edges: float) -> tuple[float, int]:
     """The bytes of files that a plan writes in passing, and of tables that it maps if they fit."""
     count, entries = sample.index.vectors.count, plan.length * len(sample.owners)
     node, files, tables = node_dtype(count).itemsize, 0.0, 0.0
-    if hash := plan.hash:
+    if (hash := plan.hash) and plan.is_swept:
+        files += 4 * count * hash.rounds * hash.words + PAIR_BYTES * plan.candidates
+        tables += 4 * count * OWNING_ROUNDS * hash.words
+    elif hash:
         keys = 4 * count * hash.rounds * hash.words
-        files += keys + count * hash.rounds * node * (3 if plan.ranks else 2)
+        files += max(keys, count * hash.rounds * node * (3 if plan.ranks else 2))
         tables += keys + 4 * count * sample.goal.tuning.early_keys
     if plan.has_shortlists and (codes := sample.index.cells.groups.codes):
         lists = count * 8 * sample.index.shortlist

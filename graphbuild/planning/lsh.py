@@ -14,6 +14,7 @@ from graphbuild.planning.plan import Plan
 from graphbuild.planning.sample import ENOUGH_MISSES, Sample
 from graphbuild.planning.width import CROWDED
 from graphbuild.search.tiles.buckets import Buckets
+from graphbuild.search.tiles.swept_buckets import SweptBuckets
 
 FEWEST_ROUNDS = 12  # A recall target is likely to need at least so many.
 LUCK = 0.6  # LSH hardly ever costs less than this share of its guess.
@@ -35,7 +36,12 @@ def lsh_plan(sample: Sample, aim: float) -> Plan | None:
         fits += hyperplanes.fits(sample, aim)
     if sample.shows_misses and only != Hash.family:
         fits += polytopes.fits(sample, aim)
-    return _plan(min(fits, key=lambda fit: fit.cycles(sample)), sample) if fits else None
+    if not fits:
+        return None
+    plan = _plan(min(fits, key=lambda fit: fit.cycles(sample)), sample)
+    if isinstance(step := plan.steps[0], SweptBuckets) and not sample.goal.counts_rows:
+        return replace(plan, steps=(replace(step, aim=aim),))
+    return plan
 
 
 def least_lsh_cycles(sample: Sample) -> float:
@@ -67,7 +73,7 @@ def with_fitted_rounds(plan: Plan, sample: Sample, aim: float) -> Plan:
 
 
 def _plan(fit: Fit, sample: Sample) -> Plan:
-    step = Buckets(fit.hash, fit.cycles(sample), swept=fit.is_swept(sample))
+    step = (SweptBuckets if fit.is_swept(sample) else Buckets)(fit.hash, fit.cycles(sample))
     cycles, scored = step.cycles + audit_cycles(sample).by_keys, fit.candidates
     return Plan(name="lsh", steps=(step,), cycles=cycles, candidates=scored, recall=fit.recall)
 

@@ -11,6 +11,7 @@ from graphbuild.search.tiles.leaves import Leaves
 from graphbuild.search.tiles.local_join import LocalJoin
 from graphbuild.search.tiles.probes import Probes
 from graphbuild.search.tiles.sweep import Margins, Sweep
+from graphbuild.search.tiles.swept_buckets import SweptBuckets
 
 Step = Sweep | Buckets | Leaves | LocalJoin | Probes
 WORTHWHILE = 0.9  # A plan gives up edges only for less than this share of the exact cost.
@@ -49,6 +50,10 @@ class Plan:
         return isinstance(self.steps[0], Leaves)
 
     @property
+    def is_swept(self) -> bool:
+        return isinstance(self.steps[0], SweptBuckets)
+
+    @property
     def reads_by_cell(self) -> bool:
         """Whether it scores so many rows of each cell that they should lie together."""
         sweeps = any(isinstance(s, Sweep) and not s.margins.shortlist for s in self.steps)
@@ -68,8 +73,8 @@ class Plan:
 def _step(tiles: str, **own: Any) -> Step:
     if tiles == Sweep.__name__:
         return replace(Sweep(**own), margins=Margins(**own["margins"]))
-    if tiles == Buckets.__name__:
+    if "hash" in own:
         family = PolytopeHash if "blocks" in own["hash"] else Hash
-        return replace(Buckets(**own), hash=family(**own["hash"]))
-    forms: dict[str, Callable[..., Step]] = {f.__name__: f for f in (Leaves, LocalJoin, Probes)}
-    return forms[tiles](**own)
+        own["hash"] = family(**own["hash"])
+    forms: tuple[Any, ...] = (Buckets, SweptBuckets, Leaves, LocalJoin, Probes)
+    return next(form for form in forms if form.__name__ == tiles)(**own)

@@ -60,7 +60,7 @@ def _more_rounds(
     hash = replace(old, rounds=int(old.rounds * growth) + 1)
     fits = hash.cost_in_planes <= sample.goal.planes(sample.index.vectors.dim)
     cycles = first.cycles * (hash.rounds / old.rounds - 1)
-    return (Buckets(hash, cycles, old.rounds, first.swept),) * fits
+    return (type(first)(hash, cycles, old.rounds),) * fits
 
 
 def _wider_margins(

@@ -15,6 +15,7 @@ from graphbuild.backends.resources import SORT_BYTES, Resources
 from graphbuild.execute.cancel import heartbeat
 from graphbuild.graph.edges import Edges
 from graphbuild.progress import Progress
+from graphbuild.search.ranker import OpenLists
 from graphbuild.search.runner import EdgeFiles
 from graphbuild.search.sorted_pairs import sorted_lots
 from graphbuild.search.tasks import Tally, Task
@@ -23,7 +24,7 @@ from graphbuild.vectors.stack import Piece, Stack
 from graphbuild.vectors.table import Table
 
 STREAMED_BYTES = 4 << 20  # Of rows that are copied at once.
-PAIR_BYTES = 20  # What a candidate takes in scratch, at most.
+PAIR_BYTES = 32  # What a candidate takes on disk at most: listed, sorted, merged and scored.
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +73,7 @@ class Candidates:
     def tasks(self) -> list[Task]:
         return [Task(0, at, at + 1, 0, 1, lot.count) for at, lot in enumerate(self.lots)]
 
-    def edges(self, task: Task, tally: Tally) -> Iterator[Edges]:
+    def edges(self, task: Task, lists: OpenLists | None, tally: Tally) -> Iterator[Edges]:
         lot, weights = replace(self.lots[task.begin]), replace(self.weights[task.begin])
         tally[SCORED] = lot.count
         src, dst = lot.read(0, lot.count).T

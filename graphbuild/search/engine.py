@@ -14,9 +14,8 @@ from graphbuild.graph.edges import Edges
 from graphbuild.index.index import Index
 from graphbuild.native._io import crc32c
 from graphbuild.progress import Progress
-from graphbuild.search.candidates import Candidates
 from graphbuild.search.ranker import OpenLists, Ranker
-from graphbuild.search.runner import STAGES, EdgeFiles
+from graphbuild.search.runner import STAGES
 from graphbuild.search.shortlists import Shortlists
 from graphbuild.search.tasks import Produce, Tally, Task, even_tasks
 
@@ -69,8 +68,7 @@ class Layout(NamedTuple):
     key: str  # Differs whenever the same tasks would stand for other pairs.
     rest: Rest | None = None
     sizes: dict[str, Any] | None = None  # Its buckets' sizes, for the manifest.
-    # If set, `pairs` gives unscored candidates. This scores those that are not among known edges.
-    scoring: Callable[[EdgeFiles, EdgeFiles, "Collector"], Candidates] | None = None
+    scored: bool = True  # If not, its pairs are candidates, which a later layout scores.
 
 
 class Gathering(NamedTuple):
@@ -117,24 +115,28 @@ class Collector(ABC):
 class Tiling(Protocol[Searched]):
     def laid_out(
         self, index: Searched, queries: Queries, collector: Collector
-    ) -> Layout | Gathering: ...
+    ) -> Layout | Gathering | Iterator[Layout]:
+        """Of several layouts, each is searched before the next is asked for."""
 
 
 def search(
     index: Searched, queries: Queries, tiles: Tiling[Searched], collector: Collector
 ) -> None:
     """Adds to the collector the pairs of these queries that lie in these tiles."""
-    layout = tiles.laid_out(index, queries, collector)
-    if isinstance(layout, Gathering):
+    laid = tiles.laid_out(index, queries, collector)
+    if isinstance(laid, Gathering):
         with (
-            collector.resources.clock(STAGES[layout.label]),
-            Progress(layout.label, layout.members) as progress,
+            collector.resources.clock(STAGES[laid.label]),
+            Progress(laid.label, laid.members) as progress,
         ):
-            collector.shortlists(cast(Index, index)).meet(layout.batches, layout.stamp, progress)
+            collector.shortlists(cast(Index, index)).meet(laid.batches, laid.stamp, progress)
     else:
-        found = partial(_found, queries, layout.pairs, collector.ranker_for(layout))
-        collector.collect(layout._replace(key=layout.key + queries.key), found)
-        collector.rest, collector.sizes = layout.rest, layout.sizes or collector.sizes
+        for layout in [laid] if isinstance(laid, Layout) else laid:
+            found = partial(_found, queries, layout.pairs, collector.ranker_for(layout))
+            collector.collect(layout._replace(key=layout.key + queries.key), found)
+            if layout.scored:
+                collector.rest, collector.sizes = layout.rest, layout.sizes or collector.sizes
+            del layout, found  # With the tables that they have mapped.
     collector.searches += 1
 
 

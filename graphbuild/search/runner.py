@@ -26,7 +26,7 @@ Result = TypeVar("Result")
 # Each progress bar's label, with its stage among the manifest's times.
 STAGES = {"Joining": "join", "Ranking": "neighbors", "Joining locally": "local_join"}
 STAGES |= {"Searching leaves": "leaves", "Comparing codes": "leaves"}
-STAGES |= {"Carrying over": "carry", "Merging": "merge", "Trimming": "merge", "Writing": "score"}
+STAGES |= {"Carrying over": "carry", "Merging": "merge", "Trimming": "merge"}
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,6 +26,7 @@ class EdgeCollector(Collector):
         self.runner = runner
         self.carried: dict[str, Done] = {}  # What an update has taken from an earlier graph.
         self.found: dict[str, Done] = {}
+        self._candidates: dict[str, Done] = {}
 
     @property
     def done(self) -> dict[str, Done]:
@@ -34,16 +35,19 @@ class EdgeCollector(Collector):
     def files(self) -> EdgeFiles:
         return self.runner.files(self.done)
 
+    def candidates(self) -> EdgeFiles:
+        """The pairs that wait to be scored. They may repeat."""
+        return self.runner.files(self._candidates)
+
     def task_cycles(self, queries: Queries, cycles: float) -> float:
         return task_cost(cycles, self.resources.tuning)
 
     def collect(self, layout: Layout, found: Produce) -> None:
         done = self.runner.run("Joining", found, layout.tasks, layout.key)
-        if layout.scoring:
-            with self.resources.clock("score"):
-                scored = layout.scoring(self.runner.files(done), self.files(), self)
-            done = self.runner.run("Writing", scored.edges, scored.tasks, layout.key)
-        self.found |= done
+        if layout.scored:
+            self.found, self._candidates = self.found | done, {}
+        else:
+            self._candidates |= done
 
 
 class ListCollector(EdgeCollector):
