@@ -35,6 +35,7 @@ def case(seed, metric, salt):
     shape = SHAPES[(seed + salt) % len(SHAPES)]
     shape = inputs.clusters if (shape, metric) == (far_away, "cosine") else shape
     rows = shape(rng, count, dim).astype(rng.choice([np.float32, np.float64]))
+    rows = rows.astype(np.float16) if shape in (copies, inputs.isotropic) else rows
     middle = int(rng.integers(1, count)) if rng.random() < 0.3 else None
     scores = oracle.scores_of(metric, rows, middle)
     share = rng.choice([0.2, 0.8, 0.98])

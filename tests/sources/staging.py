@@ -44,7 +44,8 @@ def staged(inputs, against=None, *, threads=2, memory=1 << 30, center=False, **o
         )
         nodes_path = Path(folder, vectors.nodes_file.name)
         assert sorted(Path(folder).iterdir()) == [nodes_path, vectors.rows.path]
-        rows = np.fromfile(vectors.rows.path, vectors.rows.dtype)
+        assert vectors.rows.path.stat().st_size == vectors.rows.nbytes
+        rows = vectors.rows.read(0, vectors.count)
         nodes = pq.ParquetFile(nodes_path).read()
     assert nodes["node"].to_pylist() == list(range(vectors.count))
     rows = rows.reshape(vectors.count, vectors.dim)
