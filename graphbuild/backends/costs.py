@@ -65,6 +65,10 @@ class Costs:
         fetching = float(-np.expm1(-candidates / most)) * most * self.row(dim)
         return candidates * self.candidate(dim) + fetching
 
+    def sweeping(self, dim: int) -> float:
+        """Storing one candidate of LSH, sorting it, and scoring it with a row from memory."""
+        return 200 + 1.0 * dim
+
     def hashing(self, dim: int, splits: int) -> float:
         """One row's key in one round."""
         return splits * (dim / 14 + 2.5) + 30

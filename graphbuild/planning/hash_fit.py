@@ -11,7 +11,9 @@ from graphbuild.planning.sample import Sample
 from graphbuild.search.sorted_pairs import MOST_NODES
 
 MOST_ROUNDS = 512
-MOST_SWEPT = 32  # Candidates for each node. More share their rows well enough within a bucket.
+# Candidates for each node that are worth sweeping. More share their rows well within a bucket, but
+# the larger the rows, the likelier that they exceed the budget, on which no plan may depend.
+FEW_SWEPT, MOST_SWEPT, BYTES_PER_SWEPT = 12, 48, 50e6
 
 
 class Chances(NamedTuple):
@@ -56,9 +58,11 @@ class Fit:
     def is_swept(self, sample: Sample) -> bool:
         """Whether the candidates are better scored after the last round than in their buckets."""
         rows, goal = sample.index.space.rows, sample.goal
-        large = rows.count * rows.row_bytes >= goal.tuning.swept_bytes and rows.count < MOST_NODES
+        size = rows.count * rows.row_bytes
+        large = size >= goal.tuning.swept_bytes and rows.count < MOST_NODES
         on_cpu = sample.prices.costs.SWEEPS and not goal.has_lists
-        return large and on_cpu and self.candidates <= MOST_SWEPT * sample.pairs.live
+        most = np.clip(size / BYTES_PER_SWEPT, FEW_SWEPT, MOST_SWEPT) * sample.pairs.live
+        return large and on_cpu and self.candidates <= most
 
     def cycles(self, sample: Sample) -> float:
         prices, rounds, live = sample.prices, self.hash.rounds, sample.pairs.live
@@ -66,6 +70,8 @@ class Fit:
         each = live * (self.hashing + costs.bucketing(prices.width))
         each += prices(pairs=max(met, self.pairs)) + costs.collisions(met, live, rounds)
         edges, near = self.edges.found(rounds), self.near.found(rounds)
+        if self.is_swept(sample):
+            return rounds * each + (edges + near) * costs.sweeping(prices.dim) + prices(edges=edges)
         return rounds * each + prices(scored=edges + near, rounds=rounds, fetched=near, edges=edges)
 
     def reaching(self, aim: float, sample: Sample) -> "Fit | None":
