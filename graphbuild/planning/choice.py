@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from graphbuild.planning.audit import audit_cycles
 from graphbuild.planning.by_rows import with_rows
+from graphbuild.planning.guess import STARTING
 from graphbuild.planning.lists import lists_plan
 from graphbuild.planning.lsh import hand_set_plan, least_lsh_cycles, lsh_plan, with_fitted_rounds
 from graphbuild.planning.plan import WORTHWHILE, Plan
@@ -47,7 +48,7 @@ def _cheapest(sample: Sample) -> Plan:
         plans += filter(None, [lsh_plan(sample, aim)])
     if not plans:
         return _because(exact, f"no form of {goal.method} reaches a recall of {goal.recall:g}")
-    best = min(plans, key=lambda plan: plan.cycles)
+    best = min(plans, key=lambda plan: plan.cycles + STARTING * bool(plan.hash))
     if not forced and best.cycles > WORTHWHILE * exact.cycles:
         return _because(exact, f"a recall of {goal.recall:g} would save little or nothing")
     best = with_fitted_rounds(best, sample, aim)

@@ -12,7 +12,8 @@ from graphbuild.index.pairs import PairSample
 from graphbuild.search.goal import Goal
 
 FEW_FOR_LSH = 500_000  # Up to here LSH gains little, and cells often beat their guess by far.
-PROPOSING = 1.2e9  # Cycles to choose a hash.
+# LSH's cycles at any size: to choose a hash and make finer cells, and then for its rounds' files.
+PROPOSING, STARTING = 2.5e9, 1.5e9
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,9 @@ class Guess:
         """The cycles of LSH before scoring, at a recall near 0.99; infinite if it is ruled out."""
         if not self.hashes:
             return math.inf
-        pairs = min(3 * self.total, 38 * math.exp(6 * self.angle) * self.live**1.3)
+        pairs = min(3 * self.total, max(90, 27 * math.exp(6 * self.angle)) * self.live**1.3)
         each = (costs.pair(width) + costs.pair(USUAL_WIDTH)) / 2  # Half of it is not filtering.
-        return pairs * each + PROPOSING
+        return pairs * each + PROPOSING + STARTING
 
     def cycles(self, costs: Costs) -> float:
         """The cost of the whole search."""
