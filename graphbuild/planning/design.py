@@ -38,7 +38,8 @@ FEW_ROWS = 16_384  # Too few for a trial of cells to pay.
 NARROWED_COST, NARROWED_WIDTH = 0.25, 0.8
 NARROWED_CELLS = 1.15  # and their cells per square root of the rows.
 FEW_PARTNERS = 64
-SHORT_REACH = 0.3  # A recall target needs a reach of about this share of the limit.
+SHORT_REACH = 0.3  # A recall target needs a reach of about this share of the limit,
+USUAL_ALONG_AXES = 0.5  # and less where the codes hold less than this share of the variance.
 
 
 def has_few_partners(vectors: Vectors) -> bool:
@@ -135,5 +136,7 @@ def _try_cells(
     codes, error = np.concatenate([codes for codes, _ in found]), max(error for _, error in found)
     limit = int((trial.scale * guess.radius + 2 * error) ** 2)
     fitting, judging = np.split(codes, [TRIAL_CELLS * ROWS_PER_CELL])
-    reach = limit if goal.recall == 1 or goal.has_lists else int(SHORT_REACH * limit)
+    along_axes = 1 - trial.rest_mean**2 / max(1e-12, pairs.spread)
+    short = SHORT_REACH * float(np.clip(along_axes / USUAL_ALONG_AXES, 0.25, 1))
+    reach = limit if goal.recall == 1 or goal.has_lists else int(short * limit)
     return Pruning.measure(fitting, judging, limit, reach, resources)
