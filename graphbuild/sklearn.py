@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from graphbuild.backends import open_backend
 from graphbuild.checks import checked
 from graphbuild.config import Settings
 from graphbuild.errors import InputError
@@ -210,9 +211,10 @@ class _Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             own = np.arange(count)
             rows, columns = np.append(own, rows), np.append(own, columns)
             distances = np.append(np.zeros(count), distances)
-        order = np.argsort(rows, kind="stable")
+        order = _stable_order(rows)
         if ((np.diff(distances[order]) < 0) & (np.diff(rows[order]) == 0)).any():  # Lists are not.
-            order = np.lexsort((distances, rows))
+            order = _stable_order(np.unique(distances, return_inverse=True)[1])
+            order = order[_stable_order(rows[order])]
         values = distances[order] if mode == "distance" else np.ones(len(order))
         starts = np.append(0, np.cumsum(np.bincount(rows, minlength=count)))
         return csr_matrix((values, columns[order], starts), shape=(count, self.n_samples_fit_))
@@ -358,6 +360,13 @@ class RadiusNeighborsTransformer(_Transformer):
 
     def _check_size(self) -> None:
         _check_radius(self.radius)
+
+
+def _stable_order(numbers: np.ndarray) -> np.ndarray:
+    """NumPy's stable sort is several times slower on long runs of unsorted numbers."""
+    if len(numbers) < 4096 or numbers.max() >= 2**32:
+        return np.argsort(numbers, kind="stable")
+    return open_backend("cpu").bucket(numbers.astype(np.uint32)[:, None])[0]
 
 
 def _small(sets: list[Any], settings: Settings) -> Edges:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from graphbuild.config import Settings
@@ -17,10 +18,14 @@ def add_edge(graph: Adjacency, edge: Sequence[Any]) -> bool:
     The weight is a number or a string, 1.0 by default. Of two weights, the larger stays.
     """
     source, target, *rest = edge
-    weight = float(rest[0]) if rest else 1.0
-    targets = graph.setdefault(source, {})
+    return _link(graph, source, target, float(rest[0]) if rest else 1.0)
+
+
+def _link(graph: Adjacency, source: Any, target: Any, weight: float) -> bool:
+    targets = graph.get(source) or graph.setdefault(source, {})
     known = targets.get(target)
-    targets[target] = weight if known is None else max(known, weight)
+    if known is None or weight > known:
+        targets[target] = weight
     return known is None
 
 
@@ -28,7 +33,7 @@ def add_undirected_edges(graph: Adjacency) -> None:
     """Gives every edge its reverse, in place. Both get the larger of their two weights."""
     for source in list(graph):
         for target, weight in list(graph[source].items()):
-            add_edge(graph, (target, source, weight))
+            _link(graph, target, source, float(weight))
 
 
 def read_tsv_graph(filename: Any) -> Adjacency:
@@ -37,24 +42,25 @@ def read_tsv_graph(filename: Any) -> Adjacency:
 
     graph: Adjacency = {}
     for edges in read_chunks(filename, _export.parse_edges):
-        for edge in edges:
-            add_edge(graph, edge)
+        for source, target, weight in edges:
+            _link(graph, source, target, weight)
     return graph
 
 
 def write_tsv_graph(filename: Any, graph: Adjacency) -> None:
     from graphbuild.export.output import ExportOutput
 
+    field = cache(_field)
     with ExportOutput(filename, Settings(overwrite=True)) as out:
         with out.create() as file:
             for source, targets in graph.items():
-                for target, weight in targets.items():
-                    file.write(f"{_field(source)}\t{_field(target)}\t{_weight(weight)}\n".encode())
+                head = field(str(source)) if targets else ""
+                lines = [f"{head}\t{field(str(t))}\t{_weight(w)}\n" for t, w in targets.items()]
+                file.write("".join(lines).encode())
         out.publish()
 
 
-def _field(node: Any) -> str:
-    text = str(node)
+def _field(text: str) -> str:
     if found := _UNWRITABLE.search(text):
         cause = f"holds {found[0]!r}" if text else "is empty"
         cause = "starts with a quote" if found[0] == '"' else cause

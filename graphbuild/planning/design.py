@@ -82,7 +82,7 @@ def design_index(vectors: Vectors, goal: Goal, resources: Resources) -> tuple[De
         pruning = _try_cells(vectors, pairs, axes, guess, goal, resources)
         cells = choose_cells(pruning, guess, guess.width, costs)
     judged, radii = pairs, np.array([guess.radius])
-    if listed and goal.max_neighbors:  # Each node's filter has the radius of its own list.
+    if listed and len(goal.kth.nodes):  # Each node's filter has the radius of its own list.
         rows = np.vstack([vectors.rows.take(goal.kth.nodes), pairs.rows[pairs.split :]])
         judged, radii = replace(pairs, rows=rows, split=len(goal.kth.nodes)), goal.kth.radii
     how = (guess, cells, costs, not goal.hash and can_refine(resources.backend, dim))

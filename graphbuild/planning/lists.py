@@ -48,6 +48,9 @@ def lists_plan(base: Plan, sample: Sample) -> Plan:
     lists = replace(lists, cycles=lists.cycles + merging, rule_cycles=lists.cycles)
     if goal.max_neighbors:
         return lists
+    # Only the nodes with too few edges need lists. Those are the most isolated, and the dearest.
+    short = 1.0 if goal.hash else min(1.0, 0.02 + 2 * np.mean(goal.kth.scores < goal.threshold))
+    lists = replace(lists, cycles=short * lists.cycles, rule_cycles=short * lists.rule_cycles)
     return replace(
         lists,
         steps=base.steps,

@@ -50,8 +50,11 @@ def with_degree_rules(
     if goal.min_neighbors and (goal.hash or not collector.ranker):
         least, lowest = min(goal.min_neighbors, ranker.most), goal.metric.lowest
         floor = replace(ranker, threshold=lowest, most=least, least=0)
-        layers.append(ListCollector(floor, index.mapped_bytes, runner))
-        search(index, Queries(nodes), exact, layers[-1])
+        # A node's best are among its edges if it has enough, unless a hash has chosen those.
+        short = nodes if goal.hash else nodes[_degrees(index, collector)[nodes] < least]
+        if len(short):
+            layers.append(ListCollector(floor, index.mapped_bytes, runner))
+            search(index, Queries(short), exact, layers[-1])
 
     done: dict[str, Done] = {}
     kept, mapped = list[_Kept](), 0
@@ -88,22 +91,26 @@ def _merged(
 def _trimmed(index: Index, edges: EdgeCollector, ranker: Ranker, exact: Sweep) -> dict[str, Done]:
     """For a cap that few nodes exceed: drops the edges that neither end keeps."""
     runner, files, nodes = edges.runner, edges.files(), index.cells.groups.nodes
-    degrees, lock = np.zeros(index.vectors.count, np.int64), Lock()
-
-    def count(task: Task) -> None:
-        for src, dst, _ in files.read(task, weights=False):
-            with lock:
-                np.add.at(degrees, np.append(src, dst), 1)
-
-    with runner.resources.clock("neighbors"):
-        files.map("Counting", count, runner.resources.threads)
-    if not len(crowded := nodes[degrees[nodes] > ranker.most]):
+    if not len(crowded := nodes[_degrees(index, edges)[nodes] > ranker.most]):
         return edges.done
     lists = ListCollector(ranker, index.mapped_bytes, runner)
     cycles = exact.cycles * len(crowded) / len(nodes)
     search(index, Queries(crowded), replace(exact, cycles=cycles), lists)
     trim = partial(_on_a_list, files, lists.table(), index.space)
     return runner.run("Trimming", trim, files.tasks(), files.key)
+
+
+def _degrees(index: Index, edges: EdgeCollector) -> np.ndarray:
+    files, degrees, lock = edges.files(), np.zeros(index.vectors.count, np.int64), Lock()
+
+    def count(task: Task) -> None:
+        for src, dst, _ in files.read(task, weights=False):
+            with lock:
+                np.add.at(degrees, np.append(src, dst), 1)
+
+    with edges.resources.clock("neighbors"):
+        files.map("Counting", count, edges.resources.threads)
+    return degrees
 
 
 def _on_a_list(
