@@ -3,6 +3,8 @@
 Commands import what they need when they run, so `--help` loads neither NumPy nor Arrow.
 """
 
+import atexit
+import gc
 import json
 import os
 import signal
@@ -48,6 +50,7 @@ def main(
     if "numpy" not in sys.modules:
         # We thread over tasks ourselves; OpenBLAS's own pool would only spin beside them.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        atexit.register(gc.freeze)  # Collecting at exit would take a tenth of a short command.
     return run(lambda: _run(commands, sys.argv[1:] if argv is None else argv, tuning or Tuning()))
 
 

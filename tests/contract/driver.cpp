@@ -51,12 +51,13 @@ void meet() {
 int main() {
   if (value<bool>()) return meet(), 0;
   const Tiles tiles{table(),          table(),          groups(),         groups(),
-                    array<int64_t>(), array<int64_t>(), value<int64_t>(), value<int64_t>() != 0,
+                    array<int64_t>(), array<int64_t>(), value<int64_t>(), value<bool>(),    value<bool>(),
                     value<double>(),  value<int32_t>(), value<size_t>(),  value<Rounding>(),
                     array<int8_t>(),  value<int64_t>(), value<int64_t>(), value<bool>(),
                     table(),          value<int32_t>(), value<int32_t>(), table(),
                     table(),          value<int32_t>(), value<Rounding>(), value<Metric>(),
-                    array<float>(),   value<size_t>()};
+                    array<float>(),   value<size_t>(),  array<uint8_t>(), array<uint8_t>(),
+                    table(),          value<bool>(),    value<bool>()};
   const auto join = std::make_unique<Join>(KERNELS);
   join->start(tiles);
   const size_t capacity = 2 * Scorer::STRIP_PAIRS;

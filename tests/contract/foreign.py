@@ -4,6 +4,7 @@ import os
 import shutil
 import struct
 import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import pytest
 from graphbuild.backends.cpu import CpuBackend
 from graphbuild.backends.protocol import CellRule, KeyRule
 from graphbuild.graph.edges import Edges
+from graphbuild.vectors.table import Table
 
 HERE = Path(__file__).parent
 SOURCE = HERE.parents[1] / "csrc" / "cpu"
@@ -66,23 +68,26 @@ class ForeignBackend(CpuBackend):
             rule if type(rule) is CellRule else CellRule(None, -1, 0)
         ).values()
         keys = (rule.keys, rule.words, rule.round) if type(rule) is KeyRule else (None, 0, 0)
-        limit, metric = space.limit(tiles.threshold), space.metric
+        limit, metric = space.usual.limit(tiles.threshold), space.metric
         job = [
             struct.pack("?", False),
             *map(_table, (space.rows, space.codes)),
             *map(_groups, (tiles.left, tiles.right)),
             *map(_array, (tiles.first, tiles.last)),
-            struct.pack("<qqdi", tiles.step, tiles.directed, tiles.threshold, limit),
+            struct.pack("<q??di", tiles.step, tiles.directed, tiles.scored, tiles.threshold, limit),
             struct.pack("<Qdd", tiles.best, space.scale, space.error),
             _array(centroids) + struct.pack("<qq?", *bounds),
             _table(keys[0]) + struct.pack("<ii", *keys[1:]),
             _table(getattr(rule, "early", None)),
             _table(space.fine and space.fine.codes),
-            struct.pack("<i", space.fine_limit(tiles.threshold) if space.fine else 0),
+            struct.pack("<i", space.usual.fine_limit(tiles.threshold) if space.fine else 0),
             struct.pack("<dd", *(space.fine or (None, 0, 0))[1:]),
             struct.pack("<qd", metric.kernel, metric.unit),
-            struct.pack("<dd", metric.absolute_error, metric.relative_error),
+            struct.pack("<ddd", metric.absolute_error, metric.relative_error, metric.usual.unit),
             _array(tiles.floors) + struct.pack("<Q", tiles.shortlist),
+            *map(_array, (metric.shortness, metric.kinds)),
+            _table(labels := space.labels and space.labels.keys),
+            struct.pack("??", labels and space.labels.within, labels and space.labels.across),
         ]
         edges = np.frombuffer(self._run(job), "i4,i4,f4")
         yield Edges(*(edges[column].copy() for column in edges.dtype.names))
@@ -113,6 +118,10 @@ def _array(array):
 
 
 def _table(table):
+    if table and table.file is not table:  # The driver reads no narrow type.
+        path = table.path.with_name(f"wide-{table.token}-{threading.get_ident()}")
+        table.read(0, table.count).tofile(path)
+        table = Table(path, table.dtype, table.count, table.width)
     if table is None:
         return _array(None)
     shape = struct.pack("<qqq", table.count, table.width, table.dtype.itemsize)

@@ -10,6 +10,7 @@ from graphbuild.config import Settings
 from tests.backends.cuda.emulator import emulated_backend
 from tests.execute.builds import SMALL_TASKS, THRESHOLD, Held, clustered, pairs, true_pairs
 from tests.inputs import curved
+from tests.search.test_candidates import SWEPT, is_swept, rows_of
 
 METHODS = {
     "exact": {"method": "exact"},
@@ -55,6 +56,13 @@ def test_workers_give_the_edges_of_a_local_build(cluster, inputs, kind):
     assert kind != "exact" or pairs(graph) == true_pairs(clustered())
     absent = {"fingerprints.bin"} if kind == "centred" else set()
     assert set(os.listdir(graph.path)) == set(WHOLE) - absent
+
+
+def test_workers_give_the_swept_candidates_of_a_local_build(cluster, build_rows):
+    how = {"lsh_splits": 6, "lsh_rounds": 10, "device": "cpu", "tuning": SWEPT}
+    rows = rows_of(0, np.float16)
+    local, remote = (build_rows(rows, 0.9, scheduler=s, **how) for s in (None, cluster.client))
+    assert is_swept(remote) and remote.manifest["parts"] == local.manifest["parts"]
 
 
 def test_workers_give_the_approximate_lists_of_a_local_build(cluster, build_rows):

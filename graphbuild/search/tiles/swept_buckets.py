@@ -53,15 +53,11 @@ class SweptBuckets(Buckets):
             hasher, every = self.hash.hasher(index), self.hash.rounds
             owners = hasher.first_collision(resources.backend, sampled.src, sampled.dst)
         keys = Keys.create(hasher, min(every, OWNING_ROUNDS), 0, resources)
-        sorter = Sorter(
-            vectors,
-            group_rows(vectors.rows, resources.tuning),
-            resources.backend,
-            resources.scratch,
-        )
+        most = group_rows(vectors.rows, resources.tuning)
+        sorter = Sorter(vectors, most, resources.backend, resources.scratch)
         target = collector.task_cycles(queries, self.cycles)
         sort = partial(sorter.for_edges, sampled, owners, index.projection.width, target)
-        key, searched = repr((hasher.digest, sorter.group_rows)), list[Round]()
+        key, searched = repr((hasher.digest, most)), list[Round]()
 
         def listed(by_round: dict[int, Table]) -> Iterator[Layout]:
             rounds = sorted_rounds(sort, by_round, index.mapped_bytes, resources)
@@ -69,7 +65,7 @@ class SweptBuckets(Buckets):
             tiles_of = partial(round_tiles, mapped, rounds, collector.threshold, False)
             pairs = partial(joined, resources.backend, index.space, tiles_of, None)
             tasks = [task for round in rounds.values() for task in round.tasks]
-            yield Layout(tasks, pairs, key, scored=False)
+            yield Layout(tasks, pairs, key + collector.candidates().key, scored=False)
             searched.extend(rounds.values())
             for round in rounds.values():
                 os.truncate(round.nodes.path, 0)  # Unlike deleting, this frees an open file's disk.
@@ -98,6 +94,7 @@ class SweptBuckets(Buckets):
         components = components if stop < every else None
         hashed = hasher.of_rounds(range(self.first, stop))
         rest = Rest(None, partial(_missed, collector.rest, hashed, components, resources.backend))
+        key += found_now.key + known.key
         yield Layout(scored.tasks, scored.edges, key, rest, bucket_sizes(searched))
 
     def _rounds_needed(
