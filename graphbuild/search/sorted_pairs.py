@@ -26,7 +26,7 @@ class _Run:
     marks: np.ndarray
 
     def between(self, table: Table, low: np.uint64, high: np.uint64) -> np.ndarray:
-        first, last = MARK_EVERY * self.marks.searchsorted([low, high])
+        first, last = (MARK_EVERY * int(self.marks.searchsorted(key)) for key in (low, high))
         keys = table.read(
             self.start + max(0, first - MARK_EVERY), min(self.start + last, self.stop)
         )
