@@ -32,9 +32,10 @@ from graphbuild.backends.card import Card
 from graphbuild.backends.costs import Costs
 from graphbuild.backends.cpu import CpuBackend
 from graphbuild.backends.cuda.backend import CudaBackend
-from graphbuild.backends.cuda.filtering import GROUP_ROWS, STRIP_ROWS, TILE_COLUMNS
+from graphbuild.backends.cuda.filtering import GROUP_ROWS
 from graphbuild.backends.cuda.meetings import count_meetings
 from graphbuild.backends.cuda.nvrtc import wheel_nvrtc
+from graphbuild.backends.cuda.tile import TILE
 from graphbuild.backends.gpu_costs import GpuCosts
 from graphbuild.backends.protocol import SCORED, Backend, Groups, Space, Tiles
 from graphbuild.backends.resources import Resources
@@ -206,8 +207,10 @@ class Watched:
         self._launch, self._copy = gpu.launch, gpu.copy
         gpu.launch, gpu.copy = self.launch, self.copy
 
-    def launch(self, stream: Any, name: str, threads: int, args: Sequence[Any]) -> None:
-        self._launch(stream, name, threads, args)
+    def launch(
+        self, stream: Any, name: str, threads: int, args: Sequence[Any], shared: int
+    ) -> None:
+        self._launch(stream, name, threads, args, shared)
         if name in ("meet", "trim"):
             self.cuda.enqueue(stream.value, lambda: self._add(*args[:4]))
 
@@ -220,7 +223,7 @@ class Watched:
             np.diff(numbers(left.starts))[0, a] @ np.diff(numbers(right.starts))[0, b]
         )
         _, rows, _, columns, _ = numbers(meetings.each, 5)
-        self.sums["left"] += (rows + -rows % STRIP_ROWS) @ (columns + -columns % TILE_COLUMNS)
+        self.sums["left"] += (rows + -rows % TILE) @ (columns + -columns % TILE)
 
     def copy(self, stream: Any, to: Any, source: Any) -> None:
         self._copy(stream, to, source)

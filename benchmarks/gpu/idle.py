@@ -16,9 +16,10 @@ import numpy as np
 from graphbuild.backends.cpu import CpuBackend
 from graphbuild.backends.cuda import device
 from graphbuild.backends.cuda.backend import CudaBackend
-from graphbuild.backends.cuda.filtering import STRIP_ROWS, STRIP_TILES
+from graphbuild.backends.cuda.filtering import STRIP_TILES
 from graphbuild.backends.cuda.meetings import count_meetings
 from graphbuild.backends.cuda.stream import WARP
+from graphbuild.backends.cuda.tile import TILE
 from graphbuild.backends.protocol import SCORED, Space, Tiles
 from graphbuild.graph.edges import Edges
 from tests.backends.cuda.emulator import CARDS
@@ -36,7 +37,7 @@ class Rates:
     def of(cls, tiles: Tiles, candidates: float, edges: float) -> "Rates":
         """Those at which a join of these tiles finds so many candidates and edges."""
         turns = count_meetings(tiles)
-        strips = max(1, int(turns @ -(-np.diff(tiles.left.starts) // STRIP_ROWS)))
+        strips = max(1, int(turns @ -(-np.diff(tiles.left.starts) // TILE)))
         return cls(strips / max(1, turns.sum()), candidates / strips, edges / max(1, candidates))
 
 
@@ -91,8 +92,10 @@ class IdleGpu(device.Gpu):
         with mock.patch.object(device, "kernel_image"):
             super().__init__(self.cuda, 0)
 
-    def launch(self, stream: device.Handle, name: str, threads: int, args: Sequence[Any]) -> None:
-        super().launch(stream, name, threads, args)
+    def launch(
+        self, stream: device.Handle, name: str, threads: int, args: Sequence[Any], shared: int = 0
+    ) -> None:
+        super().launch(stream, name, threads, args, shared)
         shares = {"meet": self.rates.strips, "trim": self.rates.strips / WARP}
         shares |= {"count_kept": self.rates.edges, "count_runs": 1}
         if name in shares or name in ("mark_runs", "count_digits", "count_by_word"):

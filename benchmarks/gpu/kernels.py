@@ -15,9 +15,9 @@ import numpy as np
 import graphbuild
 from benchmarks.datasets.synthetic import RECIPES, embeddings
 from graphbuild.backends.cuda.backend import CudaBackend
-from graphbuild.backends.cuda.blocks import PIECE
 from graphbuild.backends.cuda.device import Gpu, Handle
 from graphbuild.backends.cuda.filtering import GROUP_ROWS, filter_kernel
+from graphbuild.backends.cuda.hashing import DIRECTIONS
 from graphbuild.backends.cuda.stream import SPAN, WARP
 from graphbuild.backends.protocol import Groups, Space, Tiles
 from graphbuild.config import Settings
@@ -25,7 +25,7 @@ from graphbuild.metrics.cosine import COSINE
 from graphbuild.tuning import Tuning
 from graphbuild.vectors.table import Table
 
-WIDTHS = (32, 64, 96, 128, 160, 256, 512, 1024)
+WIDTHS = (32, 64, 128, 256, 512, 1024)
 ROWS, REPEATS = 1 << 18, 5
 BUILDS: list[dict[str, Any]] = [
     {"similarity_threshold": 0.95},
@@ -51,8 +51,8 @@ THREAD_BYTES = {
     **{"count_digits": 8 * SPAN // WARP, "place_digits": 12 * SPAN // WARP},
 }
 WORK: dict[str, Work] = {
-    "nearest_centroids": ("int8", lambda _, a: 2 * a[1] * PIECE * a[2] * a[5]),
-    "hash_codes": ("int8", lambda _, a: 2 * a[1] * PIECE * a[2] * a[4] * a[5]),
+    "nearest_centroids": ("int8", lambda _, a: 2 * a[1] * a[2] * a[5]),
+    "hash_codes": ("int8", lambda _, a: 2 * a[1] * a[2] * a[5] * a[6] * DIRECTIONS),
     "hash_float32": ("float32", lambda _, a: 8 * a[0].quads * a[1] * a[2].words * WARP),
     "project": ("float64", lambda _, a: 8 * a[0].quads * a[1] * a[3]),
     "scale_float32": ("memory", lambda _, a: 32 * a[0].quads * a[1]),
@@ -80,9 +80,11 @@ class Clock:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._driver, name)
 
-    def launch(self, stream: Handle, name: str, threads: int, args: Sequence[Any]) -> None:
+    def launch(
+        self, stream: Handle, name: str, threads: int, args: Sequence[Any], shared: int = 0
+    ) -> None:
         self._name = name
-        self._launch(stream, name, threads, args)
+        self._launch(stream, name, threads, args, shared)
         work = WORK[name][1](threads, args) if name in WORK else THREAD_BYTES.get(name, 0) * threads
         self.work[name] = self.work.get(name, 0) + work
         self.launches[name] += 1

@@ -11,7 +11,7 @@ struct Block {
   const int* starts;
   const int* cells;  // Null unless the groups have cells.
   const Piece* codes;
-  const int* squares;  // Each code's squared length.
+  const int* terms;  // Minus half of each code's squared length, rounded towards zero.
 };
 
 // Two groups, positions or slots.
@@ -60,10 +60,11 @@ KERNEL gather_codes(const Piece* table, const i64* nodes, i64 count, i64 pieces,
   if (i < count * pieces) codes[i] = table[nodes[i / pieces] * pieces + i % pieces];
 }
 
-KERNEL square_codes(const Piece* codes, i64 count, i64 pieces, int* squares) {
+// Each code's term: minus its squared length over `divisor`.
+KERNEL square_codes(const Piece* codes, i64 count, i64 pieces, i64 divisor, int* terms) {
   i64 row = thread_index();
   if (row >= count) return;
   int sum = 0;
   for (int p = 0; p < pieces; ++p) sum += dot(codes[row * pieces + p], codes[row * pieces + p]);
-  squares[row] = sum;
+  terms[row] = -(sum / int(divisor));
 }

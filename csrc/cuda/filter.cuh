@@ -1,15 +1,16 @@
-// The filter: a warp takes a strip against all of its meeting's right rows, a tile at a time, and
+// The filter: a block takes a strip against all of its meeting's right rows, a tile at a time, and
 // appends the pairs whose codes are near to a list of words.
 #pragma once
 #include "meet.cuh"
 
-constexpr int STRIP_TILES = 64;  // The most that a strip has, as a group has up to 2,048 rows.
-constexpr int DENSE = 64;        // Candidates in half a tile, from which it is scored as a block.
+constexpr int STRIP_TILES = 16;  // The most that a strip has, as a group has up to 2,048 rows.
+constexpr int WORD_BITS = 32;    // A warp's 32 rows against so many right rows are a patch.
+constexpr int DENSE = 64;        // Candidates in a patch, from which it is scored as a whole.
 
-// The candidates of one left row in one tile.
+// The candidates of one left row in one patch.
 struct alignas(16) Word {
   int left;       // Its position.
-  int right;      // Where the tile's right rows begin, as in a Meeting.
+  int right;      // Where the patch's right rows begin, as in a Meeting.
   unsigned bits;  // Which of them are near.
   int first;      // The number of its first candidate, once the words are sorted.
 };
@@ -18,14 +19,14 @@ struct alignas(16) Word {
 struct Words {
   Word* each;
   unsigned* rows;  // Each word's row among the pass's strips, by which they are sorted.
-  int* dense;      // The first word of each dense half of a tile, which keeps all its 32 words.
-  u64* counts;     // Of words, of dense halves, and of candidates.
+  int* dense;      // The first word of each dense patch, which keeps all its 32 words.
+  u64* counts;     // Of words, of dense patches, and of candidates.
   i64 room;
 };
 
 DEVICE unsigned low_bits(int count) { return count >= 32 ? ~0u : (1u << greatest(count, 0)) - 1; }
 
-// Appends the words of half a tile, given one in each lane.
+// Appends the words of a patch, given one in each lane.
 DEVICE void append_words(Words words, Word word, unsigned row) {
   int found = team_sum(__popc(word.bits));
   if (!found) return;
@@ -37,110 +38,69 @@ DEVICE void append_words(Words words, Word word, unsigned row) {
   if (dense && place + 32 <= words.room) words.dense[atomicAdd(&words.counts[1], u64(1))] = int(place);
 }
 
-// The same value, which the compiler must now keep in a register of its own. It would otherwise
-// work it out again for every tile.
-DEVICE int held(int value) { return __shfl_sync(ALL_LANES, value, lane()); }
-
-// A code of so many chunks is loaded in runs: two pieces if the width allows, and else one.
-template <int CHUNKS>
-constexpr unsigned RUNS = CHUNKS % 2 ? 4 * CHUNKS : 2 * CHUNKS;
-
-// This lane's pieces of the code that begins with run `first`.
-template <int CHUNKS, int ROWS>
-DEVICE void load_code(Piece (&pieces)[CHUNKS][ROWS], int row, const Piece* codes, unsigned first) {
-  constexpr int RUN = 4 * CHUNKS / RUNS<CHUNKS>;
-  struct alignas(8 * RUN) Run { Piece pieces[RUN]; };
-  const Run* runs = reinterpret_cast<const Run*>(codes) + (first + lane() % 4);
+// Which of a part's right rows are near to left row r of the warp, in lane r.
+DEVICE unsigned near_bits(Sums& sums, int part, const int (&terms)[8], const int (&bars)[4]) {
+  unsigned bytes = 0, bits = 0;  // Byte k has this lane's eight bits of row 8k + g.
 #pragma unroll
-  for (int r = 0; r < CHUNKS / RUN; ++r) {
-    Run run = runs[4 * r];
+  for (int i = 0; i < 32; ++i) bytes |= unsigned(sums.at(part, i / 8, i % 8) + terms[i % 8] >= bars[i / 8]) << i;
 #pragma unroll
-    for (int p = 0; p < RUN; ++p) pieces[RUN * r + p][row] = run.pieces[p];
-  }
+  for (int t = 0; t < 4; ++t)
+    bits |= (__shfl_sync(ALL_LANES, bytes, lane() % 8 * 4 + t) >> lane() / 8 * 8 & 255) << 8 * t;
+  return bits;
 }
 
 // A pass covers the tiles from `begin` to `end`, where each strip has STRIP_TILES numbers.
-// The left codes stay in registers if they have 1 to 4 CHUNKS; 0 stands for any wider ones.
-template <int CHUNKS>
-DEVICE void filter(Block left, Block right, i64 pieces, Meetings meetings, Limits limits, i64 begin,
-                   i64 end, Words words) {
-  i64 strip = begin / STRIP_TILES + warp_index();
-  if (strip * STRIP_TILES >= end) return;
+template <int WIDEST>
+DEVICE void filter(Block left, Block right, i64 width, Meetings meetings, Limits limits, i64 begin, i64 end,
+                   Words words) {
+  i64 strip = begin / STRIP_TILES + blockIdx.x;
   int number = range_of(meetings.strips, int(meetings.count), int(strip));
   Meeting meeting = meetings.each[number];
-  int top = (int(strip) - meetings.strips[number]) * STRIP_ROWS;
-  int edge = int(greatest(begin - strip * STRIP_TILES, i64(0))) * TILE_COLUMNS;
-  if (meeting.triangle) edge = greatest(edge, top);
-  int stop = int(least((end - strip * STRIP_TILES) * TILE_COLUMNS, i64(meeting.columns)));
+  int top = (int(strip) - meetings.strips[number]) * TILE;
+  int first = int(greatest(begin - strip * STRIP_TILES, i64(0))) * TILE;
+  if (meeting.triangle) first = greatest(first, top);
+  int stop = int(least((end - strip * STRIP_TILES) * TILE, i64(meeting.columns)));
   auto row_at = [&](int r) { return position(meetings.lists, meeting.left + least(top + r, meeting.rows - 1)); };
   auto column_at = [&](int c) { return position(meetings.lists, meeting.right + least(c, meeting.columns - 1)); };
 
-  // |a - b|^2 <= limit implies a.b - ceil((|a|^2 - limit) / 2) >= floor(|b|^2 / 2). Each sum starts
-  // from its left row's part of that, which the tensor cores add at no cost.
-  int rows[8], starts[8][2], sources[8];
-  Piece a[CHUNKS ? CHUNKS : 1][8];
+  // With each code's term -floor(|a|^2 / 2), |a - b|^2 <= limit implies that a.b and both terms add
+  // up to at least -floor(limit / 2).
+  int bars[4];
 #pragma unroll
-  for (int k = 0; k < 8; ++k) {
-    rows[k] = row_at(left_row(k));
-    int start = -((left.squares[rows[k]] - limit_of(limits, rows[k]) + 1) >> 1);
-    if (top + left_row(k) >= meeting.rows) start = -(1 << 30);
-    starts[k][0] = held(start), starts[k][1] = held(starts[k][0]), sources[k] = held(8 * (lane() % 4) + k);
-    if constexpr (CHUNKS > 0) load_code(a, k, left.codes, rows[k] * RUNS<CHUNKS>);
+  for (int k = 0; k < 4; ++k) {
+    int row = row_at(own_row(k));
+    bars[k] = top + own_row(k) < meeting.rows ? -left.terms[row] - (limit_of(limits, row) >> 1) : 1 << 30;
   }
 
-  int next = column_at(edge + lane());  // Each lane looks up one right row, a tile ahead.
-#pragma unroll 1
-  for (; edge < stop; edge += TILE_COLUMNS) {
-    int columns[4], half = right.squares[next] >> 1, sums[8][8];
+  auto visit = [&](int edge, Sums& sums, Terms tile_terms) {
 #pragma unroll
-    for (int j = 0; j < 4; ++j) columns[j] = __shfl_sync(ALL_LANES, CHUNKS ? next * RUNS<CHUNKS> : next, right_row(j));
-    next = column_at(edge + TILE_COLUMNS + lane());
+    for (int part = 0; part < 4; ++part, edge += WORD_BITS) {
+      int terms[8];
+      tile_terms.load(terms, part);
+      bool near = false;
 #pragma unroll
-    for (int i = 0; i < 64; ++i) sums[i / 8][i % 8] = starts[i / 8][i % 2];
-    if constexpr (CHUNKS > 0) {
-      Piece b[CHUNKS][4];
+      for (int k = 0; k < 4; ++k) {
+        int most = sums.at(part, k, 0) + terms[0];
 #pragma unroll
-      for (int j = 0; j < 4; ++j) load_code(b, j, right.codes, columns[j]);
-#pragma unroll
-      for (int chunk = 0; chunk < CHUNKS; ++chunk) multiply(sums, a[chunk], b[chunk]);
-    } else {
-      multiply_codes(sums, left.codes, rows, right.codes, columns, int(pieces));
-    }
-
-    int halves[8];
-    bool near = false;
-#pragma unroll
-    for (int c = 0; c < 8; ++c) {
-      int most = sums[0][c];
-#pragma unroll
-      for (int k = 1; k < 8; ++k) most = greatest(most, sums[k][c]);
-      halves[c] = __shfl_sync(ALL_LANES, half, sources[c]);
-      near |= most >= halves[c];
-    }
-    if (!__any_sync(ALL_LANES, near)) continue;
-
-#pragma unroll
-    for (int k = 0; k < 8; k += 4) {
-      unsigned bytes = 0;  // Byte i has this lane's eight bits of row 8 (k + i) + g.
-#pragma unroll
-      for (int i = 0; i < 32; ++i) bytes |= unsigned(sums[k + i / 8][i % 8] >= halves[i % 8]) << i;
-      unsigned bits = 0;  // Lane r collects row 8 k + r.
-#pragma unroll
-      for (int t = 0; t < 4; ++t)
-        bits |= (__shfl_sync(ALL_LANES, bytes, lane() % 8 * 4 + t) >> lane() / 8 * 8 & 255) << 8 * t;
-      int r = 8 * k + lane();
-      bits &= low_bits(meeting.columns - edge);
+        for (int c = 1; c < 8; ++c) most = greatest(most, sums.at(part, k, c) + terms[c]);
+        near |= most >= bars[k];
+      }
+      if (!__any_sync(ALL_LANES, near)) continue;
+      int r = threadIdx.x;
+      unsigned bits = near_bits(sums, part, terms, bars) & low_bits(meeting.columns - edge);
       if (meeting.triangle) bits &= ~low_bits(top + r + 1 - edge);
-      append_words(words, {row_at(r), meeting.right + edge, bits, 0}, unsigned(warp_index()) * STRIP_ROWS + r);
+      append_words(words, {row_at(r), meeting.right + edge, bits, 0}, unsigned(thread_index()));
     }
-  }
+  };
+  for_each_tile<WIDEST>(side(left.codes, row_at), side(right.codes, column_at), right.terms, int(width), first, stop, visit);
 }
 
-#define FILTER_ARGUMENTS \
-  Block left, Block right, i64 pieces, Meetings meetings, Limits limits, i64 begin, i64 end, Words words
+#define FILTER(WIDEST)                                                                                    \
+  (Block left, Block right, i64 width, Meetings meetings, Limits limits, i64 begin, i64 end, Words words) { \
+    filter<WIDEST>(left, right, width, meetings, limits, begin, end, words);                              \
+  }
 
-TILE_KERNEL filter_32(FILTER_ARGUMENTS) { filter<1>(left, right, pieces, meetings, limits, begin, end, words); }
-TILE_KERNEL filter_64(FILTER_ARGUMENTS) { filter<2>(left, right, pieces, meetings, limits, begin, end, words); }
-TILE_KERNEL filter_96(FILTER_ARGUMENTS) { filter<3>(left, right, pieces, meetings, limits, begin, end, words); }
-TILE_KERNEL filter_128(FILTER_ARGUMENTS) { filter<4>(left, right, pieces, meetings, limits, begin, end, words); }
-TILE_KERNEL filter_wide(FILTER_ARGUMENTS) { filter<0>(left, right, pieces, meetings, limits, begin, end, words); }
+FILTER_KERNEL filter_32 FILTER(32)
+FILTER_KERNEL filter_64 FILTER(64)
+FILTER_KERNEL filter_128 FILTER(128)
+TILE_KERNEL filter_wide FILTER(ANY_WIDTH)

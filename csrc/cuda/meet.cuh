@@ -1,5 +1,5 @@
 // A meeting is some rows of a left group against some rows of a right group. The filter takes it
-// in strips of STRIP_ROWS left rows.
+// in strips of TILE left rows.
 #pragma once
 #include "tile.cuh"
 
@@ -17,7 +17,7 @@ struct Meetings {
 };
 
 DEVICE int position(const int* lists, int index) { return lists ? lists[index] : index; }
-DEVICE int strips_in(int rows) { return (rows + STRIP_ROWS - 1) / STRIP_ROWS; }
+DEVICE int strips_in(int rows) { return (rows + TILE - 1) / TILE; }
 
 // Pairs of groups. Of each right group only the rows from `begin` to `end` take part.
 struct Schedule {

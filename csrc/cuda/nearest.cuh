@@ -1,33 +1,31 @@
-// The nearest centroid of each code, the first if several tie. A warp takes a strip of codes.
+// The nearest centroid of each code, the first if several tie. A block takes a tile of codes.
 #pragma once
 #include "tile.cuh"
 
-TILE_KERNEL nearest_centroids(const Piece* codes, i64 count, i64 pieces, const Piece* centroids,
-                         const int* squares, i64 cell_count, int* cells) {
-  i64 top = warp_index() * STRIP_ROWS;
-  if (top >= count) return;
-  int rows = int(least(i64(STRIP_ROWS), count - top)), size = int(cell_count);
-  int closeness[8], nearest[8] = {};
+// A centroid's term is minus its squared length.
+TILE_KERNEL nearest_centroids(const Piece* codes, i64 count, i64 width, const Piece* centroids,
+                              const int* terms, i64 cell_count, int* cells) {
+  i64 top = i64(blockIdx.x) * TILE;
+  int rows = int(least(i64(TILE), count - top)), size = int(cell_count);
+  int closeness[4], nearest[4] = {};
 #pragma unroll
-  for (int k = 0; k < 8; ++k) closeness[k] = -(1 << 30);
-#pragma unroll 1
-  for (int edge = 0; edge < size; edge += TILE_COLUMNS) {
-    int sums[8][8] = {};
-    multiply_runs(sums, codes + top * pieces, rows, centroids + edge * pieces, size - edge,
-                  int(pieces));
+  for (int k = 0; k < 4; ++k) closeness[k] = -(1 << 30);
+  auto visit = [&](int edge, Sums& sums, Terms tile_terms) {
 #pragma unroll
-    for (int c = 0; c < 8; ++c) {
-      int cell = least(edge + 8 * (lane() % 4) + c, size - 1), square = squares[cell];
+    for (int part = 0; part < 4; ++part) {
+      int own[8];
+      tile_terms.load(own, part);
 #pragma unroll
-      for (int k = 0; k < 8; ++k)
-        if (int close = 2 * sums[k][c] - square; close > closeness[k])
-          closeness[k] = close, nearest[k] = cell;
+      for (int i = 0; i < 32; ++i)
+        if (int k = i % 4, c = i / 4, close = 2 * sums.at(part, k, c) + own[c]; close > closeness[k])
+          closeness[k] = close, nearest[k] = edge + 32 * part + c;
     }
-  }
+  };
+  for_each_tile<ANY_WIDTH>(run_of(codes + top * width / 8, rows), run_of(centroids, size), terms, int(width), 0, size, visit);
 #pragma unroll
-  for (int k = 0; k < 8; ++k) {
+  for (int k = 0; k < 4; ++k) {
     bool tied = closeness[k] == team_max<4>(closeness[k]);
-    int cell = -team_max<4>(tied ? -nearest[k] : -size);
-    if (lane() % 4 == 0 && left_row(k) < rows) cells[top + left_row(k)] = cell;
+    int cell = -team_max<4>(tied ? -nearest[k] - 8 * (lane() % 4) : -size);
+    if (lane() % 4 == 0 && own_row(k) < rows) cells[top + own_row(k)] = cell;
   }
 }

@@ -47,7 +47,7 @@ DEVICE void score_pairs(Block left, Block right, Candidates candidates, Rows<T> 
   if (live) candidates.weights[i] = weight;
 }
 
-// The dense halves of tiles, for the candidates numbered from `skipped` on.
+// The dense patches, for the candidates numbered from `skipped` on.
 struct Dense {
   const Word* words;
   const int* firsts;
@@ -56,7 +56,7 @@ struct Dense {
   i64 skipped;
 };
 
-// A warp per dense half. It leaves to `score_pairs` a half of which few candidates are pending.
+// A warp per dense patch. It leaves to `score_pairs` one of which few candidates are pending.
 template <Metric METRIC, class T>
 DEVICE void score_blocks(Block left, Block right, Candidates candidates, Rows<T> rows, double threshold,
                          Dense dense) {
@@ -64,13 +64,13 @@ DEVICE void score_blocks(Block left, Block right, Candidates candidates, Rows<T>
   if (warp_index() >= dense.count) return;
   Word word = dense.words[dense.firsts[warp_index()] + lane()];
   int first = word.first - int(dense.skipped);
-  if (!__any_sync(ALL_LANES, first > -TILE_COLUMNS && first < candidates.count)) return;
+  if (!__any_sync(ALL_LANES, first > -WORD_BITS && first < candidates.count)) return;
   unsigned pending = 0;
   for (unsigned bits = word.bits, i = first; bits; bits &= bits - 1, ++i)
     if (is_pending(candidates, i)) pending |= bits & -bits;  // A negative number has become too large.
   if (team_sum(__popc(pending)) < DENSE) return;
 
-  int last = 31 - __clz(team_max(word.bits));  // The tile may have no right row after this one.
+  int last = 31 - __clz(team_max(word.bits));  // The meeting may have no right row after this one.
   Place place = {left.nodes[word.left], right.nodes[position(dense.lists, word.right + least(lane(), last))]};
   Sum sums[4][8];
   block_dots<Sum, METRIC == EUCLIDEAN>(sums, rows.values, rows.values, place, rows.quads);

@@ -1,5 +1,5 @@
-// The warp is the unit of work in every kernel: there is no shared memory and no block barrier.
-// Within a launch, warps share only counters, which they change atomically.
+// The warp is the unit of work, except in the kernels that multiply tiles of codes (tile.cuh).
+// Within a launch, blocks share only counters, which they change atomically.
 //
 // Every kernel parameter is eight bytes wide, or a struct of such fields (device.py packs them).
 #pragma once
@@ -11,6 +11,11 @@ using u64 = unsigned long long;
 // spills registers to fit in more. A kernel that holds a tile may take nearly all 255.
 #define KERNEL extern "C" __global__ void __launch_bounds__(128, 4)
 #define TILE_KERNEL extern "C" __global__ void __launch_bounds__(128, 2)
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL  // Here a tile's codes need no registers.
+#define FILTER_KERNEL extern "C" __global__ void __launch_bounds__(128, 3)
+#else
+#define FILTER_KERNEL TILE_KERNEL
+#endif
 #define DEVICE __device__ __forceinline__
 
 constexpr unsigned ALL_LANES = 0xffffffffu;

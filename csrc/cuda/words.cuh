@@ -22,7 +22,7 @@ KERNEL expand(Word* words, const int* order, const int* starts, i64 count, const
   if (i >= count) return;
   if (!skipped) words[order[i]].first = starts[i];
   i64 place = starts[i] - skipped;
-  if (place <= -TILE_COLUMNS || place >= candidates.count) return;
+  if (place <= -WORD_BITS || place >= candidates.count) return;
   Word word = words[order[i]];
   for (; word.bits && place < candidates.count; word.bits &= word.bits - 1, ++place) {
     if (place < 0) continue;

@@ -18,6 +18,7 @@ class Card:
     float64_ratio: int  # How many times as fast float32 arithmetic is.
     memory: int
     bandwidth: float  # Of that memory, in bytes a second.
+    shared_bytes: int  # The most shared memory that a block may have.
 
     @classmethod
     def of(cls, properties: dict[str, Any]) -> "Card":
@@ -30,6 +31,7 @@ class Card:
             float64_ratio=properties["singleToDoublePrecisionPerfRatio"],
             memory=properties["totalGlobalMem"],
             bandwidth=2e3 * properties["memoryClockRate"] * properties["memoryBusWidth"] / 8,
+            shared_bytes=properties["sharedMemPerBlockOptin"],
         )
 
     @property

@@ -1,7 +1,7 @@
 """What each step of a search costs on a GPU, from the card's properties (docs/gpu.md).
 
-The filter's rates were measured on an H100. The other shares of the peaks are estimates. What the
-host still does costs what it does on the CPU.
+The shares of the peak rates were measured on an H100. What the host still does costs what it does
+on the CPU.
 """
 
 from dataclasses import dataclass, replace
@@ -17,10 +17,8 @@ from graphbuild.vectors.table import Table
 SECOND = 48e9
 FREE_SHARE = 0.8  # Of the free memory, that a build takes.
 STREAM_SHARE, MOST_STREAM_BYTES, USUAL_STREAMS = 0.25, 1 << 30, 16
-RESIDENT_WIDTH = 128  # Wider left codes do not stay in the filter's registers.
-_RESIDENT_SHARE, _WIDE_SHARE = 0.32, 0.115  # Of the int8 peak, that the filter reaches.
-_FLOAT_SHARE, _MEMORY_SHARE = 0.3, 0.6  # Of their peaks, that the other kernels reach.
-_COMPARED = 26  # The most pairs whose products a multiprocessor compares in a cycle.
+_INT8_SHARE, _FLOAT_SHARE, _MEMORY_SHARE = 0.55, 0.3, 0.6  # Of the peaks, that kernels reach.
+_COMPARED = 40  # The most pairs whose products a multiprocessor compares in a cycle.
 _FETCHED = 600.0  # The host's cycles for a candidate whose rows are not on the card.
 _USUAL_CODE_BYTES = 150
 
@@ -66,8 +64,8 @@ class GpuCosts(Costs):
         return self._products(width * dim, in_float64=True)
 
     def pair(self, width: int) -> float:
-        share = _RESIDENT_SHARE if width <= RESIDENT_WIDTH else _WIDE_SHARE
-        tensor = SECOND * 2 * (width + -width % 32) / (share * self.card.int8_rate)
+        multiplied = 32 if width <= 32 else 64 if width <= 64 else -(-width // 128) * 128
+        tensor = SECOND * 2 * multiplied / (_INT8_SHARE * self.card.int8_rate)
         return max(tensor, self._cycles(1 / _COMPARED))
 
     def padded(self, share: float) -> float:

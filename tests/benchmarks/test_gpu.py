@@ -103,6 +103,6 @@ def test_a_kernels_share_of_the_peak_is_its_work_over_its_time(tmp_path, monkeyp
     """Every emulated launch takes a millisecond."""
     monkeypatch.setattr(gpu, "open_gpu", lambda index: emulated_backend().gpu)
     runs = {result.name: result.run for result in gpu.kernels(tmp_path, 300)}
-    a100 = 108 * 1.41e9 * 4096
-    assert runs["filter, 256 bytes"]["share"] == pytest.approx(300 * 299 * 256 / 1e-3 / a100)
+    h100 = 132 * 1.98e9 * 8192
+    assert runs["filter, 256 bytes"]["share"] == pytest.approx(300 * 299 * 256 / 1e-3 / h100)
     assert {name for name, run in runs.items() if "share" in run} >= set(gpu_kernels.WORK)

@@ -13,14 +13,14 @@ from tests.contract.foreign import TOOLS, ForeignBackend
 NATIVE = instruction_sets()
 ON_HARDWARE = {"neon-qemu": "neon", "avx512-simde": "avx512vnni"}
 FOREIGN = [name for name in TOOLS if ON_HARDWARE.get(name) not in NATIVE]
-CUDA = {"sm_80": {}, "sm_75-out-of-core": {"memory": 256 << 10, "arch": 75, "threads": 1}}
+CUDA = {"sm_90": {}, "sm_75-out-of-core": {"memory": 256 << 10, "arch": 75, "threads": 1}}
 
 
 OTHERS = (*NATIVE[1:], *FOREIGN, "sm_75-out-of-core")
 SLOW = [pytest.param(name, marks=pytest.mark.slow) for name in OTHERS]
 
 
-@pytest.fixture(scope="session", params=[NATIVE[0], "sm_80", *SLOW, *["gpu"] * bool(gpu_count())])
+@pytest.fixture(scope="session", params=[NATIVE[0], "sm_90", *SLOW, *["gpu"] * bool(gpu_count())])
 def any_backend(request, tmp_path_factory):
     name = request.param
     if name in FOREIGN:

@@ -15,8 +15,8 @@ from graphbuild.vectors.table import Table
 
 CHUNK = 32  # Codes are padded to a multiple of this, the depth of one tensor-core product.
 PIECE = 8
-_MOST_ROWS = 1 << 28  # The filter numbers the pieces of a block's codes in 32 bits.
-_ROW_EXTRA = 20  # Bytes beside a row's code: its node, cell and square, and at most one group.
+_MOST_ROWS = 1 << 30  # Positions in a block are int32.
+_ROW_EXTRA = 20  # Bytes beside a row's code: its node, cell and term, and at most one group.
 _GATHERED_SHARE = 256  # Groups with fewer than one in so many nodes do not bring all the codes.
 
 
@@ -25,7 +25,7 @@ class DeviceBlock(NamedTuple):
     starts: Buffer
     cells: Buffer | None
     codes: Buffer
-    squares: Buffer
+    terms: Buffer
 
 
 def padded_width(width: int) -> int:
@@ -120,7 +120,7 @@ class Loader:
             stream.launch("gather_codes", count * pieces, *where)
         else:
             stream.write_rows(on_gpu.codes, width, lambda a, b: self.codes.take(nodes[a:b]))
-        stream.launch("square_codes", count, on_gpu.codes, count, pieces, on_gpu.squares)
+        stream.launch("square_codes", count, on_gpu.codes, count, pieces, 2, on_gpu.terms)
         return on_gpu
 
     def _all_codes(self) -> Buffer | None:

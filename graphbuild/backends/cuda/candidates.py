@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from graphbuild.backends.cuda.device import Buffer
-from graphbuild.backends.cuda.filtering import STRIP_ROWS, Words
+from graphbuild.backends.cuda.filtering import Words
 from graphbuild.backends.cuda.sorting import digits_of, sort
 from graphbuild.backends.cuda.stream import Stream
+from graphbuild.backends.cuda.tile import TILE
 from graphbuild.execute.cancel import heartbeat
 
 
@@ -32,7 +33,7 @@ class Candidates(NamedTuple):
 def expand(stream: Stream, words: Words, most: int) -> Iterator[tuple[int, Candidates]]:
     """At most `most` at a time, each with the number of its first; valid until the next."""
     with stream.scope():
-        count, digits = words.size, digits_of(0, words.strips * STRIP_ROWS - 1)
+        count, digits = words.size, digits_of(0, words.strips * TILE - 1)
         order, starts = sort(stream, words.rows, count, 1, digits), stream.counters(count)
         stream.launch("count_by_word", count, words.each, order, count, starts)
         stream.scan(starts, count)

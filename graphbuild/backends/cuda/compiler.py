@@ -11,6 +11,7 @@ from graphbuild.errors import GraphBuildError
 
 OLDEST_ARCH = 75
 MAIN = "kernels.cu"
+_SPECIAL_TARGETS = {"sm_90": "sm_90a"}  # Only that has `wgmma`.
 # For each major version of CUDA, NVRTC's package and our extra.
 _CUDAS = {12: ("nvidia-cuda-nvrtc-cu12", "gpu"), 13: ("nvidia-cuda-nvrtc", "gpu-cu13")}
 
@@ -49,6 +50,7 @@ def kernel_image(nvrtc: Any, arch: int) -> bytes:
     known = nvrtc.getSupportedArchs()
     # For a GPU newer than the compiler, the driver finishes the job from PTX.
     target = f"sm_{arch}" if arch in known else f"compute_{max(a for a in known if a < arch)}"
+    target = _SPECIAL_TARGETS.get(target, target)
     recipe = repr((_sources(), nvrtc.getVersion(), _options(target)))
     name = f"{target}-{hashlib.sha256(recipe.encode()).hexdigest()[:32]}"
     image = _cached(name)

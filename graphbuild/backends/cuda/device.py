@@ -19,6 +19,7 @@ from graphbuild.errors import GraphBuildError
 from graphbuild.execute.gpus import FORKED
 
 BLOCK_THREADS = 128  # The kernels' __launch_bounds__.
+_MOST_SHARED = 8  # CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 _OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
 
 
@@ -110,16 +111,25 @@ class Gpu:
         copy, either_way = self._runtime.memcpyAsync, self._runtime.memcpyDefault
         self._call(copy, to.address, source.address, to.nbytes, either_way, stream.value)
 
-    def launch(self, stream: Handle, name: str, threads: int, args: Sequence[Argument]) -> None:
+    def launch(
+        self, stream: Handle, name: str, threads: int, args: Sequence[Argument], shared: int = 0
+    ) -> None:
+        """`shared` is the bytes of shared memory for each block."""
         if name not in self._kernels:
-            self._kernels[name] = self._call(self._driver.moduleGetFunction, self._module, name)
+            kernel = self._call(self._driver.moduleGetFunction, self._module, name)
+            if shared:
+                most = _MOST_SHARED, self.card.shared_bytes
+                self._call(self._driver.funcSetAttribute, kernel, *most)
+            self._kernels[name] = kernel
         packed = [pack(arg) for arg in args]
         values = ctypes.create_string_buffer(b"".join(packed))
         starts = itertools.accumulate(map(len, packed), initial=ctypes.addressof(values))
         pointers = (ctypes.c_void_p * (len(packed) + 1))(*starts)
         grid, block = (-(-threads // BLOCK_THREADS), 1, 1), (BLOCK_THREADS, 1, 1)
         launch, kernel = self._driver.launchKernel, self._kernels[name]
-        self._call(launch, kernel, *grid, *block, 0, stream.value, ctypes.addressof(pointers), 0)
+        self._call(
+            launch, kernel, *grid, *block, shared, stream.value, ctypes.addressof(pointers), 0
+        )
 
     def event(self) -> Handle:
         flags = self._runtime.eventBlockingSync | self._runtime.eventDisableTiming

@@ -6,9 +6,9 @@ from graphbuild.backends.codes import Encoded, Projection
 from graphbuild.backends.cuda.blocks import PIECE, padded_width
 from graphbuild.backends.cuda.cache import DeviceCache
 from graphbuild.backends.cuda.device import Buffer
-from graphbuild.backends.cuda.filtering import STRIP_ROWS
 from graphbuild.backends.cuda.rows import Rows, quads_in, resident_rows, row_bytes, upload_rows
 from graphbuild.backends.cuda.stream import WARP, Allocate, Stream, padded, reader
+from graphbuild.backends.cuda.tile import TILE, launch_tiles
 from graphbuild.execute.cancel import heartbeat
 from graphbuild.metrics.euclidean import Euclidean
 from graphbuild.vectors.table import Table
@@ -62,16 +62,14 @@ def encode(
 def assign_cells(stream: Stream, codes: np.ndarray, centroids: np.ndarray) -> np.ndarray:
     width, cells = padded_width(codes.shape[1]), np.empty(len(codes), np.int32)
     count, pieces = len(centroids), width // PIECE
-    points, squares = stream.upload(padded(centroids, width)), stream.scratch(4 * count)
-    stream.launch("square_codes", count, points, count, pieces, squares)
+    points, terms = stream.upload(padded(centroids, width)), stream.scratch(4 * count)
+    stream.launch("square_codes", count, points, count, pieces, 1, terms)
     step = max(1, stream.nbytes // 2 // (width + 4))
     for start in range(0, len(codes), step):
         size = len(block := codes[start : start + step])
         with stream.scope():
             on_gpu, out = stream.upload(padded(block, width)), stream.scratch(4 * size)
-            threads = WARP * -(-size // STRIP_ROWS)
-            stream.launch(
-                "nearest_centroids", threads, on_gpu, size, pieces, points, squares, count, out
-            )
+            arguments = (on_gpu, size, width, points, terms, count, out)
+            launch_tiles(stream, "nearest_centroids", -(-size // TILE), width, *arguments)
             cells[start : start + step] = stream.download(out, np.int32, size)
     return cells

@@ -11,15 +11,16 @@ from graphbuild.backends.cuda.cache import DeviceCache
 from graphbuild.backends.cuda.device import Buffer
 from graphbuild.backends.cuda.meetings import Meetings, all_meetings, busy_groups, count_meetings
 from graphbuild.backends.cuda.stream import WARP, Stream, padded
-from graphbuild.backends.gpu_costs import RESIDENT_WIDTH
+from graphbuild.backends.cuda.tile import TILE, launch_tiles
 from graphbuild.backends.protocol import CellRule, Space, Tiles
 from graphbuild.execute.cancel import heartbeat
 
-STRIP_ROWS, TILE_COLUMNS, STRIP_TILES = 64, 32, 64  # As in tile.cuh and filter.cuh.
-GROUP_ROWS = TILE_COLUMNS * STRIP_TILES
+STRIP_TILES, WORD_BITS = 16, 32  # As in filter.cuh.
+GROUP_ROWS = TILE * STRIP_TILES
+_TILE_WORDS = TILE * TILE // WORD_BITS
 _MEETING_BYTES, _MOST_MEETINGS = 64, 1 << 19
 _WORD_BYTES = 40  # With its row, and what sorting it takes.
-_FIRST_PASS, _LONGEST_PASS = 1 << 21, 1 << 28  # In tiles.
+_FIRST_PASS, _LONGEST_PASS = 1 << 18, 1 << 25  # In tiles.
 _FILL = 0.6  # A pass is planned to fill this share of the room for words,
 _GROWTH = 64  # and to be at most this many times as long as the last.
 
@@ -53,7 +54,7 @@ class _Meetings(NamedTuple):
 
 
 def filter_kernel(width: int) -> str:
-    return f"filter_{width if width <= RESIDENT_WIDTH else 'wide'}"
+    return next((f"filter_{most}" for most in (32, 64, 128) if width <= most), "filter_wide")
 
 
 class Filter:
@@ -70,8 +71,8 @@ class Filter:
         self.stream, self.tiles, self.tally = stream, tiles, tally
         self.limit, width = space.limit(tiles.threshold), padded_width(space.codes.width)
         self.pieces, self._loader = width // PIECE, Loader(stream, cache, space.codes)
-        self._kernel = filter_kernel(width)
-        self._room = max(STRIP_ROWS, stream.nbytes // 4 // _WORD_BYTES)  # At least one tile's.
+        self._width, self._kernel = width, filter_kernel(width)
+        self._room = max(_TILE_WORDS, stream.nbytes // 4 // _WORD_BYTES)
         self._pass, self._met, self._meetings = _FIRST_PASS, 0, int(count_meetings(tiles).sum())
         self.centroids: Buffer | None = None
         with stream.timed("upload", tally):
@@ -144,8 +145,9 @@ class Filter:
             strips = -(-end // STRIP_TILES) - begin // STRIP_TILES
             with stream.timed("filter", self.tally):
                 stream.write(counters, np.zeros(3, np.uint64))
-                stream.launch(
-                    self._kernel, WARP * strips, left.on_gpu, right.on_gpu, self.pieces, meetings,
+                launch_tiles(
+                    stream, self._kernel, strips, self._width,
+                    left.on_gpu, right.on_gpu, self._width, meetings,
                     (sweep.limits, self.limit), begin, end, (*found, counters, room),
                 )  # fmt: skip
                 count, dense, candidates = stream.download(counters, np.uint64, 3).tolist()

@@ -5,15 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphbuild.backends.cuda.blocks import PIECE, padded_width
+from graphbuild.backends.cuda.blocks import padded_width
 from graphbuild.backends.cuda.cache import DeviceCache
 from graphbuild.backends.cuda.device import Buffer
-from graphbuild.backends.cuda.filtering import STRIP_ROWS
 from graphbuild.backends.cuda.rows import quads_in, row_bytes, upload_rows
 from graphbuild.backends.cuda.stream import WARP, Allocate, Stream, padded
+from graphbuild.backends.cuda.tile import TILE, launch_tiles
 from graphbuild.backends.protocol import Planes, Polytopes
 
 HASH_ROWS = 8  # As in hash.cuh.
+DIRECTIONS = 64  # As in polytope.cuh.
 
 
 class _DevicePlanes(NamedTuple):
@@ -55,23 +56,26 @@ def hash_rows(stream: Stream, cache: DeviceCache, rows: np.ndarray, planes: Plan
 
 
 def hash_codes(stream: Stream, codes: np.ndarray, polytopes: Polytopes) -> np.ndarray:
-    rounds, size, width = polytopes.directions.shape
+    rounds, _, width = polytopes.directions.shape
     keys, width = np.zeros((len(codes), rounds, 1), np.uint32), padded_width(width)
-    blocks = int.from_bytes(bytes(polytopes.blocks), "little")
-    round_step = max(1, stream.nbytes // 4 // (size * width))
+    sizes = np.array(polytopes.blocks)[:, None]
+    numbers = np.minimum(np.arange(DIRECTIONS), sizes - 1).astype(np.int32)
+    repeated = (np.cumsum(sizes, axis=0) - sizes + numbers).reshape(-1)
+    round_step = max(1, stream.nbytes // 4 // (numbers.size * (width + 4)))
     row_step = max(1, stream.nbytes // 2 // (width + 4 * min(rounds, round_step)))
     for first in range(0, rounds, round_step):
-        some = polytopes.directions[first : first + round_step]
+        some = polytopes.directions[first : first + round_step, repeated]
         with stream.scope():
-            directions = stream.upload(padded(some.reshape(len(some) * size, -1), width))
+            directions = stream.upload(padded(some.reshape(-1, some.shape[2]), width))
+            numbered = stream.upload(np.tile(numbers, (len(some), 1)))
             for start in range(0, len(codes), row_step):
                 block = codes[start : start + row_step]
                 with stream.scope():
                     out = stream.scratch(4 * len(block) * len(some))
-                    stream.launch(
-                        "hash_codes", WARP * len(some) * -(-len(block) // STRIP_ROWS),
-                        stream.upload(padded(block, width)), len(block), width // PIECE,
-                        directions, len(some), size, blocks, out,
+                    launch_tiles(
+                        stream, "hash_codes", -(-len(block) // TILE), width,
+                        stream.upload(padded(block, width)), len(block), width,
+                        directions, numbered, len(some), len(sizes), out,
                     )  # fmt: skip
                     found = stream.download(out, np.uint32, len(block) * len(some))
                 place = np.s_[start : start + row_step, first : first + round_step, 0]

@@ -30,7 +30,7 @@ from graphbuild.vectors.table import Table
 # Odd sizes, so that strips, tiles, chunks and quads are all cut short somewhere.
 _GROUP_SIZES = (1, 131, 2, 45)
 _DIM, _CODE_WIDTH, _SCALE = 45, 48, 100.0
-_OTHER_WIDTHS = (16, 96, 112, 160)  # One for each other filter.
+_OTHER_WIDTHS = (16, 96, 160, 528)  # For each other filter, and too wide to keep the left codes.
 
 
 def check(gpu: Backend) -> None:

@@ -25,7 +25,7 @@ class Stream:
 
     def __init__(self, gpu: Gpu, nbytes: int) -> None:
         self.nbytes = nbytes
-        self._gpu = gpu
+        self.gpu = gpu
         self._handle, self._event = gpu.stream(), gpu.event()
         self._arena, self._top = gpu.allocate(nbytes), 0
         pinned = max(4096, min(nbytes // 4, 1 << 20), nbytes // _PINNED_SHARE)
@@ -40,7 +40,7 @@ class Stream:
     def scratch(self, nbytes: int) -> Buffer:
         """Device memory until the enclosing `scope` ends."""
         if self._top + nbytes > self.nbytes:
-            return self._gpu.allocate(nbytes)
+            return self.gpu.allocate(nbytes)
         buffer = self._arena.part(self._top, nbytes)
         self._top += _aligned(nbytes)
         return buffer
@@ -53,13 +53,13 @@ class Stream:
         finally:
             self._top = top  # Work on one stream runs in order, so reuse needs no wait.
 
-    def launch(self, kernel: str, threads: int, *args: Argument) -> None:
+    def launch(self, kernel: str, threads: int, *args: Argument, shared: int = 0) -> None:
         self._in_use.append(args)
-        self._gpu.launch(self._handle, kernel, threads, args)
+        self.gpu.launch(self._handle, kernel, threads, args, shared)
 
     def wait(self) -> None:
         if self._in_use:
-            self._gpu.wait(self._handle, self._event)
+            self.gpu.wait(self._handle, self._event)
         self._staged = 0
         self._in_use.clear()
 
@@ -86,7 +86,7 @@ class Stream:
             self._staged += _aligned(len(piece))
             self._in_use.append(to)
             source = self._pinned.part(at, len(piece))
-            self._gpu.copy(self._handle, to.part(start, len(piece)), source)
+            self.gpu.copy(self._handle, to.part(start, len(piece)), source)
 
     def write_rows(self, to: Buffer, row_bytes: int, read: Read) -> Buffer:
         """Fills `to` with `read(start, stop)` a little at a time, padding rows to `row_bytes`."""
@@ -106,7 +106,7 @@ class Stream:
             nbytes = min(len(self._staging), len(data) - start)
             piece = source.part(first * array.itemsize + start, nbytes)
             self._in_use.append(piece)
-            self._gpu.copy(self._handle, self._pinned.part(0, nbytes), piece)
+            self.gpu.copy(self._handle, self._pinned.part(0, nbytes), piece)
             self.wait()
             data[start : start + nbytes] = self._staging[:nbytes]
         return array

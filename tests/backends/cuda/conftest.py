@@ -14,6 +14,7 @@ from tests.backends.cuda.emulator import EmulatedCuda, emulated_backend, emulate
 
 # Too little for the rows, the keys or the codes of the tests' larger cases.
 TIGHT = {"memory": 48 << 10, "threads": 1}
+EMULATED = ["sm_80", "sm_90", "sm_90-tight", pytest.param("sm_75", marks=pytest.mark.slow)]
 REAL = ["gpu", "gpu-tight", "gpu-apart", "gpu-tight-apart"]
 
 
@@ -34,10 +35,10 @@ def any_gpu(request):
 @pytest.fixture
 def apart(monkeypatch):
     """Gives each buffer its own allocation, so that compute-sanitizer sees where it ends."""
-    monkeypatch.setattr(Stream, "scratch", lambda stream, nbytes: stream._gpu.allocate(nbytes))
+    monkeypatch.setattr(Stream, "scratch", lambda stream, nbytes: stream.gpu.allocate(nbytes))
 
 
-@pytest.fixture(params=["sm_75", "sm_80", "sm_80-tight", *(REAL if gpu_count() else [])])
+@pytest.fixture(params=[*EMULATED, *(REAL if gpu_count() else [])])
 def cuda(request):
     """The CUDA back end: emulated and real, with ample memory and out of core."""
     kind, *traits = request.param.split("-")

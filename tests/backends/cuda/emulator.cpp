@@ -1,14 +1,16 @@
-// Runs the CUDA kernels, unchanged, on the CPU. Build with -D__CUDA_ARCH__=750 or 800, and with
+// Runs the CUDA kernels, unchanged, on the CPU. Build with -D__CUDA_ARCH__=750, 800 or 900, and with
 // -DSOURCE naming a file that includes the kernels and lists them in KERNELS(X).
 //
-// A warp is 32 fibers that take turns, each running until its next warp-wide operation. Warps run
-// one after another. A seed shuffles both, so a kernel that counts on either order fails.
+// A warp is 32 fibers that take turns, each running until its next warp-wide operation. A block's
+// warps run one after another, each until the next barrier, and so do the blocks. A seed shuffles
+// all three, so a kernel that counts on any order fails.
 #include <sanitizer/asan_interface.h>
 #include <ucontext.h>
 
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <cstdlib>
 #include <cstring>
 #include <memory>
 #include <numeric>
@@ -20,10 +22,12 @@
 
 #define PLAIN [[gnu::no_sanitize_thread]]
 #ifdef __SANITIZE_THREAD__  // Then races.cpp is linked in.
-extern "C" void now_running(unsigned warp, unsigned barriers, int lane);
+extern "C" void now_running(unsigned warp, unsigned block_barriers, unsigned barriers, int lane);
+extern "C" void watch_shared(void* address, size_t nbytes);
 extern "C" void atomic_access(void* address, size_t nbytes);
 #else
-inline void now_running(unsigned, unsigned, int) {}
+inline void now_running(unsigned, unsigned, unsigned, int) {}
+inline void watch_shared(void*, size_t) {}
 inline void atomic_access(void*, size_t) {}
 #endif
 
@@ -35,18 +39,29 @@ int64_t loaded_bytes;
 
 namespace emulator {
 
-constexpr int LANES = 32;
+constexpr int LANES = 32, WARPS = 4;
 constexpr size_t STACK_BYTES = (64 << 10) + 576;  // Not a power of two, so the stacks share no cache set.
 
 struct Offer {
   int values[6];
 };
 
+// A copy to shared memory that its thread has not yet waited for.
+struct Copy {
+  void* to;
+  const void* from;  // Null for zeros.
+  unsigned nbytes, batch;
+};
+
 struct Warp {
   void* resume[LANES + 1][5];  // The last is the launcher's.
   int lane, place;             // The one that is running, and where it comes in `order`.
   int order[LANES];
-  unsigned index, block_threads, barriers;
+  unsigned index, block_barriers, barriers;
+  std::vector<Copy> copies[LANES];
+  unsigned batches[LANES];
+  void* shared;
+  unsigned shared_bytes;
   int products[16 * 8];  // The first lane works them out, and all have read them before its next turn.
   // Lanes ahead write the next operation's offers while lanes behind still read this one's.
   Offer offers[2][LANES];
@@ -72,7 +87,7 @@ PLAIN [[gnu::noinline, gnu::no_sanitize_address]] void switch_to(int lane) {
   if (!__builtin_setjmp(warp.resume[warp.lane])) jump(lane);
 }
 
-enum Operation { EXIT, SYNC, SHUFFLE, BALLOT, MATCH, MMA };
+enum Operation { EXIT, BARRIER, SYNC, SHUFFLE, BALLOT, MATCH, MMA };
 
 // Returns every lane's offer. All 32 lanes must come to the same operation, as on the GPU.
 template <class T>
@@ -88,8 +103,8 @@ PLAIN [[gnu::noinline]] const Offer* exchange(Operation operation, const T& offe
     warp.barriers += operation == SYNC;
     if (counting && !warp.loaded.empty()) warp.loaded = std::unordered_set<const void*>();
   }
-  const int next = warp.place == 0 && operation == EXIT ? LANES : warp.order[warp.place];
-  now_running(warp.index, warp.barriers, next);
+  const int next = warp.place == 0 && operation <= BARRIER ? LANES : warp.order[warp.place];
+  now_running(warp.index, warp.block_barriers, warp.barriers, next);
   switch_to(next);
   return offers;
 }
@@ -98,6 +113,7 @@ void fiber() {
   switch_to(LANES);
   for (;;) {
     warp.body(warp.parameters);
+    warp.diverged |= !warp.copies[warp.lane].empty();  // It would land in the next block's memory.
     exchange(EXIT, 0);
   }
 }
@@ -112,26 +128,49 @@ void fiber() {
   if (!__builtin_setjmp(warp.resume[LANES])) setcontext(&context);
 }
 
-bool run(void (*body)(void**), void** parameters, unsigned blocks, unsigned block_threads, unsigned seed) {
-  thread_local const auto own = std::make_unique<Warp>();
-  current = own.get();
-  if (!warp.stacks || warp.diverged) {
-    warp.stacks.reset(new char[LANES * STACK_BYTES]);
-    for (int lane = 0; lane < LANES; ++lane) start_fiber(lane, &warp.stacks[lane * STACK_BYTES]);
+// Runs a block's warps from one barrier to the next. Returns false if they do not all reach it.
+bool run_block(Warp* warps, unsigned block, std::minstd_rand& random) {
+  int order[WARPS];
+  std::iota(order, order + WARPS, 0);
+  for (unsigned barriers = 0;; ++barriers) {
+    std::shuffle(order, order + WARPS, random);
+    for (int turn : order) {
+      current = warps + turn;
+      std::shuffle(warp.order, warp.order + LANES, random);
+      warp.index = WARPS * block + turn, warp.block_barriers = barriers, warp.place = warp.barriers = 0;
+      now_running(warp.index, barriers, 0, warp.order[0]);
+      switch_to(warp.order[0]);
+      if (warp.diverged || warp.operation != warps[order[0]].operation) return false;
+    }
+    if (warp.operation == EXIT) return true;
   }
-  warp.body = body, warp.parameters = parameters;
-  warp.block_threads = block_threads, warp.diverged = false;
+}
+
+bool run(void (*body)(void**), void** parameters, unsigned count, unsigned shared_bytes, unsigned seed) {
+  thread_local std::unique_ptr<Warp[]> warps;
+  if (!warps) warps.reset(new Warp[WARPS]());
+  void* shared = nullptr;
+  if (posix_memalign(&shared, 1024, shared_bytes)) return false;
+  for (int turn = 0; turn < WARPS; ++turn) {
+    current = &warps[turn];
+    if (!warp.stacks) {
+      warp.stacks.reset(new char[LANES * STACK_BYTES]);
+      for (int lane = 0; lane < LANES; ++lane) start_fiber(lane, &warp.stacks[lane * STACK_BYTES]);
+    }
+    warp.body = body, warp.parameters = parameters, warp.shared = shared, warp.shared_bytes = shared_bytes;
+    std::iota(warp.order, warp.order + LANES, 0);
+  }
   std::minstd_rand random(seed);
-  std::vector<unsigned> warps(blocks * (block_threads / LANES));
-  std::iota(warps.begin(), warps.end(), 0), std::shuffle(warps.begin(), warps.end(), random);
-  std::iota(warp.order, warp.order + LANES, 0);
-  for (size_t i = 0; i < warps.size() && !warp.diverged; ++i) {
-    std::shuffle(warp.order, warp.order + LANES, random);
-    warp.index = warps[i], warp.place = warp.barriers = 0;
-    now_running(warp.index, 0, warp.order[0]);
-    switch_to(warp.order[0]);
-  }
-  return !warp.diverged;
+  std::vector<unsigned> blocks(count);
+  std::iota(blocks.begin(), blocks.end(), 0), std::shuffle(blocks.begin(), blocks.end(), random);
+  const bool sound = std::all_of(blocks.begin(), blocks.end(), [&](unsigned block) {
+    std::memset(shared, 0xA5, shared_bytes);
+    watch_shared(shared, shared_bytes);
+    return run_block(warps.get(), block, random);
+  });
+  std::free(shared);
+  if (!sound) warps.reset();  // Its fibers are left in the middle of a kernel.
+  return sound;
 }
 
 struct Index {
@@ -159,7 +198,7 @@ unsigned lanes_where(Operation operation, unsigned mask, int value, Test test) {
 #define __device__
 #define __forceinline__ inline
 #define __launch_bounds__(...)
-#define blockDim (emulator::Index{emulator::warp.block_threads})
+#define blockDim (emulator::Index{emulator::WARPS * emulator::LANES})
 #define blockIdx (emulator::Index{emulator::warp.index * 32 / blockDim.x})
 #define threadIdx (emulator::Index{emulator::warp.index * 32 % blockDim.x + emulator::warp.lane})
 
@@ -193,6 +232,44 @@ inline int dp4a(int a, int b, int sum) {
 }
 
 inline void __syncwarp() { emulator::exchange(emulator::SYNC, 0); }
+inline void __syncthreads() { emulator::exchange(emulator::BARRIER, 0); }
+
+inline void* shared_memory() { return emulator::warp.shared; }
+inline unsigned shared_bytes() { return emulator::warp.shared_bytes; }
+
+#if __CUDA_ARCH__ >= 800
+// A copy spoils its target at once, and fills it as late as it may.
+template <class T>
+void start_copy(T* to, const T* from, bool wanted) {
+  emulator::Warp& own = emulator::warp;
+  T garbage;
+  std::memset(&garbage, 0x5A, sizeof garbage);
+  *to = garbage;
+  own.copies[own.lane].push_back({to, wanted ? from : nullptr, sizeof(T), own.batches[own.lane]});
+}
+
+inline void end_batch() { ++emulator::warp.batches[emulator::warp.lane]; }
+
+template <int LATER>
+void await_copies() {
+  emulator::Warp& own = emulator::warp;
+  auto& copies = own.copies[own.lane];
+  auto copy = copies.begin();
+  for (; copy != copies.end() && own.batches[own.lane] - copy->batch > LATER; ++copy)
+    for (unsigned i = 0; i < copy->nbytes / 4; ++i)
+      static_cast<int*>(copy->to)[i] = copy->from ? static_cast<const int*>(copy->from)[i] : 0;
+  copies.erase(copies.begin(), copy);
+}
+#endif
+
+inline void load_matrices(int (&to)[4], const void* row) {
+  const emulator::Offer* rows = emulator::exchange(emulator::SHUFFLE, row);
+  for (int m = 0, lane = emulator::warp.lane; m < 4; ++m) {
+    const int* values;
+    std::memcpy(&values, &rows[8 * m + lane / 4], sizeof values);
+    to[m] = values[lane % 4];
+  }
+}
 
 template <class T>
 T __shfl_sync(unsigned mask, T value, int from) {
@@ -260,6 +337,38 @@ inline void mma_m16n8k32(int& c0, int& c1, int& c2, int& c3, int a0, int a1, int
   c0 += own[0], c1 += own[1], c2 += own[64], c3 += own[65];
 }
 
+#if __CUDA_ARCH__ == 900
+#define __CUDA_ARCH_FEAT_SM90_ALL
+
+inline void publish_copies() {}
+inline void begin_products() {}
+inline void await_products(int (&)[2][64]) { emulator::exchange(emulator::MMA, 0); }
+
+// Rows are 128 bytes apart, and bits 7 to 9 of an address flip its bits 4 to 6. Lane 4g + t of warp
+// w has the sums of rows 16w + g and 16w + g + 8, with two of every eight columns from 2t on.
+inline void wgmma_m64n128k32(int (&c)[64], const void* a, int a_offset, const void* b, int b_offset, bool add) {
+  struct alignas(16) Unit { int8_t values[16]; };
+  auto widen = [](int16_t (&to)[32], const void* rows, int offset, int row) {
+    for (int half = 0; half < 2; ++half) {
+      const uintptr_t address = uintptr_t(rows) + offset + 128 * row + 16 * half;
+      const Unit unit = *reinterpret_cast<const Unit*>(address ^ (address >> 3 & 0x70));
+      for (int i = 0; i < 16; ++i) to[16 * half + i] = unit.values[i];
+    }
+  };
+  const int lane = emulator::warp.lane, top = emulator::warp.index % 4 * 16 + lane / 4;
+  int16_t left[2][32], right[32];
+  for (int down = 0; down < 2; ++down) widen(left[down], a, a_offset, top + 8 * down);
+  for (int i = 0; i < 32; ++i) {
+    widen(right, b, b_offset, i / 2 * 8 + lane % 4 * 2 + i % 2);
+    for (int down = 0; down < 2; ++down) {
+      int sum = 0, &to = c[i / 2 * 4 + 2 * down + i % 2];
+      for (int at = 0; at < 32; ++at) sum += left[down][at] * right[at];
+      to = add ? to + sum : sum;
+    }
+  }
+}
+#endif
+
 #include SOURCE
 
 namespace emulator {
@@ -284,8 +393,8 @@ int parameter_sizes(void (*)(Args...), int* sizes) {
 
 #define EXPORT(kernel)                                                                                    \
   extern "C" int sizes_##kernel(int* sizes) { return emulator::parameter_sizes(kernel, sizes); }          \
-  extern "C" bool run_##kernel(void** parameters, unsigned blocks, unsigned threads, unsigned seed) {     \
-    return emulator::run([](void** p) { emulator::call(kernel, p); }, parameters, blocks, threads, seed); \
+  extern "C" bool run_##kernel(void** parameters, unsigned blocks, unsigned shared, unsigned seed) {      \
+    return emulator::run([](void** p) { emulator::call(kernel, p); }, parameters, blocks, shared, seed);  \
   }
 KERNELS(EXPORT)
 

@@ -31,14 +31,14 @@ SANITIZE += ["--param=asan-stack=0"]  # AddressSanitizer does not know the fiber
 RACES = ["-O1", "-fsanitize=thread", "--param=tsan-instrument-func-entry-exit=0"]
 FREE_BYTES = 640 << 20
 FIELDS = "name major minor multiProcessorCount clockRate singleToDoublePrecisionPerfRatio"
-FIELDS += " memoryClockRate memoryBusWidth totalGlobalMem"
+FIELDS += " memoryClockRate memoryBusWidth sharedMemPerBlockOptin totalGlobalMem"
 CARDS = {
     10 * card[1] + card[2]: dict(zip(FIELDS.split(), card, strict=True))
     for card in [
-        (b"T4", 7, 5, 40, 1_590_000, 32, 5_001_000, 256, 15 << 30),
-        (b"A100", 8, 0, 108, 1_410_000, 2, 1_593_000, 5120, 80 << 30),
-        (b"L40S", 8, 9, 142, 2_520_000, 64, 9_001_000, 384, 45 << 30),
-        (b"H100", 9, 0, 132, 1_980_000, 2, 2_619_000, 5120, 79 << 30),
+        (b"T4", 7, 5, 40, 1_590_000, 32, 5_001_000, 256, 65_536, 15 << 30),
+        (b"A100", 8, 0, 108, 1_410_000, 2, 1_593_000, 5120, 166_912, 80 << 30),
+        (b"L40S", 8, 9, 142, 2_520_000, 64, 9_001_000, 384, 101_376, 45 << 30),
+        (b"H100", 9, 0, 132, 1_980_000, 2, 2_619_000, 5120, 232_448, 79 << 30),
     ]
 }
 
@@ -55,7 +55,7 @@ def emulated_gpu(cuda, index=0):
 
 def kernel_names(folder=None):
     text = "".join(path.read_text() for path in sorted((folder or source_folder()).glob("*.cu*")))
-    return re.findall(r"^(?:TILE_)?KERNEL (\w+)", text, re.M)
+    return re.findall(r"^(?:[A-Z]+_)?KERNEL (\w+)", text, re.M)
 
 
 def build_library(arch, checks, folder=None):
@@ -101,20 +101,20 @@ class CudaError(RuntimeError):
 class EmulatedCuda:
     """The part of `cupy.cuda.runtime` and `cupy.cuda.driver` that `device.Gpu` uses.
 
-    `arch` is 75 or 80. `seed` shuffles warps and lanes. With `races`, a launch that has one fails.
+    `arch` is 75, 80 or 90. `seed` shuffles the threads. With `races`, a launch that has one fails.
     """
 
     hostAllocDefault, streamNonBlocking, memcpyDefault = 0, 1, 4
     eventBlockingSync, eventDisableTiming = 1, 2
     nvrtc_version, driver_version = (12, 9), 12090
 
-    def __init__(self, arch=80, free_bytes=FREE_BYTES, folder=None, seed=0, races=False):
+    def __init__(self, arch=90, free_bytes=FREE_BYTES, folder=None, seed=0, races=False):
         self.runtime = self.driver = self.nvrtc = self
         self.library = load_library(arch, folder, races)
         self.arch, self.free_bytes, self.races = arch, free_bytes, races
         self._random = random.Random(seed)
         self.used = self.copied = 0
-        self.launches, self._events = [], {}
+        self.launches, self._events, self._most_shared = [], {}, {}
         self._memory, self._pinned, self._streams, self._kernels = {}, {}, {}, {}
         self._contexts = {}  # Of each stream and allocation.
         self._handles = itertools.count(1)
@@ -220,10 +220,15 @@ class EmulatedCuda:
         self._kernels[kernel] = name, self.library[f"run_{name}"], sizes[:count]
         return kernel
 
+    def funcSetAttribute(self, kernel, attribute, value):
+        assert attribute == 8 and value <= CARDS[self.arch]["sharedMemPerBlockOptin"]
+        self._most_shared[kernel] = value
+
     def launchKernel(
         self, kernel, blocks, gy, gz, threads, by, bz, shared, stream, pointers, extra
     ):
         assert 0 < blocks < 2**31 and (gy, gz, threads, by, bz) == (1, 1, 128, 1, 1)
+        assert shared <= self._most_shared.get(kernel, 48 << 10)
         name, run, sizes = self._kernels[kernel]
         self.launches.append(name)
         addresses = (ctypes.c_void_p * len(sizes)).from_address(pointers)
@@ -236,8 +241,8 @@ class EmulatedCuda:
 
         def work():
             parameters = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
-            if not run(parameters, blocks, threads, seed) & 0xFF:
-                raise CudaError(719, f"the lanes of a warp of {name} went separate ways")
+            if not run(parameters, blocks, shared, seed) & 0xFF:
+                raise CudaError(719, f"the threads of {name} went separate ways")
             if self.races and self.library.end_watch() & 0xFF:
                 raise CudaError(719, f"{name} has a data race")
 
@@ -273,13 +278,13 @@ class EmulatedGpu(device.Gpu):
         super().copy(stream, to, source)
         self._fence(stream, on_device, True)
 
-    def launch(self, stream, name, threads, args):
+    def launch(self, stream, name, threads, args, shared=0):
         self._fence(stream, args, False)
         for buffer in _buffers(args) if self.cuda.races else ():
             span = ctypes.c_void_p(buffer.address), ctypes.c_size_t(buffer.nbytes)
             watch = functools.partial(self.cuda.library.watch, *span)
             self._call(self.cuda.enqueue, stream.value, watch)
-        super().launch(stream, name, threads, args)
+        super().launch(stream, name, threads, args, shared)
         self._fence(stream, args, True)
         sizes = [len(device.pack(arg)) for arg in args]
         assert sizes == self.cuda.parameter_sizes(self._kernels[name]), name

@@ -24,13 +24,13 @@ def source(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "arch", [90, *(pytest.param(a, marks=pytest.mark.slow) for a in (75, 80, 86, 89))]
+    "arch", ["90a", *(pytest.param(a, marks=pytest.mark.slow) for a in (75, 80, 86, 89, 120))]
 )
 def test_every_kernel_compiles_with_no_warning_and_no_spill(nvrtc, arch):
     uncached = ["--no-cache"] * (nvrtc.getVersion() >= (12, 9))  # A cached result has no log.
     image, log = compiler.compile_kernels(nvrtc, f"sm_{arch}", "--ptxas-options=-v", *uncached)
     kernels = kernel_names()
-    assert image.startswith(b"\x7fELF") and "warning" not in log
+    assert image.startswith(b"\x7fELF") and not re.search("warning|Performance Loss", log)
     assert sorted(re.findall(r"entry function '(\w+)'", log)) == sorted(kernels)
     spills = re.findall(r"(\d+) bytes (?:stack frame|spill stores|spill loads)", log)
     assert len(spills) >= 3 * len(kernels) and set(spills) == {"0"}

@@ -236,7 +236,7 @@ print(*launched)
     ("access", "launch"),
     [
         ("WRITE", "stream.scan(ten, 10)"),  # With no room for the total.
-        ("READ", "stream.launch('square_codes', 6, ten, 6, 1, stream.scratch(24))"),
+        ("READ", "stream.launch('square_codes', 6, ten, 6, 1, 1, stream.scratch(24))"),
     ],
 )
 @pytest.mark.slow

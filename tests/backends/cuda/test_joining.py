@@ -33,7 +33,9 @@ def space(tmp_path):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize(("dim", "width"), [(1, 16), (3, 16), (67, 48), (259, 64), (1100, 1024)])
+@pytest.mark.parametrize(
+    ("dim", "width"), [(1, 16), (3, 16), (67, 48), (259, 64), (130, 112), (400, 272), (1100, 1024)]
+)
 def test_any_dimension_and_code_width_gives_the_float64_graph(cuda, tmp_path, dtype, dim, width):
     space = space_of(clustered(100, dim, dtype), tmp_path, width)
     assert assert_join_is_right(cuda, space, all_pairs(groups_of([70, 1, 29]), 0.83))
@@ -92,7 +94,7 @@ def test_the_filter_passes_codes_at_the_limit_and_stops_those_past_it(cuda, tmp_
         passed = np.zeros((150, 150), bool)
         passed[tuple(np.array(list(found)).T)] = True
         assert passed[np.triu(distances <= limit, 1)].all()
-        assert distances[passed].max() <= limit + 1
+        assert distances[passed].max() <= limit + 2
 
 
 def test_the_largest_group_is_joined_with_itself_and_another(cuda, tmp_path):
