@@ -10,8 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from graphbuild.backends.cuda.compiler import compile_kernels
+from graphbuild.backends.cuda.filtering import filter_kernel
+from graphbuild.backends.cuda.tile import STEP
 
 _LINE = re.compile(r"^(\.L\w+):|/\*[0-9a-f]{4,}\*/\s+(.*?)\s*;", re.M)
+_TENSOR = re.compile(r"\bIG?MMA\b")
+PARTS = 4  # Of a tile. Each ends with a vote on whether it has a hit.
+PER_WGMMA = 16  # A warp's share of one `wgmma` is the work of so many `mma.sync`.
 
 
 def find_nvdisasm() -> str | None:
@@ -20,18 +25,34 @@ def find_nvdisasm() -> str | None:
     return next(map(str, wheels), None) or shutil.which("nvdisasm")
 
 
-def disassembled(nvrtc: Any, nvdisasm: str, arch: int) -> dict[str, str]:
+def disassembled(nvrtc: Any, nvdisasm: str, target: str) -> dict[str, str]:
     """Each kernel's SASS."""
     with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
-        file.write(compile_kernels(nvrtc, f"sm_{arch}")[0])
+        file.write(compile_kernels(nvrtc, target)[0])
         file.flush()
         listing = subprocess.run([nvdisasm, "-c", file.name], capture_output=True, check=True)
     _, *parts = re.split(r"^\.text\.(\w+):", listing.stdout.decode(), flags=re.M)
     return dict(zip(parts[::2], parts[1::2], strict=True))
 
 
-def tile_loop(sass: str) -> list[str]:
-    """The shortest way from the first tensor-core instruction back to it: a tile with no hit."""
+def tile(kernels: dict[str, str], width: int) -> list[str]:
+    """What a warp runs for one tile with no hit, with the copies for the next, if it keeps its left
+    codes."""
+    sass, copies = kernels[filter_kernel(width)], min(width, STEP) // 16
+    last = loop(sass, LDGSTS=copies + 1, VOTE=PARTS)  # The one more copy is of the terms.
+    return last + loop(sass, LDGSTS=copies) * (-(-width // STEP) - 1)
+
+
+def tensor_share(code: list[str]) -> float:
+    """Of the instructions, with each `wgmma` counted as the `mma.sync` that it stands for."""
+    found = [match[0] for match in map(_TENSOR.search, code) if match]
+    products = found.count("IMMA") + PER_WGMMA * found.count("IGMMA")
+    return products / (products + len(code) - len(found))
+
+
+def loop(sass: str, **wanted: int) -> list[str]:
+    """The shortest way from the first tensor-core instruction back to it, and through at least so
+    many of each instruction that is named."""
     code: list[str] = []
     labels = {}
     for label, instruction in _LINE.findall(sass):
@@ -45,14 +66,16 @@ def tile_loop(sass: str) -> list[str]:
         always = re.match(r"(BRA `|EXIT|RET)", code[at])
         return [at + 1] * (not always) + ([labels[jump[1]]] if jump else [])
 
-    first = next(at for at, instruction in enumerate(code) if "IMMA" in instruction)
-    paths, seen = deque([[first]]), set()
+    first = next(at for at, instruction in enumerate(code) if _TENSOR.search(instruction))
+    paths, seen = deque([([first], tuple(wanted.values()))]), set()
     while paths:
-        path = paths.popleft()
+        path, lacking = paths.popleft()
+        found = (name in code[path[-1]] for name in wanted)
+        lacking = tuple(max(0, n - one) for n, one in zip(lacking, found, strict=True))
         for at in following(path[-1]):
-            if at == first:
+            if at == first and not any(lacking):
                 return [code[step] for step in path]
-            if at not in seen and at < len(code):
-                seen.add(at)
-                paths.append([*path, at])
-    raise ValueError("the tensor-core instructions are in no loop")
+            if (at, lacking) not in seen and first != at < len(code):
+                seen.add((at, lacking))
+                paths.append(([*path, at], lacking))
+    raise ValueError(f"the tensor-core instructions are in no loop with {wanted}")

@@ -214,6 +214,13 @@ void bind_edges(nb::module_& m) {
     nb::gil_scoped_release unlocked;
     rough_scores(metric, *rows.sparse, some, others, out);
   });
+  m.def("fold", [](nb::handle table, In<int64_t> nodes, double scale, size_t width, nb::handle codes) {
+    int8_t* out = output<int8_t>(codes, nodes.size() * width);
+    const Table rows = table_of(table);
+    if (!rows.sparse) throw std::invalid_argument("the rows are not sparse");
+    nb::gil_scoped_release unlocked;
+    fold(*rows.sparse, nodes.data(), nodes.size(), scale, width, out);
+  });
   m.def("unpack_runs", [](In<uint32_t> runs, In<uint8_t> lows, In<int64_t> left, In<int64_t> right, bool directed,
                           nb::handle src, nb::handle dst) {
     const auto unpack = [&](auto* from, auto* to) {

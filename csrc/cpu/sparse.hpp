@@ -106,6 +106,19 @@ __attribute__((noinline)) inline double sparse_score(Metric::Kind kind, const Sp
   return kind == Metric::DOT || !sum ? sum : std::clamp(sum / std::sqrt(a.squares * b.squares), -1.0, 1.0);
 }
 
+// Codes for the GPU's filter: a unit row's length in each of `width` buckets of columns, times `scale`.
+inline void fold(const Sparse& rows, const int64_t* nodes, size_t count, double scale, size_t width, int8_t* codes) {
+  std::vector<double> squares(width);
+  std::fill_n(codes, count * width, 0);
+  const auto bucket = [&](const Entry& entry) { return (entry.column * 0x9E3779B97F4A7C15 >> 32) * width >> 32; };
+  rows.each(nodes, count, [&](size_t at, const SparseRow& row) {
+    const double shrink = scale * row.shrink();
+    for (const Entry& entry : row) squares[bucket(entry)] += std::pow(entry.value * row.scale * shrink, 2);
+    for (const Entry& entry : row) codes[at * width + bucket(entry)] = int8_t(std::sqrt(squares[bucket(entry)]) + 0.5);
+    for (const Entry& entry : row) squares[bucket(entry)] = 0;
+  });
+}
+
 // Numbers the columns that some rows use, from 0.
 class Vocabulary {
  public:

@@ -60,6 +60,10 @@ KERNEL gather_codes(const Piece* table, const i64* nodes, i64 count, i64 pieces,
   if (i < count * pieces) codes[i] = table[nodes[i / pieces] * pieces + i % pieces];
 }
 
+KERNEL shift_nodes(const i64* rows, i64 count, i64 first, i64* nodes) {
+  if (i64 i = thread_index(); i < count) nodes[i] = first + rows[i];
+}
+
 // Each code's term: minus its squared length over `divisor`.
 KERNEL square_codes(const Piece* codes, i64 count, i64 pieces, i64 divisor, int* terms) {
   i64 row = thread_index();

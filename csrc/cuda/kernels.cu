@@ -3,6 +3,8 @@
 #include "encode.cuh"
 #include "filter.cuh"
 #include "hash.cuh"
+#include "heads.cuh"
+#include "links.cuh"
 #include "lists.cuh"
 #include "meet.cuh"
 #include "nearest.cuh"

@@ -38,3 +38,14 @@ KERNEL own_by_keys(Block left, Block right, Candidates candidates, const Pair* s
     }
   }
 }
+
+// A row of `keys` has two words for `within` if that applies, and then two for `across`.
+KERNEL own_by_labels(Block left, Block right, Candidates candidates, const Pair* slots, const u64* keys,
+                     i64 within, i64 across) {
+  i64 i = thread_index(), width = 2 * (within + across);
+  if (!is_pending(candidates, i)) return;
+  Place place = place_of(candidates.pairs[i], i, slots, left, right);
+  const u64 *a = keys + place.left * width, *b = keys + place.right * width;
+  auto equal = [&](i64 at) { return a[at] == b[at] && a[at + 1] == b[at + 1]; };
+  if ((within && !equal(0)) || (across && equal(width - 2))) candidates.weights[i] = DROPPED;
+}

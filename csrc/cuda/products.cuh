@@ -37,9 +37,15 @@ DEVICE double team_dot(const Quad<T>* a, const Quad<T>* b, int quads) {
   return team_sum<TEAM>(total);
 }
 
+// The rows of each side of a pair. They are one table, except in a search of a kept index.
+template <class T>
+struct Sides {
+  Rows<T> left, right;
+};
+
 // The dot product of the rows at `place`, for the lanes that want it, four of them at a time.
 template <class Sum, bool APART = false, class T>
-DEVICE double dots(Rows<T> rows, Place place, bool wanted) {
+DEVICE double dots(Sides<T> rows, Place place, bool wanted) {
   unsigned waiting = __ballot_sync(ALL_LANES, wanted);
   int turn = rank_among(waiting);
   double result = 0;
@@ -50,9 +56,9 @@ DEVICE double dots(Rows<T> rows, Place place, bool wanted) {
       if (waiting && team == lane() / TEAM) served = __ffs(waiting) - 1;
       waiting &= waiting - 1;
     }
-    const Quad<T>* a = rows.values + __shfl_sync(ALL_LANES, place.left, served) * rows.quads;
-    const Quad<T>* b = rows.values + __shfl_sync(ALL_LANES, place.right, served) * rows.quads;
-    double sum = team_dot<Sum, APART>(a, b, int(rows.quads));
+    const Quad<T>* a = rows.left.values + __shfl_sync(ALL_LANES, place.left, served) * rows.left.quads;
+    const Quad<T>* b = rows.right.values + __shfl_sync(ALL_LANES, place.right, served) * rows.left.quads;
+    double sum = team_dot<Sum, APART>(a, b, int(rows.left.quads));
     sum = __shfl_sync(ALL_LANES, sum, (turn * TEAM) & 31);
     if (turn >= 0) result = sum;  // For the last time in this lane's own turn.
   }

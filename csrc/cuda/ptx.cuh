@@ -8,6 +8,13 @@
 template <class T>
 DEVICE T load(const T* values) { return *values; }
 
+// Reads a value that other threads are changing atomically.
+DEVICE u64 peek(const u64* value) {
+  u64 seen;
+  asm volatile("ld.relaxed.gpu.u64 %0, [%1];" : "=l"(seen) : "l"(value) : "memory");
+  return seen;
+}
+
 // NVRTC 12.1 declares __dp4a but does not define it.
 DEVICE int dp4a(int a, int b, int c) {
   asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b));

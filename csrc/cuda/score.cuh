@@ -28,7 +28,7 @@ DEVICE int judge(double sum, double factors, double threshold) {
 
 // A thread per candidate.
 template <Metric METRIC, class T>
-DEVICE void score_pairs(Block left, Block right, Candidates candidates, Rows<T> rows, double threshold,
+DEVICE void score_pairs(Block left, Block right, Candidates candidates, Sides<T> rows, double threshold,
                         const Pair* slots) {
   using Sum = typename Precision<METRIC, T>::Sum;
   i64 i = thread_index();
@@ -37,7 +37,7 @@ DEVICE void score_pairs(Block left, Block right, Candidates candidates, Rows<T> 
   double factors = 1;
   if (live) {
     place = place_of(candidates.pairs[i], i, slots, left, right);
-    factors = factor<METRIC>(rows, place.left) * factor<METRIC>(rows, place.right);
+    factors = factor<METRIC>(rows.left, place.left) * factor<METRIC>(rows.right, place.right);
   }
   int weight = judge<METRIC, Sum>(dots<Sum, METRIC == EUCLIDEAN>(rows, place, live), factors, threshold);
   if constexpr (sizeof(Sum) < sizeof(double)) {
@@ -58,7 +58,7 @@ struct Dense {
 
 // A warp per dense patch. It leaves to `score_pairs` one of which few candidates are pending.
 template <Metric METRIC, class T>
-DEVICE void score_blocks(Block left, Block right, Candidates candidates, Rows<T> rows, double threshold,
+DEVICE void score_blocks(Block left, Block right, Candidates candidates, Sides<T> rows, double threshold,
                          Dense dense) {
   using Sum = typename Precision<METRIC, T>::Sum;
   if (warp_index() >= dense.count) return;
@@ -73,9 +73,9 @@ DEVICE void score_blocks(Block left, Block right, Candidates candidates, Rows<T>
   int last = 31 - __clz(team_max(word.bits));  // The meeting may have no right row after this one.
   Place place = {left.nodes[word.left], right.nodes[position(dense.lists, word.right + least(lane(), last))]};
   Sum sums[4][8];
-  block_dots<Sum, METRIC == EUCLIDEAN>(sums, rows.values, rows.values, place, rows.quads);
+  block_dots<Sum, METRIC == EUCLIDEAN>(sums, rows.left.values, rows.right.values, place, rows.left.quads);
 
-  double row_factor = factor<METRIC>(rows, place.left), column_factor = factor<METRIC>(rows, place.right);
+  double row_factor = factor<METRIC>(rows.left, place.left), column_factor = factor<METRIC>(rows.right, place.right);
   double factors[8];
 #pragma unroll
   for (int c = 0; c < 8; ++c) factors[c] = __shfl_sync(ALL_LANES, column_factor, 8 * (lane() % 4) + c);
@@ -93,13 +93,13 @@ DEVICE void score_blocks(Block left, Block right, Candidates candidates, Rows<T>
   }
 }
 
-#define PAIRS(METRIC, T)                                                                                \
-  (Block left, Block right, Candidates candidates, Rows<T> rows, double threshold, const Pair* slots) { \
-    score_pairs<METRIC>(left, right, candidates, rows, threshold, slots);                               \
+#define PAIRS(METRIC, T)                                                                                 \
+  (Block left, Block right, Candidates candidates, Sides<T> rows, double threshold, const Pair* slots) { \
+    score_pairs<METRIC>(left, right, candidates, rows, threshold, slots);                                \
   }
-#define BLOCKS(METRIC, T)                                                                         \
-  (Block left, Block right, Candidates candidates, Rows<T> rows, double threshold, Dense dense) { \
-    score_blocks<METRIC>(left, right, candidates, rows, threshold, dense);                        \
+#define BLOCKS(METRIC, T)                                                                          \
+  (Block left, Block right, Candidates candidates, Sides<T> rows, double threshold, Dense dense) { \
+    score_blocks<METRIC>(left, right, candidates, rows, threshold, dense);                         \
   }
 
 KERNEL cosine_pairs_float32 PAIRS(COSINE, float)

@@ -1,5 +1,5 @@
 // The warp is the unit of work, except in the kernels that multiply tiles of codes (tile.cuh).
-// Within a launch, blocks share only counters, which they change atomically.
+// Within a launch, blocks share only counters and shortlists, which they change atomically.
 //
 // Every kernel parameter is eight bytes wide, or a struct of such fields (device.py packs them).
 #pragma once

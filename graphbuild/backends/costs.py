@@ -21,6 +21,7 @@ class Costs:
     UNPRUNED = 0.8  # Where the cell bound leaves more of the pairs, applying it is a loss.
 
     SWEEPS = True  # Whether LSH may leave its candidates to be scored in sweeps.
+    KEEPS_LISTS = False  # Whether shortlists stay on the device, whose tiles skip no pair.
     holds_rows = False  # Whether the device has its own copy of the rows.
 
     def encoding(self, dim: int, width: int) -> float:
@@ -97,6 +98,10 @@ class Costs:
     def for_rows(self, rows: Table, metric: Metric) -> "Costs":
         """The costs of a search among these rows."""
         return SparseCosts(rows) if isinstance(rows, SparseTable) else self
+
+    def for_lists(self, rows: int, width: int, size: int) -> "Costs":
+        """The costs of leaves and joins, with codes and shortlists of these sizes."""
+        return self
 
     def seconds(self, cycles: float, on_host: float, host_rate: float, devices: int) -> float:
         """The time for `cycles`, of which `on_host` are the host's on any back end."""

@@ -13,6 +13,8 @@ from graphbuild.backends.costs import Costs
 from graphbuild.backends.protocol import (
     SCORED,
     Backend,
+    Groups,
+    KeptLists,
     Meetings,
     Members,
     Planes,
@@ -135,6 +137,11 @@ class CpuBackend:
 
     def meet(self, members: Members, tiles: Meetings) -> int:
         return _cpu.meet(self._isa, members, *tiles)
+
+    def keep_lists(
+        self, space: Space, groups: Groups, ranking: Members, size: int
+    ) -> KeptLists | None:
+        return None
 
     def _join(self, space: Space, tiles: Tiles, tally: dict[str, float]) -> Iterator[Edges]:
         try:

@@ -21,6 +21,7 @@ _INT8_SHARE, _FLOAT_SHARE, _MEMORY_SHARE = 0.55, 0.3, 0.6  # Of the peaks, that 
 _COMPARED = 40  # The most pairs whose products a multiprocessor compares in a cycle.
 _FETCHED = 600.0  # The host's cycles for a candidate whose rows are not on the card.
 _USUAL_CODE_BYTES = 150
+_MOST_LINKS = 2**30  # A join counts its members in int32.
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,9 @@ class GpuCosts(Costs):
     holds_rows: bool = True
     value_bytes: int = 4
     in_float64: bool = False  # Whether every pair is scored so.
+    room: float = np.inf  # The bytes that the cache has beside the rows.
 
-    SWEEPS = False
+    SWEEPS, KEEPS_LISTS = False, True
     COLLISION = 2.0
     TILE = 100.0
     UNPRUNED = 0.5
@@ -41,12 +43,19 @@ class GpuCosts(Costs):
             return super().for_rows(rows, metric)
         memory = FREE_SHARE * self.card.memory
         cache = memory - min(STREAM_SHARE * memory, USUAL_STREAMS * MOST_STREAM_BYTES)
+        holds_rows = rows.count * (rows.row_bytes + _USUAL_CODE_BYTES) <= cache
         return replace(
             self,
-            holds_rows=rows.count * (rows.row_bytes + _USUAL_CODE_BYTES) <= cache,
+            holds_rows=holds_rows,
+            room=cache - holds_rows * rows.count * (rows.row_bytes + 24),
             value_bytes=rows.dtype.itemsize,
             in_float64=rows.dtype == np.float64 or metric.kernel != Kernel.COSINE,
         )
+
+    def for_lists(self, rows: int, width: int, size: int) -> Costs:
+        """The CPU's, unless the card holds the codes and two copies of the shortlists."""
+        fits = rows * (width + 64 + 16 * size) <= self.room and rows * size < _MOST_LINKS
+        return self if fits else Costs()
 
     def seconds(self, cycles: float, on_host: float, host_rate: float, devices: int) -> float:
         on_host = min(on_host, cycles)
@@ -74,6 +83,10 @@ class GpuCosts(Costs):
 
     def row_and_cell(self, width: int, share: float) -> float:
         return self._cycles(0.8 + width / 18)
+
+    def meeting(self, pairs: float, members: float, width: int, size: int) -> float:
+        """A pair is compared once for each of its lists, and an entry moves all those behind it."""
+        return 3 * pairs * self.pair(width) + members * self._cycles(200 + size**2)
 
     def candidate(self, dim: int) -> float:
         fetching = 0 if self.holds_rows else _FETCHED

@@ -1,6 +1,6 @@
 """What a back end is given, and what it must do. No stage reaches a kernel in any other way."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
@@ -81,6 +81,20 @@ class Space:
 
 
 @dataclass(frozen=True, eq=False)
+class KeptSegment:
+    """A part of a kept index. A device may keep its copy of each object's data while that lives."""
+
+    rows: object  # Stands for the rows of `count` nodes, which this search numbers from `first`,
+    groups: object  # and this for their groups, which have codes in several codings.
+    coding: int
+    first: int
+    count: int
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(None), ()  # A Dask worker keeps nothing between builds.
+
+
+@dataclass(frozen=True, eq=False)
 class Groups:
     """Lists of nodes: group g is `nodes[starts[g]:starts[g + 1]]`, 1 to 2,048 ascending ones."""
 
@@ -91,6 +105,7 @@ class Groups:
     codes: Table | None = None
     rows: Table | None = None
     fine: Table | None = None  # Without this copy on the right, `Space.fine` is not used.
+    segment: KeptSegment | None = None
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -181,6 +196,46 @@ class Members(NamedTuple):
     rest_weight: int = 0
 
 
+class Links(NamedTuple):
+    """A local join. A centre's tile has the nodes that it lists, and those that list it."""
+
+    used: int  # The entries of each shortlist that are links.
+    listed: int  # The most members of a tile that are listed: the centre's nearest.
+    first_listed: int  # Under `against`, the first position of the second set.
+    begin: int  # The centres are the positions whose lot is in this range.
+    end: int
+
+
+class Scored(NamedTuple):
+    """Each shortlist's best entries by their scores."""
+
+    positions: np.ndarray  # Beyond all where a list is too short.
+    scores: np.ndarray  # float32, within the metric's error.
+    tied: np.ndarray  # Whether a list has another entry that float64 might prefer.
+
+
+class KeptLists(Protocol):
+    """Shortlists on a device, as in `Members` but with no stamps. A lost device raises RedoTask."""
+
+    def write(self, start: int, keys: np.ndarray) -> None: ...
+
+    def read(self, start: int, stop: int) -> np.ndarray: ...
+
+    def take(self, positions: np.ndarray) -> np.ndarray: ...
+
+    def words(self, positions: range | np.ndarray, words: Sequence[int]) -> np.ndarray:
+        """Only these uint32 halves of the lists' keys."""
+
+    def meet(self, tiles: Meetings) -> None:
+        """Splits no tile into leaves."""
+
+    def join(self, rule: Links) -> None:
+        """Every member of its tiles is FRESH."""
+
+    def scored(self, span: tuple[int, int], length: int, k: int) -> Scored | None:
+        """The best `k` of each list's first entries. None if the device does not hold the rows."""
+
+
 @dataclass(frozen=True, eq=False)
 class Planes:
     """Bit s of round r is `row . normals[r, s] > |row| * offsets[r, s]`, as float64 decides it."""
@@ -228,7 +283,7 @@ class Backend(Protocol):
     name: str  # The instruction set or the GPU's model.
     costs: Costs
     host_bytes: int  # What driving the device takes from the memory budget.
-    refines: bool  # Whether `join` makes use of `Space.fine`, and `meet` runs on the device.
+    refines: bool  # Whether `join` makes use of `Space.fine`.
 
     @property
     def host(self) -> "Backend":
@@ -274,3 +329,8 @@ class Backend(Protocol):
 
     def meet(self, members: Members, tiles: Meetings) -> int:
         """Offers the tiles' pairs to their members' shortlists. Returns the pairs compared."""
+
+    def keep_lists(
+        self, space: Space, groups: Groups, ranking: Members, size: int
+    ) -> KeptLists | None:
+        """Room on the device for a shortlist at each position, if it has any."""

@@ -5,6 +5,7 @@ from functools import cache, partial
 
 import numpy as np
 
+from graphbuild.execute.cancel import redoing
 from graphbuild.pipeline.checkpoint import Checkpoint
 from graphbuild.pipeline.snapshot import restore, save
 from graphbuild.planning.audit import Verdict, are_stored
@@ -32,6 +33,13 @@ def search_shortlists(
     plan: Plan, sample: Sample, queries: Queries, collector: ListCollector, checkpoint: Checkpoint
 ) -> tuple[Plan, Verdict | None]:
     """Adds steps until the audit is content. With no verdict, the plan is now a sweep's."""
+    return redoing(partial(_search, sample, queries, collector, checkpoint), plan)
+
+
+def _search(
+    sample: Sample, queries: Queries, collector: ListCollector, checkpoint: Checkpoint, plan: Plan
+) -> tuple[Plan, Verdict | None]:
+    collector.drop_shortlists()  # Those on a device that has failed.
     resources, target, owners = sample.resources, sample.goal.recall, sample.owners
     shortlists = collector.shortlists(sample.index)
     saved = collector.searches = restore(shortlists, checkpoint, plan)
@@ -76,7 +84,7 @@ def _scored(sample: Sample, collector: ListCollector, reading: Reading, ends: Po
     with sample.resources.clock("neighbors"):
         entries = length * (len(owners) - poor.sum())
         cycles = sample.prices(fetched=entries, entries=entries / 2)
-        heads = Heads.of(shortlists, length, reading.doubts, cycles)
+        heads = Heads.of(shortlists, length, sample.ranker.most, reading.doubts, cycles)
     collector.drop_shortlists()
     search(sample.index, Queries(owners[~poor]), heads, collector)
     collector.set_aside()

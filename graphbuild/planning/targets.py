@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphbuild.backends.protocol import Fine, Groups, Space
+from graphbuild.backends.protocol import Fine, Groups, KeptSegment, Space
 from graphbuild.backends.resources import Resources
 from graphbuild.index.groups import dense_group_rows, group_rows
 from graphbuild.planning.estimate import READ_CYCLES
@@ -135,10 +135,11 @@ def _target(
     projection = projection if finer else replace(projection, fine_scale=0.0)
     fine = finer and Fine(finer, projection.fine_scale, book.fine_error)
     is_loose = float(metric.radius(goal.threshold)) > book.list_radius
+    kept = KeptSegment(segment, live, choice.number, first, segment.count)
     return Target(
         key=repr((segment.entry["files"]["codes"]["name"], choice[1:])),
         space=Space(rows, codes, projection.scale, coding.error, metric, fine),
-        groups=Groups(live.nodes_from(first), live.starts, live.cells, codes, fine=finer),
+        groups=Groups(live.nodes_from(first), live.starts, live.cells, codes, None, finer, kept),
         projection=projection,
         centroids=coding.centroids,
         nearest=not choice.number,

@@ -7,7 +7,7 @@ import numpy as np
 from graphbuild.backends.protocol import ASKS, FRESH, LISTED, ROLE_BITS, Meetings
 from graphbuild.graph.edges import Edges
 from graphbuild.native._cpu import NO_ENTRY
-from graphbuild.search.shortlists import Shortlists, positions_of
+from graphbuild.search.shortlists import Shortlists
 
 
 def alike(width: int) -> int:
@@ -27,9 +27,10 @@ class Doubts(NamedTuple):
         is_alike = np.zeros(shortlists.count, bool)
 
         def of_span(span: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-            keys = shortlists.read(*span)
-            bars, last = ((keys[:, at] >> 32).astype(np.float32) for at in (k - 1, -1))
-            gaps, full = last - bars, keys[:, -1] != NO_ENTRY
+            halves = shortlists.halves(span)
+            ranks = halves([2 * k - 1, 2 * shortlists.size - 1])
+            bars, last = ranks.T.astype(np.float32)
+            gaps, full = last - bars, ranks[:, 1] != NO_ENTRY >> 32
             if ranking.lengths is not None:  # A rank is then half the bits of a float32.
                 errors = 2**22 / np.sqrt(3 * ranking.right_angle)
                 is_alike[slice(*span)] = ranking.lengths[slice(*span)] == 0  # Its scores all tie.
@@ -39,7 +40,8 @@ class Doubts(NamedTuple):
                 errors = np.sqrt(np.maximum(1, bars) / 3)
                 is_alike[slice(*span)] = full & (bars < alike(codes.width))
             vague = np.flatnonzero(full & (gaps < clarity * errors) & ~is_alike[slice(*span)])
-            last_ones = positions_of(keys[vague])[:, [k - 1, (k + shortlists.size) // 2, -1]]
+            places = k - 1, (k + shortlists.size) // 2, shortlists.size - 1
+            last_ones = halves([2 * place for place in places], vague) >> 2
             return vague + span[0], cells.of_node[cells.groups.nodes[last_ones]]
 
         found = shortlists.resources.threads.map(of_span, shortlists.spans())

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
 
-from graphbuild.backends.protocol import CellRule, KeyRule, Meetings
+from graphbuild.backends.protocol import CellRule, KeyRule, Links, Meetings
 from graphbuild.backends.resources import Resources
 from graphbuild.graph.edges import Edges
 from graphbuild.index.index import Index
@@ -76,7 +76,7 @@ class Gathering(NamedTuple):
 
     label: str
     members: int  # In all the tiles.
-    batches: Iterable[Meetings]
+    batches: Iterable[Meetings] | Links  # A device makes a local join's tiles itself.
     stamp: int  # Of the entries that they find.
 
 

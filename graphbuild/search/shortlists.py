@@ -1,12 +1,13 @@
 """Each node's nearest by their codes, which leaves and local joins improve before any is scored."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import pairwise
 from threading import Lock
 
 import numpy as np
 
-from graphbuild.backends.protocol import Meetings, Members
+from graphbuild.backends.protocol import KeptLists, Links, Meetings, Members
 from graphbuild.backends.resources import Resources
 from graphbuild.execute.budget import release_memory
 from graphbuild.execute.cancel import heartbeat
@@ -19,7 +20,7 @@ from graphbuild.vectors.table import Table
 
 MOST_POSITIONS = 2**29 - 1
 SHARED_REST = 0.3  # About the cosine between the parts of two neighbours that codes leave out.
-PIECE_PAIRS = 1 << 22  # About one thread's turn.
+PIECE_PAIRS, DEVICE_PIECE_PAIRS = 1 << 22, 1 << 28  # About one thread's turn.
 
 
 def shortlist_size(k: int) -> int:
@@ -31,19 +32,41 @@ def positions_of(keys: np.ndarray) -> np.ndarray:
     return keys.view(np.uint32)[..., ::2] >> 2
 
 
+class _Held:
+    def __init__(self, count: int, size: int) -> None:
+        self.keys = aligned(count, size, np.int64)
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        return self.keys[start:stop]
+
+    def write(self, start: int, keys: np.ndarray) -> None:
+        self.keys[start : start + len(keys)] = keys
+
+    def take(self, positions: np.ndarray) -> np.ndarray:
+        return self.keys[positions]
+
+
 class Shortlists:
-    """By position among the cells: in memory if the budget has room, and else in scratch."""
+    """By position among the cells: on the device or in memory if there is room, else in scratch.
+
+    Under a plan for a device, tiles are `whole` wherever the lists are: none is split into leaves,
+    and every entry stays fresh. So the CPU finds the same lists when it takes over.
+    """
 
     def __init__(self, index: Index, size: int, resources: Resources) -> None:
         groups, self.index, self.size, self.resources = index.cells.groups, index, size, resources
         assert groups.codes
         self.codes, self.count = groups.codes, len(groups.nodes)
-        self.ranking, self._held = _ranking(index), None
+        self.ranking, backend, space = _ranking(index), resources.backend, index.space
         self.lengths = self.ranking.lengths
+        costs = backend.costs.for_rows(space.rows, space.metric)
+        self.whole = costs.for_lists(space.rows.count, self.codes.width, size).KEEPS_LISTS
+        self.device = backend.keep_lists(space, groups, self.ranking, size) if self.whole else None
         self._file = Table.create(resources.scratch / "shortlists", np.int64, self.count, size)
+        self._store: KeptLists | _Held | Table = self.device or self._file
         self.spare = resources.budget.spare - index.mapped_bytes
-        if self.codes.resident and self._file.nbytes <= self.spare:
-            self._held = aligned(self.count, size, np.int64)
+        if not self.device and self.codes.resident and self._file.nbytes <= self.spare:
+            self._store = _Held(self.count, size)
             self.spare -= self._file.nbytes
         self.clear()
 
@@ -58,37 +81,59 @@ class Shortlists:
         return self._file.even_spans((4 << 20) // self._file.row_bytes)
 
     def read(self, start: int, stop: int) -> np.ndarray:
-        return self._file.read(start, stop) if self._held is None else self._held[start:stop]
+        return self._store.read(start, stop)
 
     def write(self, start: int, keys: np.ndarray) -> None:
-        if self._held is None:
-            self._file.write(start, keys)
-        else:
-            self._held[start : start + len(keys)] = keys
+        self._store.write(start, keys)
 
-    def meet(self, batches: Iterable[Meetings], stamp: int, progress: Progress) -> None:
+    def take(self, positions: np.ndarray) -> np.ndarray:
+        return self._store.take(positions)
+
+    def halves(self, span: tuple[int, int]) -> Callable[..., np.ndarray]:
+        """Gives some uint32 halves of the keys of a span's lists, or only of these rows of it."""
+        if device := self.device:
+            return lambda halves, rows=None: device.words(
+                range(*span) if rows is None else span[0] + rows, halves
+            )
+        words = self.read(*span).view(np.uint32)
+        return lambda halves, rows=slice(None): words[rows][:, halves]
+
+    def meet(self, batches: Iterable[Meetings] | Links, stamp: int, progress: Progress) -> None:
         """Advances `progress` by the members that have met."""
-        ranking = self.ranking._replace(stamp=stamp)
-        if self._held is not None:
-            members = ranking._replace(codes=self.codes.read(0, self.count), lists=self._held)
-            self._meet(members, batches, progress)
-            return
+        ranking, meet = (
+            self.ranking._replace(stamp=stamp * (not self.whole)),
+            self.resources.backend.meet,
+        )
+        if isinstance(batches, Links):
+            assert self.device
+            return self.device.join(batches)
+        if self.whole:
+            batches = (batch._replace(leaf=0) for batch in batches)
+        if self.device:
+            return self._meet(self.device.meet, batches, progress)
+        if isinstance(self._store, _Held):
+            members = ranking._replace(codes=self.codes.read(0, self.count), lists=self._store.keys)
+            return self._meet(partial(meet, members), batches, progress)
         working = WorkingSet(self.codes, self._file, self.spare, self.resources)
         for some in working.filled(batches):
             with working.loaded() as (codes, lists, slots):
-                self._meet(ranking._replace(codes=codes, lists=lists, slots=slots), some, progress)
+                members = ranking._replace(codes=codes, lists=lists, slots=slots)
+                self._meet(partial(meet, members), some, progress)
 
-    def _meet(self, members: Members, batches: Iterable[Meetings], progress: Progress) -> None:
+    def _meet(
+        self, meet: Callable[[Meetings], object], batches: Iterable[Meetings], progress: Progress
+    ) -> None:
         """Threads take pieces in turn, so one reads the next batch while the others go on."""
         threads, lock = self.resources.threads, Lock()
-        pieces = (piece for batch in batches for piece in _pieces(batch))
+        pairs = DEVICE_PIECE_PAIRS if self.device else PIECE_PAIRS
+        pieces = (piece for batch in batches for piece in _pieces(batch, pairs))
 
         def work(_: int) -> None:
             while True:
                 with lock:
                     if (piece := next(pieces, None)) is None:
                         return
-                self.resources.backend.meet(members, piece)
+                meet(piece)
                 progress.advance(float(piece.starts[-1] - piece.starts[0]))
                 heartbeat()
 
@@ -120,15 +165,12 @@ class Shortlists:
         """By position, the rank of each shortlist's k-th entry."""
 
         def of_span(span: tuple[int, int]) -> np.ndarray:
-            return (self.read(*span)[:, k - 1] >> 32).astype(np.int32)
+            return self.halves(span)([2 * k - 1])[:, 0].view(np.int32)
 
         return np.concatenate(self.resources.threads.map(of_span, self.spans()))
 
-    def take(self, positions: np.ndarray) -> np.ndarray:
-        return self._file.take(positions) if self._held is None else self._held[positions]
-
     def close(self) -> None:
-        self._held = None
+        self.device, self._store = None, self._file
         self._file.path.unlink()
         release_memory()
 
@@ -147,9 +189,9 @@ def _ranking(index: Index) -> Members:
     return members
 
 
-def _pieces(batch: Meetings) -> Iterator[Meetings]:
+def _pieces(batch: Meetings, most: int) -> Iterator[Meetings]:
     sizes = np.diff(batch.starts)
     pairs = np.cumsum(sizes * np.minimum(sizes + 64, 2 * batch.fan * batch.leaf or 512))
-    ends = np.flatnonzero(np.diff(pairs // PIECE_PAIRS, prepend=0)) + 1
+    ends = np.flatnonzero(np.diff(pairs // most, prepend=0)) + 1
     for first, last in pairwise(np.unique([0, *ends.tolist(), len(sizes)])):
         yield batch._replace(starts=batch.starts[first : last + 1])

@@ -12,12 +12,13 @@ import numpy as np
 from graphbuild.backends import GPU_HOST_BYTES
 from graphbuild.backends.codes import Encoded, Projection
 from graphbuild.backends.cpu import CpuBackend
-from graphbuild.backends.cuda import encoding, filtering, hashing, sorting
+from graphbuild.backends.cuda import encoding, filtering, folding, hashing, offers, sorting
 from graphbuild.backends.cuda.cache import DeviceCache
 from graphbuild.backends.cuda.device import Gpu, GpuError, GpuFullError
 from graphbuild.backends.cuda.joining import Join
 from graphbuild.backends.cuda.kmeans import MANY_CELLS, faiss_means, has_faiss_gpu
 from graphbuild.backends.cuda.ranking import best_edges
+from graphbuild.backends.cuda.shortlists import DeviceLists
 from graphbuild.backends.cuda.stream import Stream
 from graphbuild.backends.gpu_costs import (
     FREE_SHARE,
@@ -27,7 +28,7 @@ from graphbuild.backends.gpu_costs import (
     GpuCosts,
 )
 from graphbuild.backends.kmeans import chained
-from graphbuild.backends.protocol import Planes, Polytopes, Space, Tiles
+from graphbuild.backends.protocol import Groups, KeptLists, Members, Planes, Polytopes, Space, Tiles
 from graphbuild.execute.cancel import RedoTask
 from graphbuild.execute.limits import default_threads
 from graphbuild.execute.threads import Threads
@@ -78,13 +79,14 @@ class CudaBackend(CpuBackend):
             1024, min(int(STREAM_SHARE * memory) // threads, MOST_STREAM_BYTES)
         )
         self._cache = DeviceCache(gpu, memory - threads * self._stream_bytes)
+        self._folds = folding.Folds(self.costs)
         self._idle_streams: list[Stream] = []
         self._falls_back, self._given_up, self._shrunk = falls_back, False, False
         self._lock = threading.Lock()
 
     @_or_on_cpu
     def encode(self, rows: Table, span: tuple[int, int], projection: Projection) -> list[Encoded]:
-        if projection.fine_scale or projection.axes is None or not projection.metric.has_kernel:
+        if projection.fine_scale or not projection.metric.has_kernel:
             return super().encode(rows, span, projection)
         with self._stream() as stream:
             return [encoding.encode(stream, self._cache, rows, span, projection)]
@@ -139,26 +141,48 @@ class CudaBackend(CpuBackend):
                     return sorting.bucket(stream, keys)
         return super().bucket(keys)
 
+    @_or_on_cpu
+    def nearest_leaders(self, codes: np.ndarray, leaders: np.ndarray, fan: int) -> np.ndarray:
+        if fan > offers.MOST_LEADERS_FAN:
+            return super().nearest_leaders(codes, leaders, fan)
+        with self._stream() as stream:
+            return offers.nearest_leaders(stream, codes, leaders, fan)
+
+    def keep_lists(
+        self, space: Space, groups: Groups, ranking: Members, size: int
+    ) -> KeptLists | None:
+        if self._given_up:
+            return None
+        lists = DeviceLists.of(self._attempt, self._cache, space, groups, ranking, size)
+        if not lists:
+            log.warning("The GPU is short of memory, so the CPU finds these lists.")
+        return lists
+
     def _join(self, space: Space, tiles: Tiles, tally: dict[str, float]) -> Iterator[Edges]:
-        # The device's kernels know no sparse rows, and no labels: its bars would count pairs that
-        # are not allowed.
-        if (
-            self._given_up
-            or space.rows.sparse
-            or (space.labels and (tiles.best or not space.scale))
-        ):
+        if not np.any(tiles.first < tiles.last):
+            return
+        folded = space.rows.sparse and self._folds.search(space, tiles)
+        # Where labels allow so few pairs that there are no codes, a filter has nothing to do.
+        is_plain = space.rows.sparse or (space.labels and not space.scale)
+        if self._given_up or (is_plain and not folded):
             yield from super()._join(space, tiles, tally)
-        elif labels := space.labels:
-            for edges in self._join(replace(space, labels=None), tiles, tally):
-                yield edges.only(labels.allow(edges.src, edges.dst))
-        elif np.any(tiles.first < tiles.last):
-            try:
-                with self._stream() as stream:
-                    join = Join(stream, self._cache, space, tiles, tally)
-                    yield from best_edges(join) if tiles.best else join.batches()
-            except GpuError as error:  # The caller may have some of the edges already.
-                self._give_up(error)
-                raise RedoTask(str(error)) from None
+            return
+        with self._attempt() as stream:
+            if folded:
+                yield from folding.join(stream, self._cache, *folded, tally)
+            else:
+                join = Join(stream, self._cache, space, tiles, tally)
+                yield from best_edges(join) if tiles.best else join.batches()
+
+    @contextmanager
+    def _attempt(self) -> Iterator[Stream]:
+        """For work that the CPU cannot take over halfway, as the caller has a part of it."""
+        try:
+            with self._stream() as stream:
+                yield stream
+        except GpuError as error:
+            self._give_up(error)
+            raise RedoTask(str(error)) from None
 
     def _give_up(self, error: GpuError) -> None:
         if not self._falls_back:

@@ -78,14 +78,28 @@ class Loader:
 
     def cut(self, groups: Groups) -> list[Block]:
         """Blocks that can be loaded, give or take one group's rows."""
-        whole, starts = Block(groups, 0, len(groups)), groups.starts
-        if starts[-1] - starts[0] < _MOST_ROWS and self._cached(whole):
-            return [whole]
+        starts = groups.starts
+        if self.whole(groups):
+            return [Block(groups, 0, len(groups))]
         rows = max(1, self.stream.nbytes // 8 // block_bytes(1, self.codes.width))
         wanted = np.arange(int(starts[0]), int(starts[-1]), rows)
         firsts = np.searchsorted(starts, wanted)
         bounds = sorted({*firsts.tolist(), len(groups)})
         return [Block(groups, first, last) for first, last in pairwise(bounds)]
+
+    def whole(self, groups: Groups) -> DeviceBlock | None:
+        """If the cache has room for them."""
+        fits = groups.starts[-1] - groups.starts[0] < _MOST_ROWS
+        return self._cached(Block(groups, 0, len(groups))) if fits else None
+
+    def kept(self, block: Block) -> DeviceBlock | None:
+        """All of a kept index's segment, whose nodes are counted from its first."""
+        segment = block.groups.segment
+        if not segment or block.last - block.first < len(block.groups):
+            return None
+        nbytes = block_bytes(len(block.nodes), self.codes.width)
+        fill = partial(self._upload, block, first=segment.first)
+        return self.cache.keep(self.stream, segment.groups, segment.coding, nbytes, fill)
 
     def load(self, block: Block) -> Side:
         return Side(block, self._cached(block) or self._upload(block, self.stream.scratch))
@@ -96,9 +110,18 @@ class Loader:
             return None
         part = block.first, block.last
         nbytes, fill = block_bytes(len(block.nodes), self.codes.width), partial(self._upload, block)
+        if kept := self.kept(block):
+            nbytes, fill = kept.nodes.nbytes, partial(self._renumbered, block, kept)
         return self.cache.get(self.stream, copy, part, nbytes, fill)
 
-    def _upload(self, block: Block, allocate: Allocate) -> DeviceBlock:
+    def _renumbered(self, block: Block, kept: DeviceBlock, allocate: Allocate) -> DeviceBlock:
+        assert block.groups.segment
+        count, nodes = len(block.nodes), allocate(kept.nodes.nbytes)
+        first = block.groups.segment.first
+        self.stream.launch("shift_nodes", count, kept.nodes, count, first, nodes)
+        return kept._replace(nodes=nodes)
+
+    def _upload(self, block: Block, allocate: Allocate, first: int = 0) -> DeviceBlock:
         stream, groups, begin, nodes = self.stream, block.groups, block.begin, block.nodes
         count, width, cells = len(nodes), padded_width(self.codes.width), None
         starts = groups.starts[block.first : block.last + 1] - begin
@@ -106,7 +129,7 @@ class Loader:
             each = np.repeat(groups.cells[block.first : block.last].astype(np.int32), block.sizes)
             cells = stream.upload(each, allocate)
         on_gpu = DeviceBlock(
-            stream.upload(nodes, allocate),
+            stream.upload(nodes - first if first else nodes, allocate),
             stream.upload(starts.astype(np.int32), allocate),
             cells,
             allocate(count * width),

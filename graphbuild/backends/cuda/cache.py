@@ -27,6 +27,10 @@ class _Owner:
     identity: Hashable
 
 
+# What outlasts a build, by its owner and then by GPU and part.
+_kept: weakref.WeakKeyDictionary[Any, dict[Hashable, Any]] = weakref.WeakKeyDictionary()
+
+
 class DeviceCache:
     """Keeps an upload for as long as the host object it came from lives, while there is room.
 
@@ -77,6 +81,31 @@ class DeviceCache:
                     if slot.upload is None:
                         slot.nbytes = 0
             return slot.upload
+
+    def keep(
+        self,
+        stream: Stream,
+        owner: Any,
+        part: Hashable,
+        nbytes: int,
+        fill: Callable[[Allocate], Upload],
+    ) -> Upload | None:
+        """As `get`, but later builds in this process find it too."""
+        parts, key = _kept.setdefault(owner, {}), (self._gpu, part)
+        if key not in parts and (upload := self.get(stream, owner, part, nbytes, fill)):
+            parts[key] = upload
+        return parts.get(key)
+
+    def give(
+        self, stream: Stream, nbytes: int, fill: Callable[[Allocate], Upload]
+    ) -> Upload | None:
+        """As `get`, but the upload is the caller's, and takes its room for as long as it lives."""
+        upload = self.get(stream, loan := _Owner(None), None, nbytes, fill)
+        with self._lock:
+            if upload is not None:
+                self._slots[upload] = {None: _Slot(nbytes=nbytes)}
+            del self._slots[loan]
+        return upload
 
     @contextmanager
     def lend(self, nbytes: int) -> Iterator[bool]:

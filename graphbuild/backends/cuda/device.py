@@ -89,6 +89,11 @@ class Gpu:
         self._kernels: dict[str, int] = {}
         self._failure = ""
 
+    @property
+    def busy_blocks(self) -> int:
+        """So many blocks keep every multiprocessor busy for a few turns."""
+        return 8 * self.card.multiprocessors
+
     def free_now(self) -> int:
         if self._failure:  # After a kernel's fault, CUDA fails for as long as the process lives.
             raise GpuError(self._failure)

@@ -25,8 +25,8 @@ def encode(
 
     def upload(allocate: Allocate) -> tuple[Buffer | None, ...]:
         origin = np.full((1, dim), metric.origin, float) if isinstance(metric, Euclidean) else None
-        assert projection.axes is not None
-        arrays = (origin, projection.centre[None], projection.axes.T)
+        axes = None if projection.axes is None else projection.axes.T
+        arrays = (origin, projection.centre[None], axes)
         return tuple(
             None if a is None else stream.upload(padded(a, values), allocate) for a in arrays
         )
@@ -47,10 +47,12 @@ def encode(
             point = (origin, float(metric.unit), centre)
             stream.launch(f"centre_{rows.dtype.name}", WARP * count, some, count, *point, centred)
             along, out = stream.scratch(8 * count * k), stream.scratch(count * (8 + width))
-            if warps := -(-count // WARP) * -(-k // WARP):
-                stream.launch("project", WARP * warps, centred, count, axes, k, along)
             scales = float(projection.rest_mean), float(projection.scale)
             points = (along, centred.squares if k < dim else None, k, *scales)
+            if projection.axes is None:
+                points = (centred.values, None, values, *scales)
+            elif warps := -(-count // WARP) * -(-k // WARP):
+                stream.launch("project", WARP * warps, centred, count, axes, k, along)
             parts = out.part(8 * count, count * width), out.part(0, 8 * count)
             stream.launch("quantise", WARP * count, points, count, width, *parts)
             errors, found = np.split(stream.download(out, np.int8, out.nbytes), [8 * count])

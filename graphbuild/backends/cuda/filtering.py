@@ -46,7 +46,7 @@ class Words(NamedTuple):
     candidates: int
 
 
-class _Meetings(NamedTuple):
+class DeviceMeetings(NamedTuple):
     each: Buffer
     strips: Buffer
     size: int
@@ -70,24 +70,24 @@ class Filter:
     ) -> None:
         self.stream, self.tiles, self.tally = stream, tiles, tally
         self.limit, width = space.limit(tiles.threshold), padded_width(space.codes.width)
-        self.pieces, self._loader = width // PIECE, Loader(stream, cache, space.codes)
+        self.pieces, self.loader = width // PIECE, Loader(stream, cache, space.codes)
         self._width, self._kernel = width, filter_kernel(width)
         self._room = max(_TILE_WORDS, stream.nbytes // 4 // _WORD_BYTES)
         self._pass, self._met, self._meetings = _FIRST_PASS, 0, int(count_meetings(tiles).sum())
         self.centroids: Buffer | None = None
         with stream.timed("upload", tally):
-            self._rights = self._loader.cut(tiles.right)
+            self._rights = self.loader.cut(tiles.right)
         if isinstance(tiles.rule, CellRule):
             self.centroids = stream.upload(padded(np.asarray(tiles.rule.centroids, np.int8), width))
             self._reach = min(1.0, max(0, int(tiles.rule.high)) / max(1, self.limit))
 
     def lefts(self) -> Iterator[tuple[Side, np.ndarray]]:
         """Each left block in turn, with those of its groups that meet any."""
-        for block in self._loader.cut(self.tiles.left):
+        for block in self.loader.cut(self.tiles.left):
             if len(groups := busy_groups(self.tiles, block)):
                 with self.stream.scope():
                     with self.stream.timed("upload", self.tally):
-                        left = self._loader.load(block)
+                        left = self.loader.load(block)
                     yield left, groups
 
     def everything(self) -> Iterator[Words]:
@@ -104,7 +104,7 @@ class Filter:
                 right = left if block == left.block else None
                 for pairs in sweep.meetings(block, most):
                     with stream.timed("upload", self.tally):
-                        right = right or self._loader.load(block)
+                        right = right or self.loader.load(block)
                     with stream.scope():
                         meetings = self._meet(left, right, pairs, stride, sweep)
                         yield from self._filter(left, right, meetings, len(pairs), sweep)
@@ -113,11 +113,11 @@ class Filter:
 
     def _meet(
         self, left: Side, right: Side, pairs: np.ndarray, stride: int, sweep: Sweep
-    ) -> _Meetings:
+    ) -> DeviceMeetings:
         """The cell bound makes two meetings of each pair of groups."""
         stream, count = self.stream, len(pairs) * (2 if stride else 1)
         lists = stream.scratch(4 * stride * count) if stride else None
-        meetings = _Meetings(stream.scratch(20 * count), stream.counters(count), count, lists)
+        meetings = DeviceMeetings(stream.scratch(20 * count), stream.counters(count), count, lists)
         if left.block.first or right.block.first:
             pairs = pairs - np.array([left.block.first, right.block.first], np.int32)
         schedule = (stream.upload(pairs), len(pairs), *sweep.columns, int(self.tiles.directed))
@@ -130,7 +130,7 @@ class Filter:
         return meetings
 
     def _filter(
-        self, left: Side, right: Side, meetings: _Meetings, pairs: int, sweep: Sweep
+        self, left: Side, right: Side, meetings: DeviceMeetings, pairs: int, sweep: Sweep
     ) -> Iterator[Words]:
         """A pass whose words overflow is dropped whole, and a shorter one takes its place."""
         stream, room, begin = self.stream, self._room, 0

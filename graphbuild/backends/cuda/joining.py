@@ -10,7 +10,14 @@ from graphbuild.backends.cuda.candidates import Candidates, expand
 from graphbuild.backends.cuda.device import Buffer
 from graphbuild.backends.cuda.fetching import Fetcher
 from graphbuild.backends.cuda.filtering import Filter, Words
-from graphbuild.backends.cuda.rows import is_scaled, resident_rows, row_bytes, upload_rows
+from graphbuild.backends.cuda.rows import (
+    is_scaled,
+    resident_rows,
+    row_bytes,
+    score_kernel,
+    upload_rows,
+)
+from graphbuild.backends.cuda.segments import SegmentRows
 from graphbuild.backends.cuda.stream import WARP, Allocate, Read, Stream
 from graphbuild.backends.protocol import SCORED, CellRule, KeyRule, Space, Tiles
 from graphbuild.graph.edges import Edges, node_dtype
@@ -35,26 +42,22 @@ class Join:
         tally: dict[str, float],
     ) -> None:
         self.stream, self.space, self.tiles, self.tally = stream, space, tiles, tally
-        self.filter, table, rule = (
-            Filter(stream, cache, space, tiles, tally),
-            space.rows,
-            tiles.rule,
-        )
+        self.filter, table = Filter(stream, cache, space, tiles, tally), space.rows
         self._keys: Fetcher[Buffer] | None = None
         with stream.timed("upload", tally):
-            metric, span = space.metric, (0, table.count)
-            whole = resident_rows(stream, cache, table, metric, space.codes.width, span)
-            upload = partial(
-                upload_rows, stream, table.dtype, table.width, scaled=is_scaled(metric)
-            )
-            nbytes, copies = (
-                row_bytes(table.dtype, table.width),
-                (tiles.left.rows, tiles.right.rows),
-            )
-            self._rows = Fetcher(stream, table, whole, nbytes, upload, copies)
-            if isinstance(rule, KeyRule) and rule.round > 0:
-                self._keys = _key_fetcher(stream, cache, rule.keys)
-        resident = whole and (not self._keys or self._keys.whole)
+            self._segment, whole = SegmentRows.of(self.filter.loader, space, tiles), None
+            if not self._segment:
+                span = 0, table.count
+                whole = resident_rows(stream, cache, table, space.metric, space.codes.width, span)
+            shape, copies = (table.dtype, table.width), (tiles.left.rows, tiles.right.rows)
+            upload = partial(upload_rows, stream, *shape, scaled=is_scaled(space.metric))
+            self._rows = Fetcher(stream, table, whole, row_bytes(*shape), upload, copies)
+            if isinstance(tiles.rule, KeyRule) and tiles.rule.round > 0:
+                self._keys = _key_fetcher(stream, cache, tiles.rule.keys)
+            self._labels = space.labels and _key_fetcher(stream, cache, space.labels.keys)
+        resident = (whole or self._segment) and all(
+            k.whole for k in (self._keys, self._labels) if k
+        )
         most = _MOST_CANDIDATES if resident else _MOST_FETCHED
         self._most = max(WARP, min(most, stream.nbytes // 8 // _CANDIDATE_BYTES))
 
@@ -80,11 +83,15 @@ class Join:
                 yield edges
 
     def _own(self, words: Words, candidates: Candidates) -> int:
-        """Returns how many candidates the rule leaves."""
+        """Returns how many candidates the labels and the rule leave."""
         stream, rule, size = self.stream, self.tiles.rule, candidates.size
         blocks = words.left.on_gpu, words.right.on_gpu
         if self.tiles.directed:
             stream.launch("drop_loops", size, *blocks, candidates)
+        if self._labels and (labels := self.space.labels):
+            for run, keys in self._labels.runs(words, candidates):
+                rules = int(labels.within), int(labels.across)
+                stream.launch("own_by_labels", run.candidates.size, *blocks, *run, keys, *rules)
         if isinstance(rule, CellRule) and (rule.low >= 0 or rule.high < self.filter.limit):
             low, high = (max(-1, min(int(bound), 2**31)) for bound in (rule.low, rule.high))
             cells = self.filter.pieces, self.filter.centroids
@@ -93,20 +100,26 @@ class Join:
             for run, keys in self._keys.runs(words, candidates):
                 shape = (rule.keys.width, rule.words, rule.round)
                 stream.launch("own_by_keys", run.candidates.size, *blocks, *run, keys, *shape)
-        else:
+        elif not self._labels:
             return size
         return self._count("count_kept", candidates)[1]
 
     def _score(self, words: Words, skipped: int, candidates: Candidates) -> None:
-        stream, blocks = self.stream, (words.left.on_gpu, words.right.on_gpu)
-        metric, dtype = self.space.metric.kernel.name.lower(), self.space.rows.dtype.name
-        threshold = float(self.tiles.threshold)
-        if self._rows.whole and words.dense_size:
+        stream, threshold = self.stream, float(self.tiles.threshold)
+        in_blocks, in_pairs = (score_kernel(self.space, form) for form in ("blocks", "pairs"))
+        blocks, whole = [words.left.on_gpu, words.right.on_gpu], self._rows.whole
+        sides = whole and (whole, whole)
+        if self._segment:
+            blocks, sides = self._segment.blocks(words.left, words.right), self._segment.rows
+        if not sides:
+            for (run, slots), rows in self._rows.runs(words, candidates):
+                stream.launch(in_pairs, run.size, *blocks, run, (rows, rows), threshold, slots)
+            return
+        scored = (blocks[0], blocks[1], candidates, sides, threshold)
+        if words.dense_size:
             dense = (words.each, words.dense, words.dense_size, words.lists, skipped)
-            scored = (*blocks, candidates, self._rows.whole, threshold)
-            stream.launch(f"{metric}_blocks_{dtype}", WARP * words.dense_size, *scored, dense)
-        for (run, slots), rows in self._rows.runs(words, candidates):
-            stream.launch(f"{metric}_pairs_{dtype}", run.size, *blocks, run, rows, threshold, slots)
+            stream.launch(in_blocks, WARP * words.dense_size, *scored, dense)
+        stream.launch(in_pairs, candidates.size, *scored, None)
 
     def _count(self, kernel: str, candidates: Candidates) -> tuple[Buffer, int]:
         """Where the things that the kernel counts start for each warp, and how many there are."""

@@ -10,6 +10,7 @@ from graphbuild.backends.cuda.blocks import block_bytes
 from graphbuild.backends.cuda.cache import DeviceCache
 from graphbuild.backends.cuda.device import Buffer
 from graphbuild.backends.cuda.stream import WARP, Allocate, Read, Stream, reader
+from graphbuild.backends.protocol import Space
 from graphbuild.metrics.base import Kernel, Metric
 from graphbuild.vectors.table import Table
 
@@ -55,6 +56,11 @@ def upload_rows(
 
 def is_scaled(metric: Metric) -> bool:
     return metric.kernel == Kernel.COSINE
+
+
+def score_kernel(space: Space, form: str) -> str:
+    """For `pairs` or `blocks` (score.cuh)."""
+    return f"{space.metric.kernel.name.lower()}_{form}_{space.rows.dtype.name}"
 
 
 class _Pages:

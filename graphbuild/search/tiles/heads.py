@@ -19,7 +19,7 @@ from graphbuild.native._io import crc32c
 from graphbuild.search.doubts import Doubts
 from graphbuild.search.engine import Collector, Layout, Queries
 from graphbuild.search.ranker import OpenLists
-from graphbuild.search.shortlists import Shortlists, positions_of
+from graphbuild.search.shortlists import Shortlists
 from graphbuild.search.tasks import Tally, Task
 from graphbuild.vectors.table import Table
 
@@ -27,23 +27,41 @@ from graphbuild.vectors.table import Table
 @dataclass(frozen=True, eq=False)
 class Heads:
     table: Table  # Nodes, by position; padded with -1.
+    scores: Table | None  # Those that a device has given them, and else NaN.
     doubts: Doubts
     key: str
     cycles: float
 
     @classmethod
-    def of(cls, shortlists: Shortlists, length: int, doubts: Doubts, cycles: float) -> "Heads":
-        index, resources = shortlists.index, shortlists.resources
-        nodes = np.append(index.cells.groups.nodes, -1).astype(np.int32)
-        table = Table.create(resources.scratch / "heads", np.int32, shortlists.count, length)
+    def of(
+        cls, shortlists: Shortlists, length: int, k: int, doubts: Doubts, cycles: float
+    ) -> "Heads":
+        """A device that has the rows leaves only the `k` best of each list, unless more tie."""
+        index, resources, device = shortlists.index, shortlists.resources, shortlists.device
+        nodes, shape = (
+            np.append(index.cells.groups.nodes, -1).astype(np.int32),
+            (shortlists.count, length),
+        )
+        table = Table.create(resources.scratch / "heads", np.int32, *shape)
+        path = resources.scratch / "head-scores"
+        scores = Table.create(path, np.float32, *shape) if device else None
 
         def copy(span: tuple[int, int]) -> int:
-            listed = nodes.take(positions_of(shortlists.read(*span))[:, :length], mode="clip")
-            table.write(span[0], listed)
+            halves, every = shortlists.halves(span), list(range(0, 2 * length, 2))
+            known = np.full((span[1] - span[0], length if scores else 0), np.nan, np.float32)
+            if best := device and device.scored(span, length, k):
+                listed, tied = np.full(known.shape, shortlists.count), np.flatnonzero(best.tied)
+                listed[:, :k], known[:, :k] = best.positions, best.scores
+                listed[tied], known[tied] = halves(every, tied) >> 2, np.nan
+            else:
+                listed = halves(every) >> 2
+            table.write(span[0], listed := nodes.take(listed, mode="clip"))
+            if scores:
+                scores.write(span[0], known)
             return crc32c(listed.reshape(-1).view("u1").data, 0)
 
         key = repr((resources.threads.map(copy, shortlists.spans()), len(doubts.vague)))
-        return cls(table, doubts, key, cycles)
+        return cls(table, scores, doubts, key, cycles)
 
     def laid_out(self, index: Index, queries: Queries, collector: Collector) -> Layout:
         offers = partial(self._offers, collector.resources.backend, index.space, index.cells)
@@ -66,9 +84,15 @@ class Heads:
         later = (cells.of_node[heads[vague], None] == crowds[vague, None]).any(axis=2)
         heads[vague] = np.where(later, -1, heads[vague])
         src, dst = nodes.astype(np.int32).repeat(self.table.width), heads.reshape(-1)
-        if dst.min() < 0:
-            src, dst = src[dst >= 0], dst[dst >= 0]
-        pairs = Edges(src, dst, space.scores(src, dst).astype(np.float32))
+        used = dst >= 0 if dst.min() < 0 else slice(None)
+        src, dst = src[used], dst[used]
+        if self.scores:
+            scores = self.scores.take(positions).reshape(-1)[used]
+            unknown = np.flatnonzero(np.isnan(scores))
+            scores[unknown] = space.scores(src[unknown], dst[unknown])
+        else:
+            scores = space.scores(src, dst).astype(np.float32)
+        pairs = Edges(src, dst, scores)
         tally[SCORED] = tally.get(SCORED, 0) + len(src)
         heartbeat()
         if lists.threshold > space.metric.lowest:

@@ -11,7 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from graphbuild.backends.protocol import Meetings
+from graphbuild.backends.protocol import Links, Meetings
 from graphbuild.execute.cancel import heartbeat
 from graphbuild.index.index import Index
 from graphbuild.native import _cpu
@@ -37,6 +37,8 @@ class LocalJoin:
 
     def laid_out(self, index: Index, queries: Queries, collector: Collector) -> Gathering:
         shortlists, resources = collector.shortlists(index), collector.resources
+        if shortlists.device:
+            return Gathering("Joining locally", 0, self._rule(shortlists), 0)
         centres, spans = _cpu.Centres(self.begin, self.end), shortlists.spans()
 
         def count(half: int) -> np.ndarray:
@@ -56,6 +58,10 @@ class LocalJoin:
         stored = [tiles for band in linked for tiles in band]
         members = sum(table.count for table, _ in stored)
         return Gathering("Joining locally", members, _read(stored), self.round + 1)
+
+    def _rule(self, shortlists: Shortlists) -> Links:
+        listed, first = -(-2 * self.links // 16) * 16, shortlists.index.cells.sides[-1].start
+        return Links(self.links, listed, first, self.begin, self.end)
 
     def _bands(self, shortlists: Shortlists, counts: np.ndarray) -> list[tuple[int, int]]:
         """Runs of centres whose links fit in memory. Each reads all the shortlists once."""
@@ -79,9 +85,8 @@ class LocalJoin:
             heartbeat()
 
         # A later part of a round also follows the links that its earlier parts have found.
-        fresh = 1 << self.round % 4 | 1 << (self.round + 1) % 4
-        listed, stored = -(-2 * self.links // 16) * 16, []
-        rule = listed, shortlists.index.cells.sides[-1].start, fresh
+        fresh = 0b1111 if shortlists.whole else 1 << self.round % 4 | 1 << (self.round + 1) % 4
+        rule, stored = (*self._rule(shortlists)[1:3], fresh), []
         step = BATCH_MEMBERS // (2 * self.links) * LOTS // (self.end - self.begin)
         step = min(step, (4 << 20) // (8 * shortlists.size))
         for start in range(first, last, step):

@@ -216,6 +216,20 @@ PLAIN [[gnu::noinline]] T atomicAdd(T* to, T x) {
   return (*to += x) - x;
 }
 
+template <class T>
+PLAIN [[gnu::noinline]] T atomicMin(T* to, T x) {
+  atomic_access(to, sizeof x);
+  const T held = *to;
+  *to = x < held ? x : held;
+  return held;
+}
+
+template <class T>
+PLAIN [[gnu::noinline]] T peek(const T* value) {
+  atomic_access(const_cast<T*>(value), sizeof(T));
+  return *value;
+}
+
 [[gnu::noinline]] inline void count_load(const void* address, size_t nbytes) {
   loaded_bytes += nbytes * emulator::warp.loaded.insert(address).second;
 }

@@ -267,6 +267,8 @@ class EmulatedGpu(device.Gpu):
     """Checks arguments against each kernel's signature. Under AddressSanitizer, and from one
     thread, a kernel or a copy can touch only the buffers that it was given."""
 
+    busy_blocks = 2  # They run one at a time.
+
     def __init__(self, cuda, index):
         super().__init__(cuda, index)
         self.cuda = cuda

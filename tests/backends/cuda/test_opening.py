@@ -38,6 +38,13 @@ BUGS = [
     ("products.cuh", "(a - b) * (a - b)", "(a + b) * (a - b)", "joining float32 by distance"),
     ("score.cuh", "METRIC == DOT ? sum : -sqrt(sum)", "-sqrt(sum)", "joining float32 by product"),
     ("lists.cuh", "greatest(bars[kth.left], bar)", "bar + 1e-3", "joining float32 for lists"),
+    ("own.cuh", "equal(width - 2)", "equal(0)", "joining by labels"),
+    ("block.cuh", "first + rows[i]", "rows[i]", "joining a segment"),
+    ("shortlists.cuh", "greatest(held, key)", "NO_ENTRY", "finding leaders"),
+    ("shortlists.cuh", "lengths[column_at(edge + c)]", "1.0f", "ranking leaves by product"),
+    ("shortlists.cuh", "int(weight)", "0", "ranking leaves by product"),
+    ("links.cuh", "int(listed) - count", "int(listed)", "joining locally"),
+    ("heads.cuh", "own > weight", "own < weight", "scoring shortlists"),
 ]
 
 
