@@ -1,6 +1,6 @@
 """Counts the work of a GPU build without a GPU. These are counts, not speeds.
 
-    python -m benchmarks.gpu.counts [--json] [filter hard reference host lists]
+    python -m benchmarks.gpu.counts [--json] [filter hard reference host lists near]
 
 It needs g++, `pip install nvidia-cuda-nvrtc-cu12 nvidia-cuda-nvdisasm pytest`, 6 GB of memory
 and 4 GB of temporary space. A count that misses its target is shown, and does not fail.
@@ -44,11 +44,12 @@ from graphbuild.graph.edges import Edges
 from graphbuild.index.cells import cell_count, sort_into_cells
 from graphbuild.index.centroids import ROWS_PER_CELL, Centroids
 from graphbuild.index.groups import split_runs
+from graphbuild.index.pairs import PairSample
 from graphbuild.index.projection import encode, fit_projection, principal_axes
 from graphbuild.pipeline import build as pipeline
 from graphbuild.pipeline.inputs import read_sets
 from graphbuild.pipeline.resources import open_resources, read_inputs
-from graphbuild.planning.design import ROWS_PER_DIMENSION
+from graphbuild.planning.design import ROWS_PER_DIMENSION, design_index
 from graphbuild.planning.draws import crowding, draw
 from graphbuild.planning.sample import FIRST_SAMPLE, Sample
 from graphbuild.planning.sweeps import sweep
@@ -60,10 +61,10 @@ from graphbuild.tuning import Tuning
 from graphbuild.vectors.table import Table
 from tests.backends.cuda.emulator import CARDS, EmulatedCuda, emulated_backend, emulated_gpu
 
-# The hard job is the complete graph of 10 million x 768 rows at 0.8, with 128-byte codes. It runs
-# at full size over a device that does nothing, and reports hits at the rate of an emulated join.
+# The hard job is the complete graph of 10 million x 768 rows at 0.8, with the planner's codes. It
+# runs at full size over a device that does nothing, and reports hits at the rate of an emulated join.
 TARGETS = {
-    "filter_32": 110,  # Instructions for a 64 x 32 tile with no hit. 16 are tensor-core ones,
+    "filter_32": 110,  # A warp's instructions for 2,048 pairs with no hit. 16 are tensor-core ones,
     "filter_128": 160,  # and here 64 are.
     "launches": 40_000,  # Of kernels, in the hard job.
     "syncs": 10_000,  # Times that its host waits for the device.
@@ -73,7 +74,11 @@ TARGETS = {
     "edge_bytes": 6,  # That it downloads for each edge.
     "host_seconds": 3,  # CPU time for a million rows of `steady` at recall 0.99, without reading.
     "list_entries": 1.2,  # Downloaded for each entry of the lists, with `--k 15`.
+    # The same two for those lists at recall 0.95, from a sweep and from leaves.
+    **{"sweep_seconds": 3, "sweep_entries": 1.2, "leaves_seconds": 3, "leaves_entries": 1.2},
 }
+WIDTHS = (128, 256, 512)
+LEAST = {f"tensor_{width}": 0.35 for width in WIDTHS}  # The share of the filter's instructions.
 Counts = dict[str, float]
 
 
@@ -123,12 +128,17 @@ def edges_of(backend: Backend, space: Space, tiles: Tiles, tally: Counts) -> int
 
 
 def filter_counts() -> Counts:
-    """The instructions for a tile with no hit, in the SASS for sm_90."""
+    """From the SASS for sm_90. The `wgmma` form that an H100 runs has no targets of its own."""
     if not (nvdisasm := sass.find_nvdisasm()):
         sys.exit("nvdisasm is not installed. Run `pip install nvidia-cuda-nvdisasm`.")
-    nvrtc = wheel_nvrtc(13) or import_module("cupy.cuda").nvrtc
-    kernels = sass.disassembled(nvrtc, nvdisasm, 90)
-    return {name: len(sass.tile_loop(kernels[name])) for name in ("filter_32", "filter_128")}
+    nvrtc, counts = wheel_nvrtc(13) or import_module("cupy.cuda").nvrtc, Counts()
+    for target, form in (("sm_90", ""), ("sm_90a", "wgmma_")):
+        kernels = sass.disassembled(nvrtc, nvdisasm, target)
+        for width in (32, 128):
+            counts[f"{form}filter_{width}"] = len(sass.tile(kernels, width)) * 2048 / (32 * TILE)
+        for width in WIDTHS:
+            counts[f"{form}tensor_{width}"] = sass.tensor_share(sass.tile(kernels, width))
+    return counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,6 +163,14 @@ class Scattering(IdleBackend):
         return self.host.bucket(keys)
 
 
+def planned_width(sample: Sample, count: int) -> int:
+    """The width of the codes for `count` rows like the sample's."""
+    pairs = replace(sample.pairs, live=count, block=count, total=count * (count - 1) / 2)
+    goal = replace(sample.goal, tuning=Tuning())
+    with mock.patch.object(PairSample, "draw", return_value=pairs):
+        return design_index(sample.index.vectors, goal, sample.resources)[0].projection.width
+
+
 def hard_counts(count: int = 10_000_000, some: int = 16_384) -> Counts:
     """Launches and syncs of every stage after reading, and the CPU time of the join's driver.
 
@@ -164,7 +182,8 @@ def hard_counts(count: int = 10_000_000, some: int = 16_384) -> Counts:
     with sampled(rows, 0.8, code_width=128, cells=1) as (small, resources):
         metric, centre, table = small.goal.metric, small.pairs.centre, small.index.space.rows
         axes = principal_axes(table, fitting, metric, centre, rng, resources.threads)
-        projection = fit_projection(metric, small.pairs.rows, centre, axes, 128, False, rng)
+        width = planned_width(small, count)
+        projection = fit_projection(metric, small.pairs.rows, centre, axes, width, False, rng)
         (folder := resources.scratch / "whole").mkdir()
         resources = replace(resources, scratch=folder).within(6 * 10**9)
         space = encode(replace(table, count=some, resident=False), projection, resources)
@@ -195,7 +214,12 @@ def hard_counts(count: int = 10_000_000, some: int = 16_384) -> Counts:
             edges_of(backend, space, tiles, {})
         seconds, cuda = time.process_time() - start, backend.gpu.cuda
     print(f"The hard job has about {hits * pairs.total:.2g} candidates.", file=sys.stderr)
-    return {"launches": cuda.launches, "syncs": cuda.syncs, "python_seconds": seconds}
+    return {
+        "hard_width": width,
+        "launches": cuda.launches,
+        "syncs": cuda.syncs,
+        "python_seconds": seconds,
+    }
 
 
 class Watched:
@@ -255,14 +279,13 @@ def reference_counts(count: int = REFERENCE_ROWS, one_in: int = 61) -> Counts:
     }
 
 
-def host_counts(count: int = 1_000_000) -> Counts:
-    """The CPU time of a build of `steady` at recall 0.99 after reading, for a million rows.
+def on_host(rows: np.ndarray, **options: Any) -> tuple[float, Counter[str]]:
+    """A build's CPU time after reading, for a million rows, and what it downloads.
 
     The CPU's kernels answer in the GPU's place, and their time is left out. Writing is included.
     """
-    rows, backend = embeddings(RECIPES["steady"], count), Answered()
-    settings = Settings(similarity_threshold=0.95, recall=0.99, backend=backend, threads=1)
-    starts = []
+    backend, starts = Answered(), []
+    settings = Settings(backend=backend, threads=1, progress=False, **options)
 
     def reading(*args: Any) -> Any:
         read = read_sets(*args)
@@ -272,8 +295,25 @@ def host_counts(count: int = 1_000_000) -> Counts:
     with tempfile.TemporaryDirectory() as name, mock.patch.object(pipeline, "read_sets", reading):
         graph = graphbuild.build_graph_from_config(rows, Path(name, "graph"), settings)
         seconds = time.process_time() - starts[0] - backend.answering_seconds
-        print(f"The method for steady is {graph.manifest['method']}.", file=sys.stderr)
-    return {"host_seconds": seconds * 1e6 / count}
+        steps = dict.fromkeys(step["tiles"] for step in graph.manifest["plan"]["steps"])
+        print(
+            f"The plan has {', '.join(steps)}; its recall is {graph.recall:.3f}.", file=sys.stderr
+        )
+    return seconds * 1e6 / len(rows), backend.downloaded
+
+
+def host_counts(count: int = 1_000_000) -> Counts:
+    rows = embeddings(RECIPES["steady"], count)
+    return {"host_seconds": on_host(rows, similarity_threshold=0.95, recall=0.99)[0]}
+
+
+def near_counts(count: int = 1_000_000, k: int = 15) -> Counts:
+    """For the approximate lists of `steady`. Beside entries, leaves download a few 4-byte ranks."""
+    rows, counts = embeddings(RECIPES["steady"], count), Counts()
+    for way in ("sweep", "leaves"):
+        seconds, found = on_host(rows, k=k, recall=0.95, tuning=Tuning(leaves=way == "leaves"))
+        counts |= {f"{way}_seconds": seconds, f"{way}_entries": found["entries"] / count / k}
+    return counts | {"leaves_ranks": found["ranks"] / count}
 
 
 def list_counts(count: int = 16_384, k: int = 15) -> Counts:
@@ -300,6 +340,7 @@ STEPS: dict[str, Callable[[], Counts]] = {
     "reference": reference_counts,
     "host": host_counts,
     "lists": list_counts,
+    "near": near_counts,
 }
 
 
@@ -316,8 +357,10 @@ def main() -> None:
     for step in args.steps or STEPS:
         for key, value in STEPS[step]().items():
             counts[key] = round(value, 3)
-            line = f"{key:16} {counts[key]:>8,g}   target {TARGETS[key]:,g}"
-            line += "   MISSED" * (value > TARGETS[key])
+            line, target = f"{key:18} {counts[key]:>8,g}", (TARGETS | LEAST).get(key)
+            if target:
+                missed = value < target if key in LEAST else value > target
+                line += f"   target {target:,g}" + "   MISSED" * missed
             print(line, file=sys.stderr if args.json else sys.stdout, flush=True)
     if args.json:
         print(json.dumps(counts))

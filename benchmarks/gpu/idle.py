@@ -6,6 +6,7 @@ Where the code waits for a number, such as the words that a pass found, it gets 
 import ctypes
 import itertools
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,8 @@ from unittest import mock
 
 import numpy as np
 
+from benchmarks.gpu.idle_lists import Counted, CpuLists
+from graphbuild.backends.best import top_k
 from graphbuild.backends.cpu import CpuBackend
 from graphbuild.backends.cuda import device
 from graphbuild.backends.cuda.backend import CudaBackend
@@ -20,7 +23,7 @@ from graphbuild.backends.cuda.filtering import STRIP_TILES
 from graphbuild.backends.cuda.meetings import count_meetings
 from graphbuild.backends.cuda.stream import WARP
 from graphbuild.backends.cuda.tile import TILE
-from graphbuild.backends.protocol import SCORED, Space, Tiles
+from graphbuild.backends.protocol import SCORED, Groups, KeptLists, Members, Space, Tiles
 from graphbuild.graph.edges import Edges
 from tests.backends.cuda.emulator import CARDS
 
@@ -122,8 +125,18 @@ class Answered(IdleBackend):
         super().__init__()
         self._cpu, self.answering_seconds = CpuBackend(), 0.0
         names = ("encode", "assign_cells", "count_candidates", "hash_rows", "hash_codes", "bucket")
-        for name in names:
+        self.downloaded = Counter[str]()
+        for name in (*names, "nearest_leaders"):
             setattr(self, name, self._answered(getattr(self, name), getattr(self._cpu, name)))
+
+    def keep_lists(self, space: Space, groups: Groups, ranking: Members, size: int) -> KeptLists:
+        idle = super().keep_lists(space, groups, ranking, size)
+        cpu = self._aside(lambda: CpuLists(space, groups, ranking, size))
+
+        def call(name: str) -> Any:
+            return self._answered(getattr(idle, name), getattr(cpu, name))
+
+        return Counted(call, self.downloaded)
 
     def _answered(self, drive: Callable[..., Any], answer: Callable[..., Any]) -> Any:
         def call(*args: Any, **named: Any) -> Any:
@@ -140,8 +153,13 @@ class Answered(IdleBackend):
 
     def _join(self, space: Space, tiles: Tiles, tally: dict[str, float]) -> Iterator[Edges]:
         own: dict[str, float] = {}
-        batches = self._aside(lambda: list(self._cpu.join(space, tiles, own)))
-        self.gpu.rates = Rates.of(tiles, own[SCORED], sum(len(batch.src) for batch in batches))
+        if tiles.best:  # Only those come back.
+            batches = self._aside(lambda: [top_k(self._cpu, space, tiles, own)])
+        else:
+            batches = self._aside(lambda: list(self._cpu.join(space, tiles, own)))
+        edges = sum(len(batch.src) for batch in batches)
+        self.downloaded["entries"] += edges
+        self.gpu.rates = Rates.of(tiles, own[SCORED], edges)
         for _ in super()._join(space, tiles, tally):
             pass
         yield from batches

@@ -15,7 +15,6 @@ from graphbuild.backends.cuda.tile import STEP
 
 _LINE = re.compile(r"^(\.L\w+):|/\*[0-9a-f]{4,}\*/\s+(.*?)\s*;", re.M)
 _TENSOR = re.compile(r"\bIG?MMA\b")
-PARTS = 4  # Of a tile. Each ends with a vote on whether it has a hit.
 PER_WGMMA = 16  # A warp's share of one `wgmma` is the work of so many `mma.sync`.
 
 
@@ -36,11 +35,12 @@ def disassembled(nvrtc: Any, nvdisasm: str, target: str) -> dict[str, str]:
 
 
 def tile(kernels: dict[str, str], width: int) -> list[str]:
-    """What a warp runs for one tile with no hit, with the copies for the next, if it keeps its left
-    codes."""
+    """What a warp runs for a tile with no hit, with its copies for the next tile."""
     sass, copies = kernels[filter_kernel(width)], min(width, STEP) // 16
-    last = loop(sass, LDGSTS=copies + 1, VOTE=PARTS)  # The one more copy is of the terms.
-    return last + loop(sass, LDGSTS=copies) * (-(-width // STEP) - 1)
+    # One step also copies the terms, loads them, and votes on whether there is a hit.
+    terms, loads, votes = (1, 8, 4) if "IGMMA" in sass else (2, 16, 1)
+    last = loop(sass, {"LDGSTS": copies + terms, "LDS.128": loads, "VOTE.ANY": votes})
+    return last + loop(sass, {"LDGSTS": copies}) * (-(-width // STEP) - 1)
 
 
 def tensor_share(code: list[str]) -> float:
@@ -50,7 +50,7 @@ def tensor_share(code: list[str]) -> float:
     return products / (products + len(code) - len(found))
 
 
-def loop(sass: str, **wanted: int) -> list[str]:
+def loop(sass: str, wanted: dict[str, int]) -> list[str]:
     """The shortest way from the first tensor-core instruction back to it, and through at least so
     many of each instruction that is named."""
     code: list[str] = []

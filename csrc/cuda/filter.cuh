@@ -49,6 +49,18 @@ DEVICE unsigned near_bits(Sums& sums, int part, const int (&terms)[8], const int
   return bits;
 }
 
+DEVICE bool any_reaches(Sums& sums, const int (&bars)[4]) {
+  bool reaches = false;
+#pragma unroll
+  for (int k = 0; k < 4; ++k) {
+    int most = sums.at(0, k, 0);
+#pragma unroll
+    for (int i = 1; i < 32; ++i) most = greatest(most, sums.at(i / 8, k, i % 8));
+    reaches |= most >= bars[k];
+  }
+  return reaches;
+}
+
 // A pass covers the tiles from `begin` to `end`, where each strip has STRIP_TILES numbers.
 template <int WIDEST>
 DEVICE void filter(Block left, Block right, i64 width, Meetings meetings, Limits limits, i64 begin, i64 end,
@@ -73,6 +85,7 @@ DEVICE void filter(Block left, Block right, i64 width, Meetings meetings, Limits
   }
 
   auto visit = [&](int edge, Sums& sums, Terms tile_terms) {
+    if (tile_terms.added && !__any_sync(ALL_LANES, any_reaches(sums, bars))) return;
 #pragma unroll
     for (int part = 0; part < 4; ++part, edge += WORD_BITS) {
       int terms[8];
@@ -92,7 +105,7 @@ DEVICE void filter(Block left, Block right, i64 width, Meetings meetings, Limits
       append_words(words, {row_at(r), meeting.right + edge, bits, 0}, unsigned(thread_index()));
     }
   };
-  for_each_tile<WIDEST>(side(left.codes, row_at), side(right.codes, column_at), right.terms, int(width), first, stop, visit);
+  for_each_tile<WIDEST, true>(side(left.codes, row_at), side(right.codes, column_at), right.terms, int(width), first, stop, visit);
 }
 
 #define FILTER(WIDEST)                                                                                    \

@@ -33,13 +33,21 @@ DEVICE unsigned shared_bytes() {
   return size;
 }
 
-DEVICE unsigned shared_address(const void* pointer) { return unsigned(__cvta_generic_to_shared(pointer)); }
+using Address = unsigned;  // In shared memory.
+DEVICE Address shared_address(const void* pointer) { return Address(__cvta_generic_to_shared(pointer)); }
+
+template <class T>
+DEVICE T* shared_at(Address address) { return static_cast<T*>(__cvta_shared_to_generic(address)); }
+
+// The same value, which the compiler then keeps in a register, and does not work out again in a loop.
+template <class T>
+DEVICE T pinned(T value) { return __shfl_xor_sync(ALL_LANES, value, 0); }
 
 #if __CUDA_ARCH__ >= 800
 // Starts to copy 4 or 16 bytes to shared memory, or zeros if they are not `wanted`.
 template <class T>
-DEVICE void start_copy(T* to, const T* from, bool wanted) {
-  unsigned address = shared_address(to), size = wanted ? sizeof(T) : 0;
+DEVICE void start_copy(Address address, const T* from, bool wanted) {
+  unsigned size = wanted ? sizeof(T) : 0;
   if constexpr (sizeof(T) == 16)
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(from), "r"(size) : "memory");
   else
@@ -55,10 +63,10 @@ DEVICE void await_copies() { asm volatile("cp.async.wait_group %0;" ::"n"(LATER)
 
 // Four matrices of 8 rows by 16 bytes. Lane 8m + r names row r of matrix m, and lane 4g + t gets
 // bytes 4t to 4t + 3 of each one's row g.
-DEVICE void load_matrices(int (&to)[4], const void* row) {
+DEVICE void load_matrices(int (&to)[4], Address row) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
                : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
-               : "r"(shared_address(row))
+               : "r"(row)
                : "memory");
 }
 
@@ -88,11 +96,11 @@ DEVICE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "mem
 
 // Starts c = a b, or with `add` c += a b, for the whole block: 64 by 128 rows, 32 bytes of each.
 // The rows lie as in a Slot (tile.cuh), and the operands begin `offset` bytes into theirs.
-DEVICE void wgmma_m64n128k32(int (&c)[64], const void* a, int a_offset, const void* b, int b_offset, bool add) {
+DEVICE void wgmma_m64n128k32(int (&c)[64], Address a, int a_offset, Address b, int b_offset, bool add) {
   // Swizzling by 128 bytes, and 1,024 bytes from each eight rows to the next.
   constexpr u64 LAYOUT = u64(1) << 62 | u64(1024 / 16) << 32 | 1 << 16;
-  auto describe = [](const void* rows, int offset) {
-    return LAYOUT + (shared_address(rows) % (1 << 18) / 16 + offset / 16);
+  auto describe = [](Address rows, int offset) {
+    return LAYOUT + (rows % (1 << 18) / 16 + offset / 16);
   };
 #define FOUR(i) "+r"(c[i]), "+r"(c[i + 1]), "+r"(c[i + 2]), "+r"(c[i + 3])
 #define SIXTEEN(i) FOUR(i), FOUR(i + 4), FOUR(i + 8), FOUR(i + 12)
@@ -119,7 +127,7 @@ DEVICE void await_products(int (&sums)[2][64]) {
 
 #if __CUDA_ARCH__ < 800  // Before Ampere a copy is done at once.
 template <class T>
-DEVICE void start_copy(T* to, const T* from, bool wanted) { *to = wanted ? *from : T{}; }
+DEVICE void start_copy(Address to, const T* from, bool wanted) { *shared_at<T>(to) = wanted ? *from : T{}; }
 
 DEVICE void end_batch() {}
 

@@ -9,19 +9,16 @@ constexpr int STEP = 128;
 constexpr int ANY_WIDTH = 2048;
 constexpr int STAGES = __CUDA_ARCH__ >= 800 ? 2 : 1;  // Steps of right codes that are held at once.
 
-// One step of a tile's codes. A row's units are swizzled, so that a column of them spans all banks.
-constexpr int ROW_UNITS = STEP / 16;
+// One step of a tile's codes is a slot. A row's units are swizzled, so that a column of them spans
+// all banks. As a slot begins at a multiple of 1,024, flipping bits of an address gives another unit.
+constexpr int SLOT = TILE * STEP;
 struct alignas(16) Unit { int values[4]; };
-struct alignas(1024) Slot { Unit units[TILE * ROW_UNITS]; };
 
-template <class S>
-DEVICE auto* unit_at(S& slot, unsigned row, unsigned unit) { return slot.units + (row * ROW_UNITS + (unit ^ row % 8)); }
+DEVICE unsigned unit_at(unsigned row, unsigned unit) { return row * STEP + 16 * (unit ^ row % 8); }
 
-// The slots of left codes follow, as many as the launch has room for, and at least STAGES.
-struct Shared {
-  Slot right[STAGES];
-  Unit terms[STAGES][TILE / 4];
-};
+// Shared memory has STAGES slots of right codes, and then room for twice each stage's terms. The slots
+// of left codes follow, as many as the launch has room for, and at least STAGES.
+constexpr int TERM_BYTES = 8 * TILE, TERMS = STAGES * SLOT, LEFTS = TERMS + STAGES * TERM_BYTES;
 
 // A warp has 32 left rows, against four parts of 32 right rows each. In lane 4g + t, `at(part, k, c)`
 // belongs to left row 8k + g of the warp and to right row 8t + c of the part.
@@ -39,13 +36,17 @@ DEVICE int own_row(int k) { return threadIdx.x / 32 * 32 + 8 * k + lane() / 4; }
 
 // Sets or, with `add`, raises the sums by the products of one step.
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
+constexpr bool ALWAYS_ADDS = false;
+DEVICE unsigned left_lane() { return 0; }
+DEVICE unsigned right_lane() { return 0; }
+
 template <int BYTES>
-DEVICE void multiply(Sums& sums, const Slot& left, const Slot& right, bool add) {
+DEVICE void multiply(Sums& sums, Address left, Address right, bool add) {
   begin_products();
 #pragma unroll
   for (int at = 0; at < BYTES; at += 32) {
-    wgmma_m64n128k32(sums.each[0], &left, at, &right, at, add || at);
-    wgmma_m64n128k32(sums.each[1], &left, 64 * STEP + at, &right, at, add || at);
+    wgmma_m64n128k32(sums.each[0], left, at, right, at, add || at);
+    wgmma_m64n128k32(sums.each[1], left, 64 * STEP + at, right, at, add || at);
   }
   await_products(sums.each);
 }
@@ -61,18 +62,21 @@ DEVICE void multiply_16x8(int* c, const int (&a)[4], int b0, int b1) {
 #endif
 }
 
+// Here the sums must have been set. Each lane gives its own places in the slots.
+constexpr bool ALWAYS_ADDS = true;
+DEVICE unsigned left_lane() { return pinned(unit_at(threadIdx.x / 32 * 16 + lane() % 16, lane() / 16)); }
+DEVICE unsigned right_lane() { return pinned(unit_at(lane() / 16 * 8 + lane() % 8, lane() / 8 % 2)); }
+
 template <int BYTES>
-DEVICE void multiply(Sums& sums, const Slot& left, const Slot& right, bool add) {
-  if (!add) sums = {};
+DEVICE void multiply(Sums& sums, Address left, Address right, bool) {
 #pragma unroll
-  for (int unit = 0; unit < BYTES / 16; unit += 2) {
+  for (int at = 0; at < BYTES; at += 32) {
     int a[2][4], b[4];
 #pragma unroll
-    for (int h = 0; h < 2; ++h)
-      load_matrices(a[h], unit_at(left, threadIdx.x / 32 * 16 + lane() % 16, unit + lane() / 16) + 64 * h * ROW_UNITS);
+    for (int h = 0; h < 2; ++h) load_matrices(a[h], (left ^ at) + 64 * h * STEP);
 #pragma unroll
     for (int j = 0; j < TILE / 8; j += 2) {
-      load_matrices(b, unit_at(right, lane() / 16 * 8 + lane() % 8, unit + lane() / 8 % 2) + 8 * j * ROW_UNITS);
+      load_matrices(b, (right ^ at) + 8 * j * STEP);
 #pragma unroll
       for (int i = 0; i < 4; ++i) multiply_16x8(&sums.each[i % 2][4 * (j + i / 2)], a[i % 2], b[i / 2 * 2], b[i / 2 * 2 + 1]);
     }
@@ -80,34 +84,60 @@ DEVICE void multiply(Sums& sums, const Slot& left, const Slot& right, bool add) 
 }
 #endif
 
-// Starts to copy BYTES of each code, from `offset` on, and zeros past its `width`. Thread p gives
-// the position of the code for row p of the slot.
+// Copies BYTES of each code to a slot. A team of lanes takes one row at a time.
 template <int BYTES>
-DEVICE void copy_step(Slot& slot, const Piece* codes, unsigned width, unsigned position, unsigned offset) {
-  constexpr int UNITS = BYTES / 16, ROWS = 32 / UNITS;
-  int unit = lane() % UNITS;
-  offset += 16 * unit;
-  const char* first = reinterpret_cast<const char*>(codes) + (offset < width ? offset : 0);
-#pragma unroll
-  for (int n = 0; n < UNITS; ++n) {
-    int row = n * ROWS + lane() / UNITS, skipped = n * ROWS / 8 * 8;  // The swizzle repeats every 8 rows.
-    const char* from = first + u64(__shfl_sync(ALL_LANES, position, row)) * width;
-    Unit* to = unit_at(slot, threadIdx.x / 32 * 32 + row - skipped, unit) + skipped * ROW_UNITS;
-    start_copy(to, reinterpret_cast<const Unit*>(from), offset < width);
-  }
-}
+struct Copier {
+  static constexpr int UNITS = BYTES / 16, TEAMS = 32 / UNITS;
+  const unsigned width, own = 16 * (lane() % UNITS);
+  const unsigned first = pinned(unit_at(threadIdx.x / 32 * 32 + lane() / UNITS, lane() % UNITS));
 
-// A number for each right row of a tile.
+  // The row of the slot whose position this thread gives.
+  static DEVICE int row() { return threadIdx.x / 32 * 32 + lane() % UNITS * TEAMS + lane() / UNITS; }
+
+  // Where this lane reads the first code's first step.
+  DEVICE const char* source(const Piece* codes) const {
+    return reinterpret_cast<const char*>(pinned(reinterpret_cast<u64>(codes) + (own < width ? own : 0)));
+  }
+
+  // Starts on the bytes from `offset` on, and gives zeros past the width.
+  DEVICE void start(Address slot, const char* source, unsigned position, unsigned offset) const {
+    bool wanted = offset + own < width;
+    const Unit* units = reinterpret_cast<const Unit*>(source + (wanted ? offset : 0));
+    position *= width / 16;  // A block of codes has under 2^32 units.
+#pragma unroll
+    for (int n = 0; n < UNITS; ++n) {
+      int down = n * TEAMS % 8, skipped = n * TEAMS - down;  // The swizzle repeats every 8 rows.
+      const Unit* from = units + __shfl_sync(ALL_LANES, position, n, UNITS);
+      start_copy(((slot + first) ^ down * (STEP + 16)) + skipped * STEP, from, wanted);
+    }
+  }
+};
+
+// A number for each right row of a tile. If the sums began with them, they read as zeros.
 struct Terms {
   const Unit* units;
+  bool added;
 
   // Those of the rows that `Sums::at` numbers 0 to 7 in this lane.
   DEVICE void load(int (&terms)[8], int part) const {
-    Unit low = units[8 * part + 2 * (lane() % 4)], high = units[8 * part + 2 * (lane() % 4) + 1];
+    Unit low = {}, high = {};
+    if (!added) low = units[8 * part + 2 * (lane() % 4)], high = units[8 * part + 2 * (lane() % 4) + 1];
 #pragma unroll
     for (int c = 0; c < 4; ++c) terms[c] = low.values[c], terms[4 + c] = high.values[c];
   }
 };
+
+// For sums to begin with, each term lies twice, as the tensor cores' registers take them.
+DEVICE unsigned twice_at(int row) { return 16 * (row / 32 * 16 + row % 8 / 2 * 4 + row / 8 % 4) + row % 2 * 4; }
+
+DEVICE void begin_with_terms(Sums& sums, Address own) {
+#pragma unroll
+  for (int i = 0; i < 16; ++i) {
+    Unit unit = *shared_at<const Unit>(own + 64 * i);
+#pragma unroll
+    for (int j = 0; j < 8; ++j) sums.each[j / 4][4 * i + j % 4] = unit.values[j % 4];
+  }
+}
 
 // One side's codes, and `position(r)` among them of its row r, which may be past its last row.
 template <class Position>
@@ -120,52 +150,60 @@ template <class Position>
 DEVICE Side<Position> side(const Piece* codes, Position position) { return {codes, position}; }
 
 // Multiplies one tile of left rows with the right rows from `begin` to `end`, and calls
-// `visit(first right row, sums, terms)` for each tile. No code is wider than WIDEST.
-template <int WIDEST, class Left, class Right, class Visit>
+// `visit(first right row, sums, terms)` for each tile. No code is wider than WIDEST. With MAY_ADD,
+// the terms are in the sums already where that costs nothing.
+template <int WIDEST, bool MAY_ADD = false, class Left, class Right, class Visit>
 DEVICE void for_each_tile(Side<Left> left, Side<Right> right, const int* terms, int width, int begin, int end,
                           Visit visit) {
-  Shared& shared = *static_cast<Shared*>(shared_memory());
-  Slot* lefts = reinterpret_cast<Slot*>(&shared + 1);
   constexpr int BYTES = WIDEST < STEP ? WIDEST : STEP;
-  const int steps = WIDEST <= STEP ? 1 : (width + STEP - 1) / STEP, own = right_row(threadIdx.x);
+  constexpr bool ADDS = MAY_ADD && ALWAYS_ADDS;
+  const Address shared = shared_address(shared_memory());
+  const int steps = WIDEST <= STEP ? 1 : (width + STEP - 1) / STEP;
   // If there is a slot for every step of the left codes, they are copied only once.
-  const bool kept = WIDEST <= STEP || sizeof(Shared) + steps * sizeof(Slot) <= shared_bytes();
+  const bool kept = WIDEST <= STEP || LEFTS + steps * SLOT <= shared_bytes();
 
-  struct { int edge, step, stage; } next = {begin, 0, 0};
-  const int row = left.position(left_row(threadIdx.x));
+  const Copier<BYTES> copier{unsigned(width)};
+  const char *left_codes = copier.source(left.codes), *right_codes = copier.source(right.codes);
+  const int own = pinned(right_row(copier.row())), row = left.position(left_row(copier.row()));
+  const Address own_term = pinned(shared + TERMS + (ADDS ? twice_at(own) : 4 * own));
   int column = right.position(begin + own), later = right.position(begin + TILE + own);
-  auto copy_next = [&] {
+  struct { int edge, step; } next = {begin, 0};
+  auto copy_next = [&](int stage, bool with_left) {
     if (next.edge < end) {
-      copy_step<BYTES>(shared.right[next.stage], right.codes, width, column, next.step * STEP);
-      if (!kept || next.edge == begin)
-        copy_step<BYTES>(lefts[kept ? next.step : next.stage], left.codes, width, row, next.step * STEP);
+      copier.start(shared + stage * SLOT, right_codes, column, next.step * STEP);
+      if (with_left) copier.start(shared + LEFTS + (kept ? next.step : stage) * SLOT, left_codes, row, next.step * STEP);
+      if (next.step == (ADDS ? 0 : steps - 1))
+#pragma unroll
+        for (int twin = 0; twin <= 8 * ADDS; twin += 8) start_copy(own_term + stage * TERM_BYTES + twin, terms + column, true);
       if (++next.step == steps) {
-        start_copy(shared.terms[next.stage]->values + own, terms + column, true);
         next.step = 0, next.edge += TILE;
         column = later, later = right.position(next.edge + TILE + own);
       }
     }
-    next.stage = next.stage == STAGES - 1 ? 0 : next.stage + 1;
     end_batch();
   };
 
-#pragma unroll
-  for (int ahead = 1; ahead < STAGES; ++ahead) copy_next();
+  if (STAGES > 1) copy_next(0, true);
+  const Address lefts = shared + LEFTS + left_lane(), rights = shared + right_lane();
+  const Address first_terms = ADDS ? pinned(shared + TERMS + 16 * (lane() % 4)) : 0;
   int stage = STAGES - 1;
   Sums sums;
 #pragma unroll 1
   for (int edge = begin; edge < end; edge += TILE) {
+    if (ALWAYS_ADDS && !ADDS) sums = {};
     int step = 0;
 #pragma unroll 1
     do {
-      stage = stage == STAGES - 1 ? 0 : stage + 1;
-      await_copies<(STAGES > 1 ? STAGES - 2 : 0)>(), publish_copies();
+      const int last = stage;
+      stage = STAGES - 1 - last;
+      await_copies<0>(), publish_copies();
       __syncthreads();  // This step has arrived, and no warp still reads the one before it.
-      copy_next();
+      copy_next(last, (STAGES == 1 || WIDEST > STEP) && (!kept || next.edge == begin));
       if (STAGES == 1) __syncthreads();
-      multiply<BYTES>(sums, lefts[kept ? step : stage], shared.right[stage], step > 0);
+      if (ADDS && step == 0) begin_with_terms(sums, first_terms + stage * TERM_BYTES);
+      multiply<BYTES>(sums, lefts + (kept ? step : stage) * SLOT, rights + stage * SLOT, step > 0);
     } while (++step < steps);
-    visit(edge, sums, Terms{shared.terms[stage]});
+    visit(edge, sums, Terms{shared_at<const Unit>(shared + TERMS + stage * TERM_BYTES), ADDS});
   }
 }
 

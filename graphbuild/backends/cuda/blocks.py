@@ -15,7 +15,7 @@ from graphbuild.vectors.table import Table
 
 CHUNK = 32  # Codes are padded to a multiple of this, the depth of one tensor-core product.
 PIECE = 8
-_MOST_ROWS = 1 << 30  # Positions in a block are int32.
+_MOST_ROWS, _MOST_BYTES = 1 << 30, 1 << 36  # A kernel counts positions and units in 32 bits.
 _ROW_EXTRA = 20  # Bytes beside a row's code: its node, cell and term, and at most one group.
 _GATHERED_SHARE = 256  # Groups with fewer than one in so many nodes do not bring all the codes.
 
@@ -89,15 +89,16 @@ class Loader:
 
     def whole(self, groups: Groups) -> DeviceBlock | None:
         """If the cache has room for them."""
-        fits = groups.starts[-1] - groups.starts[0] < _MOST_ROWS
+        rows = int(groups.starts[-1] - groups.starts[0])
+        fits = rows < min(_MOST_ROWS, _MOST_BYTES // padded_width(self.codes.width))
         return self._cached(Block(groups, 0, len(groups))) if fits else None
 
     def kept(self, block: Block) -> DeviceBlock | None:
         """All of a kept index's segment, whose nodes are counted from its first."""
         segment = block.groups.segment
-        if not segment or block.last - block.first < len(block.groups):
-            return None
         nbytes = block_bytes(len(block.nodes), self.codes.width)
+        if not segment or block.last - block.first < len(block.groups) or nbytes > _MOST_BYTES:
+            return None
         fill = partial(self._upload, block, first=segment.first)
         return self.cache.keep(self.stream, segment.groups, segment.coding, nbytes, fill)
 

@@ -13,7 +13,7 @@ def launch_tiles(stream: Stream, kernel: str, blocks: int, width: int, *args: Ar
     """Gives each block the shared memory for codes of this width."""
     card, steps = stream.gpu.card, -(-width // STEP)
     stages = _STAGES if card.arch >= 80 else 1
-    fixed = stages * _SLOT_BYTES + _TERM_BYTES
+    fixed = stages * (_SLOT_BYTES + _TERM_BYTES)
     kept = steps <= min(_KEPT_STEPS, (card.shared_bytes - fixed) // _SLOT_BYTES)
     shared = fixed + (steps if kept else stages) * _SLOT_BYTES
     stream.launch(kernel, TILE * blocks, *args, shared=shared)

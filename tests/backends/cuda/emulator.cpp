@@ -251,12 +251,21 @@ inline void __syncthreads() { emulator::exchange(emulator::BARRIER, 0); }
 inline void* shared_memory() { return emulator::warp.shared; }
 inline unsigned shared_bytes() { return emulator::warp.shared_bytes; }
 
+using Address = uintptr_t;
+inline Address shared_address(const void* pointer) { return Address(pointer); }
+
+template <class T>
+T* shared_at(Address address) { return reinterpret_cast<T*>(address); }
+
+template <class T>
+T pinned(T value) { return value; }
+
 #if __CUDA_ARCH__ >= 800
 // A copy spoils its target at once, and fills it as late as it may.
 template <class T>
-void start_copy(T* to, const T* from, bool wanted) {
+void start_copy(Address address, const T* from, bool wanted) {
   emulator::Warp& own = emulator::warp;
-  T garbage;
+  T garbage, *to = shared_at<T>(address);
   std::memset(&garbage, 0x5A, sizeof garbage);
   *to = garbage;
   own.copies[own.lane].push_back({to, wanted ? from : nullptr, sizeof(T), own.batches[own.lane]});
@@ -276,7 +285,7 @@ void await_copies() {
 }
 #endif
 
-inline void load_matrices(int (&to)[4], const void* row) {
+inline void load_matrices(int (&to)[4], Address row) {
   const emulator::Offer* rows = emulator::exchange(emulator::SHUFFLE, row);
   for (int m = 0, lane = emulator::warp.lane; m < 4; ++m) {
     const int* values;
@@ -286,8 +295,8 @@ inline void load_matrices(int (&to)[4], const void* row) {
 }
 
 template <class T>
-T __shfl_sync(unsigned mask, T value, int from) {
-  return emulator::shuffle(mask, value, from);
+T __shfl_sync(unsigned mask, T value, int from, int width = 32) {
+  return emulator::shuffle(mask, value, (emulator::warp.lane & -width) + (from & (width - 1)));
 }
 
 template <class T>
@@ -360,11 +369,11 @@ inline void await_products(int (&)[2][64]) { emulator::exchange(emulator::MMA, 0
 
 // Rows are 128 bytes apart, and bits 7 to 9 of an address flip its bits 4 to 6. Lane 4g + t of warp
 // w has the sums of rows 16w + g and 16w + g + 8, with two of every eight columns from 2t on.
-inline void wgmma_m64n128k32(int (&c)[64], const void* a, int a_offset, const void* b, int b_offset, bool add) {
+inline void wgmma_m64n128k32(int (&c)[64], Address a, int a_offset, Address b, int b_offset, bool add) {
   struct alignas(16) Unit { int8_t values[16]; };
-  auto widen = [](int16_t (&to)[32], const void* rows, int offset, int row) {
+  auto widen = [](int16_t (&to)[32], Address rows, int offset, int row) {
     for (int half = 0; half < 2; ++half) {
-      const uintptr_t address = uintptr_t(rows) + offset + 128 * row + 16 * half;
+      const uintptr_t address = rows + offset + 128 * row + 16 * half;
       const Unit unit = *reinterpret_cast<const Unit*>(address ^ (address >> 3 & 0x70));
       for (int i = 0; i < 16; ++i) to[16 * half + i] = unit.values[i];
     }
