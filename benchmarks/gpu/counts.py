@@ -74,7 +74,7 @@ TARGETS = {
     "edge_bytes": 6,  # That it downloads for each edge.
     "host_seconds": 3,  # CPU time for a million rows of `steady` at recall 0.99, without reading.
     "list_entries": 1.2,  # Downloaded for each entry of the lists, with `--k 15`.
-    # The same two for those lists at recall 0.95, from a sweep and from leaves.
+    # The same two for those lists at recall 0.95, from a sweep and from leaves, which it picks.
     **{"sweep_seconds": 3, "sweep_entries": 1.2, "leaves_seconds": 3, "leaves_entries": 1.2},
 }
 WIDTHS = (128, 256, 512)

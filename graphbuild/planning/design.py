@@ -25,14 +25,7 @@ from graphbuild.index.projection import (
 )
 from graphbuild.planning.cell_count import TRIAL_CELLS, CellCount, Pruning, choose_cells
 from graphbuild.planning.guess import Guess
-from graphbuild.planning.leaves import (
-    NARROWED_COST,
-    PLAIN_DIM,
-    Shape,
-    cells_for,
-    leaves_pay,
-    may_use_leaves,
-)
+from graphbuild.planning.leaves import PLAIN_DIM, Shape, cells_for, leaves_pay, may_use_leaves
 from graphbuild.planning.width import can_refine, choose_width
 from graphbuild.search.goal import Goal
 from graphbuild.vectors.staged import Vectors
@@ -41,8 +34,8 @@ KEY_BYTES = 256  # About what a node's LSH keys take. They need memory more than
 AXES_SHARE = 0.08  # Fitting the axes to more rows may take this share of the search's cost.
 ROWS_PER_DIMENSION = 64  # More would hardly improve the axes.
 FEW_ROWS = 16_384  # Too few for a trial of cells to pay.
-# Lists under a recall target: their best width over an exact search's,
-NARROWED_WIDTH = 0.8
+# Lists under a recall target: their cost and best width over an exact search's,
+NARROWED_COST, NARROWED_WIDTH = 0.25, 0.8
 NARROWED_CELLS = 1.15  # and their cells per square root of the rows.
 FEW_PARTNERS = 64
 SHORT_REACH = 0.3  # A recall target needs a reach of about this share of the limit,
@@ -67,10 +60,10 @@ def design_index(vectors: Vectors, goal: Goal, resources: Resources) -> tuple[De
     if goal.recall == 1 and has_few_partners(vectors) and not tuning.code_width:
         return Design(Projection.blank(goal.metric, pairs.centre)), pairs.total
     guess = Guess.of(pairs, goal)
-    if may_use_leaves(goal, vectors.sides, pairs.live):
+    if may_use_leaves(goal, vectors.sides, pairs.live, costs):
         width = -(-dim // 16) * 16 if dim <= PLAIN_DIM else SUBSPACE
         shape = Shape.of(vectors.sides, goal, tuning.code_width or width, costs)
-        if leaves_pay(shape, guess, goal, pairs.spread**0.5 / CODE_LENGTH, costs):
+        if leaves_pay(shape, guess, goal, pairs.spread**0.5 / CODE_LENGTH):
             return _for_leaves(vectors, pairs, shape, goal, resources), 0.0
     narrowed = goal.recall < 1 and goal.k and not goal.mutual
     search = guess.cycles(costs) * (NARROWED_COST if narrowed else 1)

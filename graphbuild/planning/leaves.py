@@ -21,13 +21,13 @@ from graphbuild.sides import Sides
 
 PLAIN_DIM = 4096  # Up to here a code has every dimension, as projecting costs more than it saves.
 FEWEST_ROWS = 3000  # Among fewer, exact lists take no longer.
+FEWEST_ON_DEVICE = 100_000  # Among fewer, a GPU's sweep is priced no higher.
 CELLS_PER_ROOT = 0.9
 FIRST_LEAF, LEAF_GROWTH = 160, 4
 LEAST_FAN, EASY = 4, 0.1  # A node is in a cell fewer for each such share that may be missed.
 WHOLE_CELLS = 2  # And in so many fewer where a cell is one leaf.
 LONG_LIST = 128  # A longer shortlist is dear to look at, so its leaves are few and large.
 UNEVEN = 1.7  # The mean size of a node's cell or leaf, over that of all.
-NARROWED_COST = 0.25  # Of a sweep under a recall target, over an exact one.
 LONGEST_LINKS = 32  # A join's cost grows with the square of its links.
 USUAL_ROUNDS = 1.5  # Of joins, for forecasts.
 # A stratum's first probes cost as much as comparing so many rows with all nodes. But each row meets
@@ -133,26 +133,21 @@ def cells_for(rows: float) -> int:
     return max(1, min(int(CELLS_PER_ROOT * rows**0.5), MOST_FLAT))
 
 
-def may_use_leaves(goal: Goal, sides: Sides, rows: int) -> bool:
+def may_use_leaves(goal: Goal, sides: Sides, rows: int, costs: Costs) -> bool:
     asked = goal.is_directed and goal.recall < 1 and goal.method != "lsh" and not goal.hash
     fits = rows <= MOST_POSITIONS and shortlist_size(min(goal.k, rows)) <= _cpu.LONGEST_SHORTLIST
-    wanted = min(rows, len(sides.right)) >= FEWEST_ROWS
+    wanted = min(rows, len(sides.right)) >= (FEWEST_ON_DEVICE if costs.KEEPS_LISTS else FEWEST_ROWS)
     fits &= not goal.rules  # A meeting knows no labels.
     return asked and fits and (wanted if goal.tuning.leaves is None else goal.tuning.leaves)
 
 
-def leaves_pay(shape: Shape, guess: Guess, goal: Goal, unit: float, costs: Costs) -> bool:
-    """Before there is an index. `unit` is about the distance that a code has as 1.
-
-    `costs` are those of a sweep. On a GPU that is the cheaper way up to millions of rows.
-    """
+def leaves_pay(shape: Shape, guess: Guess, goal: Goal, unit: float) -> bool:
+    """Before there is an index. `unit` is about the distance that a code has as 1."""
     if goal.tuning.leaves:
         return True
-    if costs.KEEPS_LISTS and shape.usual_cycles() > NARROWED_COST * guess.cycles(costs):
-        return False
     by_distance = goal.metric.ranks_by_distance  # If not, a narrow sweep gains little.
     if by_distance and np.median(goal.kth.radii / max(unit, 1e-30)) ** 2 < 2 * alike(shape.width):
         return False
     if np.mean(goal.kth.scores <= goal.threshold) > 0.5:  # The threshold prunes for a sweep.
-        return shape.usual_cycles() < guess.cycles(costs) / 2
+        return shape.usual_cycles() < guess.cycles(shape.costs) / 2
     return shape.joins or not by_distance

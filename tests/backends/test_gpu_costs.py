@@ -60,6 +60,14 @@ def test_rows_that_do_not_fit_on_the_card_are_priced_as_fetched_by_the_host():
     assert beyond.scoring(1e8, 10**7, 768) > 20 * fitting.scoring(1e8, 10**7, 768)
 
 
+def test_shortlists_that_do_not_fit_beside_the_rows_are_priced_as_the_cpus():
+    def are_kept(rows):
+        return costs_for(H100, rows).for_lists(rows, 768, 24).KEEPS_LISTS
+
+    assert are_kept(10_000_000) and not are_kept(14_000_000)
+    assert are_kept(30_000_000) and not are_kept(50_000_000)  # These rows stay on the host.
+
+
 def test_the_cards_time_does_not_depend_on_the_hosts_cores():
     crawling = replace(H100, clock=1.0, bandwidth=1e3)
     one, two = (planned(crawling, threads).seconds for threads in (1, 2))
