@@ -62,7 +62,7 @@ from graphbuild.vectors.table import Table
 from tests.backends.cuda.emulator import CARDS, EmulatedCuda, emulated_backend, emulated_gpu
 
 # The hard job is the complete graph of 10 million x 768 rows at 0.8, with the planner's codes. It
-# runs at full size over a device that does nothing, and reports hits at the rate of an emulated join.
+# runs at full size over a device that does nothing but report hits at the rate of an emulated join.
 TARGETS = {
     "filter_32": 110,  # A warp's instructions for 2,048 pairs with no hit. 16 are tensor-core ones,
     "filter_128": 160,  # and here 64 are.
@@ -74,7 +74,7 @@ TARGETS = {
     "edge_bytes": 6,  # That it downloads for each edge.
     "host_seconds": 3,  # CPU time for a million rows of `steady` at recall 0.99, without reading.
     "list_entries": 1.2,  # Downloaded for each entry of the lists, with `--k 15`.
-    # The same two for those lists at recall 0.95, from a sweep and from leaves, which it picks.
+    # The same two for those lists at recall 0.95, from a sweep and from leaves, its choice.
     **{"sweep_seconds": 3, "sweep_entries": 1.2, "leaves_seconds": 3, "leaves_entries": 1.2},
 }
 WIDTHS = (128, 256, 512)

@@ -58,7 +58,7 @@ class CpuLists:
         scores = self.space.scores(src, dst.ravel()).astype(np.float32).reshape(heads.shape)
         scores[heads >= len(self.nodes)] = -np.inf
         order = np.argsort(-scores, axis=1, kind="stable")
-        heads, scores = (np.take_along_axis(own, order, axis=1) for own in (heads, scores))
+        heads, scores = np.take_along_axis(heads, order, 1), np.take_along_axis(scores, order, 1)
         bars = scores[:, k - 1] - 3 * self.space.metric.error(scores[:, k - 1])
         return Scored(
             heads[:, :k], scores[:, :k], (scores[:, k] >= bars) & (scores[:, k] > -np.inf)

@@ -34,6 +34,7 @@ JOBS = {
     "hard": Job("hard", 10_000_000, 0.8, cpu_share=0.125),
     "steady": Job("steady", 12_800_000, 0.95, 0.99),
     "lists": Job("steady", 1_000_000, None),
+    "near": Job("steady", 6_400_000, None, 0.95),
 }
 
 

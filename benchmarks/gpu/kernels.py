@@ -38,6 +38,7 @@ BUILDS: list[dict[str, Any]] = [
         "tuning": Tuning(family="cross-polytope"),
     },
     {"k": 15},
+    {"k": 15, "recall": 0.95, "tuning": Tuning(leaves=True)},
 ]
 
 # The peak that bounds a kernel, and a launch's operations or least bytes, from its threads and
@@ -48,6 +49,7 @@ THREAD_BYTES = {
     **{"drop_loops": 12, "drop_beaten": 12, "count_by_word": 24, "count_by_row": 16},
     **{"gather_codes": 16, "mark_runs": 12, "list_runs": 4, "raise_bars": 20, "cut_lists": 20},
     **{"sum_spans": 4 * SPAN // WARP, "scan_spans": 8 * SPAN // WARP, "meet": 32},
+    **{"reverse_links": 8, "pick_words": 8, "pair_heads": 20, "best_heads": 12},
     **{"count_digits": 8 * SPAN // WARP, "place_digits": 12 * SPAN // WARP},
 }
 WORK: dict[str, Work] = {

@@ -4,8 +4,8 @@
 #     bash benchmarks/gpu/run.sh [-o FOLDER] [-w WORK] [--wheels DIR] [STEP...] [-- TIMING OPTIONS]
 #
 # With no STEP it runs these, within five minutes in all: check tests kernels reference
-# Each of these takes under ten minutes: memcheck initcheck synccheck sanitize suite
-#                                        builds joins hard steady lists
+# Each of these takes under ten minutes: memcheck initcheck synccheck racecheck sanitize suite
+#                                        builds joins hard steady lists near
 #
 # FOLDER gets the log and the figures as they come. WORK keeps the build and 10 GB of data for the
 # next call. DIR holds wheels to install there. PYTHON names the interpreter.
@@ -18,8 +18,8 @@ while [ $# -gt 0 ]; do
     -o) output=${2:?-o needs a folder} && shift ;;
     -w) work=${2:?-w needs a folder} && shift ;;
     --wheels) wheels=$(cd "${2:?--wheels needs a folder}" && pwd) && shift || exit 2 ;;
-    check | tests | kernels | reference | memcheck | initcheck | synccheck | sanitize) steps+=("$1") ;;
-    suite | builds | joins | hard | steady | lists) steps+=("$1") ;;
+    check | tests | kernels | reference | memcheck | initcheck | synccheck | racecheck) steps+=("$1") ;;
+    sanitize | suite | builds | joins | hard | steady | lists | near) steps+=("$1") ;;
     --) shift && break ;;
     *) sed -n '2,11s/^# \?//p' "$0" >&2 && exit 2 ;;
   esac
@@ -101,7 +101,6 @@ tests() {
 suite() { pytest 540; }
 
 # Every API call's status is checked by CuPy, which also makes some calls that are meant to fail.
-# There is no racecheck: it watches only shared memory, and no kernel has any.
 sanitizer() {
   local program
   program=$(PATH=$PATH:${CUDA_HOME:-/usr/local/cuda}/bin command -v compute-sanitizer) || {
@@ -114,9 +113,10 @@ sanitizer() {
 memcheck() { sanitizer memcheck; }
 initcheck() { sanitizer initcheck; }
 synccheck() { sanitizer synccheck; }
+racecheck() { sanitizer racecheck; }  # It watches the shared memory of the tile kernels.
 sanitize() {
   local tool status=0
-  for tool in memcheck initcheck synccheck; do sanitizer $tool 175 || status=$?; done
+  for tool in memcheck initcheck synccheck racecheck; do sanitizer $tool 130 || status=$?; done
   return $status
 }
 
@@ -128,6 +128,7 @@ joins() { measure joins; }
 hard() { measure hard; }
 steady() { measure steady; }
 lists() { measure lists; }
+near() { measure near; }
 
 status=0
 run() {

@@ -1,6 +1,6 @@
 """Times builds on a GPU. benchmarks/gpu/run.sh runs these steps.
 
-    python -m benchmarks.gpu.steps kernels|reference|builds|joins|hard|steady|lists FOLDER
+    python -m benchmarks.gpu.steps kernels|reference|builds|joins|hard|steady|lists|near FOLDER
 
 `kernels` times each kernel against the card's peak (kernels.py).
 `reference` times the whole process of the complete graph, and `builds` that of every method; each

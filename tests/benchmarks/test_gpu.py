@@ -60,7 +60,18 @@ def test_a_tiles_instructions_are_those_on_the_shortest_way_round_its_loop():
     lines = ["MOV", "LDG", "IMMA", "VOTE", "@!P0 BRA `(.L_2)", "STG", "IADD", "@P1 BRA `(.L_1)"]
     labels = {1: ".L_1:\n", 6: ".L_2:\n"}
     listing = "".join(f"{labels.get(n, '')} /*{n:04x}*/ {x} ;\n" for n, x in enumerate(lines))
-    assert sass.tile_loop(listing) == [*lines[2:5], *lines[6:], "LDG"]
+    assert sass.loop(listing, {}) == [*lines[2:5], *lines[6:], "LDG"]
+    assert sass.loop(listing, {"STG": 1}) == [*lines[2:], "LDG"]
+    assert sass.tensor_share(["IMMA", "MOV"]) == sass.tensor_share(["IGMMA", *["MOV"] * 16]) == 0.5
+
+
+@pytest.mark.slow
+def test_the_filter_copies_ahead_and_is_mostly_products_at_every_width():
+    pytest.importorskip("cupy")
+    if not sass.find_nvdisasm():
+        pytest.skip("no nvdisasm")
+    counts = gpu_counts.filter_counts()  # It fails on a loop with no asynchronous copies.
+    assert all(counts[name] >= least for name, least in gpu_counts.LEAST.items())
 
 
 @pytest.mark.slow
@@ -71,6 +82,8 @@ def test_every_count_is_taken_at_a_small_size():
     assert 0 < reference["candidate_bytes"] < 1600 and 5 < reference["edge_bytes"] < 17
     assert reference["pairs_left"] > 0 and gpu_counts.host_counts(5000)["host_seconds"] > 0
     assert 1 <= gpu_counts.list_counts(700)["list_entries"] < 3
+    near = gpu_counts.near_counts(4000)
+    assert 1 <= near["leaves_entries"] < 9 and near["leaves_ranks"] >= 2
 
 
 def test_faiss_without_its_gpu_half_is_reported_and_not_timed(vectors, monkeypatch):

@@ -216,18 +216,19 @@ PLAIN [[gnu::noinline]] T atomicAdd(T* to, T x) {
   return (*to += x) - x;
 }
 
+// These two are really atomic, as the streams of several host threads share shortlists.
 template <class T>
 PLAIN [[gnu::noinline]] T atomicMin(T* to, T x) {
   atomic_access(to, sizeof x);
-  const T held = *to;
-  *to = x < held ? x : held;
+  T held = __atomic_load_n(to, __ATOMIC_RELAXED);
+  while (x < held && !__atomic_compare_exchange_n(to, &held, x, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {}
   return held;
 }
 
 template <class T>
 PLAIN [[gnu::noinline]] T peek(const T* value) {
   atomic_access(const_cast<T*>(value), sizeof(T));
-  return *value;
+  return __atomic_load_n(value, __ATOMIC_RELAXED);
 }
 
 [[gnu::noinline]] inline void count_load(const void* address, size_t nbytes) {

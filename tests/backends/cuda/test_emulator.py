@@ -142,6 +142,8 @@ def test_no_kernel_has_a_race_until_one_is_planted(tmp_path):
     bugs = [
         ("warp.cuh", "atomicAdd(counter, count)", "(*counter += count) - count", "filter"),
         ("meet.cuh", "__syncwarp()", "void()", "trim"),
+        ("tile.cuh", "STAGES - 1 - last", "last", "hash_codes"),
+        ("shortlists.cuh", "peek(list + middle)", "list[middle]", "offer_tiles"),
     ]
     emulated = EmulatedCuda(folder=with_bugs(bugs, tmp_path), races=True)
     check(CudaBackend(emulated_gpu(emulated)))
@@ -186,6 +188,7 @@ class Rehearsal:
 def test_cupy_accepts_every_call_that_the_stand_in_gets(tmp_path, monkeypatch):
     cuda, emulated = pytest.importorskip("cupy.cuda"), EmulatedCuda()
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(device.Gpu, "busy_blocks", 2)
     modules = {name: Rehearsal(getattr(cuda, name), emulated) for name in ("runtime", "driver")}
     backend = CudaBackend(device.Gpu(SimpleNamespace(**modules, nvrtc=cuda.nvrtc), 0))
     with ThreadPoolExecutor(1) as pool:  # A thread with no context, and streams that are freed.

@@ -1,5 +1,6 @@
 """Shortlists on the GPU: their kernels against NumPy and the CPU, and whole builds."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -48,6 +49,18 @@ def test_a_shortlist_is_the_best_of_all_that_it_met(any_gpu, width, size):
         wanted = best(squares(codes, codes), met(tiles, count), size)
         assert np.array_equal(lists.read(0, count), wanted)
     assert np.array_equal(lists.take(np.array([7, 3, 7])), wanted[[7, 3, 7]])
+
+
+def test_streams_that_offer_the_same_entries_at_once_lose_and_repeat_none(any_gpu):
+    rng, count = np.random.default_rng(0), 64
+    codes, tiles = random_codes(rng, count, 16), random_tiles(rng, count, [count], [EVERY])
+    lists, _ = kept_lists(any_gpu, codes, 56)
+    with ThreadPoolExecutor(4) as pool:
+        for _ in range(60):
+            lists.write(0, np.full((count, 56), NO_ENTRY))
+            list(pool.map(lists.meet, [tiles] * 4))
+            wanted = best(squares(codes, codes), met(tiles, count), 56)
+            assert np.array_equal(lists.read(0, count), wanted)
 
 
 def test_an_entry_that_a_cpu_stamped_is_not_listed_twice(any_gpu):
