@@ -23,7 +23,8 @@ from graphbuild.backends.cuda.filtering import STRIP_TILES
 from graphbuild.backends.cuda.meetings import count_meetings
 from graphbuild.backends.cuda.stream import WARP
 from graphbuild.backends.cuda.tile import TILE
-from graphbuild.backends.protocol import SCORED, Groups, KeptLists, Members, Space, Tiles
+from graphbuild.backends.meetings import KeptLists, Members
+from graphbuild.backends.protocol import SCORED, Groups, Space, Tiles
 from graphbuild.graph.edges import Edges
 from tests.backends.cuda.emulator import CARDS
 

@@ -10,18 +10,8 @@ import numpy as np
 from graphbuild.backends import kmeans, open_backend, rescoring, workers_backend
 from graphbuild.backends.codes import Encoded, Projection
 from graphbuild.backends.costs import Costs
-from graphbuild.backends.protocol import (
-    SCORED,
-    Backend,
-    Groups,
-    KeptLists,
-    Meetings,
-    Members,
-    Planes,
-    Polytopes,
-    Space,
-    Tiles,
-)
+from graphbuild.backends.meetings import KeptLists, Meetings, Members
+from graphbuild.backends.protocol import SCORED, Backend, Groups, Planes, Polytopes, Space, Tiles
 from graphbuild.execute.cancel import heartbeat
 from graphbuild.execute.threads import Threads
 from graphbuild.graph.edges import Edges, node_dtype

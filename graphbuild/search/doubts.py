@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphbuild.backends.protocol import ASKS, FRESH, LISTED, ROLE_BITS, Meetings
+from graphbuild.backends.meetings import ASKS, FRESH, LISTED, ROLE_BITS, Meetings
 from graphbuild.graph.edges import Edges
 from graphbuild.native._cpu import NO_ENTRY
 from graphbuild.search.shortlists import Shortlists

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
 
-from graphbuild.backends.protocol import CellRule, KeyRule, Links, Meetings
+from graphbuild.backends.meetings import Links, Meetings
+from graphbuild.backends.protocol import CellRule, KeyRule
 from graphbuild.backends.resources import Resources
 from graphbuild.graph.edges import Edges
 from graphbuild.index.index import Index

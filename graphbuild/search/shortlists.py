@@ -7,7 +7,7 @@ from threading import Lock
 
 import numpy as np
 
-from graphbuild.backends.protocol import KeptLists, Links, Meetings, Members
+from graphbuild.backends.meetings import KeptLists, Links, Meetings, Members
 from graphbuild.backends.resources import Resources
 from graphbuild.execute.budget import release_memory
 from graphbuild.execute.cancel import heartbeat

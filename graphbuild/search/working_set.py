@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from graphbuild.backends.protocol import Meetings
+from graphbuild.backends.meetings import Meetings
 from graphbuild.backends.resources import Resources
 from graphbuild.execute.budget import release_memory
 from graphbuild.native import _cpu

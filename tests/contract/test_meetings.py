@@ -7,7 +7,7 @@ import pytest
 
 from graphbuild.backends.codes import quantise
 from graphbuild.backends.cpu import CpuBackend
-from graphbuild.backends.protocol import ASKS, FRESH, LISTED, ROLE_BITS, Meetings, Members
+from graphbuild.backends.meetings import ASKS, FRESH, LISTED, ROLE_BITS, Meetings, Members
 from graphbuild.native._cpu import NO_ENTRY
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from graphbuild.backends.cpu import CpuBackend, instruction_sets
-from graphbuild.backends.protocol import Meetings
+from graphbuild.backends.meetings import Meetings
 from graphbuild.native import _cpu
 from graphbuild.search.tiles import leaves
 from graphbuild.tuning import Tuning

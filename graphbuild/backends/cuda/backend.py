@@ -28,7 +28,8 @@ from graphbuild.backends.gpu_costs import (
     GpuCosts,
 )
 from graphbuild.backends.kmeans import chained
-from graphbuild.backends.protocol import Groups, KeptLists, Members, Planes, Polytopes, Space, Tiles
+from graphbuild.backends.meetings import KeptLists, Members
+from graphbuild.backends.protocol import Groups, Planes, Polytopes, Space, Tiles
 from graphbuild.execute.cancel import RedoTask
 from graphbuild.execute.limits import default_threads
 from graphbuild.execute.threads import Threads

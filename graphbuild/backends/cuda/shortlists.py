@@ -14,18 +14,17 @@ from graphbuild.backends.cuda.filtering import DeviceMeetings
 from graphbuild.backends.cuda.offers import Lists, Ranking, meetings_of, offer, pick, picked
 from graphbuild.backends.cuda.rows import resident_rows, score_kernel
 from graphbuild.backends.cuda.stream import WARP, Allocate, Stream
-from graphbuild.backends.protocol import (
+from graphbuild.backends.meetings import (
     ASKS,
     FRESH,
     LISTED,
     ROLE_BITS,
-    Groups,
     Links,
     Meetings,
     Members,
     Scored,
-    Space,
 )
+from graphbuild.backends.protocol import Groups, Space
 from graphbuild.execute.cancel import heartbeat
 from graphbuild.native._cpu import NO_ENTRY
 

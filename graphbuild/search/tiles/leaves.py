@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphbuild.backends.protocol import ASKS, FRESH, LISTED, ROLE_BITS, Meetings
+from graphbuild.backends.meetings import ASKS, FRESH, LISTED, ROLE_BITS, Meetings
 from graphbuild.index.cells import MOST_FLAT
 from graphbuild.index.centroids import ROWS_PER_CELL
 from graphbuild.index.index import Index

@@ -11,7 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from graphbuild.backends.protocol import Links, Meetings
+from graphbuild.backends.meetings import Links, Meetings
 from graphbuild.execute.cancel import heartbeat
 from graphbuild.index.index import Index
 from graphbuild.native import _cpu

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphbuild.backends.protocol import ASKS, FRESH, LISTED, ROLE_BITS
+from graphbuild.backends.meetings import ASKS, FRESH, LISTED, ROLE_BITS
 from graphbuild.index.index import Index
 from graphbuild.search.engine import Collector, Gathering, Queries
 from graphbuild.search.shortlists import Shortlists

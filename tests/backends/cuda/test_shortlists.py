@@ -10,7 +10,8 @@ from benchmarks.gpu.idle_lists import CpuLists
 from graphbuild.backends.cpu import CpuBackend
 from graphbuild.backends.cuda.backend import CudaBackend
 from graphbuild.backends.gpu_costs import GpuCosts
-from graphbuild.backends.protocol import ASKS, FRESH, LISTED, Groups, Links, Members, Space
+from graphbuild.backends.meetings import ASKS, FRESH, LISTED, Links, Members
+from graphbuild.backends.protocol import Groups, Space
 from graphbuild.metrics.cosine import COSINE
 from graphbuild.native._cpu import NO_ENTRY
 from graphbuild.planning.leaves import Shape

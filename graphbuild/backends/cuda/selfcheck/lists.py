@@ -1,22 +1,17 @@
 """Checks the kernels of approximate lists."""
 
+from typing import TypeVar
+
 import numpy as np
 
+from graphbuild.backends.cuda.device import GpuFullError
 from graphbuild.backends.cuda.selfcheck.cases import clustered, same, space_of
-from graphbuild.backends.protocol import (
-    ASKS,
-    FRESH,
-    LISTED,
-    ROLE_BITS,
-    Backend,
-    Groups,
-    Links,
-    Meetings,
-    Members,
-)
+from graphbuild.backends.meetings import ASKS, FRESH, LISTED, ROLE_BITS, Links, Meetings, Members
+from graphbuild.backends.protocol import Backend, Groups
 from graphbuild.native._cpu import LOTS, NO_ENTRY
 from graphbuild.vectors.stack import Stack
 
+Held = TypeVar("Held")
 _COUNT, _WIDTH, _SIZE, _K = 150, 48, 8, 3
 _LINKS = Links(used=3, listed=5, first_listed=20, begin=2, end=10)
 
@@ -36,14 +31,12 @@ def check_lists(gpu: Backend) -> None:
     by_length = plain._replace(lengths=rng.random(_COUNT, np.float32), right_angle=2e4)
     for name, ranking in (("product", by_length), ("distance", plain)):
         members = ranking._replace(lists=np.full((_COUNT, _SIZE), NO_ENTRY))
-        if not (kept := gpu.keep_lists(space, groups, ranking, _SIZE)):
-            return
+        kept = _held(gpu.keep_lists(space, groups, ranking, _SIZE))
         kept.write(0, members.lists)
         kept.meet(leaves)
         cpu.meet(members, leaves)
         same(f"ranking leaves by {name}", [kept.read(0, _COUNT)], [members.lists])
 
-    assert kept
     kept.join(_LINKS)
     cpu.meet(members, _linked(members.lists))
     same("joining locally", [kept.read(0, _COUNT)], [members.lists])
@@ -51,9 +44,14 @@ def check_lists(gpu: Backend) -> None:
     heads = _positions(members.lists)[:, : _K + 1]
     scores = space.scores(nodes.repeat(_K + 1), heads.ravel()).reshape(heads.shape)
     order = np.argsort(-scores, axis=1)[:, :_K]
-    if best := kept.scored((0, _COUNT), _K + 1, _K):
-        true = (np.take_along_axis(column, order, axis=1) for column in (heads, scores))
-        same("scoring shortlists", best[:2], true)
+    true = (np.take_along_axis(column, order, axis=1) for column in (heads, scores))
+    same("scoring shortlists", _held(kept.scored((0, _COUNT), _K + 1, _K))[:2], true)
+
+
+def _held(upload: Held | None) -> Held:
+    if upload is None:
+        raise GpuFullError("it has no room for its self-check. Stop what else is using it.")
+    return upload
 
 
 def _positions(keys: np.ndarray) -> np.ndarray:
