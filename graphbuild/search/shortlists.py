@@ -100,10 +100,8 @@ class Shortlists:
 
     def meet(self, batches: Iterable[Meetings] | Links, stamp: int, progress: Progress) -> None:
         """Advances `progress` by the members that have met."""
-        ranking, meet = (
-            self.ranking._replace(stamp=stamp * (not self.whole)),
-            self.resources.backend.meet,
-        )
+        ranking = self.ranking._replace(stamp=0 if self.whole else stamp)
+        meet = self.resources.backend.meet
         if isinstance(batches, Links):
             assert self.device
             return self.device.join(batches)

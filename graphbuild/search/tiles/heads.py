@@ -38,10 +38,8 @@ class Heads:
     ) -> "Heads":
         """A device that has the rows leaves only the `k` best of each list, unless more tie."""
         index, resources, device = shortlists.index, shortlists.resources, shortlists.device
-        nodes, shape = (
-            np.append(index.cells.groups.nodes, -1).astype(np.int32),
-            (shortlists.count, length),
-        )
+        nodes = np.append(index.cells.groups.nodes, -1).astype(np.int32)
+        shape = shortlists.count, length
         table = Table.create(resources.scratch / "heads", np.int32, *shape)
         path = resources.scratch / "head-scores"
         scores = Table.create(path, np.float32, *shape) if device else None
