@@ -112,8 +112,9 @@ class Revision:
         if not len(rows):
             return segment
         removed = np.append(segment.removed, segment.stored_rows(rows))
-        file = write_removed(removed, self._drafts)
-        opened = SegmentFile(file, self.snapshot.name, lambda name: OpenFile(self._drafts / name))
+        # A closure over `self` would be a cycle, which keeps the old segments' copies on a GPU.
+        file = write_removed(removed, drafts := self._drafts)
+        opened = SegmentFile(file, self.snapshot.name, lambda name: OpenFile(drafts / name))
         entry = segment.entry.copy()
         entry["removed"], entry["files"] = len(removed), entry["files"] | {"removed": file}
         return replace(segment, entry=entry, files=segment.files | {"removed": opened})

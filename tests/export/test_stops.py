@@ -63,7 +63,11 @@ def whole(out):
 
 
 @pytest.mark.parametrize("replacing", [False, True], ids=["new", "replacing"])
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT], ids=["kill", "Ctrl-C"])
+@pytest.mark.parametrize(
+    "stop",
+    [pytest.param(signal.SIGKILL, marks=pytest.mark.slow), signal.SIGINT],
+    ids=["kill", "Ctrl-C"],
+)
 @pytest.mark.parametrize(
     "write",
     [a_file, a_folder, the_current_folder, pytest.param(a_tsv_build, marks=pytest.mark.slow)],

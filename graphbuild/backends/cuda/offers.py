@@ -35,7 +35,8 @@ def meetings_of(stream: Stream, sides: np.ndarray, lists: np.ndarray | None) -> 
     """A row of `sides` has the start and the count of a meeting's left rows, and of its right."""
     each = np.zeros((len(sides), 5), np.int32)
     each[:, :4] = sides
-    strips = np.append(-(-each[:, 1] // TILE) * (each[:, 3] > 0), 0).astype(np.int32)
+    strips = np.zeros(len(each) + 1, np.int32)
+    strips[:-1] = -(-each[:, 1] // TILE) * (each[:, 3] > 0)
     positions = None if lists is None else stream.upload(lists)
     return DeviceMeetings(stream.upload(each), stream.upload(strips), len(each), positions)
 

@@ -4,7 +4,7 @@ import gc
 import pickle
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
 import pytest
 
 import graphbuild
@@ -22,12 +22,15 @@ def card(machine):
     card = EmulatedCuda()
     machine.open = lambda index: emulated_gpu(card, index)
     open_backend("cuda")
-    return card
+    gc.collect()
+    gc.disable()  # A replaced segment's memory must come back without the collector's help.
+    yield card
+    gc.enable()
 
 
 def frame(start, stop):
     ids = np.arange(start, stop)
-    return pd.DataFrame({"id": ids, "embedding": list(ROWS[ids]), "tenant": ids % 3})
+    return pa.table({"id": ids, "embedding": list(ROWS[ids]), "tenant": ids % 3})
 
 
 def search(card, corpus, queries, live, within=None, **goal):
