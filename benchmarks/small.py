@@ -7,11 +7,17 @@ is the best of five. A peer is timed with each of its settings, and the fastest 
 """
 
 import argparse
+import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
+
+# Some images pin OpenBLAS to an old processor, which would slow the peers.
+if __name__ == "__main__":
+    os.environ.pop("OPENBLAS_CORETYPE", None)
+    os.environ.pop("OPENBLAS_L2_SIZE", None)
 
 import numpy as np
 from sklearn import neighbors
