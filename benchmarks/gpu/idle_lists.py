@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from graphbuild.backends.cpu import CpuBackend
-from graphbuild.backends.meetings import Links, Meetings, Members, Scored
+from graphbuild.backends.meetings import Links, Meetings, Members, Scored, positions_of
 from graphbuild.backends.protocol import Groups, Space
 from graphbuild.native import _cpu
-from graphbuild.search.shortlists import positions_of
 
 
 class CpuLists:

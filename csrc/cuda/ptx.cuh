@@ -95,7 +95,7 @@ DEVICE void publish_copies() { asm volatile("fence.proxy.async.shared::cta;" :::
 DEVICE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 
 // Starts c = a b, or with `add` c += a b, for the whole block: 64 by 128 rows, 32 bytes of each.
-// The rows lie as in a Slot (tile.cuh), and the operands begin `offset` bytes into theirs.
+// The rows lie as in a slot (tile.cuh), and the operands begin `offset` bytes into theirs.
 DEVICE void wgmma_m64n128k32(int (&c)[64], Address a, int a_offset, Address b, int b_offset, bool add) {
   // Swizzling by 128 bytes, and 1,024 bytes from each eight rows to the next.
   constexpr u64 LAYOUT = u64(1) << 62 | u64(1024 / 16) << 32 | 1 << 16;

@@ -1,7 +1,7 @@
 """What each step of a search costs on a GPU, from the card's properties (docs/gpu.md).
 
-The shares of the peak rates were measured on an H100. What the host still does costs what it does
-on the CPU.
+The filter's rates are those that an earlier form of it reached on an H100. The other shares of the
+peaks are estimates. What the host still does costs what it does on the CPU.
 """
 
 from dataclasses import dataclass, replace

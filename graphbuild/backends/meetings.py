@@ -37,6 +37,11 @@ class Members(NamedTuple):
     rest_weight: int = 0
 
 
+def positions_of(keys: np.ndarray) -> np.ndarray:
+    """Of the entries with these keys. That of NO_ENTRY is beyond all."""
+    return keys.view(np.uint32)[..., ::2] >> 2
+
+
 class Links(NamedTuple):
     """A local join. A centre's tile has the nodes that it lists, and those that list it."""
 

@@ -7,7 +7,7 @@ from threading import Lock
 
 import numpy as np
 
-from graphbuild.backends.meetings import KeptLists, Links, Meetings, Members
+from graphbuild.backends.meetings import KeptLists, Links, Meetings, Members, positions_of
 from graphbuild.backends.resources import Resources
 from graphbuild.execute.budget import release_memory
 from graphbuild.execute.cancel import heartbeat
@@ -25,11 +25,6 @@ PIECE_PAIRS, DEVICE_PIECE_PAIRS = 1 << 22, 1 << 28  # About one thread's turn.
 
 def shortlist_size(k: int) -> int:
     return -(-(k + k // 8 + 6) // 8) * 8
-
-
-def positions_of(keys: np.ndarray) -> np.ndarray:
-    """Of the entries with these keys. That of NO_ENTRY is beyond all."""
-    return keys.view(np.uint32)[..., ::2] >> 2
 
 
 class _Held:

@@ -1,4 +1,4 @@
-"""`protocol.KeptLists` on a GPU: leaves, local joins (links.cuh) and scoring (heads.cuh)."""
+"""`meetings.KeptLists` on a GPU: leaves, local joins (links.cuh) and scoring (heads.cuh)."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -74,6 +74,10 @@ class DeviceLists:
             block = Loader(stream, cache, space.codes).whole(groups)
             return block and cache.give(stream, count * (16 * size + 8), fill)
 
+    @property
+    def count(self) -> int:
+        return self.ranking.squares.nbytes // 4
+
     def write(self, start: int, keys: np.ndarray) -> None:
         with self.streams() as stream:
             to = self.lists.keys.part(8 * self.lists.size * start, keys.nbytes)
@@ -107,7 +111,7 @@ class DeviceLists:
                 self._offer(stream, meetings_of(stream, sides, np.append(left, right)))
 
     def join(self, rule: Links) -> None:
-        count, first = self.ranking.squares.nbytes // 4, 0
+        count, first = self.count, 0
         with self.streams() as stream:
             pick(stream, self.lists, range(count), np.arange(2 * rule.used), self.links)
             each = _CENTRE_BYTES + rule.used * (_MEMBER_BYTES + _LINK_BYTES)
@@ -121,7 +125,7 @@ class DeviceLists:
     def _join_band(self, stream: Stream, rule: Links, first: int, count: int) -> bool:
         """False if too many links lead to these centres for the stream's memory."""
         links, band = Lists(self.links, rule.used), (first, count, rule.begin, rule.end)
-        total = self.ranking.squares.nbytes // 4 * rule.used
+        total = self.count * rule.used
         starts, counts = (stream.upload(np.zeros(count + 1, np.int32)) for _ in range(2))
         stream.launch("reverse_links", total, links, total, band, starts, None, None)
         found = stream.total(starts, count)
@@ -144,11 +148,13 @@ class DeviceLists:
 
     def scored(self, span: tuple[int, int], length: int, k: int) -> Scored | None:
         table, metric, width = self.space.rows, self.space.metric, self.space.codes.width
+        if not metric.has_kernel:
+            return None
         errors = float(metric.absolute_error), float(metric.relative_error)
         best, tied = np.empty((span[1] - span[0], k), HEAD), np.empty(span[1] - span[0], bool)
         with self.streams() as stream:
             rows = resident_rows(stream, self.cache, table, metric, width, (0, table.count))
-            if not rows or not metric.has_kernel:
+            if not rows:
                 return None
             for start in range(0, len(best), step := max(1, stream.nbytes // 32 // length)):
                 count = min(step, len(best) - start)

@@ -61,7 +61,7 @@ def kernel_names(folder=None):
 def build_library(arch, checks, folder=None):
     """Compiles the kernels in `folder` for the CPU, unless that has been done before."""
     folder = folder or source_folder()
-    files = [*sorted(folder.glob("*.cu*")), *sorted(HERE.glob("*.cpp"))]
+    files = [*sorted(folder.glob("*.cu*")), *sorted(HERE.glob("*.?pp"))]
     text = "".join(path.read_text() for path in files)
     flags = [*FLAGS, *checks, f"-D__CUDA_ARCH__={arch}0"]
     cache = Path(tempfile.gettempdir()) / f"graphbuild-emulator-{os.getuid()}"

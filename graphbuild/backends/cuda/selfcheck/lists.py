@@ -6,7 +6,16 @@ import numpy as np
 
 from graphbuild.backends.cuda.device import GpuFullError
 from graphbuild.backends.cuda.selfcheck.cases import clustered, same, space_of
-from graphbuild.backends.meetings import ASKS, FRESH, LISTED, ROLE_BITS, Links, Meetings, Members
+from graphbuild.backends.meetings import (
+    ASKS,
+    FRESH,
+    LISTED,
+    ROLE_BITS,
+    Links,
+    Meetings,
+    Members,
+    positions_of,
+)
 from graphbuild.backends.protocol import Backend, Groups
 from graphbuild.native._cpu import LOTS, NO_ENTRY
 from graphbuild.vectors.stack import Stack
@@ -41,7 +50,7 @@ def check_lists(gpu: Backend) -> None:
     cpu.meet(members, _linked(members.lists))
     same("joining locally", [kept.read(0, _COUNT)], [members.lists])
 
-    heads = _positions(members.lists)[:, : _K + 1]
+    heads = positions_of(members.lists)[:, : _K + 1]
     scores = space.scores(nodes.repeat(_K + 1), heads.ravel()).reshape(heads.shape)
     order = np.argsort(-scores, axis=1)[:, :_K]
     true = (np.take_along_axis(column, order, axis=1) for column in (heads, scores))
@@ -54,10 +63,6 @@ def _held(upload: Held | None) -> Held:
     return upload
 
 
-def _positions(keys: np.ndarray) -> np.ndarray:
-    return (keys & 0xFFFFFFFF) >> 2
-
-
 def _tiles(members: list[np.ndarray]) -> Meetings:
     return Meetings(np.concatenate(members).astype(np.uint32), np.cumsum([0, *map(len, members)]))
 
@@ -65,7 +70,7 @@ def _tiles(members: list[np.ndarray]) -> Meetings:
 def _linked(lists: np.ndarray) -> Meetings:
     links, tiles = lists[:, : _LINKS.used], []
     for centre in (at for at in range(_COUNT) if _LINKS.begin <= at % LOTS < _LINKS.end):
-        own, is_to_centre = _positions(links[centre]), _positions(links) == centre
+        own, is_to_centre = positions_of(links[centre]), positions_of(links) == centre
         others = is_to_centre.nonzero()[0][np.argsort(links[is_to_centre] >> 32, kind="stable")]
         others = others[~np.isin(others, own)]
         listed = np.append(own, others[others >= _LINKS.first_listed])[: _LINKS.listed]
